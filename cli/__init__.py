@@ -1,0 +1,1 @@
+"""The `pipeline` command: each command parses, calls one workflow and presents."""

@@ -1,0 +1,1 @@
+"""Genotyping plates to ancestry estimates and ancient-DNA authenticity, on Dask."""

@@ -1,0 +1,1 @@
+"""The supervised admixture model: frequencies, the solver, resamples and ranges."""

@@ -1,0 +1,21 @@
+"""Expected failures. Each message is one line that names the place, the cause and the remedy."""
+
+
+class PipelineError(Exception):
+    """Some of the work could not be done."""
+
+
+class UsageError(PipelineError):
+    """The command or its configuration is wrong, and nothing was started."""
+
+
+class InputError(PipelineError):
+    """A data file is damaged, unrecognised or past a limit."""
+
+
+class StorageError(PipelineError):
+    """Something that we stored is missing, damaged or from a newer release."""
+
+
+class ClusterError(PipelineError):
+    """The cluster cannot be reached or cannot do the work."""

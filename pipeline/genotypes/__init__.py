@@ -1,0 +1,1 @@
+"""Genotype files in, one dataset out: readers, the Zarr store, alignment to a panel."""

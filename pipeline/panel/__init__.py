@@ -1,0 +1,1 @@
+"""The reference panel, and the steps that refine one."""

@@ -1,0 +1,1 @@
+"""Quality control of SNPs, samples and plates."""

@@ -1,0 +1,1 @@
+"""Kinship, fingerprints, and the separation of relatives into runs."""

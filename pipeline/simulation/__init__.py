@@ -1,0 +1,1 @@
+"""Simulated populations, families and plates, with the truth beside them."""

@@ -1,0 +1,30 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+def unavailable(reason):
+    """Skip, except in CI, where everything is installed and a skip would hide a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real genotypes."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("PIPELINE_TEST_DATA", default))
+    if not folder.is_dir():
+        unavailable("no real data: set PIPELINE_TEST_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Find a system program, such as plink2, by name."""
+    return lambda name: shutil.which(name) or unavailable(f"{name} is not installed")

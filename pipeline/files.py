@@ -53,4 +53,5 @@ def file_stem(text: str) -> str:
     escaped = quote(text, safe="").replace(".", "%2E").replace("~", "%7E").replace("%", "_")
     if escaped == text.upper() == text and text[:1].isalnum() and len(text) <= _MAX_STEM:
         return text
-    return f"{escaped[:_MAX_STEM].lstrip('-')}.{hashlib.sha256(text.encode()).hexdigest()[:10]}"
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return f"{escaped[:_MAX_STEM].lstrip('-') or '_'}.{digest[:10]}"

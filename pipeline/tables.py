@@ -1,0 +1,227 @@
+"""Tables as people save them, and tables that are safe to open in a spreadsheet."""
+
+import csv
+import difflib
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from types import MappingProxyType
+from typing import NoReturn
+
+import pandas as pd
+
+from pipeline.errors import InputError, UsageError
+from pipeline.files import atomic
+
+MAX_BYTES = 256 * 2**20
+MAX_TITLE_ROWS = 200
+SPREADSHEET_ENDINGS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+_SEPARATORS = "\t,;| "
+_NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "?")
+_YES = ("yes", "y", "true", "t", "1", "+", "positive", "pos")
+_NO = ("no", "n", "false", "f", "0", "-", "negative", "neg")
+_FLAGS = dict.fromkeys(_YES, "yes") | dict.fromkeys(_NO, "no")
+# What a spreadsheet would run as a formula. Quotes already in front gain one more, which makes
+# the guard reversible.
+_FORMULA = r"('*[=+\-@\t\r])"
+
+type _Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A user's table: `rows` holds trimmed text, indexed by line number.
+
+    The methods read one column each. An optional column that the file lacks reads as empty cells.
+    """
+
+    path: Path
+    rows: pd.DataFrame
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.rows
+
+    def fail(self, line: int, problem: str) -> NoReturn:
+        raise InputError(f"{self.path}, line {line}: {problem}")
+
+    def refuse(self, bad: pd.Series, column: str, remedy: str) -> None:
+        """Fail at the first row that `bad` marks, quoting its cell."""
+        if bad.any():
+            line = bad.idxmax()
+            value = self.text(column)[line]
+            self.fail(line, f"{column} is {repr(value) if value else 'empty'}; {remedy}")
+
+    def text(self, column: str, *, required: bool = False) -> pd.Series:
+        cells = self.rows[column] if column in self else pd.Series("", self.rows.index, dtype=str)
+        if required:
+            self.refuse(cells == "", column, "fill it in or remove the row")
+        return cells
+
+    def unique(self, column: str) -> pd.Series:
+        cells = self.text(column, required=True)
+        self.refuse(cells.duplicated(), column, "an earlier row has that too, so keep only one")
+        return cells
+
+    def choice(self, column: str, meanings: Mapping[str, str], default: str = "") -> pd.Series:
+        """What each cell means, whatever its letter case; `default` where it says nothing."""
+        known = dict.fromkeys(_NOTHING, default) | {_bare(k): v for k, v in meanings.items()}
+        cells = self.text(column).map(lambda cell: known.get(_bare(cell), known.get(cell.lower())))
+        names = ", ".join(dict.fromkeys(filter(None, meanings.values())))
+        self.refuse(cells.isna(), column, f"write one of {names}")
+        return cells.astype(str)
+
+    def flags(self, column: str) -> pd.Series:
+        """True or false, or missing where the cell is empty."""
+        return self.choice(column, _FLAGS).map({"yes": True, "no": False}).astype("boolean")
+
+    def numbers(self, column: str, *, whole: bool = False) -> pd.Series:
+        """Floats, with a decimal point or comma; NaN where the cell says nothing.
+
+        With `whole`, they are counts, and `1.000` or `1,000` is refused as ambiguous.
+        """
+        cells = self.text(column).str.replace("\N{MINUS SIGN}", "-").str.replace(",", ".")
+        given = ~cells.str.lower().isin(_NOTHING)
+        pattern = (
+            r"\+?[0-9]+(\.00?)?" if whole else r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+        )
+        wanted = "a whole number, 0 or more, in plain digits" if whole else "a number"
+        self.refuse(given & ~cells.str.fullmatch(pattern), column, f"write {wanted}")
+        return cells.where(given).astype(float)
+
+
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    aliases: Mapping[str, str] = MappingProxyType({}),
+) -> Table:
+    """Read delimited UTF-8 text or a spreadsheet's first sheet.
+
+    The header is the first row that names every `required` column, so titles and the sections
+    of an Illumina sample sheet are passed over. Names match whatever their case and punctuation,
+    and `aliases` maps other names to ours. Further columns keep their names as typed.
+    """
+    known = {_bare(name): name for name in (*required, *optional)}
+    other_names = {_bare(alias): name for alias, name in aliases.items()}
+
+    def names(cells: list[str]) -> list[str]:
+        bare = [_bare(cell) for cell in cells]
+        named = {known[name] for name in bare if name in known}
+        spelled = known | {k: v for k, v in other_names.items() if v not in named}
+        return [spelled.get(name, cell) for name, cell in zip(bare, cells, strict=True)]
+
+    header, rows = _find_header(path, required, names)
+    try:
+        body = _body(path, header[1], rows)
+    except csv.Error as error:
+        raise InputError(f"{path}: {error}; check the quotation marks") from error
+    table = Table(path, pd.DataFrame(body.values(), list(body), names(header[1]), dtype=str))
+    _check_header(table, header[0], known)
+    named = table.rows.loc[:, table.rows.columns != ""]
+    return Table(path, unguard(named))
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write tab-separated text atomically. Text that looks like a formula gains a leading `'`."""
+    guarded = _replace_in_text(frame, f"^{_FORMULA}", r"'\1")
+    with atomic(path) as draft:
+        guarded.to_csv(draft, sep="\t", index=False, float_format="%.6g", lineterminator="\n")
+
+
+def unguard(frame: pd.DataFrame) -> pd.DataFrame:
+    """Remove the quotes that `write_table` puts before formulas."""
+    return _replace_in_text(frame, f"^'{_FORMULA}", r"\1")
+
+
+def _replace_in_text(frame: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
+    result = frame.rename(columns=lambda name: re.sub(pattern, replacement, str(name)))
+    for name in result.columns:
+        if pd.api.types.infer_dtype(result[name]) in ("string", "categorical"):
+            result[name] = result[name].astype(str).str.replace(pattern, replacement, regex=True)
+    return result
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"[ \xa0_.#-]", "", text).casefold() or text
+
+
+def _find_header(
+    path: Path, required: Sequence[str], names: Callable[[list[str]], list[str]]
+) -> tuple[_Row, Iterator[_Row]]:
+    """The header and the rows below it, under the first separator that reveals one."""
+    nearest = set[str]()
+    for rows in _readings(path):
+        # Quoted cells are malformed under every separator but the right one.
+        with suppress(csv.Error):
+            for row in islice(rows, MAX_TITLE_ROWS):
+                present = set(required) & set(names(row[1]))
+                if len(present) == len(required):
+                    return row, rows
+                nearest = max(nearest, present, key=len)
+    lacking = ", ".join(name for name in required if name not in nearest)
+    raise InputError(f"{path}: no column named {lacking}; add it to the header row")
+
+
+def _readings(path: Path) -> Iterator[Iterator[_Row]]:
+    """The file's rows under each separator that it might use."""
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file; check the path")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: a table may have at most {MAX_BYTES >> 20} MiB; split it")
+    if path.suffix.lower() in SPREADSHEET_ENDINGS:
+        yield _sheet_rows(path)
+        return
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8 or .xlsx") from error
+    for separator in _SEPARATORS:
+        yield _text_rows(text, separator)
+
+
+def _text_rows(text: str, separator: str) -> Iterator[_Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    for cells in reader:
+        yield reader.line_num, [cell.strip() for cell in cells]
+
+
+def _sheet_rows(path: Path) -> Iterator[_Row]:
+    from python_calamine import CalamineError, load_workbook
+
+    try:
+        sheet = load_workbook(path).get_sheet_by_index(0).to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise InputError(f"{path}: not a readable spreadsheet ({error}); save it again") from error
+    for line, cells in enumerate(sheet, start=1):
+        yield line, [f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in cells]
+
+
+def _body(path: Path, header: list[str], rows: Iterable[_Row]) -> dict[int, list[str]]:
+    """The rows that hold data, each as wide as the header."""
+    body, width = {}, len(header)
+    for line, cells in rows:
+        if any(cells[width:]):
+            raise InputError(
+                f"{path}, line {line}: more cells than the header has; "
+                "put quotation marks round text that holds the separator"
+            )
+        if any(cells) and cells != header:
+            body[line] = (cells + [""] * width)[:width]
+    return body
+
+
+def _check_header(table: Table, line: int, known: Mapping[str, str]) -> None:
+    """Refuse a repeated column, and a misspelt one, which would otherwise be silently ignored."""
+    columns = [name for name in table.rows.columns if name]
+    lacking = [bare for bare, name in known.items() if name not in columns]
+    for name in columns:
+        if columns.count(name) > 1:
+            table.fail(line, f"two columns mean {name}; keep one")
+        if name not in known.values():
+            for near in difflib.get_close_matches(_bare(name), lacking, n=1, cutoff=0.85):
+                table.fail(line, f"unknown column {name!r}; did you mean {known[near]}?")

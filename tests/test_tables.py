@@ -1,0 +1,77 @@
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.errors import InputError
+from pipeline.tables import read_table, write_table
+
+IDS = ["001", "1", "NA", "null", "1E5", "Zoë", "a/b", "=1+1"]
+
+
+def table_of(tmp_path, text, required=("sample_id",), **options):
+    path = tmp_path / "table.csv"
+    path.write_bytes(text.encode() if isinstance(text, str) else text)
+    return read_table(path, required, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sample_id,sex\n001,F\nNA,M\n",
+        "\ufeffSample ID;SEX\r\n001;F\r\n\r\n;\r\nNA;M\r\n",
+        "Plate 7, March\n\nsample_id\tsex\t\n 001 \tF\t\nNA\tM\t\n",
+        '"sample_id","sex"\n"001","F"\n"NA","M"',
+        "[Header],,\nDate,1/2/2027,\n[Data],,\nSample_ID,Gender,\n001,F,\nNA,M,\n",
+        "sample_id   sex\n001   F\nNA    M\n",
+    ],
+)
+def test_tables_read_alike_however_they_were_saved(tmp_path, text):
+    table = table_of(tmp_path, text, optional=["sex"], aliases={"gender": "sex"})
+    assert table.rows.to_dict("list") == {"sample_id": ["001", "NA"], "sex": ["F", "M"]}
+
+
+def test_spreadsheet_numbers_read_as_they_are_shown(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["A title"], [], ["Sample_ID", "depth"], [12, 0.5], ["007", None]):
+        book.active.append(row)
+    book.save(tmp_path / "table.xlsx")
+    table = read_table(tmp_path / "table.xlsx", ["sample_id"])
+    assert table.text("sample_id").to_dict() == {4: "12", 5: "007"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name,sex\nA,F\n", "no column named sample_id"),
+        ("sample_id,sex\nA,F,extra\n", "line 2: more cells"),
+        ('sample_id,sex\nA,"F\nB,M\n', "quotation marks"),
+        ("sample_id,Sample ID\nA,B\n", "two columns mean sample_id"),
+        ("sample_id,consnent\nA,no\n", "did you mean consent"),
+        ("sample_id\nZoë\n".encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_bad_tables_are_refused_with_the_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        table_of(tmp_path, text, optional=["consent"])
+
+
+def test_cells_are_checked_by_line(tmp_path):
+    table = table_of(tmp_path, "sample_id;n;x;ok\nA;3;-1,5;Yes\nB;;2e1;-\nA;1,000;;\n")
+    assert table.numbers("x").tolist()[:2] == [-1.5, 20]
+    assert table.flags("ok").tolist() == [True, False, pd.NA]
+    with pytest.raises(InputError, match="line 4: n is '1,000'"):
+        table.numbers("n", whole=True)
+    with pytest.raises(InputError, match="line 4: sample_id is 'A'"):
+        table.unique("sample_id")
+
+
+@given(st.lists(st.text("'=+-@a1\",;é\t", min_size=1).filter(lambda t: t == t.strip())))
+def test_written_text_is_never_a_formula_and_reads_back_as_typed(tmp_path_factory, ids):
+    path = tmp_path_factory.mktemp("table") / "out.tsv"
+    write_table(pd.DataFrame({"sample_id": IDS + ids, "share": -0.5}), path)
+    written = pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False)
+    assert not written["sample_id"].str.startswith(("=", "+", "-", "@")).any()
+    assert set(written["share"]) == {"-0.5"}
+    assert read_table(path, ["sample_id"]).text("sample_id").tolist() == IDS + ids

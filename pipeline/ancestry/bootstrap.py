@@ -1,0 +1,88 @@
+"""The moving-block bootstrap, without a second look at the genotypes.
+
+A resample only changes how often each stretch of the genome counts. So each stretch's gradient at
+the optimum is kept, and a resample is their weighted sum followed by one Newton step.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pipeline.ancestry.likelihood import Likelihood
+from pipeline.ancestry.simplex import best_proportions
+from pipeline.arrays import Floats
+
+BLOCK_BASES = 10_000_000
+PIECES_PER_BLOCK = 2
+"""Blocks start at any piece, so they overlap."""
+
+# A human genome holds about 280 blocks. Positions that imply far more or fewer are not believed.
+_USUAL_BLOCKS, _FEWEST_BLOCKS, _MOST_BLOCKS = 280, 20, 500
+
+
+def block_length(variants: pd.DataFrame) -> int:
+    """SNPs per block: as in ADMIXTURE, 10 Mb over the mean gap between neighbours.
+
+    Where positions are missing or absurd, the SNPs are taken to be spread over a whole genome.
+    """
+    placed = variants[variants["position"] > 0].groupby("contig", observed=True)["position"]
+    blocks = float((placed.max() - placed.min()).sum()) / BLOCK_BASES
+    if not 1 <= blocks <= _MOST_BLOCKS:
+        blocks = _USUAL_BLOCKS
+    return max(1, round(len(variants) / max(blocks, _FEWEST_BLOCKS)))
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """Each person's log-likelihood to second order about their optimum.
+
+    Attributes:
+        proportions: The optimum, (samples, regions).
+        gradients: Of each piece of the genome in order, (samples, pieces, regions).
+        information: Minus the Hessian of the whole genome, (samples, regions, regions).
+    """
+
+    proportions: Floats
+    gradients: Floats
+    information: Floats
+
+
+def piece_length(block: int) -> int:
+    """SNPs per piece, for blocks of `block` SNPs."""
+    return -(-block // PIECES_PER_BLOCK)
+
+
+def expand(likelihood: Likelihood, proportions: Floats, block: int) -> Expansion:
+    """Expand about `proportions` (samples, regions), for blocks of `block` SNPs."""
+    people = np.arange(len(proportions))
+    everything = np.ones(proportions.shape, np.bool_)
+    _, information = likelihood.derivatives(people, proportions, everything, likelihood.tiles())
+    pieces = likelihood.tiles(piece_length(block))
+    gradients, _ = likelihood.derivatives(people, proportions, ~everything, pieces)
+    return Expansion(proportions, gradients, information)
+
+
+def piece_weights(pieces: int, resamples: int, seed: int) -> Floats:
+    """How often each piece is drawn, (resamples, pieces). The same for every person.
+
+    Blocks wrap round the end of the genome, so that every piece is equally likely.
+    """
+    blocks = -(-pieces // PIECES_PER_BLOCK)
+    starts = np.random.default_rng(seed).integers(pieces, size=(resamples, blocks, 1))
+    drawn = (starts + np.arange(PIECES_PER_BLOCK)).reshape(resamples, blocks * PIECES_PER_BLOCK)
+    weights = np.zeros((resamples, pieces))
+    np.add.at(weights, (np.arange(resamples)[:, None], drawn[:, :pieces] % pieces), 1)
+    return weights
+
+
+def resampled_gradients(expansion: Expansion, resamples: int, seed: int) -> Floats:
+    """The whole genome's gradient in each resample, (samples, resamples, regions)."""
+    weights = piece_weights(expansion.gradients.shape[1], resamples, seed)
+    return weights @ expansion.gradients
+
+
+def bootstrap(expansion: Expansion, resamples: int, seed: int) -> Floats:
+    """Maximum-likelihood proportions in each resample, (samples, resamples, regions)."""
+    gradients = resampled_gradients(expansion, resamples, seed)
+    return best_proportions(expansion.proportions, gradients, expansion.information)

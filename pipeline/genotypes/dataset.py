@@ -1,11 +1,13 @@
 """The one dataset that every reader yields."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
+import numpy as np
 import pandas as pd
 
-from pipeline.arrays import Calls
+from pipeline.arrays import Calls, Integers
 
 MISSING = -1
 """The probe was assayed and gave no call."""
@@ -14,6 +16,9 @@ ABSENT = -2
 """The probe is not in this person's file, so it does not count against their call rate."""
 
 AUTOSOMES = tuple(str(number) for number in range(1, 23))
+CONTIGS = (*AUTOSOMES, "X", "Y", "XY", "MT", "0")
+
+_BLOCK_CALLS = 2**23
 
 
 class CallSource(Protocol):
@@ -34,10 +39,83 @@ class Genotypes:
             `Y`, `XY` or `MT`, or `0` if unplaced. `position` is 0 if unknown. `ref` and `alt` are
             letters, or empty if never observed; in a .bim they are columns 6 and 5.
         samples: A row per person: `sample_id`, and `sex` as `male`, `female` or empty.
+            Readers of VCF add `variants_only`: the file omits this person's reference calls.
         calls: Copies of `alt`, shaped (variants, samples), or `MISSING` or `ABSENT`. A haploid
             call counts as a homozygote.
+        merged: The people come from separate files, so each has their own probes, strand and
+            build, and one SNP may take several rows.
+        from_downloads: Those files are per-person downloads, which never shared a physical plate.
     """
 
     variants: pd.DataFrame
     samples: pd.DataFrame
     calls: CallSource
+    merged: bool = False
+    from_downloads: bool = False
+
+    def select(self, samples: slice | Integers) -> Self:
+        """These people alone, in the order given. Nothing is read until it is asked for."""
+        columns = np.arange(len(self.samples))[samples]
+        calls = (
+            self.calls[:, samples]
+            if isinstance(self.calls, np.ndarray)
+            else _Columns(self.calls, columns)
+        )
+        return replace(self, samples=self.samples.iloc[columns].reset_index(drop=True), calls=calls)
+
+    def load(self) -> Self:
+        """The same dataset with `calls` as one array in memory."""
+        if isinstance(self.calls, np.ndarray):
+            return self
+        calls = np.empty(self.calls.shape, np.int8)
+        for rows, block in self.blocks():
+            calls[rows] = block
+        return replace(self, calls=calls)
+
+    def blocks(self) -> Iterator[tuple[slice, Calls]]:
+        """Everyone's calls, for some consecutive variants at a time, with the rows they are in."""
+        height = getattr(self.calls, "block_height", None)
+        for rows in spans(len(self.variants), height or block_height(len(self.samples))):
+            yield rows, self.calls[rows, :]
+
+
+def block_height(samples: int) -> int:
+    """How many variants of this many people to hold in memory at once."""
+    return max(1, _BLOCK_CALLS // max(1, samples))
+
+
+def spans(length: int, step: int) -> Iterator[slice]:
+    """Consecutive slices of at most `step` that cover `length` items."""
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """Some columns of calls that are still on disk."""
+
+    source: CallSource
+    columns: Integers
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.source.shape[0], len(self.columns)
+
+    @property
+    def block_height(self) -> int | None:
+        return getattr(self.source, "block_height", None)
+
+    def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
+        rows, wanted = key[0], self.columns[key[1]]
+        variants = range(self.shape[0])[rows]
+        if not len(wanted):
+            return np.empty((len(variants), 0), np.int8)
+        covered = slice(int(wanted.min()), int(wanted.max()) + 1)
+        if np.array_equal(wanted, np.arange(covered.start, covered.stop)):
+            return self.source[rows, covered]
+        # A few scattered people can span a whole file, which must not be in memory at once.
+        calls = np.empty((len(variants), len(wanted)), np.int8)
+        for part in spans(len(variants), block_height(covered.stop - covered.start)):
+            some = variants[part]
+            block = self.source[some.start : some.stop : some.step, covered]
+            calls[part] = block[:, wanted - covered.start]
+        return calls

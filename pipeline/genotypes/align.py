@@ -1,0 +1,183 @@
+"""The one alignment step: any file's calls, at a panel's SNPs, counting the panel's alleles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from pipeline.arrays import Calls, Flags, Integers
+from pipeline.genotypes.alleles import UNSEEN, Fit, Letters, compare
+from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
+from pipeline.genotypes.matching import NOWHERE, find_candidates, snp_names, snp_places
+from pipeline.genotypes.normalise import contig_numbers
+
+OVERLAP_FLOOR = 10_000
+STRAND_SNPS = 1_000
+STRAND_AGREEMENT = 0.999
+
+_VARIANTS_ONLY = (
+    "the VCF lists only this person's non-reference calls, and absent sites cannot be taken as "
+    "homozygous reference; call genotypes at all of the panel's sites"
+)
+_NOT_BASES = (
+    "the alleles are codes such as A/B, not bases; name the array's manifest, or export the "
+    "alleles as letters"
+)
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """A file's calls at the target's SNPs.
+
+    Attributes:
+        calls: Copies of the target's `alt`, in its order; `MISSING` where absent or unusable.
+        counts: The target's SNPs by fate. They are `matched`, of which some were `flipped` to the
+            other strand; or `absent`; or dropped as `strand_ambiguous` or for `allele_mismatch`.
+            `repeated` counts the file's further probes for a SNP, and `unplaced` its variants on
+            no chromosome. Where each person has their own file, these are the means over people.
+        refusals: Why a sample can get no estimate whatever the overlap, by its ID.
+    """
+
+    calls: Calls
+    counts: dict[str, int]
+    refusals: dict[str, str]
+
+
+def overlap_floor(panel_snps: int) -> int:
+    """The fewest usable SNPs that a person needs for an estimate."""
+    return min(OVERLAP_FLOOR, -(-panel_snps // 2))
+
+
+def usable_variants(variants: pd.DataFrame) -> Integers:
+    """The rows fit to be a panel's SNPs, in genome order: autosomal, two letters, one per SNP.
+
+    Of repeated probes the first is kept. A position whose rows disagree on the letters has more
+    than two alleles and is left out.
+    """
+    letters, places, names = Letters.of(variants), snp_places(variants), snp_names(variants)
+    contigs = np.where(places == NOWHERE, contig_numbers(variants["contig"]), places >> 32)
+    findable = (places != NOWHERE) | np.asarray(names.is_valid())
+    rows = np.flatnonzero((contigs < len(AUTOSOMES)) & letters.are_snps & findable)
+    rows = rows[np.lexsort((places[rows], contigs[rows]))]
+
+    repeats = (np.diff(places[rows], prepend=NOWHERE) == 0) & (places[rows] != NOWHERE)
+    again = np.flatnonzero(repeats)
+    fit, _ = compare(letters[rows[again]], letters[rows[again - 1]])
+    rows = rows[~repeats & ~np.isin(places[rows], places[rows[again[fit == Fit.NEITHER]]])]
+
+    names = names.take(rows)
+    identifies = np.asarray(pc.starts_with(names, "rs").fill_null(False)) | (
+        places[rows] == NOWHERE
+    )
+    return rows[~(names.to_pandas().duplicated().to_numpy() & identifies)]
+
+
+def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
+    """Match SNPs by name or position, and alleles by letter on either strand.
+
+    A/T and C/G SNPs are used only if the file is on the target's strand throughout. Repeated
+    probes give one call where those that were called agree. The result for a person is the same
+    whichever other people of the file are selected.
+    """
+    variants, samples = genotypes.variants, genotypes.samples
+    letters, target_letters = Letters.of(variants), Letters.of(target)
+    candidates, contigs = find_candidates(variants, letters, target, target_letters)
+    found, found_letters = _read_rows(genotypes, candidates.rows), letters[candidates.rows]
+    if genotypes.merged:
+        calls = np.empty((len(target), len(samples)), np.int8, order="F")
+        tallies = []
+        for person, own in enumerate(np.ascontiguousarray(found.T)):
+            present = own != ABSENT
+            places = candidates[present].resolve(len(variants), len(target), contigs)
+            seen = _carried(found_letters[np.flatnonzero(present)], own[present])
+            column, tally = _place(own[present, None], seen, places, target_letters)
+            calls[:, person] = column[:, 0]
+            tallies.append(tally)
+        counts = {fate: round(mean) for fate, mean in pd.DataFrame(tallies).mean().items()}
+    else:
+        places = candidates.resolve(len(variants), len(target), contigs)
+        calls, counts = _place(found, found_letters, places, target_letters)
+    counts["unplaced"] = int((variants["contig"] == "0").sum())
+
+    refusals = {}
+    if "variants_only" in samples:
+        refusals = dict.fromkeys(samples["sample_id"][samples["variants_only"]], _VARIANTS_ONLY)
+    if target_letters.are_bases and not letters.are_bases and letters.ref.any():
+        refusals = dict.fromkeys(samples["sample_id"], _NOT_BASES)
+    return Aligned(calls, counts, refusals)
+
+
+def _read_rows(genotypes: Genotypes, rows: Integers) -> Calls:
+    found = np.empty((len(rows), len(genotypes.samples)), np.int8)
+    for span, block in genotypes.blocks():
+        within = slice(*np.searchsorted(rows, (span.start, span.stop)))
+        found[within] = block[rows[within] - span.start]
+    return found
+
+
+def _carried(letters: Letters, calls: Calls) -> Letters:
+    """Only the letters that one person carries: the others came from other people's files."""
+    return Letters(
+        np.where((calls == 0) | (calls == 1), letters.ref, UNSEEN),
+        np.where(calls > 0, letters.alt, UNSEEN),
+    )
+
+
+def _place(
+    found: Calls, letters: Letters, places: Integers, target: Letters
+) -> tuple[Calls, dict[str, int]]:
+    """Put one file's rows at their `places` in the target, and count what became of them."""
+    rows = np.flatnonzero(places != NOWHERE)
+    places, letters = places[rows], letters[rows]
+    fit, swapped = compare(letters, target[places])
+    same, flipped = np.bincount(fit, minlength=len(Fit))[[Fit.SAME_STRAND, Fit.OTHER_STRAND]]
+    established = same + flipped >= STRAND_SNPS and same >= STRAND_AGREEMENT * (same + flipped)
+    usable = fit <= (Fit.AMBIGUOUS if established else Fit.OTHER_STRAND)
+
+    recoded = _recode(found[rows[usable]], letters[np.flatnonzero(usable)], swapped[usable])
+    calls = _combine(recoded, places[usable], len(target.ref))
+
+    def snps(chosen: Flags) -> Flags:
+        return np.bincount(places[chosen], minlength=len(calls)) > 0
+
+    matched = snps(usable)
+    ambiguous = snps(fit == Fit.AMBIGUOUS) & ~matched
+    mismatched = snps(fit == Fit.NEITHER) & ~matched & ~ambiguous
+    fates = {
+        "matched": matched,
+        "flipped": snps(fit == Fit.OTHER_STRAND),
+        "strand_ambiguous": ambiguous,
+        "allele_mismatch": mismatched,
+        "absent": ~(matched | ambiguous | mismatched),
+    }
+    counts = {fate: int(np.count_nonzero(flags)) for fate, flags in fates.items()}
+    return calls, counts | {"repeated": len(recoded) - counts["matched"]}
+
+
+def _recode(calls: Calls, letters: Letters, swapped: Flags) -> Calls:
+    """Count the target's `alt`, in place. A call of an allele that has no letter is no call."""
+    unknown = calls < 0
+    for letter, free_of_it in ((letters.ref, 2), (letters.alt, 0)):
+        rows = np.flatnonzero(letter == UNSEEN)
+        unknown[rows] |= calls[rows] != free_of_it
+    turn = swapped.astype(np.int8)[:, None]
+    calls *= 1 - 2 * turn
+    calls += 2 * turn
+    calls |= -unknown.view(np.int8)
+    return calls
+
+
+def _combine(probes: Calls, places: Integers, snps: int) -> Calls:
+    """One row per SNP, from any number of probes for each."""
+    calls = np.full((snps, probes.shape[1]), MISSING, np.int8)
+    calls[places] = probes
+    repeated = np.flatnonzero(np.bincount(places, minlength=snps)[places] > 1)
+    if len(repeated):
+        repeated = repeated[np.argsort(places[repeated], kind="stable")]
+        shared, starts = np.unique(places[repeated], return_index=True)
+        highest = np.maximum.reduceat(probes[repeated], starts)
+        # Unsigned, a missing call is the largest value, so neither extreme sees it.
+        lowest = np.minimum.reduceat(probes[repeated].view(np.uint8), starts).view(np.int8)
+        calls[shared] = np.where(highest == lowest, highest, MISSING)
+    return calls

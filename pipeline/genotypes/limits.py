@@ -1,0 +1,26 @@
+"""Limits of size, far above any real plate, past which an input is refused."""
+
+from pathlib import Path
+
+from pipeline.errors import InputError
+
+MAX_SAMPLES = 1_000_000
+MAX_VARIANTS = 100_000_000
+MAX_LINE_BYTES = 2**26
+MAX_DECOMPRESSED_BYTES = 2**38
+
+MAX_CALLS_IN_MEMORY = 2**32
+"""Samples times variants, for the formats that cannot be read a block at a time."""
+
+
+def check_size(path: Path, *, variants: int = 0, samples: int = 0, in_memory: bool = False) -> None:
+    """Refuse a file with too many variants or samples, or too many calls to hold `in_memory`."""
+    if variants > MAX_VARIANTS:
+        raise InputError(f"{path}: more than {MAX_VARIANTS:,} variants; keep only array SNPs")
+    if samples > MAX_SAMPLES:
+        raise InputError(f"{path}: more than {MAX_SAMPLES:,} samples; split the file")
+    if in_memory and variants * samples > MAX_CALLS_IN_MEMORY:
+        raise InputError(
+            f"{path}: more than {MAX_CALLS_IN_MEMORY:,} calls; split the file, or convert it to "
+            "PLINK .bed or .pgen"
+        )

@@ -1,0 +1,175 @@
+"""Which rows of two variant tables are the same SNP: by name, and by position on one build."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.arrays import Flags, Integers
+from pipeline.genotypes.alleles import Fit, Letters, compare
+from pipeline.genotypes.dataset import CONTIGS
+from pipeline.genotypes.normalise import as_text, contig_name, contig_numbers, map_text
+
+NOWHERE = -1
+
+_UNPLACED = CONTIGS.index("0")
+_POSITION_BITS = 32
+_RSID_IN_NAME = r"(?i)(?:^|[^a-z0-9])rs(?P<number>[0-9]+)(?:$|[^a-z0-9])"
+_PLACE_IN_NAME = r"(?i)^(?:chr)?(?P<contig>[0-9]{1,2}|X|Y|MT?)[:_-](?P<position>[0-9]{1,9})(?:$|\D)"
+
+_GENOME_LENGTH = 3e9
+_ENOUGH_NAMES = 20
+_ENOUGH_POSITIONS = 100
+_AGREEMENT = 0.9
+_FAR_ABOVE_CHANCE = 100
+
+
+def snp_names(variants: pd.DataFrame) -> pa.Array:
+    """Each variant's rsID, even inside a probe name such as `GSA-rs123`; else its ID; else null."""
+    names = as_text(variants["id"])
+    plain = pc.and_(
+        pc.starts_with(names, "rs"),
+        pc.ascii_is_decimal(
+            pc.binary_slice(names.view(pa.large_binary()), 2, 99).view(pa.large_string())
+        ),
+    )
+    other = pc.invert(plain)
+    rest = names.filter(other)
+    number = pc.struct_field(pc.extract_regex(rest, _RSID_IN_NAME), "number")
+    rest = pc.coalesce(
+        pc.binary_replace_slice(number, 0, 0, "rs"), pc.if_else(pc.equal(rest, ""), None, rest)
+    )
+    return pc.replace_with_mask(names, other, rest)
+
+
+def snp_places(variants: pd.DataFrame) -> Integers:
+    """Contig and position as one number that sorts in genome order, or `NOWHERE`.
+
+    A variant with no position takes the one in its name, if that is like `1:69761:A:T`.
+    """
+    places = _places(contig_numbers(variants["contig"]), variants["position"].to_numpy())
+    unknown = np.flatnonzero(places == NOWHERE)
+    places[unknown] = _places_in_names(as_text(variants["id"]).take(unknown))
+    return places
+
+
+def _places(contigs: Integers, positions: Integers) -> Integers:
+    known = (contigs != _UNPLACED) & (positions > 0)
+    return np.where(known, contigs.astype(np.int64) << _POSITION_BITS | positions, NOWHERE)
+
+
+def _places_in_names(names: pa.Array) -> Integers:
+    parts = pc.extract_regex(names, _PLACE_IN_NAME)
+    contigs = map_text(pc.struct_field(parts, "contig"), contig_name, pa.string())
+    positions = pc.struct_field(parts, "position").cast(pa.int64()).fill_null(0)
+    return _places(contig_numbers(contigs), np.asarray(positions))
+
+
+def _find(keys: pa.Array, among: pa.Array) -> Integers:
+    """Where each key is in `among`; `NOWHERE` if it is null, or there twice or not at all."""
+    coded = among.dictionary_encode()
+    codes = np.asarray(coded.indices.fill_null(len(coded.dictionary)))
+    rows = np.full(len(coded.dictionary) + 1, NOWHERE)
+    rows[codes] = np.arange(len(among))
+    rows[np.bincount(codes, minlength=len(rows)) > 1] = NOWHERE
+    rows[-1] = NOWHERE
+    return rows[np.asarray(pc.index_in(keys, coded.dictionary).fill_null(-1))]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The rows of a file that share a name or a position with a row of the target.
+
+    Attributes:
+        rows: Their numbers in the file, ascending.
+        by_name, by_place: The target's row with that name or position, or `NOWHERE`.
+        name_is_place: The name only spells out the position, so it holds on one build only.
+        moved: The name is at another position in the target.
+        letters_tell: The row has two letters, which makes them a test of `by_place`.
+        letters_fit: Its letters are those at `by_place`; a single letter must be unflipped.
+        contigs: Their contigs' numbers.
+    """
+
+    rows: Integers
+    by_name: Integers
+    by_place: Integers
+    name_is_place: Flags
+    moved: Flags
+    letters_tell: Flags
+    letters_fit: Flags
+    contigs: Integers
+
+    def __getitem__(self, chosen: Flags) -> Self:
+        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def resolve(self, variants: int, target: int, target_contigs: int) -> Integers:
+        """The target's row for each candidate, or `NOWHERE`, given the sizes of the two tables."""
+        if self._same_build(variants, target, target_contigs):
+            return np.where(self.by_name == NOWHERE, self.by_place, self.by_name)
+        return np.where(self.name_is_place, NOWHERE, self.by_name)
+
+    def _same_build(self, variants: int, target: int, shared_contigs: int) -> bool:
+        """Whether shared names have the same positions or, lacking those, shared positions abound.
+
+        Builds coincide along a few stretches, so the positions must be spread over the genome.
+        Dense files also meet by chance, but then with unrelated letters.
+        """
+        placed = self.by_place != NOWHERE
+        stayed = np.count_nonzero(placed & (self.by_name == self.by_place) & ~self.name_is_place)
+        named = stayed + np.count_nonzero(self.moved)
+        hits = np.count_nonzero(placed)
+        if named and named >= min(_ENOUGH_NAMES, hits):
+            return bool(stayed >= _AGREEMENT * named)
+        spread = np.count_nonzero(np.bincount(self.contigs[placed])) > shared_contigs / 2
+        if not spread or hits < min(_ENOUGH_POSITIONS, variants / 2, target / 2):
+            return False
+        if hits > _FAR_ABOVE_CHANCE * variants * target / _GENOME_LENGTH:
+            return True
+        telling = placed & self.letters_tell
+        tested = telling if telling.any() else placed
+        confirmed = np.unique(self.by_place[tested & self.letters_fit])
+        return len(confirmed) >= _AGREEMENT * len(np.unique(self.by_place[tested]))
+
+
+def find_candidates(
+    variants: pd.DataFrame, letters: Letters, target: pd.DataFrame, target_letters: Letters
+) -> tuple[Candidates, int]:
+    """The candidates for a match, and the number of contigs that both tables cover."""
+    places, target_places = snp_places(variants), snp_places(target)
+    names = snp_names(variants)
+    by_name = _find(names, snp_names(target))
+    by_place = _find(pa.array(places), pa.array(target_places, mask=target_places == NOWHERE))
+    covered = [
+        np.bincount(p[p != NOWHERE] >> _POSITION_BITS, minlength=len(CONTIGS)) > 0
+        for p in (places, target_places)
+    ]
+
+    rows = np.flatnonzero((by_name != NOWHERE) | (by_place != NOWHERE))
+    places, by_name, by_place, letters = places[rows], by_name[rows], by_place[rows], letters[rows]
+    there = np.where(by_name == NOWHERE, NOWHERE, target_places[by_name])
+    comparable = (places != NOWHERE) & (there != NOWHERE)
+    moved = comparable & (places != there)
+    # No change of build takes more than a handful of SNPs to another chromosome.
+    by_name[comparable & (places >> _POSITION_BITS != there >> _POSITION_BITS)] = NOWHERE
+    spelled = _places_in_names(names.take(rows))
+    name_is_place = (
+        comparable & ~moved & (spelled == places) & (variants["position"].to_numpy()[rows] > 0)
+    )
+    fit, _ = compare(letters, target_letters[by_place])
+    letters_fit = np.where(
+        letters.are_snps, fit < Fit.NEITHER, np.isin(fit, (Fit.SAME_STRAND, Fit.AMBIGUOUS))
+    )
+    candidates = Candidates(
+        rows,
+        by_name,
+        by_place,
+        name_is_place,
+        moved,
+        letters.are_snps,
+        letters_fit,
+        places >> _POSITION_BITS,
+    )
+    return candidates, int(np.count_nonzero(covered[0] & covered[1]))

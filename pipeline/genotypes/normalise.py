@@ -1,0 +1,107 @@
+"""What files call SNPs, chromosomes, alleles and people, turned into the dataset's tables."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.arrays import Integers
+from pipeline.errors import InputError
+from pipeline.genotypes.dataset import CONTIGS
+from pipeline.genotypes.limits import check_size
+
+type Text = pa.Array | pa.ChunkedArray | pd.Series | Sequence[str]
+
+_NO_NAME = ("", ".", "-", "--", "---", "0", "NA")
+_NO_ALLELE = {"0", ".", "-", "N", "X", "<NON_REF>", "<*>"}
+_CONTIG_SYNONYMS = {"23": "X", "24": "Y", "25": "XY", "26": "MT", "M": "MT", "90": "MT"}
+_CONTIG_SYNONYMS |= {"PAR1": "XY", "PAR2": "XY", "PAR": "XY", "91": "XY"}
+_REFSEQ = re.compile(r"NC_0000(\d\d)\.\d+")
+_SEXES = {"1": "male", "M": "male", "MALE": "male", "2": "female", "F": "female"}
+_SEXES |= {"FEMALE": "female"}
+
+
+def as_text(values: Text) -> pa.Array:
+    """Any column of strings as one Arrow array."""
+    array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
+    array = array.cast(pa.large_string()).fill_null("")
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def map_text(values: Text, function: Callable[[str], object], kind: pa.DataType) -> pa.Array:
+    """Apply `function` once per distinct value: there are few, in a column of millions."""
+    coded = as_text(values).dictionary_encode()
+    mapped = pa.array([function(value) for value in coded.dictionary.to_pylist()], kind)
+    return mapped.take(coded.indices)
+
+
+def contig_numbers(contigs: Text) -> Integers:
+    """Each contig's place in `CONTIGS`."""
+    return np.asarray(map_text(contigs, CONTIGS.index, pa.int8()))
+
+
+def contig_name(text: str) -> str:
+    """The dataset's name for a chromosome.
+
+    >>> [contig_name(text) for text in ("chr1", "01", "23", "chrM", "chrUn_gl000220")]
+    ['1', '1', 'X', 'MT', '0']
+    """
+    name = text.strip().upper().removeprefix("CHR")
+    if accession := _REFSEQ.fullmatch(name):
+        name = accession[1]
+    name = name.lstrip("0")
+    name = _CONTIG_SYNONYMS.get(name, name)
+    return name if name in CONTIGS else "0"
+
+
+def allele_name(text: str) -> str:
+    """An allele in capitals, or empty for the ways of saying that none was seen."""
+    name = text.strip().upper()
+    return "" if name in _NO_ALLELE else name
+
+
+def variant_table(
+    ids: Text, contigs: Text, positions: Integers, ref: Text, alt: Text
+) -> pd.DataFrame:
+    """`Genotypes.variants` from a file's own columns."""
+    names, text = as_text(ids), pa.large_string()
+    columns = {
+        "id": pc.if_else(pc.is_in(names, pa.array(_NO_NAME, text)), "", names),
+        "contig": map_text(contigs, contig_name, text),
+        "position": np.maximum(positions, 0).astype(np.int64),
+        "ref": map_text(ref, allele_name, text),
+        "alt": map_text(alt, allele_name, text),
+    }
+    return pa.table(columns).to_pandas()
+
+
+def sample_table(
+    path: Path,
+    ids: Sequence[str],
+    sexes: Sequence[str] | None = None,
+    families: Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """`Genotypes.samples`. An ID that several `families` use becomes `FAMILY_ID` in each of them.
+
+    Raises:
+        InputError: There is nobody, or an ID is empty or repeated.
+    """
+    if not ids:
+        raise InputError(f"{path}: holds no samples; export it again with their genotypes")
+    check_size(path, samples=len(ids))
+    if "" in ids:
+        raise InputError(f"{path}: sample {ids.index('') + 1} has no ID; give it one")
+    names = list(ids)
+    if families is not None:
+        uses = Counter(name for _, name in set(zip(families, ids, strict=True)))
+        names = [f"{f}_{i}" if uses[i] > 1 else i for f, i in zip(families, ids, strict=True)]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{path}: sample {name!r} occurs {count} times; give each its own ID")
+    sex = [_SEXES.get(text.upper(), "") for text in sexes] if sexes else [""] * len(names)
+    return pd.DataFrame({"sample_id": names, "sex": sex}, dtype="str")

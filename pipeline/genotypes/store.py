@@ -1,0 +1,181 @@
+"""Genotypes at rest: a VCF Zarr store, which sgkit and vcztools also open.
+
+The store is in Zarr format 2, the only one that sgkit reads. Every chunk is written and carries a
+checksum, because Zarr would otherwise read a lost chunk as zeros, which are valid genotypes.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import xarray as xr
+import zarr
+from numcodecs import CRC32, Blosc, VLenUTF8
+from numpy.typing import NDArray
+from zarr.abc.store import ByteRequest
+from zarr.core.buffer import Buffer, BufferPrototype
+from zarr.storage import LocalStore, WrapperStore
+
+from pipeline.arrays import Calls
+from pipeline.errors import StorageError
+from pipeline.genotypes.dataset import CONTIGS, Genotypes, spans
+from pipeline.genotypes.normalise import as_text, contig_numbers
+
+FORMAT_VERSION = 1
+CHUNK_SAMPLES = 96
+CHUNK_VARIANTS = 40_000
+
+_CHUNKS = {"variants": CHUNK_VARIANTS, "samples": CHUNK_SAMPLES}
+_FLAGS = ("merged", "from_downloads")
+_SAMPLES_PER_WRITE = 10 * CHUNK_SAMPLES
+
+
+def write_store(genotypes: Genotypes, path: Path) -> None:
+    """Write a new store, a block at a time. `ABSENT` is stored as a haploid missing call."""
+    variants, samples = genotypes.variants, genotypes.samples
+    attributes = {"vcf_zarr_version": "0.4", "source": "pipeline", "format_version": FORMAT_VERSION}
+    attributes |= {flag: getattr(genotypes, flag) for flag in _FLAGS}
+    group = zarr.create_group(path, zarr_format=2, attributes=attributes)
+
+    def put(name: str, values: NDArray[Any], *dimensions: str) -> None:
+        _create(group, name, values.shape, values.dtype, dimensions)[...] = values
+
+    put("contig_id", np.array(CONTIGS, object), "contigs")
+    put("variant_contig", contig_numbers(variants["contig"]), "variants")
+    put("variant_position", variants["position"].to_numpy(np.int32), "variants")
+    put("variant_id", variants["id"].replace("", ".").to_numpy(object), "variants")
+    alleles = [variants["ref"].replace("", "N").to_numpy(object), variants["alt"].to_numpy(object)]
+    put("variant_allele", np.stack(alleles, axis=1), "variants", "alleles")
+    put("sample_id", samples["sample_id"].to_numpy(object), "samples")
+    put("sample_sex", samples["sex"].to_numpy(object), "samples")
+    if "variants_only" in samples:
+        put("sample_variants_only", samples["variants_only"].to_numpy(bool), "samples")
+
+    shape, dimensions = (len(variants), len(samples), 2), ("variants", "samples", "ploidy")
+    stored = _create(group, "call_genotype", shape, np.dtype(np.int8), dimensions)
+    for rows in spans(len(variants), CHUNK_VARIANTS):
+        for columns in spans(len(samples), _SAMPLES_PER_WRITE):
+            stored[rows, columns] = allele_pairs(genotypes.calls[rows, columns])
+    zarr.consolidate_metadata(path, zarr_format=2)
+
+
+def open_store(path: Path) -> Genotypes:
+    """Open a store that `write_store` wrote. The calls stay on disk.
+
+    Raises:
+        StorageError: The store is from a newer release, or a chunk is missing or damaged. A chunk
+            of calls is checked when it is read.
+    """
+    with _reading(path):
+        dataset = xr.open_zarr(
+            _CompleteStore(LocalStore(path, read_only=True)),
+            chunks=None,
+            zarr_format=2,
+            consolidated=True,
+            decode_cf=False,
+        )
+        if (version := dataset.attrs["format_version"]) > FORMAT_VERSION:
+            raise StorageError(f"{path}: has format version {version}; upgrade pipeline to read it")
+        alleles = dataset["variant_allele"].to_numpy()
+        columns = {
+            "id": as_text(dataset["variant_id"].to_numpy()),
+            "contig": as_text(CONTIGS).take(dataset["variant_contig"].to_numpy()),
+            "position": dataset["variant_position"].to_numpy().astype(np.int64),
+            "ref": as_text(alleles[:, 0]),
+            "alt": as_text(alleles[:, 1]),
+        }
+        variants = pa.table(columns).to_pandas().replace({"id": ".", "ref": "N"}, "")
+        people = {"sample_id": dataset["sample_id"], "sex": dataset["sample_sex"]}
+        samples = pd.DataFrame(
+            {name: values.to_numpy().tolist() for name, values in people.items()}, dtype="str"
+        )
+        if "sample_variants_only" in dataset:
+            samples["variants_only"] = dataset["sample_variants_only"].to_numpy()
+        calls = _StoredCalls(path, dataset["call_genotype"].variable)
+        return Genotypes(variants, samples, calls, **{flag: dataset.attrs[flag] for flag in _FLAGS})
+
+
+def allele_pairs(calls: Calls) -> NDArray[np.int8]:
+    """Calls as VCF Zarr's (variants, samples, 2): 0/0, 0/1, 1/1, -1/-1, and -1/-2 if `ABSENT`."""
+    calls = np.ascontiguousarray(calls)
+    first = calls >> 1
+    second = calls - np.maximum(first, 0)
+    pairs = second.view(np.uint8).astype("<u2")
+    pairs <<= 8
+    pairs |= first.view(np.uint8)
+    return pairs.view(np.int8).reshape(*calls.shape, 2)
+
+
+def _create(
+    group: zarr.Group,
+    name: str,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    dimensions: tuple[str, ...],
+) -> zarr.Array[Any]:
+    text = dtype.kind == "O"
+    packing = Blosc("lz4", 5, Blosc.NOSHUFFLE) if text else Blosc("zstd", 1, Blosc.BITSHUFFLE)
+    return group.create_array(
+        name,
+        shape=shape,
+        dtype=str if text else dtype,
+        chunks=tuple(
+            max(1, min(size, _CHUNKS.get(axis, size)))
+            for axis, size in zip(dimensions, shape, strict=True)
+        ),
+        # The checksum comes last, so that it covers few bytes and damage never reaches Blosc.
+        filters=[VLenUTF8(), packing] if text else [packing],
+        compressors=CRC32(),
+        fill_value=None,
+        attributes={"_ARRAY_DIMENSIONS": list(dimensions)},
+        config={"write_empty_chunks": True},
+    )
+
+
+@dataclass(frozen=True)
+class _StoredCalls:
+    path: Path
+    pairs: xr.Variable
+    block_height = CHUNK_VARIANTS
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pairs.shape[:2]
+
+    def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
+        with _reading(self.path):
+            pairs = np.ascontiguousarray(self.pairs[key].to_numpy()).view("<i2")[..., 0]
+        total = (pairs + (pairs >> 8)).astype(np.int8)
+        total += total < 0
+        return total
+
+
+class _CompleteStore(WrapperStore[LocalStore]):
+    """A store in which every chunk must exist.
+
+    Zarr's `read_missing_chunks` does the same, but xarray can set it only for the whole process.
+    """
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        found = await super().get(key, prototype, byte_range)
+        if found is None and key[-1].isdigit():
+            raise FileNotFoundError(f"chunk {key} is missing")
+        return found
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError, ValueError, KeyError, TypeError, IndexError) as error:
+        cause = str(error).partition("\n")[0]
+        raise StorageError(
+            f"{path}: the store is damaged ({cause}); restore it from a backup or make it again"
+        ) from error

@@ -12,10 +12,13 @@ _MAX_STEM = 100
 
 
 @contextmanager
-def atomic(target: Path) -> Iterator[Path]:
-    """Yield a path beside `target` to make a file or folder at; on success it replaces `target`."""
+def atomic(target: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """Yield a path at which to make a file or a folder; on success it replaces `target`.
+
+    The draft lies beside `target`, or in `scratch`, which must be on the same file system.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.partial")
+    draft = (scratch or target.parent) / f".{uuid.uuid4().hex}.partial"
     displaced = draft.with_suffix(".displaced")
     try:
         yield draft
@@ -33,12 +36,6 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
-
-
-def sha256(path: Path) -> str:
-    """The hexadecimal digest of a file's bytes."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def file_stem(text: str) -> str:

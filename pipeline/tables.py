@@ -194,10 +194,10 @@ def _sheet_rows(path: Path) -> Iterator[_Row]:
     from python_calamine import CalamineError, load_workbook
 
     try:
-        sheet = load_workbook(path).get_sheet_by_index(0).to_python(skip_empty_area=False)
+        sheet = load_workbook(path, load_merged_cells=False).get_sheet_by_index(0)
     except CalamineError as error:
         raise InputError(f"{path}: not a readable spreadsheet ({error}); save it again") from error
-    for line, cells in enumerate(sheet, start=1):
+    for line, cells in enumerate(sheet.to_python(skip_empty_area=False), start=1):
         yield line, [f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in cells]
 
 

@@ -1,0 +1,48 @@
+"""The commands, and how their failures reach the user."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from cli import terminal
+from pipeline import __version__
+from pipeline.errors import PipelineError, UsageError
+
+app = typer.Typer(
+    name="pipeline",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        terminal.say(f"pipeline {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Genotyping plates to ancestry estimates and ancient-DNA authenticity, on Dask."""
+    terminal.show_logs()
+
+
+def main() -> None:
+    # Dask supplies the parallelism. Said before numpy loads, this also saves starting a pool.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except (PipelineError, OSError) as error:
+        terminal.log.error("%s", error)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

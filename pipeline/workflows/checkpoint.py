@@ -1,0 +1,50 @@
+"""A task's result, kept on disk so that a resumed workflow does not compute it again."""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from pipeline import __version__
+from pipeline.checksums import digest
+from pipeline.errors import StorageError
+from pipeline.files import atomic
+
+_DIGEST_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Checkpoint[T]:
+    """A cache entry. It is keyed on the release too, so its layout is free to change."""
+
+    path: Path
+
+    @classmethod
+    def of(cls, folder: Path, stage: str, *inputs: object) -> "Checkpoint[T]":
+        """The entry for a stage and all that its result depends on, given as plain data."""
+        return cls(folder / f"{stage}-{digest(__version__, inputs)[:32]}")
+
+    def exists(self) -> bool:
+        return self._payload() is not None
+
+    def load(self) -> T:
+        payload = self._payload()
+        if payload is None:
+            raise StorageError(f"{self.path} is missing or damaged; resume to compute it again")
+        return cast("T", pickle.loads(payload))
+
+    def save(self, value: T) -> T:
+        payload = pickle.dumps(value)
+        with atomic(self.path) as draft:
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+        return value
+
+    def compute(self, function: Callable[..., T], *arguments: Any) -> T:
+        return self.save(function(*arguments))
+
+    def _payload(self) -> bytes | None:
+        stored = self.path.read_bytes() if self.path.exists() else b""
+        expected, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        return payload if hashlib.sha256(payload).digest() == expected else None

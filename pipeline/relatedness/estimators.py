@@ -1,0 +1,92 @@
+"""Kinship and IBD sharing from a pair's counts and residuals.
+
+Two estimators fail in different places, so each keeps the other in check:
+
+- KING-robust needs no frequencies. It is too high for people who are more heterozygous than their
+  ancestry predicts (parents from two continents, contamination), and too low across ancestries.
+- The correlation of residuals, the idea of REAP and PC-Relate, has neither fault and less noise.
+  It is too high within a population that the panel lacks, and too low for a reference whose own
+  calls went into the frequencies of a small region.
+
+The kinship is half that correlation, held between a ceiling and a floor in KING's manner. Both
+start from the distance between two people's calls g, with expectations 2m:
+
+    E sum (g1 - g2)^2 = V1 + V2 + 4 sum (m1 - m2)^2 - 4 kinship sqrt(V1 V2)
+
+where V is the summed variance of a person's calls. KING takes V to be the heterozygous count.
+Undefined values are NaN, which passes no threshold.
+"""
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.relatedness.residuals import Residuals
+from pipeline.relatedness.sharing import Sharing
+
+# The floor is as noisy as KING, so it is lowered until it seldom binds by chance.
+_FLOOR_ERRORS = 2.0
+
+
+def ceiling(sharing: Sharing, divergence: Floats | float) -> Floats:
+    """KING's estimate, raised by what differing ancestry adds to the distance.
+
+    `divergence` is the mean of (m1 - m2)^2 over SNPs.
+    """
+    excess = sharing.both_heterozygous - 2 * sharing.ibs0 + 2 * divergence * sharing.called
+    return excess / (2 * _heterozygous(sharing))
+
+
+def standard_error(sharing: Sharing) -> Floats:
+    """The standard error of `ceiling` for unrelated people, were the SNPs independent."""
+    return np.sqrt(sharing.both_heterozygous + 4.0 * sharing.ibs0) / (2 * _heterozygous(sharing))
+
+
+def adjusted_kinship(sharing: Sharing, residuals: Residuals, divergence: Floats) -> Floats:
+    """The kinship of two diploid people, at most 1/2."""
+    # A call's variance and its chance of being heterozygous add up to 4m(1 - m), so heterozygous
+    # calls beyond those expected mean that much less variance, and not more.
+    first, second = (
+        np.minimum(observed, 2 * expected - observed)
+        for observed, expected in [
+            (sharing.first_heterozygous, residuals.first_expected),
+            (sharing.second_heterozygous, residuals.second_expected),
+        ]
+    )
+    floor = (first + second - sharing.distance) / (4 * _heterozygous(sharing))
+    kinship = np.maximum(residuals.correlation / 2, floor - _FLOOR_ERRORS * standard_error(sharing))
+    return np.asarray(np.minimum(kinship, ceiling(sharing, divergence)).clip(max=0.5))
+
+
+def ibd_shares(sharing: Sharing, residuals: Residuals, kinship: Floats) -> tuple[Floats, Floats]:
+    """The shares of the genome with one and with two alleles identical by descent.
+
+    Opposite homozygotes arise only where none is, and kinship = ibd1 / 4 + ibd2 / 2.
+    """
+    both_heterozygous = (
+        residuals.both_expected
+        * (sharing.first_heterozygous / residuals.first_expected)
+        * (sharing.second_heterozygous / residuals.second_expected)
+    )
+    # Strangers from one population are opposite homozygotes half as often as both heterozygous.
+    # Whatever has biased KING for this pair has moved that count by a known amount.
+    bias = ceiling(sharing, 0.0) - kinship
+    if_unrelated = np.maximum(both_heterozygous / 2 - bias * _heterozygous(sharing), 1)
+    ibd0 = np.minimum(sharing.ibs0 / if_unrelated, 1 - 2 * kinship)
+    ibd2 = np.maximum(4 * kinship - 1 + ibd0, 0)
+    return np.minimum(1 - ibd0 - ibd2, 4 * kinship), ibd2
+
+
+def haploid_kinship(sharing: Sharing) -> Floats:
+    """Kinship between a pseudo-haploid person and a diploid one, with no frequencies.
+
+    A stranger's one allele contradicts a homozygote at half as many SNPs as the diploid person is
+    heterozygous at. The person's own allele never does.
+    """
+    heterozygous = np.maximum(sharing.first_heterozygous, sharing.second_heterozygous)
+    return 0.5 - sharing.ibs0 / np.where(heterozygous > 0, heterozygous, np.nan)
+
+
+def _heterozygous(sharing: Sharing) -> Floats:
+    """The geometric mean of the two heterozygous counts."""
+    product = sharing.first_heterozygous.astype(np.float64) * sharing.second_heterozygous
+    return np.sqrt(np.where(product > 0, product, np.nan))

@@ -1,0 +1,157 @@
+"""Finding relatives, down to the third degree: screen every pair, then confirm the few left."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from pipeline.arrays import Bits, Flags, Floats, Integers
+from pipeline.genotypes.packed import WORD
+from pipeline.relatedness import estimators
+from pipeline.relatedness.residuals import compare_residuals
+from pipeline.relatedness.sharing import Sharing, count_sharing
+
+# The least kinship of each degree: midway, on a log scale, between its expectation and the next.
+DUPLICATE, FIRST_DEGREE, SECOND_DEGREE, THIRD_DEGREE = (2 ** -(n + 1.5) for n in range(4))
+
+_MIN_SNPS = 200
+_MIN_HAPLOID_SNPS = 1000
+_MIN_ERRORS = 4.5
+"""Standard errors by which a kinship must exceed zero. It binds below some 10,000 common SNPs."""
+_PARENT_CHILD_IBD0 = 0.1
+_SAME_CALLS_IBS0 = 0.02
+
+_TILE = 1024
+_DIVERGENCE_SNPS = 8192
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """People with their fitted ancestry.
+
+    Attributes:
+        bits: Their calls at the panel's SNPs.
+        proportions: Shaped (samples, regions). A reference has 1 for their own region.
+        haploid: Who is pseudo-haploid.
+    """
+
+    bits: Bits
+    proportions: Floats
+    haploid: Flags
+
+    def __len__(self) -> int:
+        return len(self.bits)
+
+    def __getitem__(self, rows: slice | Integers) -> Self:
+        return type(self)(self.bits[rows], self.proportions[rows], self.haploid[rows])
+
+
+def find_relatives(first: Cohort, second: Cohort | None, frequencies: Floats) -> pd.DataFrame:
+    """The related pairs between two cohorts, or within `first` if `second` is None.
+
+    The verdict on a pair depends on those two people and `frequencies` (variants, regions) alone.
+    A pseudo-haploid person is only ever found as a `duplicate`, with NaN for the IBD shares.
+
+    Returns:
+        A row per pair, in order of `first` and `second` (row numbers; within one cohort, `first`
+        is the smaller), with `kinship`, `ibd1`, `ibd2` and `relationship`: `duplicate`,
+        `parent_child`, `full_siblings`, `second_degree` or `third_degree`.
+    """
+    others = first if second is None else second
+    if first.bits.shape[2] != -(-len(frequencies) // WORD):
+        raise ValueError("the calls and the frequencies are not of the same SNPs")
+    spread = _region_spread(frequencies)
+    tables = []
+    # An empty cohort still makes one tile, so that the table has its columns.
+    for top, left in product(*(range(0, len(cohort) or 1, _TILE) for cohort in (first, others))):
+        rows, columns = first[top : top + _TILE], others[left : left + _TILE]
+        wanted = np.ones((len(rows), len(columns)), dtype=np.bool_)
+        if second is None:
+            if left < top:
+                continue
+            wanted = np.triu(wanted, 1 + top - left)
+        table = _search_tile(rows, columns, wanted, frequencies, spread)
+        tables.append(table | {"first": table["first"] + top, "second": table["second"] + left})
+    found = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    pairs = pd.DataFrame(found | {"relationship": _name(found)})
+    return pairs.sort_values(["first", "second"], ignore_index=True)
+
+
+type _Columns = dict[str, Floats | Integers]
+
+
+def _search_tile(
+    first: Cohort, second: Cohort, wanted: Flags, frequencies: Floats, spread: Floats
+) -> _Columns:
+    divergence = _divergence(first.proportions, second.proportions, spread)
+    haploids = first.haploid[:, None].astype(np.int8) + second.haploid
+    sharing = count_sharing(first.bits, second.bits, wanted)
+    pairs = rows, columns = np.nonzero(_screen(sharing, divergence, haploids))
+    sharing, divergence, haploids = sharing[pairs], divergence[pairs], haploids[pairs]
+
+    (first_rows, i), (second_rows, j) = (np.unique(side, return_inverse=True) for side in pairs)
+    residuals = compare_residuals(
+        np.concatenate([first.bits[first_rows], second.bits[second_rows]]),
+        np.concatenate([first.proportions[first_rows], second.proportions[second_rows]]),
+        frequencies,
+        i,
+        j + len(first_rows),
+    )
+    kinship = np.choose(
+        haploids,
+        [
+            estimators.adjusted_kinship(sharing, residuals, divergence),
+            # One allele written twice has double the variance of two alleles.
+            np.minimum(estimators.haploid_kinship(sharing), residuals.correlation / np.sqrt(2)),
+            residuals.correlation / 2,
+        ],
+    )
+    ibd1, ibd2 = np.where(haploids, np.nan, estimators.ibd_shares(sharing, residuals, kinship))
+    related = kinship >= np.where(haploids, DUPLICATE, _least_kinship(sharing))
+    found = {"first": rows, "second": columns, "kinship": kinship, "ibd1": ibd1, "ibd2": ibd2}
+    return {name: values[related] for name, values in found.items()}
+
+
+def _screen(sharing: Sharing, divergence: Floats, haploids: Integers) -> Flags:
+    """Pairs whose kinship may reach the threshold. It tests a ceiling, so it loses none."""
+    passed = estimators.ceiling(sharing, divergence) >= _least_kinship(sharing)
+    passed &= sharing.called >= _MIN_SNPS
+    pairs = np.nonzero(haploids)
+    counts = sharing[pairs]
+    # Two draws from one person cannot be told from two members of a small population that the
+    # panel lacks, so two pseudo-haploid samples match only if they are the same calls.
+    passed[pairs] = (counts.called >= _MIN_HAPLOID_SNPS) & np.where(
+        haploids[pairs] == 1,
+        estimators.haploid_kinship(counts) >= DUPLICATE,
+        counts.ibs0 <= _SAME_CALLS_IBS0 * counts.called,
+    )
+    return passed
+
+
+def _least_kinship(sharing: Sharing) -> Floats:
+    return np.maximum(THIRD_DEGREE, _MIN_ERRORS * estimators.standard_error(sharing))
+
+
+def _region_spread(frequencies: Floats) -> Floats:
+    """The matrix S for which d'Sd is the mean of (P d)^2 over SNPs, if d sums to zero."""
+    sample = frequencies[:: max(1, len(frequencies) // _DIVERGENCE_SNPS)].astype(np.float64)
+    return sample.T @ sample / len(sample)
+
+
+def _divergence(first: Floats, second: Floats, spread: Floats) -> Floats:
+    """The mean squared difference between two people's own allele frequencies, for every pair."""
+    own_first, own_second = (((side @ spread) * side).sum(axis=1) for side in (first, second))
+    return np.asarray(own_first[:, None] + own_second - 2 * first @ spread @ second.T)
+
+
+def _name(pairs: _Columns) -> "pd.Series[str]":
+    kinship, ibd0 = pairs["kinship"], 1 - pairs["ibd1"] - pairs["ibd2"]
+    rules = {
+        "duplicate": kinship >= DUPLICATE,
+        "parent_child": (kinship >= FIRST_DEGREE) & (ibd0 < _PARENT_CHILD_IBD0),
+        "full_siblings": kinship >= FIRST_DEGREE,
+        "second_degree": kinship >= SECOND_DEGREE,
+    }
+    return pd.Series(np.select(list(rules.values()), list(rules), "third_degree"), dtype="str")

@@ -194,7 +194,7 @@ def _sheet_rows(path: Path) -> Iterator[_Row]:
     from python_calamine import CalamineError, load_workbook
 
     try:
-        sheet = load_workbook(path, load_merged_cells=False).get_sheet_by_index(0)
+        sheet = load_workbook(path).get_sheet_by_index(0, load_merged_cells=False)
     except CalamineError as error:
         raise InputError(f"{path}: not a readable spreadsheet ({error}); save it again") from error
     for line, cells in enumerate(sheet.to_python(skip_empty_area=False), start=1):

@@ -35,7 +35,7 @@ def open_cluster(
                 n_workers=workers if large else 1,
                 threads_per_worker=1 if large else workers,
                 processes=large,
-                host=LOOPBACK,
+                host=LOOPBACK if large else None,
                 dashboard_address=f"{LOOPBACK}:0",
                 worker_dashboard_address=f"{LOOPBACK}:0",
                 silence_logs=logging.ERROR,

@@ -36,10 +36,10 @@ class Stages:
     def dashboard(self) -> str:
         return str(self.client.dashboard_link or "")
 
-    def submit(self, stage: str, function: Callable[..., Any], *arguments: Any) -> Future:
+    def submit(self, stage: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Start one task. An argument that is another task's future arrives as its result."""
         # A key is never reused: Dask would answer with the old result, though files have changed.
-        future: Future = self.client.submit(function, *arguments, key=f"{stage}-{uuid.uuid4().hex}")
+        future = self.client.submit(function, *arguments, key=f"{stage}-{uuid.uuid4().hex}")
         return future
 
     def map[T](
@@ -64,7 +64,10 @@ class Stages:
         return self.gather_saved(stage, [entry for entry, _ in saved], futures)
 
     def gather_saved[T](
-        self, stage: str, entries: Sequence[Checkpoint[T]], futures: Mapping[Checkpoint[T], Future]
+        self,
+        stage: str,
+        entries: Sequence[Checkpoint[T]],
+        futures: Mapping[Checkpoint[T], Future[Any]],
     ) -> list[T]:
         """Every entry's result: from its future if it has one, otherwise from disk."""
         if kept := len(entries) - len(futures):
@@ -72,12 +75,12 @@ class Stages:
         computed = dict(zip(futures, self.gather(stage, list(futures.values())), strict=True))
         return [computed[entry] if entry in computed else entry.load() for entry in entries]
 
-    def gather(self, stage: str, futures: Sequence[Future]) -> list[Any]:
+    def gather(self, stage: str, futures: Sequence[Future[Any]]) -> list[Any]:
         """The tasks' results, in order. The first failure is raised at once."""
         if not futures:
             return []
         started = staffed = time.monotonic()
-        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         for future in futures:
             future.add_done_callback(finished.put)
         results: dict[Any, Any] = {}
@@ -93,7 +96,7 @@ class Stages:
         self.seconds[stage] = self.seconds.get(stage, 0) + time.monotonic() - started
         return [results[future.key] for future in futures]
 
-    def _result(self, stage: str, future: Future) -> Any:
+    def _result(self, stage: str, future: Future[Any]) -> Any:
         if future.cancelled():
             raise ClusterError(f"the scheduler was lost during {stage}; restart it and resume")
         try:

@@ -21,7 +21,7 @@ from pipeline.simulation.world import World
 type _Draws = NDArray[np.uint32]
 
 _TURN = 2**32 - 1
-_TILE_CALLS = 1 << 16  # Small enough for a tile's temporaries to stay in cache.
+_TILE_CALLS = 1 << 17  # Small enough for a tile's temporaries to stay in cache.
 
 
 def genotype(
@@ -29,7 +29,7 @@ def genotype(
     people: People,
     sample_ids: Sequence[str] | None = None,
     *,
-    seed: int = 0,
+    seed: int | np.random.Generator = 0,
     missing: ArrayLike = 0.0,
     error: ArrayLike = 0.0,
     pseudo_haploid: ArrayLike = False,

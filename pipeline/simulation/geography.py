@@ -78,7 +78,8 @@ def choose_regions(count: int) -> pd.DataFrame:
 def apportion(weights: np.typing.ArrayLike, total: int) -> Integers:
     """Whole numbers in proportion to `weights` that add up to `total`, each within 1 of exact."""
     cumulative = np.asarray(weights, float).cumsum()
-    return np.diff(np.rint(total * cumulative / cumulative[-1]), prepend=0).astype(np.int64)
+    ends: Integers = np.rint(total * cumulative / cumulative[-1]).astype(np.int64)
+    return np.diff(ends, prepend=0)
 
 
 def reference_regions(regions: pd.DataFrame, references: int) -> Integers:

@@ -44,6 +44,10 @@ class People:
         chosen = rows if isinstance(rows, slice) else np.atleast_1d(rows)
         return People(self.founder[chosen], self.region[chosen], self.male[chosen])
 
+    def __setitem__(self, row: int, person: "People") -> None:
+        self.founder[row], self.region[row] = person.founder[0], person.region[0]
+        self.male[row] = person.male[0]
+
     @property
     def sex(self) -> NDArray[np.str_]:
         return np.where(self.male, "male", "female")

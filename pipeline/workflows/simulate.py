@@ -1,0 +1,113 @@
+"""Write a simulated lab's files, ready for `panel build` and `submit`, with the truth."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+from pipeline.errors import UsageError
+from pipeline.genotypes.formats.plink import write_plink
+from pipeline.simulation.lab import lab_plates, lab_references
+from pipeline.simulation.scenario import Scenario
+from pipeline.simulation.truth import Fault, Relatives, Simulated
+from pipeline.simulation.world import World, simulate_world
+from pipeline.tables import write_table
+
+# In the order of publication: batch.yaml appears once everything that it names is in place.
+_OUTPUTS = (
+    "references",
+    "plates",
+    "studies.csv",
+    "truth.tsv",
+    "truth_relatives.tsv",
+    "truth_faults.tsv",
+    "panel.yaml",
+    "batch.yaml",
+)
+_PANEL = "panels/world"
+_STUDIES = """\
+study,samples,sample_positives,extraction_blanks,extraction_blank_positives,pcr_blanks,pcr_blank_positives
+Bog bodies,24,17,12,0,6,0
+Museum drawer,20,7,10,3,5,1
+"""
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Where the settings of the panel and the batch are, and everyone's true ancestry."""
+
+    panel: Path
+    batch: Path
+    truth: Path
+
+
+def simulate(folder: Path, scenario: Scenario) -> Simulation:
+    """Write the scenario into `folder`, which may exist but holds none of the files already."""
+    _refuse_to_overwrite(folder)
+    world = simulate_world(scenario.snps, scenario.regions, scenario.seed)
+    references = lab_references(world, scenario)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder)
+    except OSError as error:
+        raise UsageError(f"{folder}: {error.strerror}; choose another folder") from error
+    with scratch as name:
+        draft = Path(name)
+        _write(draft, world, references, scenario)
+        _refuse_to_overwrite(folder)
+        for output in _OUTPUTS:
+            (draft / output).rename(folder / output)
+    return Simulation(folder / "panel.yaml", folder / "batch.yaml", folder / "truth.tsv")
+
+
+def _refuse_to_overwrite(folder: Path) -> None:
+    for output in _OUTPUTS:
+        if os.path.lexists(folder / output):
+            raise UsageError(f"{folder / output}: already exists; choose another folder")
+
+
+def _write(folder: Path, world: World, references: Simulated, scenario: Scenario) -> None:
+    places = world.regions[["region", "continent", "latitude", "longitude", "description"]]
+    write_table(places, folder / "references/regions.tsv")
+    write_table(references.table, folder / "references/samples.tsv")
+    write_plink(references.genotypes, folder / "references/references")
+    relatives = list(references.relatives)
+    faults = [("references", *fault) for fault in references.faults]
+    plates, shares = [], []
+    for name, plate in lab_plates(world, references, scenario):
+        stem = f"plates/{name}"
+        write_table(plate.table, folder / f"{stem}.tsv")
+        write_plink(plate.genotypes, folder / stem)
+        plates.append({"name": name, "genotypes": f"{stem}.bed", "samples": f"{stem}.tsv"})
+        shares.append(_true_shares(plate, world))
+        relatives += plate.relatives
+        faults += [(name, *fault) for fault in plate.faults]
+
+    write_table(pd.concat(shares).drop_duplicates("sample_id"), folder / "truth.tsv")
+    write_table(pd.DataFrame(relatives, columns=Relatives._fields), folder / "truth_relatives.tsv")
+    write_table(
+        pd.DataFrame(faults, columns=["plate", *Fault._fields]), folder / "truth_faults.tsv"
+    )
+    (folder / "studies.csv").write_text(_STUDIES, encoding="utf-8")
+    panel = {
+        "name": "world",
+        "version": "1",
+        "output": _PANEL,
+        "sources": [
+            {"genotypes": "references/references.bed", "samples": "references/samples.tsv"}
+        ],
+        "regions": "references/regions.tsv",
+        "refine": scenario.faults,
+    }
+    batch = {"name": "simulated", "panel": _PANEL, "plates": plates, "studies": "studies.csv"}
+    for name, settings in (("panel.yaml", panel), ("batch.yaml", batch)):
+        (folder / name).write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
+
+
+def _true_shares(plate: Simulated, world: World) -> pd.DataFrame:
+    shares = plate.people.shares(len(world.regions))
+    table = pd.DataFrame(shares, plate.table["sample_id"], world.regions["region"])
+    return table[~plate.table["role"].str.endswith("_blank").to_numpy()].reset_index()

@@ -1,0 +1,170 @@
+"""The reference panel, in memory and at rest."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+import zarr
+from numpy.typing import NDArray
+from zarr.storage import LocalStore
+
+from pipeline.ancestry.counts import AlleleCounts, count_alleles
+from pipeline.arrays import Bits, Integers
+from pipeline.checksums import faults
+from pipeline.genotypes.packed import unpack
+from pipeline.genotypes.store import CHUNK_SAMPLES, _CompleteStore, _create, _reading
+from pipeline.panel.bits import BitSource, by_people
+from pipeline.panel.summary import (
+    FORMAT_VERSION,
+    STORE,
+    PanelSummary,
+    damaged,
+    describe_panel,
+    write_summary,
+)
+
+# Each table's columns. The store names them `variant_id`, `sample_region` and so on.
+_TABLES = {
+    "variant": ("id", "contig", "position", "ref", "alt"),
+    "sample": ("sample_id", "region", "population"),
+    "region": ("region", "continent", "latitude", "longitude", "description"),
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """An immutable, versioned reference.
+
+    Attributes:
+        variants: The SNPs in genome order, with the columns of `Genotypes.variants`.
+        samples: The references: `sample_id`, `region` and `population`.
+        regions: `region`, `continent`, `latitude` and `longitude` (NaN if unknown), `description`.
+        counts: Each region's alleles.
+        bits: The references' calls.
+    """
+
+    name: str
+    version: str
+    checksum: str
+    variants: pd.DataFrame
+    samples: pd.DataFrame
+    regions: pd.DataFrame
+    counts: AlleleCounts
+    bits: Bits
+
+    @property
+    def sample_region(self) -> Integers:
+        """Each reference's row in `regions`."""
+        return region_numbers(self.samples, self.regions)
+
+    @property
+    def continents(self) -> list[str]:
+        """The continents, in order of their first regions."""
+        return list(self.regions["continent"].unique())
+
+    @property
+    def region_continent(self) -> Integers:
+        """Each region's place in `continents`."""
+        return continent_numbers(self.regions)
+
+
+def region_numbers(samples: pd.DataFrame, regions: pd.DataFrame) -> Integers:
+    return np.asarray(pd.Index(regions["region"]).get_indexer(samples["region"]))
+
+
+def continent_numbers(regions: pd.DataFrame) -> Integers:
+    return np.asarray(pd.factorize(regions["continent"])[0])
+
+
+def count_packed(bits: BitSource, snps: int, sample_region: Integers, regions: int) -> AlleleCounts:
+    """`count_alleles` of packed calls, a few people at a time."""
+    alternate, called = np.zeros((2, regions, snps), np.int32)
+    for rows, block in by_people(bits, CHUNK_SAMPLES):
+        present, members = np.unique(sample_region[rows], return_inverse=True)
+        counts = count_alleles(unpack(block, snps), members, len(present))
+        alternate[present] += counts.alternate.T
+        called[present] += counts.called.T
+    return AlleleCounts(alternate.T, called.T)
+
+
+def write_panel(
+    folder: Path,
+    name: str,
+    version: str,
+    *,
+    variants: pd.DataFrame,
+    samples: pd.DataFrame,
+    regions: pd.DataFrame,
+    bits: BitSource,
+) -> PanelSummary:
+    """Write a panel's store and summary into a draft folder, which the caller then seals."""
+    group = zarr.create_group(
+        folder / STORE, zarr_format=2, attributes={"format_version": FORMAT_VERSION}
+    )
+    content = hashlib.sha256()
+
+    def put(array: str, values: NDArray[Any], *dimensions: str) -> None:
+        _create(group, array, values.shape, values.dtype, dimensions)[...] = values
+
+    for (kind, columns), table in zip(_TABLES.items(), (variants, samples, regions), strict=True):
+        for column in columns:
+            values = table[column].to_numpy()
+            put(_array_name(kind, column), values, f"{kind}s")
+            content.update(repr(values.tolist()).encode())
+    counts = count_packed(bits, len(variants), region_numbers(samples, regions), len(regions))
+    put("count_alternate", counts.alternate.T, "regions", "variants")
+    put("count_called", counts.called.T, "regions", "variants")
+    dimensions = ("samples", "planes", "words")
+    stored = _create(group, "call_bits", bits.shape, np.dtype(np.uint64), dimensions)
+    for rows, block in by_people(bits, CHUNK_SAMPLES):
+        stored[rows] = block
+        content.update(block.tobytes())
+    zarr.consolidate_metadata(folder / STORE, zarr_format=2)
+
+    sizes = len(variants), len(samples), len(regions)
+    summary = PanelSummary(name, version, content.hexdigest(), *sizes)
+    write_summary(summary, folder)
+    return summary
+
+
+def open_panel(path: Path) -> Panel:
+    """Read the sealed panel in the folder `path` into memory.
+
+    Raises:
+        UsageError: There is no panel there.
+        StorageError: It has changed since it was built, or is from a newer release.
+    """
+    summary = describe_panel(path)
+    if found := faults(path, only="panel."):
+        raise damaged(found[0])
+    with _reading(path / STORE):
+        dataset = xr.open_zarr(
+            _CompleteStore(LocalStore(path / STORE, read_only=True)),
+            chunks=None,
+            zarr_format=2,
+            consolidated=True,
+            decode_cf=False,
+        )
+        variants, samples, regions = (
+            pd.DataFrame({column: _column(dataset[_array_name(kind, column)]) for column in names})
+            for kind, names in _TABLES.items()
+        )
+        counts = AlleleCounts(
+            dataset["count_alternate"].to_numpy().T, dataset["count_called"].to_numpy().T
+        )
+        bits = dataset["call_bits"].to_numpy()
+    identity = summary.name, summary.version, summary.checksum
+    return Panel(*identity, variants, samples, regions, counts, bits)
+
+
+def _array_name(kind: str, column: str) -> str:
+    return f"{kind}_{'id' if column in (kind, f'{kind}_id') else column}"
+
+
+def _column(array: xr.DataArray) -> pd.Series:
+    values = array.to_numpy()
+    return pd.Series(values) if values.dtype.kind in "if" else pd.Series(values.tolist(), dtype=str)

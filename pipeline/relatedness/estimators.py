@@ -25,6 +25,12 @@ from pipeline.relatedness.sharing import Sharing
 
 # The floor is as noisy as KING, so it is lowered until it seldom binds by chance.
 _FLOOR_ERRORS = 2.0
+_NOTABLE_SURPLUS = 0.05
+# Above what unrelated half-and-half mixtures reach, and below nearly all first-degree pairs.
+_BEYOND_DOUBT = 0.2
+
+# The least kinship of each degree: midway, on a log scale, between its expectation and the next.
+DUPLICATE, FIRST_DEGREE, SECOND_DEGREE, THIRD_DEGREE = (2 ** -(n + 1.5) for n in range(4))
 
 
 def ceiling(sharing: Sharing, divergence: Floats | float) -> Floats:
@@ -42,25 +48,32 @@ def standard_error(sharing: Sharing) -> Floats:
 
 
 def adjusted_kinship(sharing: Sharing, residuals: Residuals, divergence: Floats) -> Floats:
-    """The kinship of two diploid people, at most 1/2."""
-    # A call's variance and its chance of being heterozygous add up to 4m(1 - m), so heterozygous
-    # calls beyond those expected mean that much less variance, and not more.
-    first, second = (
-        np.minimum(observed, 2 * expected - observed)
-        for observed, expected in [
-            (sharing.first_heterozygous, residuals.first_expected),
-            (sharing.second_heterozygous, residuals.second_expected),
-        ]
+    """The kinship of two diploid people, at most 1/2; NaN if neither estimator can be trusted."""
+    first_surplus = sharing.first_heterozygous - residuals.first_expected
+    second_surplus = sharing.second_heterozygous - residuals.second_expected
+    # A call's variance and its chance of being heterozygous add up to 4m(1 - m). So a surplus of
+    # heterozygous calls is variance that KING adds where it should subtract.
+    inflation = (first_surplus.clip(0) + second_surplus.clip(0)) / (2 * _heterozygous(sharing))
+    highest = ceiling(sharing, divergence)
+    floor = ceiling(sharing, 0.0) - inflation - _FLOOR_ERRORS * standard_error(sharing)
+    kinship = np.minimum(np.maximum(residuals.correlation / 2, floor), highest).clip(max=0.5)
+
+    # Two mixtures, or two children of populations that the panel lacks, mislead both estimators
+    # at once. Their surplus then explains all of KING's estimate.
+    unexplained = (
+        (first_surplus > _NOTABLE_SURPLUS * residuals.first_expected)
+        & (second_surplus > _NOTABLE_SURPLUS * residuals.second_expected)
+        & (highest < inflation)
     )
-    floor = (first + second - sharing.distance) / (4 * _heterozygous(sharing))
-    kinship = np.maximum(residuals.correlation / 2, floor - _FLOOR_ERRORS * standard_error(sharing))
-    return np.asarray(np.minimum(kinship, ceiling(sharing, divergence)).clip(max=0.5))
+    return np.where(unexplained & (kinship < _BEYOND_DOUBT), np.nan, kinship)
 
 
 def ibd_shares(sharing: Sharing, residuals: Residuals, kinship: Floats) -> tuple[Floats, Floats]:
     """The shares of the genome with one and with two alleles identical by descent.
 
-    Opposite homozygotes arise only where none is, and kinship = ibd1 / 4 + ibd2 / 2.
+    Opposite homozygotes arise only where none is, and kinship = ibd1 / 4 + ibd2 / 2. Beyond
+    the first degree ibd2 is taken as 0: its error, above all across ancestries, would be larger
+    than any likely value.
     """
     both_heterozygous = (
         residuals.both_expected
@@ -72,8 +85,8 @@ def ibd_shares(sharing: Sharing, residuals: Residuals, kinship: Floats) -> tuple
     bias = ceiling(sharing, 0.0) - kinship
     if_unrelated = np.maximum(both_heterozygous / 2 - bias * _heterozygous(sharing), 1)
     ibd0 = np.minimum(sharing.ibs0 / if_unrelated, 1 - 2 * kinship)
-    ibd2 = np.maximum(4 * kinship - 1 + ibd0, 0)
-    return np.minimum(1 - ibd0 - ibd2, 4 * kinship), ibd2
+    ibd2 = np.where(kinship < FIRST_DEGREE, 0, np.maximum(4 * kinship - 1 + ibd0, 0))
+    return np.where(kinship < FIRST_DEGREE, 4 * kinship, 1 - ibd0 - ibd2), ibd2
 
 
 def haploid_kinship(sharing: Sharing) -> Floats:

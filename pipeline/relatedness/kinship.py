@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pipeline.arrays import Bits, Flags, Floats, Integers
 from pipeline.genotypes.packed import WORD
 from pipeline.relatedness import estimators
+from pipeline.relatedness.estimators import DUPLICATE, FIRST_DEGREE, SECOND_DEGREE, THIRD_DEGREE
 from pipeline.relatedness.residuals import compare_residuals
 from pipeline.relatedness.sharing import Sharing, count_sharing
-
-# The least kinship of each degree: midway, on a log scale, between its expectation and the next.
-DUPLICATE, FIRST_DEGREE, SECOND_DEGREE, THIRD_DEGREE = (2 ** -(n + 1.5) for n in range(4))
 
 _MIN_SNPS = 200
 _MIN_HAPLOID_SNPS = 1000
@@ -25,6 +24,14 @@ _SAME_CALLS_IBS0 = 0.02
 
 _TILE = 1024
 _DIVERGENCE_SNPS = 8192
+
+_GLANCE_STEP = 4
+_GLANCE_MIN_WORDS = 1024
+_GLANCE_ERRORS = 5.0
+_GLANCE_MARGIN = 0.025
+"""The least allowance, because linkage makes the standard error too small on a dense array."""
+
+type _Columns = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -79,14 +86,13 @@ def find_relatives(first: Cohort, second: Cohort | None, frequencies: Floats) ->
     return pairs.sort_values(["first", "second"], ignore_index=True)
 
 
-type _Columns = dict[str, Floats | Integers]
-
-
 def _search_tile(
     first: Cohort, second: Cohort, wanted: Flags, frequencies: Floats, spread: Floats
 ) -> _Columns:
     divergence = _divergence(first.proportions, second.proportions, spread)
     haploids = first.haploid[:, None].astype(np.int8) + second.haploid
+    if first.bits.shape[2] >= _GLANCE_MIN_WORDS:
+        wanted = wanted & ((haploids > 0) | ~_plainly_unrelated(first, second, wanted, divergence))
     sharing = count_sharing(first.bits, second.bits, wanted)
     pairs = rows, columns = np.nonzero(_screen(sharing, divergence, haploids))
     sharing, divergence, haploids = sharing[pairs], divergence[pairs], haploids[pairs]
@@ -114,6 +120,15 @@ def _search_tile(
     return {name: values[related] for name, values in found.items()}
 
 
+def _plainly_unrelated(first: Cohort, second: Cohort, wanted: Flags, divergence: Floats) -> Flags:
+    """Pairs that an even spread of the SNPs already puts far below the third degree."""
+    sharing = count_sharing(
+        first.bits[..., ::_GLANCE_STEP], second.bits[..., ::_GLANCE_STEP], wanted
+    )
+    allowance = np.maximum(_GLANCE_ERRORS * estimators.standard_error(sharing), _GLANCE_MARGIN)
+    return np.less(estimators.ceiling(sharing, divergence) + allowance, THIRD_DEGREE)
+
+
 def _screen(sharing: Sharing, divergence: Floats, haploids: Integers) -> Flags:
     """Pairs whose kinship may reach the threshold. It tests a ceiling, so it loses none."""
     passed = estimators.ceiling(sharing, divergence) >= _least_kinship(sharing)
@@ -131,13 +146,13 @@ def _screen(sharing: Sharing, divergence: Floats, haploids: Integers) -> Flags:
 
 
 def _least_kinship(sharing: Sharing) -> Floats:
-    return np.maximum(THIRD_DEGREE, _MIN_ERRORS * estimators.standard_error(sharing))
+    return (_MIN_ERRORS * estimators.standard_error(sharing)).clip(THIRD_DEGREE)
 
 
 def _region_spread(frequencies: Floats) -> Floats:
     """The matrix S for which d'Sd is the mean of (P d)^2 over SNPs, if d sums to zero."""
     sample = frequencies[:: max(1, len(frequencies) // _DIVERGENCE_SNPS)].astype(np.float64)
-    return sample.T @ sample / len(sample)
+    return np.asarray(sample.T @ sample / len(sample))
 
 
 def _divergence(first: Floats, second: Floats, spread: Floats) -> Floats:

@@ -1,0 +1,131 @@
+"""Studies' counts: read from either layout of table, tallied from reactions, and checked."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.errors import InputError, UsageError
+from pipeline.tables import Table, read_table
+
+COUNTS = (
+    "samples",
+    "sample_positives",
+    "extraction_blanks",
+    "extraction_blank_positives",
+    "pcr_blanks",
+    "pcr_blank_positives",
+)
+MAX_COUNT = 10_000_000
+REPEAT_RULE = (
+    "Amplifications that share an extraction_id count as one extraction. A sample's is positive "
+    "if more than half of them are, an extraction blank's if any is. Every PCR blank counts."
+)
+
+_TALLIES = {"ancient": COUNTS[0:2], "extraction_blank": COUNTS[2:4], "pcr_blank": COUNTS[4:6]}
+_ROLES = {"sample": "ancient"} | {role: role for role in _TALLIES}
+
+
+def read_studies(path: Path) -> pd.DataFrame:
+    """`study` and `COUNTS`, from a table with a row per study or a row per reaction.
+
+    A study's counts are all that there is to analyse, so any fault is a UsageError.
+    """
+    try:
+        table, read = _open(path)
+        if table.rows.empty:
+            raise InputError(f"{path}: no studies; add rows below the header")
+        studies = read(table)
+    except InputError as error:
+        raise UsageError(str(error)) from error
+    check_counts(studies, lambda row: f"{path}, line {studies.index[row]}", need_samples=True)
+    return studies.astype(dict.fromkeys(COUNTS, int)).reset_index(drop=True)
+
+
+def count_reactions(reactions: pd.DataFrame) -> pd.DataFrame:
+    """`study` and `COUNTS`, in order of first appearance, under `REPEAT_RULE`.
+
+    `reactions` has `study`, `role`, `positive` and `extraction_id`; a reaction with no
+    `extraction_id` is an extraction of its own. The rule is lopsided on purpose. Were one positive
+    enough for a sample, amplifying samples more often than blanks would turn contamination into
+    evidence; were only the first amplification kept, sorting the table would change the result.
+    """
+    role = reactions["role"].map(_ROLES)
+    if role.isna().any():
+        unknown = reactions["role"][role.isna()].iloc[0]
+        raise UsageError(f"a study has the role {unknown!r}; write one of {', '.join(_ROLES)}")
+    tubes = reactions.assign(role=role, positive=reactions["positive"].astype(float))
+    repeatable = (tubes["extraction_id"].fillna("") != "") & (role != "pcr_blank")
+    extracts = tubes[repeatable].groupby(["study", "role", "extraction_id"], as_index=False)
+    units = pd.concat([tubes[~repeatable], extracts["positive"].mean()], ignore_index=True)
+    positive = units["positive"] > 0.5 * (units["role"] == "ancient")
+
+    tallies = {}
+    for name, (total, positives) in _TALLIES.items():
+        tallies[total] = units["role"] == name
+        tallies[positives] = tallies[total] & positive
+    counts = pd.DataFrame(tallies).groupby(units["study"]).sum().astype(int)
+    return counts.reindex(pd.Index(reactions["study"].unique(), name="study")).reset_index()
+
+
+def check_counts(
+    studies: pd.DataFrame, place: Callable[[int], str], *, need_samples: bool = False
+) -> None:
+    """Refuse counts that no experiment could give. `place` names a row, given its position."""
+
+    def refuse(bad: pd.Series, column: str, remedy: str) -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            study, value = studies["study"].iloc[row], studies[column].iloc[row]
+            shown = "empty" if pd.isna(value) else f"{value:.15g}"
+            raise UsageError(f"{place(row)} (study {study!r}): {column} is {shown}; {remedy}")
+
+    for column in COUNTS:
+        count = studies[column].astype(float)
+        refuse(count > MAX_COUNT, column, f"a count may be at most {MAX_COUNT:,}")
+        refuse(~(count >= 0) | (count % 1 != 0), column, "write a whole number, 0 or more")
+    for total, positives in _TALLIES.values():
+        refuse(studies[positives] > studies[total], positives, f"it cannot exceed {total}")
+    if need_samples:
+        refuse(studies["samples"] == 0, "samples", "a study needs at least one sample")
+
+
+def _open(path: Path) -> tuple[Table, Callable[[Table], pd.DataFrame]]:
+    """The table, under whichever layout its header has, and that layout's reader."""
+    faults = []
+    for required, optional, read in (
+        (COUNTS[:4], COUNTS[4:], _from_totals),
+        (("role", "positive"), ("extraction_id",), _from_reactions),
+    ):
+        try:
+            return read_table(path, ("study", *required), optional), read
+        except InputError as error:
+            if "no column named" not in str(error):
+                raise
+            faults.append(str(error).removeprefix(f"{path}: ").partition(";")[0])
+    raise InputError(
+        f"{path}: for a row per study, there is {faults[0]}; for a row per reaction, {faults[1]}; "
+        "complete the header row"
+    )
+
+
+def _from_totals(table: Table) -> pd.DataFrame:
+    counts = pd.DataFrame({column: table.numbers(column, whole=True) for column in COUNTS})
+    # Empty cells mean "none run" for PCR blanks alone; empty positives are never taken as clean.
+    pcr = list(_TALLIES["pcr_blank"])
+    counts.loc[(counts[pcr].fillna(0) == 0).all(axis=1), pcr] = 0
+    counts.insert(0, "study", table.unique("study"))
+    return counts
+
+
+def _from_reactions(table: Table) -> pd.DataFrame:
+    """Counts indexed by the first line of each study."""
+    study = table.text("study", required=True)
+    role = table.choice("role", {name: name for name in _ROLES})
+    table.refuse(role == "", "role", f"write one of {', '.join(_ROLES)}")
+    positive = table.flags("positive")
+    table.refuse(positive.isna(), "positive", "write yes or no, or remove the row")
+    reactions = pd.DataFrame(
+        {"study": study, "role": role, "positive": positive.astype(bool)}
+    ).assign(extraction_id=table.text("extraction_id"))
+    return count_reactions(reactions).set_axis(study.drop_duplicates().index)

@@ -18,9 +18,8 @@ _RARE = 0.1
 _FEWEST_RARE_SNPS = 200
 _LEAST_SPREAD = 25  # Keeps the standard error of the slope to about 0.07.
 # In real people, however far from the panel, rare homozygotes number about this many per rare
-# heterozygote at most. Pseudo-haploid calls have no heterozygotes, and get a flat allowance.
+# heterozygote at most.
 _HOMOZYGOTES_PER_HETEROZYGOTE = 0.3
-_HAPLOID_ALLOWANCE = 0.12
 _SUMS = (
     "called",
     "frequency",
@@ -45,7 +44,7 @@ def fit_metrics(
         calls: Aligned to the panel, shaped (variants, samples).
         frequencies: The panel's, shaped (variants, regions).
         proportions: Each person's fitted ancestry, shaped (samples, regions).
-        haploid: Who is pseudo-haploid.
+        haploid: Who is pseudo-haploid, and so has no heterozygosity to judge.
 
     Columns:
         snps_used: Calls at the panel's SNPs.
@@ -69,11 +68,7 @@ def fit_metrics(
     mean_frequency = sums["frequency"] / sums["called"]
     covariance = sums["copies_by_frequency"] - sums["copies"] * mean_frequency
     spread = sums["frequency_squared"] - sums["frequency"] * mean_frequency
-    explained = np.where(
-        haploid,
-        _HAPLOID_ALLOWANCE * sums["rare"],
-        _HOMOZYGOTES_PER_HETEROZYGOTE * sums["rare_heterozygous"],
-    )
+    explained = _HOMOZYGOTES_PER_HETEROZYGOTE * sums["rare_heterozygous"]
     misaligned = ((sums["rare_homozygous"] - explained) / sums["rare"]).clip(lower=0)
     allowed = sums["allowed"].where(~np.asarray(haploid))
     return pd.DataFrame(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pipeline.qc.samples import BLANK_ROLES
 from pipeline.qc.sex import FEMALE, MALE
 from pipeline.qc.thresholds import Thresholds
 from pipeline.qc.wells import opposite_wells
@@ -14,7 +15,7 @@ _STANDARD_PLATE = 96
 
 @dataclass(frozen=True)
 class PlateVerdict:
-    """Whether a plate is held; if so, the reason codes that held it and a note for the operator."""
+    """Whether a plate is held, the reason codes that held it, and any note for the operator."""
 
     held: bool
     reasons: tuple[str, ...] = ()
@@ -27,21 +28,26 @@ def check_plate(
     """Hold a plate on which too many samples have a sex conflict or high heterozygosity.
 
     Args:
-        samples: One physical plate, with `reported_sex`, `inferred_sex` and `well` (may be empty).
+        samples: One physical plate, as `sample_reasons` takes it, with `well` (may be empty).
         reasons: Its rows of `sample_reasons`.
     """
     counted = reasons[_PLATE_REASONS]
     failures = int(counted.any(axis=1).sum())
     allowed = thresholds.plate_failures * max(len(samples), _STANDARD_PLATE) // _STANDARD_PLATE
-    if failures <= allowed:
-        return PlateVerdict(held=False)
-    note = (
-        f"{failures} of {len(samples)} samples have a sex conflict or high heterozygosity; "
-        f"the limit is {allowed}."
-    )
-    if _turning_explains(samples, int(counted["sex_mismatch"].sum()), allowed):
-        note += " Turning the plate by 180 degrees would explain the sex conflicts."
-    return PlateVerdict(True, tuple(code for code in counted if counted[code].any()), note)
+    held, notes = failures > allowed, []
+    if held:
+        notes.append(
+            f"{failures} of {len(samples)} samples have a sex conflict or high heterozygosity; "
+            f"the limit is {allowed}."
+        )
+        if _turning_explains(samples, int(counted["sex_mismatch"].sum()), allowed):
+            notes.append("Turning the plate by 180 degrees would explain the sex conflicts.")
+    # Background noise can give a blank many calls, but only human DNA follows the panel.
+    blanks = samples[samples["role"].isin(BLANK_ROLES)]
+    if human := int((blanks["panel_agreement"] >= thresholds.panel_agreement).sum()):
+        notes.append(f"{human} of {len(blanks)} blanks gave a human genotype.")
+    codes = tuple(code for code in counted if held and counted[code].any())
+    return PlateVerdict(held, codes, " ".join(notes))
 
 
 def _turning_explains(samples: pd.DataFrame, conflicts: int, allowed: int) -> bool:
@@ -51,8 +57,11 @@ def _turning_explains(samples: pd.DataFrame, conflicts: int, allowed: int) -> bo
     nothing known count for neither side.
     """
     reported, inferred = samples["reported_sex"].tolist(), samples["inferred_sex"].tolist()
+    wells = samples["well"].fillna("").tolist()
+    # Listed by rows or by columns, a full plate that is turned round is in reverse order.
+    opposites = opposite_wells(wells) if any(wells) else reversed(range(len(wells)))
     resolved = remaining = 0
-    for well, opposite in enumerate(opposite_wells(samples["well"].fillna("").tolist())):
+    for well, opposite in enumerate(opposites):
         if opposite is not None and {inferred[well], reported[opposite]} <= {MALE, FEMALE}:
             if inferred[well] != reported[opposite]:
                 remaining += 1

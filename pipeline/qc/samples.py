@@ -12,6 +12,8 @@ RECOLLECT_REASONS = frozenset({"call_rate", "heterozygosity", "too_few_snps"})
 
 # On a small panel, chance alone must not carry a clean sample over a limit.
 _STANDARD_ERRORS = 4.0
+# Where one allele of two is read, every rare allele that is seen looks like a rare homozygote.
+_DROPOUT_ALLOWANCE = 0.12
 
 
 def sample_reasons(samples: pd.DataFrame, thresholds: Thresholds, snp_floor: int) -> pd.DataFrame:
@@ -39,7 +41,7 @@ def sample_reasons(samples: pd.DataFrame, thresholds: Thresholds, snp_floor: int
         sexes["reported_sex"] != sexes["inferred_sex"]
     )
     unlike_panel = (samples["panel_agreement"] < thresholds.panel_agreement) | (
-        samples["misaligned_share"] > thresholds.misaligned_share
+        samples["misaligned_share"] > thresholds.misaligned_share + _DROPOUT_ALLOWANCE * sparse
     )
     reasons = pd.DataFrame(
         {

@@ -14,10 +14,10 @@ _HEMIZYGOUS_X = (2_781_480, 154_584_237)
 # A woman who should show this many heterozygous X calls rarely shows as few as a man.
 _FEWEST_EXPECTED_ON_X = 20
 _FEWEST_EXPECTED_ON_Y = 10
-# Y's call rate over the autosomes', up to which Y is absent and from which it is present. On an
-# array, women get calls from the Y probes that also bind X. In sequence, one Y gets half the reads.
-_ARRAY_Y = (0.5, 0.8)
-_SEQUENCE_Y = (0.1, 0.3)
+# Y's call rate over the autosomes'. Between these, Y says nothing: on some arrays most Y probes
+# never call for men, and on others many bind X and call for women.
+_NO_Y, _ARRAY_Y = 0.1, 0.8
+_SEQUENCE_Y = 0.3  # Pseudo-haploid calls come from reads, and one Y gets half as many.
 
 
 def hemizygous_x(variants: pd.DataFrame) -> Flags:
@@ -44,11 +44,11 @@ def infer_sex(metrics: pd.DataFrame, thresholds: Thresholds) -> NDArray[np.str_]
     enough_x = metrics["x_calls"] * metrics["heterozygosity"] >= _FEWEST_EXPECTED_ON_X
     enough_y = metrics["y_probes"] * metrics["call_rate"] >= _FEWEST_EXPECTED_ON_Y
     y_ratio = (metrics["y_call_rate"] / metrics["call_rate"]).where(enough_y)
-    no_y, has_y = y_ratio <= _ARRAY_Y[0], y_ratio >= _ARRAY_Y[1]
+    no_y, has_y = y_ratio <= _NO_Y, y_ratio >= _ARRAY_Y
     haploid = metrics["pseudo_haploid"]
     rules = (
-        (haploid & (y_ratio <= _SEQUENCE_Y[0]), FEMALE),
-        (haploid & (y_ratio >= _SEQUENCE_Y[1]), MALE),
+        (haploid & no_y, FEMALE),
+        (haploid & (y_ratio >= _SEQUENCE_Y), MALE),
         (haploid & enough_y, UNDETERMINED),
         (haploid | ~enough_x, NOT_CHECKED),
         (metrics["call_rate"] < thresholds.legible_call_rate, UNDETERMINED),

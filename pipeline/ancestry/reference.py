@@ -1,6 +1,7 @@
 """A panel made ready for fitting."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,12 @@ class Reference:
     frequencies: Floats
     region_continent: Integers
     block: int
+
+    @cached_property
+    def alleles(self) -> Floats:
+        """Each region's mean number of called alleles."""
+        total: Floats = self.counts.called.sum(axis=0) / len(self.frequencies)
+        return total
 
     def without(self, calls: Calls, sample_region: Integers) -> "Reference":
         """The reference as if built without some of its members, given their calls and regions."""

@@ -1,0 +1,114 @@
+"""Draws of a person's proportions under a prior in which most regions are exactly absent.
+
+The target is a Gaussian likelihood times, for each region that is present, that region's prior
+odds. Each step redraws how two regions divide their joint share: all to one, all to the other, or
+a split. It does so by inverting the distribution function at a number fixed in advance, so the
+draws are a continuous function of the inputs, and chains that drift apart meet again whenever both
+land on an exact zero. Rounding noise therefore fades instead of growing.
+"""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.compiled import kernel
+
+_BURN_IN = 20
+_PERIOD, _STRIDE = 65_521, 331  # Both prime, so every sweep reads its own window of the numbers.
+_ROOT_HALF, _ROOT_TWO_PI = math.sqrt(0.5), math.sqrt(2 * math.pi)
+
+
+def draw_proportions(
+    start: Floats, gradient: Floats, information: Floats, odds: Floats, draws: int
+) -> Floats:
+    """Draws (regions, draws) for one person. Successive draws are nearly independent.
+
+    The log-likelihood of proportions `start + d` is `gradient @ d - d @ information @ d / 2`, and
+    the prior density on each face of the simplex is the product of its regions' `odds`.
+    """
+    regions = len(start)
+    chain = np.empty((regions, _BURN_IN + draws), np.float32)
+    _gibbs(
+        np.array(start, np.float64),
+        np.array(gradient, np.float64),
+        np.array(information, np.float64, order="C"),
+        pair_precision(information) ** -0.5,
+        np.array(odds, np.float64),
+        _uniforms(regions),
+        chain,
+    )
+    return chain[:, _BURN_IN:]
+
+
+def pair_precision(information: Floats) -> Floats:
+    """The information about a move of share between each two regions; never quite zero."""
+    own = information.diagonal()
+    precision: Floats = np.maximum(own + own[:, None] - 2 * information, 1e-6)
+    return precision
+
+
+@cache
+def _uniforms(regions: int) -> Floats:
+    return np.random.default_rng(0).random(_PERIOD + regions * regions)
+
+
+@kernel
+def _gibbs(
+    x: Floats,
+    slope: Floats,
+    information: Floats,
+    deviation: Floats,
+    odds: Floats,
+    uniforms: Floats,
+    chain: Floats,
+) -> None:
+    regions, sweeps = chain.shape
+    for sweep in range(sweeps):
+        window = uniforms[sweep * _STRIDE % _PERIOD :]
+        for a in range(regions):
+            for b in range(a):
+                total = x[a] + x[b]
+                if total == 0:
+                    continue
+                # Work from the likelier end, where tail areas are accurate: `minor` has the share
+                # that the likelihood would make the smaller, from `low` to `high` deviations out.
+                sd, u = deviation[a, b], window[a * regions + b]
+                minor, major, centre = a, b, x[a] + (slope[a] - slope[b]) * sd * sd
+                if centre > total / 2:
+                    minor, major, centre, u = b, a, total - centre, 1 - u
+                low, high = -centre / sd, (total - centre) / sd
+
+                # Most pairs are far apart, and a bound on the tail settles those without functions.
+                far = high * high - low * low > 50
+                if low > 30 or (far and low > 0 and u * (1 + odds[minor] * sd * 1.26) < 1):
+                    share = 0.0
+                else:
+                    scale = odds[minor] * sd * _ROOT_TWO_PI
+                    tail = math.erfc(low * _ROOT_HALF) / 2
+                    none, split, whole = math.exp(-low * low / 2), scale * tail, 0.0
+                    if not far:
+                        split -= scale * math.erfc(high * _ROOT_HALF) / 2
+                        whole = math.exp(-high * high / 2) * odds[minor] / odds[major]
+                    past = u * (none + split + whole) - none
+                    if past <= 0:
+                        share = 0.0
+                    elif past >= split:
+                        share = total
+                    else:
+                        # The normal quantile to 0.0005: Abramowitz and Stegun, 26.2.23.
+                        p = tail - past / scale
+                        t = math.sqrt(-2 * math.log(max(min(p, 1 - p), 1e-300)))
+                        z = t - (2.515517 + t * (0.802853 + t * 0.010328)) / (
+                            1 + t * (1.432788 + t * (0.189269 + t * 0.001308))
+                        )
+                        share = min(max(centre + sd * (z if p < 0.5 else -z), 0.0), total)
+
+                moved = share - x[minor]
+                if moved != 0:
+                    x[minor], x[major] = share, total - share
+                    for k in range(regions):
+                        slope[k] -= moved * (information[minor, k] - information[major, k])
+        for k in range(regions):
+            chain[k, sweep] = x[k]

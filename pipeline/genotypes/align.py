@@ -9,12 +9,21 @@ import pyarrow.compute as pc
 from pipeline.arrays import Calls, Flags, Integers
 from pipeline.genotypes.alleles import UNSEEN, Fit, Letters, compare
 from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
-from pipeline.genotypes.matching import NOWHERE, find_candidates, snp_names, snp_places
+from pipeline.genotypes.matching import (
+    NOWHERE,
+    find_candidates,
+    place_contigs,
+    snp_names,
+    snp_places,
+)
 from pipeline.genotypes.normalise import contig_numbers
 
 OVERLAP_FLOOR = 10_000
 STRAND_SNPS = 1_000
 STRAND_AGREEMENT = 0.999
+
+_ENOUGH_CALLS = 100
+_FEWEST_REFERENCE_CALLS = 0.01
 
 _VARIANTS_ONLY = (
     "the VCF lists only this person's non-reference calls, and absent sites cannot be taken as "
@@ -56,7 +65,7 @@ def usable_variants(variants: pd.DataFrame) -> Integers:
     than two alleles and is left out.
     """
     letters, places, names = Letters.of(variants), snp_places(variants), snp_names(variants)
-    contigs = np.where(places == NOWHERE, contig_numbers(variants["contig"]), places >> 32)
+    contigs = np.where(places == NOWHERE, contig_numbers(variants["contig"]), place_contigs(places))
     findable = (places != NOWHERE) | np.asarray(names.is_valid())
     rows = np.flatnonzero((contigs < len(AUTOSOMES)) & letters.are_snps & findable)
     rows = rows[np.lexsort((places[rows], contigs[rows]))]
@@ -88,9 +97,9 @@ def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
         calls = np.empty((len(target), len(samples)), np.int8, order="F")
         tallies = []
         for person, own in enumerate(np.ascontiguousarray(found.T)):
-            present = own != ABSENT
+            present = np.flatnonzero(own != ABSENT)
             places = candidates[present].resolve(len(variants), len(target), contigs)
-            seen = _carried(found_letters[np.flatnonzero(present)], own[present])
+            seen = _carried(found_letters[present], own[present])
             column, tally = _place(own[present, None], seen, places, target_letters)
             calls[:, person] = column[:, 0]
             tallies.append(tally)
@@ -100,12 +109,22 @@ def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
         calls, counts = _place(found, found_letters, places, target_letters)
     counts["unplaced"] = int((variants["contig"] == "0").sum())
 
-    refusals = {}
-    if "variants_only" in samples:
-        refusals = dict.fromkeys(samples["sample_id"][samples["variants_only"]], _VARIANTS_ONLY)
-    if target_letters.are_bases and not letters.are_bases and letters.ref.any():
+    refusals = dict.fromkeys(samples["sample_id"][variants_only(samples, found)], _VARIANTS_ONLY)
+    if target_letters.are_bases and letters.are_codes:
         refusals = dict.fromkeys(samples["sample_id"], _NOT_BASES)
     return Aligned(calls, counts, refusals)
+
+
+def variants_only(samples: pd.DataFrame, calls: Calls) -> Flags:
+    """Whose VCF omits their reference calls: `calls` are almost never 0, as in no real genome.
+
+    A panel's SNPs tell best, since variant callers do write 0/0 at candidates that they rejected.
+    """
+    if "from_vcf" not in samples:
+        return np.zeros(len(samples), bool)
+    called, reference = np.count_nonzero(calls >= 0, axis=0), np.count_nonzero(calls == 0, axis=0)
+    lacking = (called >= _ENOUGH_CALLS) & (reference < _FEWEST_REFERENCE_CALLS * called)
+    return np.asarray(lacking & samples["from_vcf"].to_numpy(bool))
 
 
 def _read_rows(genotypes: Genotypes, rows: Integers) -> Calls:

@@ -61,8 +61,18 @@ class Letters:
 
     @property
     def are_bases(self) -> bool:
-        """Whether the table as a whole names nucleotides, and not A/B or 1/2."""
-        return bool(np.isin(self.ref, (A, C, G, T)).any() or np.isin(self.alt, (A, C, G, T)).any())
+        """Whether any allele is a nucleotide."""
+        return any(((codes >= A) & (codes <= T)).any() for codes in (self.ref, self.alt))
+
+    @property
+    def are_a_and_b(self) -> bool:
+        """Whether the alleles are an array's A and B, with no base among them."""
+        return self.are_codes and PLACEHOLDER_B in np.maximum(self.ref, self.alt)
+
+    @property
+    def are_codes(self) -> bool:
+        """Whether the table has alleles, but only such as A/B or 1/2."""
+        return bool(self.ref.any() or self.alt.any()) and not self.are_bases
 
 
 def compare(ours: Letters, theirs: Letters) -> tuple[Integers, Flags]:

@@ -39,7 +39,7 @@ class Genotypes:
             `Y`, `XY` or `MT`, or `0` if unplaced. `position` is 0 if unknown. `ref` and `alt` are
             letters, or empty if never observed; in a .bim they are columns 6 and 5.
         samples: A row per person: `sample_id`, and `sex` as `male`, `female` or empty.
-            Readers of VCF add `variants_only`: the file omits this person's reference calls.
+            An optional `from_vcf` marks those for whom `ref` is the genome's reference allele.
         calls: Copies of `alt`, shaped (variants, samples), or `MISSING` or `ABSENT`. A haploid
             call counts as a homozygote.
         merged: The people come from separate files, so each has their own probes, strand and

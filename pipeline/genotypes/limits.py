@@ -5,9 +5,13 @@ from pathlib import Path
 from pipeline.errors import InputError
 
 MAX_SAMPLES = 1_000_000
-MAX_VARIANTS = 100_000_000
+MAX_VARIANTS = 30_000_000
 MAX_LINE_BYTES = 2**26
-MAX_DECOMPRESSED_BYTES = 2**38
+MAX_DECOMPRESSED_BYTES = 2**37
+
+MAX_EXPANSION = 1_000
+"""Decompressed over compressed size, once a file is past `FREELY_DECOMPRESSED_BYTES`."""
+FREELY_DECOMPRESSED_BYTES = 2**28
 
 MAX_CALLS_IN_MEMORY = 2**32
 """Samples times variants, for the formats that cannot be read a block at a time."""
@@ -22,5 +26,5 @@ def check_size(path: Path, *, variants: int = 0, samples: int = 0, in_memory: bo
     if in_memory and variants * samples > MAX_CALLS_IN_MEMORY:
         raise InputError(
             f"{path}: more than {MAX_CALLS_IN_MEMORY:,} calls; split the file, or convert it to "
-            "PLINK .bed or .pgen"
+            "an uncompressed PLINK .bed or .pgen"
         )

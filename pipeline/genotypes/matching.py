@@ -30,19 +30,13 @@ _FAR_ABOVE_CHANCE = 100
 def snp_names(variants: pd.DataFrame) -> pa.Array:
     """Each variant's rsID, even inside a probe name such as `GSA-rs123`; else its ID; else null."""
     names = as_text(variants["id"])
-    plain = pc.and_(
-        pc.starts_with(names, "rs"),
-        pc.ascii_is_decimal(
-            pc.binary_slice(names.view(pa.large_binary()), 2, 99).view(pa.large_string())
-        ),
-    )
-    other = pc.invert(plain)
+    plain = pc.ascii_is_decimal(pc.ascii_ltrim(names, "rs"))
+    other = pc.invert(pc.and_(pc.starts_with(names, "rs"), plain))
     rest = names.filter(other)
-    number = pc.struct_field(pc.extract_regex(rest, _RSID_IN_NAME), "number")
-    rest = pc.coalesce(
-        pc.binary_replace_slice(number, 0, 0, "rs"), pc.if_else(pc.equal(rest, ""), None, rest)
-    )
-    return pc.replace_with_mask(names, other, rest)
+    numbers = pc.struct_field(pc.extract_regex(rest, _RSID_IN_NAME), "number")
+    rsids = pc.binary_replace_slice(numbers, 0, 0, "rs")
+    given = pc.if_else(pc.equal(rest, ""), None, rest)
+    return pc.replace_with_mask(names, other, pc.coalesce(rsids, given))
 
 
 def snp_places(variants: pd.DataFrame) -> Integers:
@@ -54,6 +48,11 @@ def snp_places(variants: pd.DataFrame) -> Integers:
     unknown = np.flatnonzero(places == NOWHERE)
     places[unknown] = _places_in_names(as_text(variants["id"]).take(unknown))
     return places
+
+
+def place_contigs(places: Integers) -> Integers:
+    """The contig's number in each of `snp_places`, or `NOWHERE`."""
+    return places >> _POSITION_BITS
 
 
 def _places(contigs: Integers, positions: Integers) -> Integers:
@@ -102,7 +101,7 @@ class Candidates:
     letters_fit: Flags
     contigs: Integers
 
-    def __getitem__(self, chosen: Flags) -> Self:
+    def __getitem__(self, chosen: Integers) -> Self:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
     def resolve(self, variants: int, target: int, target_contigs: int) -> Integers:
@@ -138,38 +137,24 @@ def find_candidates(
     variants: pd.DataFrame, letters: Letters, target: pd.DataFrame, target_letters: Letters
 ) -> tuple[Candidates, int]:
     """The candidates for a match, and the number of contigs that both tables cover."""
-    places, target_places = snp_places(variants), snp_places(target)
-    names = snp_names(variants)
+    names, places, target_places = snp_names(variants), snp_places(variants), snp_places(target)
     by_name = _find(names, snp_names(target))
     by_place = _find(pa.array(places), pa.array(target_places, mask=target_places == NOWHERE))
-    covered = [
-        np.bincount(p[p != NOWHERE] >> _POSITION_BITS, minlength=len(CONTIGS)) > 0
-        for p in (places, target_places)
-    ]
+    shared = set(pd.unique(place_contigs(places))) & set(pd.unique(place_contigs(target_places)))
 
     rows = np.flatnonzero((by_name != NOWHERE) | (by_place != NOWHERE))
     places, by_name, by_place, letters = places[rows], by_name[rows], by_place[rows], letters[rows]
     there = np.where(by_name == NOWHERE, NOWHERE, target_places[by_name])
     comparable = (places != NOWHERE) & (there != NOWHERE)
     moved = comparable & (places != there)
-    # No change of build takes more than a handful of SNPs to another chromosome.
-    by_name[comparable & (places >> _POSITION_BITS != there >> _POSITION_BITS)] = NOWHERE
-    spelled = _places_in_names(names.take(rows))
-    name_is_place = (
-        comparable & ~moved & (spelled == places) & (variants["position"].to_numpy()[rows] > 0)
-    )
+    # A change of build takes only a handful of SNPs to another chromosome.
+    by_name[comparable & (place_contigs(places) != place_contigs(there))] = NOWHERE
+    name_is_place = comparable & ~moved & (_places_in_names(names.take(rows)) == places)
+
     fit, _ = compare(letters, target_letters[by_place])
-    letters_fit = np.where(
-        letters.are_snps, fit < Fit.NEITHER, np.isin(fit, (Fit.SAME_STRAND, Fit.AMBIGUOUS))
+    fits = (fit < Fit.NEITHER) & (letters.are_snps | (fit != Fit.OTHER_STRAND))
+    contigs = place_contigs(places)
+    found = Candidates(
+        rows, by_name, by_place, name_is_place, moved, letters.are_snps, fits, contigs
     )
-    candidates = Candidates(
-        rows,
-        by_name,
-        by_place,
-        name_is_place,
-        moved,
-        letters.are_snps,
-        letters_fit,
-        places >> _POSITION_BITS,
-    )
-    return candidates, int(np.count_nonzero(covered[0] & covered[1]))
+    return found, len(shared - {NOWHERE})

@@ -73,11 +73,20 @@ def variant_table(
     columns = {
         "id": pc.if_else(pc.is_in(names, pa.array(_NO_NAME, text)), "", names),
         "contig": map_text(contigs, contig_name, text),
-        "position": np.maximum(positions, 0).astype(np.int64),
+        "position": np.where((positions > 0) & (positions < 2**31), positions, 0).astype(np.int64),
         "ref": map_text(ref, allele_name, text),
         "alt": map_text(alt, allele_name, text),
     }
     return pa.table(columns).to_pandas()
+
+
+def site_table(parts: Sequence[pa.Table]) -> pd.DataFrame:
+    """A variants table without alleles, from tables of id, contig and position."""
+    table = pa.concat_tables(parts)
+    unseen = pa.repeat("", len(table))
+    return variant_table(
+        table["id"], table["contig"], np.asarray(table["position"]), unseen, unseen
+    )
 
 
 def sample_table(
@@ -105,3 +114,35 @@ def sample_table(
         raise InputError(f"{path}: sample {name!r} occurs {count} times; give each its own ID")
     sex = [_SEXES.get(text.upper(), "") for text in sexes] if sexes else [""] * len(names)
     return pd.DataFrame({"sample_id": names, "sex": sex}, dtype="str")
+
+
+def joined(columns: Sequence[Text], separator: str) -> pa.Array:
+    """Each row's cells as one string."""
+    between = pa.scalar(separator, pa.large_string())
+    return pc.binary_join_element_wise(*map(as_text, columns), between)
+
+
+def words(values: Text, blank: str) -> pa.Array:
+    """Cells fit for a format that splits at white space: `blank` if empty, and `_` for a space."""
+    text = as_text(values)
+    return pc.if_else(pc.equal(text, ""), blank, pc.replace_substring(text, " ", "_"))
+
+
+class Numbering:
+    """Numbers strings in the order in which they first turn up."""
+
+    def __init__(self) -> None:
+        self.known = pa.array([], pa.large_string())
+
+    def __call__(self, values: Text) -> tuple[Integers, Integers]:
+        """Each value's number, and the row at which each new one first occurs."""
+        coded = as_text(values).dictionary_encode()
+        # Hashing the few and scanning the many is far quicker than the reverse.
+        places = np.asarray(pc.index_in(self.known, coded.dictionary).fill_null(-1))
+        numbers = np.full(len(coded.dictionary), -1)
+        numbers[places[places >= 0]] = np.flatnonzero(places >= 0)
+        new = np.flatnonzero(numbers < 0)
+        numbers[new] = len(self.known) + np.arange(len(new))
+        self.known = pa.concat_arrays([self.known, coded.dictionary.take(new)])
+        codes = np.asarray(coded.indices)
+        return numbers[codes], np.searchsorted(np.maximum.accumulate(codes), new)

@@ -53,8 +53,8 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
     put("variant_allele", np.stack(alleles, axis=1), "variants", "alleles")
     put("sample_id", samples["sample_id"].to_numpy(object), "samples")
     put("sample_sex", samples["sex"].to_numpy(object), "samples")
-    if "variants_only" in samples:
-        put("sample_variants_only", samples["variants_only"].to_numpy(bool), "samples")
+    if "from_vcf" in samples:
+        put("sample_from_vcf", samples["from_vcf"].to_numpy(bool), "samples")
 
     shape, dimensions = (len(variants), len(samples), 2), ("variants", "samples", "ploidy")
     stored = _create(group, "call_genotype", shape, np.dtype(np.int8), dimensions)
@@ -71,7 +71,7 @@ def open_store(path: Path) -> Genotypes:
         StorageError: The store is from a newer release, or a chunk is missing or damaged. A chunk
             of calls is checked when it is read.
     """
-    with _reading(path):
+    with reading_store(path):
         dataset = xr.open_zarr(
             _CompleteStore(LocalStore(path, read_only=True)),
             chunks=None,
@@ -94,8 +94,8 @@ def open_store(path: Path) -> Genotypes:
         samples = pd.DataFrame(
             {name: values.to_numpy().tolist() for name, values in people.items()}, dtype="str"
         )
-        if "sample_variants_only" in dataset:
-            samples["variants_only"] = dataset["sample_variants_only"].to_numpy()
+        if "sample_from_vcf" in dataset:
+            samples["from_vcf"] = dataset["sample_from_vcf"].to_numpy()
         calls = _StoredCalls(path, dataset["call_genotype"].variable)
         return Genotypes(variants, samples, calls, **{flag: dataset.attrs[flag] for flag in _FLAGS})
 
@@ -148,7 +148,7 @@ class _StoredCalls:
         return self.pairs.shape[:2]
 
     def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
-        with _reading(self.path):
+        with reading_store(self.path):
             pairs = np.ascontiguousarray(self.pairs[key].to_numpy()).view("<i2")[..., 0]
         total = (pairs + (pairs >> 8)).astype(np.int8)
         total += total < 0
@@ -171,7 +171,7 @@ class _CompleteStore(WrapperStore[LocalStore]):
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading_store(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, RuntimeError, ValueError, KeyError, TypeError, IndexError) as error:

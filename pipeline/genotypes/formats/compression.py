@@ -1,0 +1,177 @@
+"""A file's bytes, whether or not it is compressed. The first bytes tell, not the name."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import pyarrow as pa
+
+from pipeline.errors import InputError
+from pipeline.genotypes import limits
+from pipeline.genotypes.formats.names import is_clutter
+
+HEAD_BYTES = 2**16
+
+_MAGIC = {
+    b"\x1f\x8b": "gzip",
+    b"PK\x03\x04": "zip",
+    b"\xfd7zXZ\x00": "xz",
+    b"\x28\xb5\x2f\xfd": "zstd",
+} | {b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)}
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_BGZF_MARK = slice(12, 14)
+# zipfile raises RuntimeError for a password or an unknown method, and ValueError for a bad offset.
+_DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
+
+
+def compression(path: Path) -> str | None:
+    """`gzip`, `zip`, `bz2`, `xz`, `zstd` or None."""
+    with _reading(path), path.open("rb") as file:
+        start = file.read(max(map(len, _MAGIC)))
+    return next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """The decompressed content. Reading raises InputError at damage, or past the limits of size."""
+    method = compression(path)
+    with ExitStack() as stack:
+        with _reading(path):
+            stream: Any = stack.enter_context(path.open("rb"))
+            if method:
+                stream = stack.enter_context(_decompressor(path, method, stream))
+                stream = io.BufferedReader(_Guarded(path, stream, _allowance(path)))
+        yield stream
+
+
+def head(path: Path) -> bytes:
+    """The start of the decompressed content."""
+    with open_bytes(path) as stream:
+        return stream.read(HEAD_BYTES)
+
+
+@contextmanager
+def plain_file(path: Path) -> Iterator[Path]:
+    """`path`, or a private and temporary decompressed copy, for a library that opens files itself."""
+    if not compression(path):
+        yield path
+        return
+    with tempfile.NamedTemporaryFile() as copy, open_bytes(path) as stream:
+        shutil.copyfileobj(stream, copy)
+        copy.flush()
+        yield Path(copy.name)
+
+
+def is_bundle(path: Path) -> bool:
+    """Whether this is a zip archive of several files, which stands for a folder."""
+    if compression(path) != "zip":
+        return False
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        return len(_members(archive)) > 1
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[Path]:
+    """A temporary folder of a zip archive's files, without the folders that they were in."""
+    with tempfile.TemporaryDirectory() as folder:
+        with _reading(path), zipfile.ZipFile(path) as archive:
+            members = _members(archive)
+            if sum(member.file_size for member in members) > _allowance(path):
+                raise _too_large(path)
+            for member in members:
+                target = Path(folder, PurePosixPath(member.filename).name)
+                if target.exists():
+                    raise InputError(f"{path}: holds two files named {target.name}; keep one")
+                with archive.open(member) as stream, target.open("wb") as copy:
+                    shutil.copyfileobj(stream, copy)
+        yield Path(folder)
+
+
+def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    files = [member for member in archive.infolist() if not member.is_dir()]
+    return [member for member in files if not is_clutter(PurePosixPath(member.filename).name)]
+
+
+def _decompressor(path: Path, method: str, file: IO[bytes]) -> Any:
+    match method:
+        case "gzip":
+            _check_bgzf_end(path, file)
+            return gzip.GzipFile(fileobj=file)
+        case "bz2":
+            return bz2.BZ2File(file)
+        case "xz":
+            return lzma.LZMAFile(file)
+        case "zstd":
+            return pa.CompressedInputStream(file, "zstd")
+    archive = zipfile.ZipFile(file)
+    if len(members := _members(archive)) != 1:
+        raise InputError(f"{path}: holds {len(members)} data files where one is needed; unpack it")
+    return archive.open(members[0])
+
+
+def _check_bgzf_end(path: Path, file: IO[bytes]) -> None:
+    """bgzip writes a series of whole gzip files, so a cut between two shows only by the end mark."""
+    if file.read(len(_BGZF_END))[_BGZF_MARK] == _BGZF_END[_BGZF_MARK]:
+        file.seek(-len(_BGZF_END), os.SEEK_END)
+        if file.read() != _BGZF_END:
+            raise InputError(f"{path}: is truncated (bgzip's end mark is missing); copy it again")
+    file.seek(0)
+
+
+def _allowance(path: Path) -> int:
+    expanded = max(limits.MAX_EXPANSION * path.stat().st_size, limits.FREELY_DECOMPRESSED_BYTES)
+    return min(expanded, limits.MAX_DECOMPRESSED_BYTES)
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(
+        f"{path}: decompresses to more than {_allowance(path):,} bytes, the limit for a file of "
+        "its size; if it is genuine, decompress it first"
+    )
+
+
+class _Guarded(io.RawIOBase):
+    """A decompressor that yields at most `allowance` bytes and reports damage as InputError."""
+
+    def __init__(self, path: Path, stream: IO[bytes], allowance: int) -> None:
+        self._path, self._stream, self._allowance = path, stream, allowance
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with _reading(self._path):
+            data = self._stream.read(len(buffer))
+        self._allowance -= len(data)
+        if self._allowance < 0:
+            raise _too_large(self._path)
+        buffer[: len(data)] = data
+        return len(data)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (PermissionError, FileNotFoundError, IsADirectoryError) as error:
+        raise InputError(f"{path}: {error.strerror}; check the path and its permissions") from error
+    except _DAMAGE as error:
+        raise InputError(f"{path}: is truncated or damaged ({error}); copy it again") from error

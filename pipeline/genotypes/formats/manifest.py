@@ -1,0 +1,159 @@
+"""An Illumina array's manifest CSV: where its probes are, and their alleles on the plus strand.
+
+GenomeStudio's SNP map, and a bare list of name, chromosome and position, serve as far as they go.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.errors import InputError, UsageError
+from pipeline.genotypes.alleles import Letters
+from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.formats.compression import head
+from pipeline.genotypes.formats.text import (
+    Layout,
+    bare,
+    cells,
+    first_lines,
+    line_blocks,
+    separator_of,
+)
+from pipeline.genotypes.limits import check_size
+from pipeline.genotypes.normalise import as_text, contig_name, map_text
+
+_COLUMNS = {
+    "name": ("name", "snpname"),
+    "contig": ("chr", "chromosome"),
+    "position": ("mapinfo", "position"),
+    "alleles": ("snp",),
+    "design_strand": ("ilmnstrand",),
+    "source_strand": ("sourcestrand", "customerstrand"),
+    "reference_strand": ("refstrand", "plusminusstrand"),
+}
+_COMPLEMENT = str.maketrans("ACGT", "TGCA")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`probes` has those of `_COLUMNS` that the file gives. Its `alleles`, such as `[T/C]`, are
+    A and B on the design strand."""
+
+    path: Path
+    probes: pd.DataFrame
+
+    @property
+    def gives_plus_strand(self) -> bool:
+        return {"alleles", "reference_strand"} <= set(self.probes)
+
+
+def read_manifest(path: Path) -> Manifest:
+    """Read the probes, which end at `[Controls]`."""
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file; check the manifest's path")
+    if head(path).startswith(b"BPM"):
+        raise InputError(f"{path}: is a binary manifest; name the array's manifest CSV instead")
+    skip, layout, columns, declared = _header(path)
+    parts, count = [], 0
+    for block in line_blocks(path, skip):
+        probes, controls, _ = block.data.partition(b"[Controls]")
+        block = block.edited(probes)
+        part = dict(zip(columns, block.columns(layout, list(columns.values())), strict=True))
+        parts.append(pa.table(part | {"position": block.positions(part["position"])}))
+        count += len(parts[-1])
+        check_size(path, variants=count)
+        if controls:
+            break
+    if count < max(declared, 1):
+        raise InputError(f"{path}: is truncated, with only {count:,} probes; copy it again")
+    return Manifest(path, pa.concat_tables(parts).to_pandas())
+
+
+def _header(path: Path) -> tuple[int, Layout, dict[str, int], int]:
+    """The lines above the probes, their layout, the columns by our names, and `Loci Count`."""
+    declared = 0
+    for number, line in enumerate(first_lines(path)):
+        separator = separator_of(line)
+        names = [bare(cell) for cell in cells(line, separator)]
+        layout = Layout(separator, len(names))
+        columns = {
+            ours: names.index(n) for ours, theirs in _COLUMNS.items() for n in theirs if n in names
+        }
+        if {"name", "contig", "position"} <= set(columns):
+            return number + 1, layout, columns, declared
+        if number == 0 and len(names) == 3 and names[2].isdecimal():
+            return 0, layout, {"name": 0, "contig": 1, "position": 2}, 0
+        if len(names) > 1 and names[0] == "locicount" and names[1].isdecimal():
+            declared = int(names[1][:18])
+    raise InputError(f"{path}: has no columns Name, Chr and MapInfo; name the array's manifest CSV")
+
+
+def apply_manifest(
+    path: Path, genotypes: Genotypes, manifest: Manifest, strand: str | None = None
+) -> Genotypes:
+    """Give the genotypes of `path` positions, if they have none, and plus-strand letters.
+
+    `strand` is `plus`, `ab`, `top`, `design` or `forward`; if it is unknown, only A/B calls are
+    translated. A probe that cannot be translated loses its letters, and so goes unused.
+    """
+    variants = genotypes.variants
+    rows = pc.index_in(as_text(variants["id"]), as_text(manifest.probes["name"]))
+    if 2 * rows.null_count > len(rows):
+        raise InputError(
+            f"{manifest.path}: lacks {rows.null_count:,} of the {len(rows):,} probes of "
+            f"{path.name}; name the manifest of that array"
+        )
+    listed = np.asarray(rows.is_valid())
+    probes = manifest.probes.iloc[np.asarray(rows.fill_null(0))].reset_index(drop=True)
+    if not variants["position"].any():
+        contigs = map_text(probes["contig"], contig_name, pa.large_string()).to_pandas()
+        variants = variants.assign(
+            contig=contigs.where(listed, variants["contig"]),
+            position=probes["position"].where(listed & (probes["position"] < 2**31), 0),
+        )
+    if strand == "ab" or (strand is None and Letters.of(variants).are_a_and_b):
+        if "alleles" not in probes:
+            raise InputError(
+                f"{manifest.path}: has no SNP column, which A/B calls need; name the array's manifest CSV"
+            )
+        a, b = (probes["alleles"].str.slice(at, at + 1).where(listed, "") for at in (1, 3))
+        variants = variants.assign(
+            **{
+                c: a.where(variants[c] == "A", b.where(variants[c] == "B", ""))
+                for c in ("ref", "alt")
+            }
+        )
+        strand = "design"
+    if (flip := _off_plus_strand(probes, strand)) is not None:
+        known = listed & probes["reference_strand"].isin(("+", "-"))
+        variants = variants.assign(
+            **{
+                c: variants[c].mask(flip, _complement(variants[c])).where(known, "")
+                for c in ("ref", "alt")
+            }
+        )
+    return replace(genotypes, variants=variants)
+
+
+def _off_plus_strand(probes: pd.DataFrame, strand: str | None) -> pd.Series | None:
+    """Which probes' letters on `strand` are the plus strand's complement, if the manifest tells."""
+    if "reference_strand" not in probes:
+        return None
+    design_is_minus = probes["reference_strand"] == "-"
+    if strand == "design":
+        return design_is_minus
+    if strand == "top" and "design_strand" in probes:
+        return design_is_minus ^ (probes["design_strand"].str.upper() == "BOT")
+    if strand == "forward" and {"design_strand", "source_strand"} <= set(probes):
+        return design_is_minus ^ (probes["design_strand"] != probes["source_strand"])
+    return None
+
+
+def _complement(letters: pd.Series) -> pd.Series:
+    return map_text(
+        letters, lambda letter: letter.translate(_COMPLEMENT), pa.large_string()
+    ).to_pandas()

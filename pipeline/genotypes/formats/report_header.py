@@ -1,0 +1,83 @@
+"""What the first lines of a GenomeStudio Final Report say about the rest."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from pipeline.genotypes.formats.text import Layout, bare, cells, separator_of
+
+STRANDS = ("plus", "forward", "top", "design", "ab")
+
+_MATRIX_CELL = re.compile(r"[ACGTBDIN0-]{2}([^A-Za-z].*)?")
+_MATRIX_CORNER = ("", "snp", "snpname", "name")
+
+
+@dataclass(frozen=True)
+class ReportHeader:
+    """
+    Attributes:
+        lines: How many come before the calls.
+        names: The column names as typed. In a matrix they are the samples, after one corner cell.
+        snps, samples: The header's counts, or 0.
+        files: Into how many files the report was split.
+    """
+
+    lines: int
+    names: list[str]
+    layout: Layout
+    is_matrix: bool
+    snps: int
+    samples: int
+    files: int
+
+    def column(self, *names: str) -> int | None:
+        """The number of the first of these columns that is there, by `bare` name."""
+        present = [bare(name) for name in self.names]
+        return next((present.index(name) for name in names if name in present), None)
+
+    def allele_columns(self) -> dict[str, tuple[int, int]]:
+        """The two columns of each strand that is there, in the order of `STRANDS`."""
+        pairs = {s: (self.column(f"allele1{s}"), self.column(f"allele2{s}")) for s in STRANDS}
+        return {s: (a, b) for s, (a, b) in pairs.items() if a is not None and b is not None}
+
+
+def report_header(lines: Iterable[bytes]) -> ReportHeader | None:
+    """None unless the lines begin a report, standard or matrix, with or without `[Header]`."""
+    rows = (
+        (n, line) for n, line in enumerate(lines) if line.strip(b" \t\r,;") and line[:1] != b"#"
+    )
+    facts: dict[str, str] = {}
+    in_header = False
+    for number, line in rows:
+        separator = separator_of(line)
+        names = cells(line, separator) or [""]
+        if (first := names[0].strip().lower()) in ("[header]", "[data]"):
+            in_header = first == "[header]"
+        elif in_header:
+            facts[bare(first)] = " ".join(names[1:])
+        else:
+            snps, samples, files = (
+                _last_number(facts, key) for key in ("numsnps", "numsamples", "file")
+            )
+            if {"snpname"} <= (known := set(map(bare, names))) and any(
+                n.startswith("allele1") for n in known
+            ):
+                return ReportHeader(
+                    number + 1, names, Layout(separator, len(names)), False, snps, samples, files
+                )
+            below = cells(next(rows, (0, b""))[1], separator)
+            if (
+                len(below) > 1
+                and _MATRIX_CELL.fullmatch(below[1])
+                and bare(first) in _MATRIX_CORNER
+            ):
+                return ReportHeader(
+                    number + 1, names, Layout(separator, len(below)), True, snps, samples, files
+                )
+            break
+    return None
+
+
+def _last_number(facts: Mapping[str, str], key: str) -> int:
+    numbers = re.findall(r"[0-9]{1,18}", facts.get(key, ""))
+    return int(numbers[-1]) if numbers else 0

@@ -1,0 +1,193 @@
+"""Large text files, a block of whole lines at a time, with failures that name the line."""
+
+import csv
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from pipeline.arrays import Integers
+from pipeline.errors import InputError
+from pipeline.genotypes import limits
+from pipeline.genotypes.formats.compression import HEAD_BYTES, open_bytes
+
+BLOCK_BYTES = 2**22
+HEADER_LINES = 500
+WHITESPACE = " "
+"""As a separator: any run of spaces and tabs."""
+
+_PADDING = b' \t\r\n,;"'
+_NOT_TEXT = "this is not UTF-8 text; copy the file again, or save it as UTF-8"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How lines divide into cells."""
+
+    separator: str
+    width: int
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole lines of a file, `offset` decompressed bytes in. Its *rows* are those not blank."""
+
+    path: Path
+    offset: int
+    data: bytes
+
+    def edited(self, data: bytes) -> Self:
+        """The same lines, cleaned. Their number must not grow."""
+        return replace(self, data=data)
+
+    def rows(self) -> list[bytes]:
+        return [line.rstrip(b"\r") for line in self.data.split(b"\n") if line.strip(_PADDING)]
+
+    def fail(self, row: int, problem: str) -> NoReturn:
+        """Refuse the file. Lines are counted only now, since that would slow every reading."""
+        filled = [n for n, line in enumerate(self.data.split(b"\n")) if line.strip(_PADDING)]
+        line = 1 + (filled[row] if filled else 0)
+        with open_bytes(self.path) as stream:
+            for start in range(0, self.offset, BLOCK_BYTES):
+                line += stream.read(min(BLOCK_BYTES, self.offset - start)).count(b"\n")
+        raise InputError(f"{self.path}, line {line}: {problem}")
+
+    def decode(self, row: int, text: bytes) -> str:
+        try:
+            return text.decode()
+        except UnicodeDecodeError:
+            self.fail(row, _NOT_TEXT)
+
+    def columns(self, layout: Layout, wanted: Sequence[int]) -> list[pa.Array]:
+        """The `wanted` cells of each row, as text. Every row must be as wide as the layout."""
+        if layout.separator != WHITESPACE:
+            columns = _parse(self.data, layout, wanted)
+            never_empty = columns[:1]
+        else:
+            never_empty = columns = _parse(self.data.replace(b"\t", b" "), layout, wanted)
+        if not columns or any(pc.min(pc.binary_length(c)).as_py() == 0 for c in never_empty):
+            return self._untidy_columns(layout, wanted)
+        return columns
+
+    def _untidy_columns(self, layout: Layout, wanted: Sequence[int]) -> list[pa.Array]:
+        """The same for lines with runs of spaces, or among padding; or else the cause of failure."""
+        rows, spaced = self.rows(), layout.separator == WHITESPACE
+        if not rows:
+            return [pa.array([], pa.string()) for _ in wanted]
+        tidy = [b" ".join(row.split()) for row in rows] if spaced else rows
+        if columns := _parse(b"\n".join([*tidy, b""]), layout, wanted):
+            return columns
+        for number, row in enumerate(rows):
+            if (width := len(cells(row, layout.separator))) != layout.width:
+                self.fail(
+                    number,
+                    f"has {width} columns where {layout.width} are expected; "
+                    "the file is truncated or damaged, so copy or export it again",
+                )
+            self.decode(number, row)
+        self.fail(0, "the lines from here on cannot be split into columns; export the file again")
+
+    def positions(self, column: pa.Array) -> Integers:
+        """Whole numbers, also as R writes them (1e+05); 0 where a cell says nothing."""
+        if pc.all(pc.ascii_is_decimal(column)).as_py() is not True:
+            column = pc.utf8_trim_whitespace(column)
+            column = pc.if_else(pc.is_in(column, pa.array(["", "NA", ".", "--"])), "0", column)
+            valid = pc.match_substring_regex(column, r"^-?[0-9]+(\.0*|(\.[0-9]+)?[eE]\+?[0-9]+)?$")
+            if (row := pc.index(valid, False).as_py()) >= 0:
+                self.fail(
+                    row, f"the position {shown(column[row].as_py())} is not a number; correct it"
+                )
+        return np.asarray(column.cast(pa.float64())).clip(0, 2**53).astype(np.int64)
+
+
+def line_blocks(path: Path, skip: int = 0) -> Iterator[Block]:
+    """The file after `skip` lines. The first block is small, for those who want only a header."""
+    with open_bytes(path) as stream:
+        offset, size = 0, HEAD_BYTES
+        while data := stream.read(size):
+            data += (rest := stream.readline(limits.MAX_LINE_BYTES))
+            block = Block(path, offset, data if offset else data.removeprefix(BOM_UTF8))
+            if len(rest) == limits.MAX_LINE_BYTES:
+                block.fail(
+                    -1, f"is longer than {len(rest):,} bytes; check that this is the right file"
+                )
+            if (zero := block.data.find(b"\0")) >= 0:
+                block.edited(block.data[: zero + 1]).fail(-1, _NOT_TEXT)
+            offset, size = offset + len(data), BLOCK_BYTES
+            if skip:
+                *skipped, kept = block.data.split(b"\n", skip)
+                skip -= len(skipped)
+                block = Block(path, offset - len(kept), b"" if skip else kept)
+            if block.data:
+                yield block
+
+
+def first_lines(path: Path) -> Iterator[bytes]:
+    """As many lines as a header may have, blank ones included, without their line ends."""
+    lines = (
+        line for block in line_blocks(path) for line in block.data.removesuffix(b"\n").split(b"\n")
+    )
+    return (line.rstrip(b"\r") for line in islice(lines, HEADER_LINES))
+
+
+def separator_of(line: bytes) -> str:
+    """The commonest of tab, comma and semicolon in a line, or else `WHITESPACE`."""
+    commonest = max("\t,;", key=lambda separator: line.count(separator.encode()))
+    return commonest if commonest.encode() in line else WHITESPACE
+
+
+def cells(line: bytes, separator: str) -> list[str]:
+    """One line's cells. Bytes that are not UTF-8 become U+FFFD."""
+    if separator != WHITESPACE:
+        try:
+            return next(csv.reader([line.decode(errors="replace")], delimiter=separator), [])
+        except csv.Error:
+            return []
+    return [cell.decode(errors="replace") for cell in line.split()]
+
+
+def bare(name: str) -> str:
+    """A column's name in lower case without punctuation, which R and spreadsheets rewrite."""
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def shown(value: str) -> str:
+    """A cell, quoted and short enough for a message."""
+    return repr(value if len(value) <= 40 else f"{value[:40]}...")
+
+
+def string_bytes(column: pa.Array) -> tuple[Integers, Integers]:
+    """A string array's bytes, and the offsets in them at which its cells start and the last ends."""
+    _, offsets, data = column.buffers()
+    kind = np.int64 if column.type == pa.large_string() else np.int32
+    bounds = np.frombuffer(offsets, kind)[column.offset : column.offset + len(column) + 1]
+    return np.frombuffer(data or b"", np.uint8), bounds
+
+
+def _parse(data: bytes, layout: Layout, wanted: Sequence[int]) -> list[pa.Array]:
+    """The columns, or none if Arrow refuses the lines."""
+    quote = layout.separator != WHITESPACE and '"'
+    names = [str(column) for column in range(layout.width)]
+    included = [names[column] for column in wanted]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(data) + 1
+            ),
+            pyarrow.csv.ParseOptions(delimiter=layout.separator, quote_char=quote),
+            pyarrow.csv.ConvertOptions(
+                include_columns=included, column_types=dict.fromkeys(included, pa.string())
+            ),
+        )
+    except pa.ArrowInvalid:
+        return []
+    return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]

@@ -1,0 +1,144 @@
+"""VCF and BCF, through htslib."""
+
+import re
+import tempfile
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import batched
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from cyvcf2 import VCF, Variant
+from cyvcf2.cyvcf2 import set_htslib_log_level
+
+from pipeline.arrays import Calls, Integers
+from pipeline.errors import InputError
+from pipeline.genotypes.dataset import MISSING, Genotypes
+from pipeline.genotypes.formats.compression import compression, head, open_bytes, plain_file
+from pipeline.genotypes.formats.multiallelic import NO_SECOND_ALLELE, Split, count_allele
+from pipeline.genotypes.formats.text import BLOCK_BYTES, Block, line_blocks
+from pipeline.genotypes.limits import check_size
+from pipeline.genotypes.normalise import allele_name, sample_table, variant_table
+
+_FIXED_COLUMNS = 9
+_BATCH_CALLS = 2**20
+_WHOLE_CALL = re.compile(rb"[0-9.]+[/|][0-9.]+|.*:.*")
+
+type _Site = tuple[str, str, int, str, str, Integers | None]
+
+
+def read_vcf(path: Path) -> Genotypes:
+    """Read every record's GT, whatever its FILTER. A gVCF's reference blocks are left out."""
+    # htslib would print its complaints among the program's own output.
+    set_htslib_log_level(0)
+    tables, calls, count, genotyped = [], bytearray(), 0, False
+    with _for_htslib(path) as readable, closing(_open(path, readable)) as reader:
+        samples = sample_table(path, reader.samples).assign(from_vcf=True)
+        size = min(20_000, max(1, _BATCH_CALLS // len(samples)))
+        for sites in batched(_sites(path, reader), size):
+            variants, block = _rows(sites, len(samples))
+            tables.append(variants)
+            calls += block.tobytes()
+            count += len(variants)
+            genotyped = genotyped or any(site[-1] is not None for site in sites)
+            check_size(path, variants=count, samples=len(samples), in_memory=True)
+    if not genotyped:
+        raise InputError(f"{path}: holds no genotypes; export it again with the GT field")
+    matrix = np.frombuffer(calls, np.int8).reshape(count, len(samples))
+    return Genotypes(pd.concat(tables, ignore_index=True), samples, matrix)
+
+
+def _open(path: Path, readable: Path) -> VCF:
+    try:
+        return VCF(str(readable.absolute()))
+    except Exception as error:  # cyvcf2 raises nothing narrower
+        raise InputError(f"{path}: the VCF header is damaged; export the file again") from error
+
+
+def _sites(path: Path, reader: VCF) -> Iterator[_Site]:
+    number = 1
+    try:
+        for record in reader:
+            if not _is_reference_block(record):
+                genotypes = record.genotype.array()[:, :-1] if "GT" in record.FORMAT else None
+                alts = ",".join(record.ALT)
+                yield record.ID or "", record.CHROM, record.POS, record.REF, alts, genotypes
+            number += 1
+    except Exception as error:  # cyvcf2 raises nothing narrower
+        raise InputError(
+            f"{path}, record {number}: is truncated or malformed; copy or export the file again"
+        ) from error
+
+
+def _is_reference_block(record: Variant) -> bool:
+    alts = record.ALT
+    return not (alts and allele_name(alts[0])) and record.INFO.get("END") is not None
+
+
+def _rows(sites: tuple[_Site, ...], samples: int) -> tuple[pd.DataFrame, Calls]:
+    ids, contigs, positions, refs, alts, arrays = zip(*sites, strict=True)
+    ploidy = max((array.shape[1] for array in arrays if array is not None), default=1)
+    genotypes = np.full((len(sites), samples, min(ploidy, 3)), NO_SECOND_ALLELE, np.int16)
+    for row, array in zip(genotypes, arrays, strict=True):
+        if array is not None:
+            row[:, : array.shape[1]] = array[:, :3]
+    table = variant_table(ids, contigs, np.array(positions), refs, alts)
+    variants, split = Split.of(table)
+    calls = count_allele(genotypes[split.sites], split.alleles)
+    listed = table["alt"].str.count(",").to_numpy() + 1
+    calls[(genotypes > listed[:, None, None]).any(axis=2)[split.sites]] = MISSING
+    return variants, calls
+
+
+@contextmanager
+def _for_htslib(path: Path) -> Iterator[Path]:
+    """A file that htslib can open, once one quick pass has shown it whole and within the limits."""
+    start = head(path)
+    if start.startswith(b"BCF"):
+        with open_bytes(path) as stream:
+            while stream.read(BLOCK_BYTES):
+                pass
+    else:
+        _check_text(path)
+    if start.startswith(BOM_UTF8):
+        with tempfile.NamedTemporaryFile() as copy:
+            copy.writelines(block.data for block in line_blocks(path))
+            copy.flush()
+            yield Path(copy.name)
+    elif compression(path) == "gzip":
+        yield path
+    else:
+        with plain_file(path) as plain:
+            yield plain
+
+
+def _check_text(path: Path) -> None:
+    """htslib accepts a line that was cut short, and does not say what is wrong with a header."""
+    width, records = 0, 0
+    for block in line_blocks(path):
+        rows = block.rows()
+        for number, row in enumerate(rows):
+            if width:
+                records += 1
+                if row.count(b"\t") != width - 1:
+                    _cut_short(block, number)
+            elif row.startswith(b"#CHROM"):
+                names = block.decode(number, row).split("\t")
+                sample_table(path, names[_FIXED_COLUMNS:])
+                width = len(names)
+            elif not row.startswith(b"##"):
+                block.fail(number, "comes before the #CHROM line; export the file again")
+        check_size(path, variants=records, samples=max(0, width - _FIXED_COLUMNS), in_memory=True)
+        unfinished = records and rows and not block.data.endswith((b"\n", b"\r"))
+        if unfinished and not _WHOLE_CALL.fullmatch(rows[-1].rpartition(b"\t")[2]):
+            _cut_short(block, -1)
+    if not width:
+        raise InputError(f"{path}: is truncated before the #CHROM line; copy it again")
+
+
+def _cut_short(block: Block, row: int) -> None:
+    block.fail(
+        row, "does not hold one call per sample; the file is truncated or damaged, so copy it again"
+    )

@@ -1,0 +1,124 @@
+"""Files of different people, each with its own probes, strand and build, as one dataset.
+
+Nothing is decided here. Files share a row only where the ID and position are the same and the
+letters amount to two alleles, so alignment can still tell what each person's own file said.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pipeline.arrays import Calls, Flags, Integers
+from pipeline.genotypes.dataset import ABSENT, Genotypes
+from pipeline.genotypes.limits import check_size
+from pipeline.genotypes.normalise import Numbering, as_text, joined, map_text
+
+_SITE = ["id", "contig", "position"]
+_UNSEEN = 0
+_NO_ROW = -1
+
+
+class Merger:
+    """Takes one file at a time, so that only the result is ever in memory."""
+
+    def __init__(self, source: Path) -> None:
+        self._source = source
+        self._number_sites = Numbering()
+        self._sites: list[pd.DataFrame] = []
+        self._latest: tuple[pd.DataFrame, Integers] | None = None
+        self._alleles = {"": _UNSEEN}
+        self._first_row = np.zeros(0, np.int64)
+        # For each row: its site, its two alleles, and the site's next row.
+        self._site, self._ref, self._alt, self._next = np.zeros((4, 0), np.int64)
+        self._samples: list[pd.DataFrame] = []
+        self._calls: list[Calls] = []
+
+    def add(self, genotypes: Genotypes) -> None:
+        """Add people who are not there yet."""
+        variants, people = genotypes.variants, len(genotypes.samples)
+        ref, alt = (self._codes(variants[column]) for column in ("ref", "alt"))
+        keep_order = "from_vcf" in genotypes.samples
+        rows, swapped = self._rows(self._site_numbers(variants[_SITE]), ref, alt, keep_order)
+        total = people + sum(map(len, self._samples))
+        check_size(self._source, variants=len(self._site), samples=total, in_memory=True)
+        calls = np.full((len(self._site), people), ABSENT, np.int8)
+        for span, block in genotypes.blocks():
+            calls[rows[span]] = np.where(swapped[span, None] & (block >= 0), 2 - block, block)
+        self._samples.append(genotypes.samples)
+        self._calls.append(calls)
+
+    def result(self) -> Genotypes:
+        samples = pd.concat(self._samples, ignore_index=True)
+        if "from_vcf" in samples:
+            samples["from_vcf"] = samples["from_vcf"].eq(True)
+        calls = np.full((len(self._site), len(samples)), ABSENT, np.int8, order="F")
+        start = 0
+        for own in self._calls:
+            calls[: len(own), start : start + own.shape[1]] = own
+            start += own.shape[1]
+        names = as_text(list(self._alleles))
+        variants = pd.concat(self._sites).iloc[self._site].reset_index(drop=True)
+        variants["ref"], variants["alt"] = (
+            names.take(c).to_pandas() for c in (self._ref, self._alt)
+        )
+        return Genotypes(variants, samples, calls, merged=True)
+
+    def _codes(self, alleles: pd.Series) -> Integers:
+        known = self._alleles
+        return np.asarray(map_text(alleles, lambda a: known.setdefault(a, len(known)), pa.int64()))
+
+    def _site_numbers(self, sites: pd.DataFrame) -> Integers:
+        """A probe that a file repeats is a site of its own each time."""
+        if self._latest and _same(self._latest[0], sites):
+            return self._latest[1]
+        keys = joined([sites[column] for column in _SITE], "\t")
+        codes = pd.Series(keys.dictionary_encode().indices)
+        numbers, new = self._number_sites(joined([keys, codes.groupby(codes).cumcount()], "\t"))
+        self._sites.append(sites.iloc[new])
+        self._first_row = np.concatenate([self._first_row, self._new_rows(numbers[new])])
+        self._latest = sites, numbers
+        return numbers
+
+    def _new_rows(self, sites: Integers) -> Integers:
+        self._site = np.concatenate([self._site, sites])
+        self._ref, self._alt = (np.pad(codes, (0, len(sites))) for codes in (self._ref, self._alt))
+        self._next = np.pad(self._next, (0, len(sites)), constant_values=_NO_ROW)
+        return np.arange(len(self._site) - len(sites), len(self._site))
+
+    def _rows(
+        self, sites: Integers, ref: Integers, alt: Integers, keep_order: bool
+    ) -> tuple[Integers, Flags]:
+        """The first row of each site that can take these alleles, and whether in swapped order."""
+        rows, swapped = self._first_row[sites], np.zeros(len(sites), bool)
+        waiting = np.arange(len(sites))
+        while True:
+            at, first, second = rows[waiting], ref[waiting], alt[waiting]
+            kept = self._takes(at, first, second)
+            turned = ~kept & self._takes(at, second, first) & (not keep_order)
+            swapped[waiting] = turned
+            placed = kept | turned
+            for codes, own, other in ((self._ref, first, second), (self._alt, second, first)):
+                codes[at] = np.maximum(codes[at], np.where(turned, other, own) * placed)
+            waiting, at = waiting[~placed], at[~placed]
+            if not len(waiting):
+                return rows, swapped
+            last = at[self._next[at] == _NO_ROW]
+            added = self._new_rows(self._site[last])
+            self._next[last] = added
+            rows[waiting] = self._next[at]
+
+    def _takes(self, rows: Integers, ref: Integers, alt: Integers) -> Flags:
+        def fits(allele: Integers, slot: Integers, other: Integers) -> Flags:
+            flags: Flags = (
+                (allele == _UNSEEN) | (allele == slot) | ((slot == _UNSEEN) & (allele != other))
+            )
+            return flags
+
+        there = self._ref[rows], self._alt[rows]
+        return fits(ref, *there) & fits(alt, *there[::-1])
+
+
+def _same(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    return all(pa.array(first[column]).equals(pa.array(second[column])) for column in _SITE)

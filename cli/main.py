@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cli import terminal
+from cli import authenticity, panel, terminal
 from pipeline import __version__
 from pipeline.errors import PipelineError, UsageError
 
@@ -19,6 +19,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(authenticity.app, name="authenticity")
+
+
+app.add_typer(panel.app, name="panel")
 
 
 def _print_version(wanted: bool) -> None:

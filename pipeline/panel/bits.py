@@ -8,6 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from pipeline.arrays import Bits, Integers
+from pipeline.files import atomic
 from pipeline.genotypes.dataset import spans
 from pipeline.genotypes.packed import WORD
 
@@ -68,3 +69,9 @@ def by_people(source: BitSource, people: int) -> Iterator[tuple[slice, Bits]]:
     """All the calls of so many `people` at a time, with the rows that they are in."""
     for rows in spans(source.shape[0], people):
         yield rows, source[rows, :, :]
+
+
+def save_bits(bits: Bits, path: Path) -> None:
+    """Write one of the files of `BitFiles`. A task that runs twice never spoils a reader's copy."""
+    with atomic(path) as draft, draft.open("wb") as file:
+        np.save(file, bits)

@@ -16,7 +16,7 @@ from pipeline.ancestry.counts import AlleleCounts, count_alleles
 from pipeline.arrays import Bits, Integers
 from pipeline.checksums import faults
 from pipeline.genotypes.packed import unpack
-from pipeline.genotypes.store import CHUNK_SAMPLES, _CompleteStore, _create, _reading
+from pipeline.genotypes.store import CHUNK_SAMPLES, _CompleteStore, _create, reading_store
 from pipeline.panel.bits import BitSource, by_people
 from pipeline.panel.summary import (
     FORMAT_VERSION,
@@ -141,7 +141,7 @@ def open_panel(path: Path) -> Panel:
     summary = describe_panel(path)
     if found := faults(path, only="panel."):
         raise damaged(found[0])
-    with _reading(path / STORE):
+    with reading_store(path / STORE):
         dataset = xr.open_zarr(
             _CompleteStore(LocalStore(path / STORE, read_only=True)),
             chunks=None,

@@ -1,0 +1,121 @@
+"""The tables that say who the candidates are, and what the regions are."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.errors import InputError
+from pipeline.panel.places import PLACE, mean_places, read_places
+from pipeline.tables import Table, read_table
+
+log = logging.getLogger(__name__)
+
+ALIASES = {
+    "sample": "sample_id",
+    "sample_name": "sample_id",
+    "iid": "sample_id",
+    "ethnicity": "region",
+    "race": "region",
+    "lat": "latitude",
+    "lon": "longitude",
+    "long": "longitude",
+    "lng": "longitude",
+    "consented": "consent",
+}
+# NA is not among them: it may be North America.
+NO_LABEL = ("", "-", "?", ".", "#N/A", "N/A", "n/a")
+
+_REQUIRED = ("sample_id", "region")
+_OPTIONAL = ("population", "continent", *PLACE, "consent")
+
+
+def read_labels(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
+    """The labelled rows of a samples table. `columns` maps our column names to the file's.
+
+    Returns:
+        `sample_id`, `region`, `population` (by default the region), `continent` (may be empty),
+        `latitude`, `longitude` and `consent`. Where the table has a consent column, only a yes
+        is consent.
+    """
+    table = _read_mapped(path, columns)
+    table = Table(path, table.rows[~table.text("region").isin(NO_LABEL)])
+    if table.rows.empty:
+        raise InputError(f"{path}: no sample has a region; fill in that column")
+    region = table.text("region")
+    spelling = region.groupby(region.str.casefold()).transform("first")
+    table.refuse(region != spelling, "region", "an earlier row has it in other letter case")
+    population, continent = table.text("population"), table.text("continent")
+    labels = {
+        "sample_id": table.unique("sample_id"),
+        "region": region,
+        "population": population.mask(population.isin(NO_LABEL), region),
+        "continent": continent.mask(continent.isin(NO_LABEL), ""),
+        **read_places(table),
+        "consent": table.flags("consent").fillna("consent" not in table).astype(bool),
+    }
+    return pd.DataFrame(labels)
+
+
+def _read_mapped(path: Path, columns: Mapping[str, str]) -> Table:
+    def renamed(names: Sequence[str]) -> list[str]:
+        return [columns.get(name, name) for name in names]
+
+    required = list(dict.fromkeys([*renamed(_REQUIRED), *columns.values()]))
+    aliases = {alias: name for alias, name in ALIASES.items() if name not in columns}
+    table = read_table(path, required, renamed(_OPTIONAL), aliases)
+    for name in table.rows:
+        if "consent" in name.casefold() and "consent" not in table and "consent" not in columns:
+            raise InputError(
+                f"{path}: the column {name!r} looks like consent; name it consent, or map it "
+                "under the source's `columns`"
+            )
+    mapped = {ours: table.rows[theirs] for ours, theirs in columns.items()}
+    return Table(path, table.rows.assign(**mapped))
+
+
+def read_regions(path: Path) -> pd.DataFrame:
+    """A regions table, indexed by region: `continent`, `latitude`, `longitude`, `description`."""
+    table = read_table(path, ["region"], ["continent", *PLACE, "description"], ALIASES)
+    continent = table.text("continent")
+    regions = read_places(table).assign(
+        continent=continent.mask(continent.isin(NO_LABEL), ""),
+        description=table.text("description"),
+    )
+    return regions.set_index(table.unique("region"))
+
+
+def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.DataFrame:
+    """The samples' regions, ordered by continent and name.
+
+    What the regions table leaves out comes from the members: their usual continent and their mean
+    place. A region with no continent is its own.
+    """
+    names = pd.Index(samples["region"].unique(), name="region")
+    columns = ["continent", *PLACE, "description"]
+    regions = (pd.DataFrame(columns=columns) if given is None else given).reindex(names)[columns]
+    if given is not None and len(unlisted := names.difference(given.index)):
+        log.warning("The regions table does not list %s", ", ".join(unlisted))
+    places = regions[PLACE].astype(float).fillna(mean_places(samples, samples["region"]))
+    named = samples[samples["continent"] != ""].groupby("region")["continent"]
+    continents = [
+        continent or (_usual(region, named.get_group(region)) if region in named.groups else region)
+        for region, continent in regions["continent"].fillna("").items()
+    ]
+    regions = regions.assign(
+        continent=pd.Series(continents, names, str),
+        description=regions["description"].fillna("").astype(str),
+        **places,
+    )
+    return regions.reset_index().sort_values(["continent", "region"], ignore_index=True)
+
+
+def _usual(region: str, continents: pd.Series) -> str:
+    votes = continents.value_counts()
+    if len(votes) > 1:
+        problem = f"region {region}'s samples name several continents ({', '.join(votes.index)})"
+        if 2 * votes.iloc[0] <= len(continents):
+            raise InputError(f"{problem}; correct them, or settle it in the regions table")
+        log.warning("The %s; most say %s, so that is used", problem, votes.index[0])
+    return str(votes.index[0])

@@ -1,0 +1,88 @@
+"""Family trees: does every lineage of a candidate lead to the region on their label?"""
+
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.errors import InputError
+from pipeline.panel.labels import ALIASES, NO_LABEL
+from pipeline.panel.places import PLACE, distances_km, mean_places, read_places
+from pipeline.tables import read_table
+
+MAX_GENERATION = 30
+_GRANDPARENTS = 2
+
+
+def read_pedigrees(path: Path) -> pd.DataFrame:
+    """A row per ancestor: `sample_id`, `ancestor`, `generation` (1 for a parent), and birthplace.
+
+    The birthplace is `region` (may be empty), or `latitude` and `longitude` (may be NaN), or both.
+    """
+    table = read_table(path, ["sample_id", "ancestor", "generation"], ["region", *PLACE], ALIASES)
+    if "region" not in table and "latitude" not in table:
+        raise InputError(f"{path}: no birthplaces; add a region column, or latitude and longitude")
+    generation = table.numbers("generation", whole=True)
+    table.refuse(
+        ~generation.between(1, MAX_GENERATION),
+        "generation",
+        "write 1 for a parent, 2 for a grandparent, and so on",
+    )
+    region = table.text("region")
+    ancestors = read_places(table).assign(
+        sample_id=table.text("sample_id", required=True),
+        ancestor=table.text("ancestor", required=True),
+        generation=generation.astype(int),
+        region=region.mask(region.isin(NO_LABEL), ""),
+    )
+    table.refuse(
+        ancestors.groupby(["sample_id", "generation"]).cumcount() >= 2**generation,
+        "generation",
+        "this sample has more ancestors in it than anyone can; remove a row",
+    )
+    return ancestors
+
+
+def assign_regions(ancestors: pd.DataFrame, regions: pd.DataFrame, reach_km: float) -> pd.DataFrame:
+    """Give ancestors with only coordinates the region whose centre is nearest, within reach."""
+    placed = ancestors[(ancestors["region"] == "") & ancestors["latitude"].notna()]
+    if placed.empty:
+        return ancestors
+    centres = regions.dropna(subset=PLACE)
+    if centres.empty:
+        raise InputError(
+            "the pedigrees give coordinates, but no region has a place; "
+            "add latitude and longitude to the regions table"
+        )
+    distances = distances_km(placed[PLACE].to_numpy(), centres[PLACE].to_numpy())
+    nearest = pd.Series(centres["region"].to_numpy()[distances.argmin(axis=1)], placed.index)
+    nearest = nearest.where(distances.min(axis=1) <= reach_km, "a place far from every region")
+    return ancestors.assign(region=nearest.reindex(ancestors.index).fillna(ancestors["region"]))
+
+
+def pedigree_faults(ancestors: pd.DataFrame, labels: pd.Series) -> dict[str, str]:
+    """Why each candidate with a pedigree is not admitted. `labels` holds regions, by sample ID.
+
+    Lineages are followed to the deepest generation in which every birthplace is known. All
+    ancestors from there back must be of the labelled region; later ones may have emigrated.
+    """
+    faults = {}
+    for sample_id, tree in ancestors[ancestors["sample_id"].isin(labels.index)].groupby(
+        "sample_id"
+    ):
+        known = tree[tree["region"] != ""]
+        sizes = known["generation"].value_counts()
+        complete = [generation for generation, size in sizes.items() if size == 2**generation]
+        origins = sorted(set(known["region"][known["generation"] >= max(complete, default=0)]))
+        if set(origins) - {labels[sample_id]}:
+            faults[sample_id] = (
+                f"Labelled {labels[sample_id]}, but the lineages lead to {' and '.join(origins)}."
+            )
+        elif not complete:
+            faults[sample_id] = "Some lineage has no ancestor with a known birthplace."
+    return faults
+
+
+def grandparents_places(ancestors: pd.DataFrame) -> pd.DataFrame:
+    """The mean of the grandparents' known birthplaces, by sample ID."""
+    grandparents = ancestors[ancestors["generation"] == _GRANDPARENTS]
+    return mean_places(grandparents, grandparents["sample_id"])

@@ -1,0 +1,1 @@
+"""From labelled genotypes to a sealed reference panel."""

@@ -1,0 +1,97 @@
+"""Finding and reading what panel.yaml names, before any work starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline import __version__
+from pipeline.checksums import digest, file_digest
+from pipeline.errors import UsageError
+from pipeline.genotypes.read import source_files
+from pipeline.panel.labels import read_labels, read_regions
+from pipeline.panel.pedigrees import read_pedigrees
+from pipeline.workflows.panel_build.download import default_cache, fetch
+from pipeline.workflows.panel_build.settings import PanelSettings, is_url
+from pipeline.workflows.progress import Progress
+
+
+@dataclass(frozen=True)
+class GenotypeFiles:
+    genotypes: Path
+    manifest: Path | None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A build's inputs, all on this file system.
+
+    Attributes:
+        sources, labels, label_files: For each source, its genotypes, its labelled samples and the
+            table that they came from.
+        files: Every file that the build reads.
+    """
+
+    sources: list[GenotypeFiles]
+    labels: list[pd.DataFrame]
+    label_files: list[Path]
+    regions: pd.DataFrame | None
+    pedigrees: pd.DataFrame | None
+    snps: Path | None
+    files: list[Path]
+
+
+def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
+    """Download what is named by URL, read the tables, and check that every other file exists."""
+    files: list[Path] = []
+
+    def local(location: str) -> Path:
+        if is_url(location):
+            return fetch(location, settings.cache or default_cache(), progress)
+        return Path(location)
+
+    def file(location: str) -> Path:
+        if not (path := local(location)).is_file():
+            raise UsageError(f"{path}: no such file; check the path")
+        files.append(path)
+        return path
+
+    # The tables come first, so that a mistake in one does not wait for a long download.
+    label_files = [file(source.samples) for source in settings.sources]
+    labels = []
+    for source, path in zip(settings.sources, label_files, strict=True):
+        table = read_labels(path, {str(ours): theirs for ours, theirs in source.columns.items()})
+        if unknown := sorted(set(source.exclude_regions) - set(table["region"])):
+            raise UsageError(f"{path}: has no region {unknown[0]!r}; correct exclude_regions")
+        labels.append(table[~table["region"].isin(source.exclude_regions)])
+    regions = read_regions(file(settings.regions)) if settings.regions else None
+    pedigrees = read_pedigrees(file(settings.pedigrees)) if settings.pedigrees else None
+    snps = file(settings.snps) if settings.snps else None
+
+    sources = []
+    for source in settings.sources:
+        manifest = file(source.manifest) if source.manifest else None
+        sources.append(GenotypeFiles(local(source.genotypes), manifest))
+        files += source_files(sources[-1].genotypes)
+    return Inputs(sources, labels, label_files, regions, pedigrees, snps, files)
+
+
+def provenance(settings: PanelSettings, inputs: Inputs) -> dict[str, object]:
+    """How the panel was asked for. `recipe` changes with anything that could change the panel."""
+    checksums = [file_digest(path) for path in inputs.files]
+    choices = settings.model_dump(
+        mode="json",
+        include={
+            **dict.fromkeys(("name", "version", "refine", "keep", "drop", "qc"), True),
+            "sources": {"__all__": {"columns", "exclude_regions"}},
+        },
+    )
+    return {
+        "recipe": digest(choices, checksums),
+        "pipeline_version": __version__,
+        "settings": choices,
+        "inputs": [
+            {"file": path.name, "sha256": checksum}
+            for path, checksum in zip(inputs.files, checksums, strict=True)
+        ],
+    }

@@ -1,0 +1,165 @@
+"""Several sources to one set of packed calls, on the SNPs that they share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pipeline.arrays import Flags, Integers
+from pipeline.errors import InputError
+from pipeline.files import atomic
+from pipeline.genotypes.align import align, usable_variants
+from pipeline.genotypes.dataset import Genotypes, spans
+from pipeline.genotypes.packed import pack, unpack
+from pipeline.genotypes.read import read_genotypes, source_files
+from pipeline.genotypes.store import CHUNK_SAMPLES, open_store, write_store
+from pipeline.panel.bits import BitFiles, by_people, save_bits
+from pipeline.panel.decisions import Decisions
+from pipeline.panel.pool import Pool
+from pipeline.panel.snp_list import listed_snps
+from pipeline.workflows.panel_build.inputs import GenotypeFiles, Inputs
+from pipeline.workflows.stages import Stages
+
+# Calls that one task aligns. Alignment holds about five bytes for each.
+_PART_CALLS = 2**27
+_CACHED_PEOPLE = 8
+_READ_IN_PLACE = {".bed", ".pgen"}
+
+
+@dataclass(frozen=True)
+class OpenedSource:
+    """A source from which any task can cheaply read some people.
+
+    Attributes:
+        store: A copy, made if the format has to be parsed whole.
+        usable: A file of the variants that are fit for a panel.
+    """
+
+    files: GenotypeFiles
+    store: Path | None
+    sample_ids: list[str]
+    variants: int
+    usable: Path
+
+    def genotypes(self) -> Genotypes:
+        if self.store:
+            return open_store(self.store)
+        return read_genotypes(self.files.genotypes, self.files.manifest)
+
+
+type _Part = tuple[OpenedSource, Integers, Path]
+"""Some columns of a source, and the file for their packed calls."""
+
+
+def open_sources(stages: Stages, inputs: Inputs, scratch: Path) -> list[OpenedSource]:
+    jobs = [(files, scratch / f"source-{n}") for n, files in enumerate(inputs.sources)]
+    return stages.map("read", _open_source, jobs)
+
+
+def _open_source(job: tuple[GenotypeFiles, Path]) -> OpenedSource:
+    files, stem = job
+    genotypes = read_genotypes(files.genotypes, files.manifest)
+    usable = genotypes.variants.iloc[usable_variants(genotypes.variants)]
+    usable.reset_index(drop=True).to_feather(stem.with_suffix(".feather"))
+    store = None
+    endings = {path.suffix for path in source_files(files.genotypes)}
+    if isinstance(genotypes.calls, np.ndarray) or not endings & _READ_IN_PLACE:
+        with atomic(store := stem.with_suffix(".zarr")) as draft:
+            write_store(genotypes, draft)
+    ids = list(genotypes.samples["sample_id"])
+    return OpenedSource(files, store, ids, len(genotypes.variants), stem.with_suffix(".feather"))
+
+
+def merge_sources(
+    stages: Stages,
+    sources: Sequence[OpenedSource],
+    decisions: Decisions,
+    regions: pd.DataFrame,
+    snp_list: Path | None,
+    floor: int,
+) -> Pool:
+    """Align the admitted people to the first source's SNPs, and keep those that all sources call.
+
+    The first source settles the SNPs' names, genome build and strand.
+    """
+    first = sources[0]
+    variants = pd.read_feather(first.usable)
+    if variants.empty:
+        raise InputError(
+            f"{first.files.genotypes}: has no autosomal SNP with two known alleles; check that it "
+            "gives chromosomes and allele letters, or name its manifest"
+        )
+    rule = "Not autosomal, without two known alleles, or a repeated probe."
+    decisions.remove_snps("Usable SNPs", "unusable", rule, first.variants - len(variants))
+    if snp_list:
+        listed = listed_snps(snp_list, variants)
+        _require(int(listed.sum()), min(floor, len(variants)), first.files.genotypes, snp_list)
+        decisions.remove_snps("SNP list", "not_listed", "Not in the list.", int((~listed).sum()))
+        variants = variants[listed].reset_index(drop=True)
+    target = first.usable.with_name("target.feather")
+    variants.to_feather(target)
+
+    samples = decisions.kept.reset_index(drop=True)
+    parts: list[_Part] = []
+    part_source = []
+    for number, members in samples.groupby("source"):
+        source, columns = sources[number - 1], members["column"].to_numpy()
+        size = CHUNK_SAMPLES * max(1, _PART_CALLS // (CHUNK_SAMPLES * len(variants)))
+        for rows in spans(len(columns), size):
+            parts.append((source, columns[rows], target.with_name(f"merged-{len(parts)}.npy")))
+            part_source.append(number)
+    called = np.array(stages.map("merge", _align_part, parts, target))
+
+    shared = np.ones(len(variants), np.bool_)
+    for number in dict.fromkeys(part_source):
+        shared &= called[np.equal(part_source, number)].any(axis=0)
+        if number > 1:
+            others = "the sources before it" if number > 2 else first.files.genotypes
+            _require(int(shared.sum()), floor, sources[number - 1].files.genotypes, others)
+    if not shared.any():
+        raise InputError(f"{first.files.genotypes}: the labelled samples have no calls; check it")
+    rule = "Absent from a source, never called in it, or with alleles that cannot be matched."
+    decisions.remove_snps("Shared SNPs", "not_shared", rule, int((~shared).sum()))
+    sizes = [len(columns) for _, columns, _ in parts]
+    bits = BitFiles.of([path for *_, path in parts], sizes, len(variants))
+    return keep_snps(stages, Pool(variants, samples, regions, bits), shared)
+
+
+def _require(shared: int, floor: int, source: Path, other: object) -> None:
+    if shared < floor:
+        raise InputError(
+            f"{source}: shares {shared:,} usable SNPs with {other}, and a panel needs {floor:,}; "
+            "give both rsIDs or the same genome build, or leave one out"
+        )
+
+
+def _align_part(part: _Part, target: Path) -> Flags:
+    """Save some people's aligned calls, and say which SNPs any of them has a call at."""
+    source, columns, path = part
+    aligned = align(source.genotypes().select(columns), pd.read_feather(target))
+    for sample_id, cause in aligned.refusals.items():
+        raise InputError(f"{source.files.genotypes}, sample {sample_id}: {cause}")
+    save_bits(pack(aligned.calls), path)
+    return np.asarray(aligned.calls.max(axis=1) >= 0)
+
+
+def keep_snps(stages: Stages, pool: Pool, wanted: Flags) -> Pool:
+    """The pool at the wanted SNPs alone, in new files."""
+    if wanted.all():
+        return pool
+    snps, bits = int(wanted.sum()), pool.bits
+    parts = list(spans(len(pool.samples), max(CHUNK_SAMPLES, _PART_CALLS // bits.snps)))
+    paths = [bits.paths[0].with_name(f"snps-{snps}-{rows.start}.npy") for rows in parts]
+    jobs = [(bits.select(rows), path) for rows, path in zip(parts, paths, strict=True)]
+    stages.map("select-snps", _select_snps, jobs, wanted)
+    selected = BitFiles.of(paths, [rows.stop - rows.start for rows in parts], snps)
+    return replace(pool, variants=pool.variants[wanted].reset_index(drop=True), bits=selected)
+
+
+def _select_snps(job: tuple[BitFiles, Path], wanted: Flags) -> None:
+    bits, path = job
+    rows = np.flatnonzero(wanted)
+    blocks = (unpack(block, bits.snps).T for _, block in by_people(bits, _CACHED_PEOPLE))
+    save_bits(np.concatenate([pack(calls.take(rows, axis=1).T) for calls in blocks]), path)

@@ -79,7 +79,7 @@ def usable_variants(variants: pd.DataFrame) -> Integers:
     identifies = np.asarray(pc.starts_with(names, "rs").fill_null(False)) | (
         places[rows] == NOWHERE
     )
-    return rows[~(names.to_pandas().duplicated().to_numpy() & identifies)]
+    return np.delete(rows, names.to_pandas().duplicated().to_numpy() & identifies)
 
 
 def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pipeline.arrays import Flags, Integers
-from pipeline.genotypes.normalise import map_text
+from pipeline.genotypes.strings import map_text
 
 UNSEEN, A, C, G, T, PLACEHOLDER_A, PLACEHOLDER_B, OTHER = range(8)
 _CODES = {"": UNSEEN, "A": A, "C": C, "G": G, "T": T, "B": PLACEHOLDER_B}

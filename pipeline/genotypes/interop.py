@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -34,7 +35,7 @@ def as_genotypes(source: object) -> Genotypes:
 
 def _from_pandas_plink(array: xr.DataArray) -> Genotypes:
     def text(name: str) -> list[str]:
-        return array[name].to_pandas().fillna("").astype(str).tolist()
+        return list(array[name].to_pandas().fillna("").astype(str))
 
     # Column 5 is `alt`, as in our own reading of a .bim; pandas-plink calls it a0.
     variants = variant_table(
@@ -47,7 +48,7 @@ def _from_pandas_plink(array: xr.DataArray) -> Genotypes:
 
 @dataclass(frozen=True)
 class _Dosages:
-    of_ref: xr.Variable
+    of_ref: "xr.Variable[Any, Any]"
 
     @property
     def shape(self) -> tuple[int, ...]:

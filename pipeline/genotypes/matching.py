@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from pipeline.arrays import Flags, Integers
 from pipeline.genotypes.alleles import Fit, Letters, compare
 from pipeline.genotypes.dataset import CONTIGS
-from pipeline.genotypes.normalise import as_text, contig_name, contig_numbers, map_text
+from pipeline.genotypes.normalise import contig_name, contig_numbers
+from pipeline.genotypes.strings import as_text, map_text
 
 NOWHERE = -1
 
@@ -118,8 +119,7 @@ class Candidates:
         """
         placed = self.by_place != NOWHERE
         stayed = np.count_nonzero(placed & (self.by_name == self.by_place) & ~self.name_is_place)
-        named = stayed + np.count_nonzero(self.moved)
-        hits = np.count_nonzero(placed)
+        named, hits = int(stayed + np.count_nonzero(self.moved)), int(np.count_nonzero(placed))
         if named and named >= min(_ENOUGH_NAMES, hits):
             return bool(stayed >= _AGREEMENT * named)
         spread = np.count_nonzero(np.bincount(self.contigs[placed])) > shared_contigs / 2

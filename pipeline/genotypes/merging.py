@@ -13,7 +13,7 @@ import pyarrow as pa
 from pipeline.arrays import Calls, Flags, Integers
 from pipeline.genotypes.dataset import ABSENT, Genotypes
 from pipeline.genotypes.limits import check_size
-from pipeline.genotypes.normalise import Numbering, as_text, joined, map_text
+from pipeline.genotypes.strings import Numbering, as_text, joined, map_text
 
 _SITE = ["id", "contig", "position"]
 _UNSEEN = 0

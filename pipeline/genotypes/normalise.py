@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,7 @@ from pipeline.arrays import Integers
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import CONTIGS
 from pipeline.genotypes.limits import check_size
-
-type Text = pa.Array | pa.ChunkedArray | pd.Series | Sequence[str]
+from pipeline.genotypes.strings import Text, as_text, map_text
 
 _NO_NAME = ("", ".", "-", "--", "---", "0", "NA")
 _NO_ALLELE = {"0", ".", "-", "N", "X", "<NON_REF>", "<*>"}
@@ -24,20 +23,6 @@ _CONTIG_SYNONYMS |= {"PAR1": "XY", "PAR2": "XY", "PAR": "XY", "91": "XY"}
 _REFSEQ = re.compile(r"NC_0000(\d\d)\.\d+")
 _SEXES = {"1": "male", "M": "male", "MALE": "male", "2": "female", "F": "female"}
 _SEXES |= {"FEMALE": "female"}
-
-
-def as_text(values: Text) -> pa.Array:
-    """Any column of strings as one Arrow array."""
-    array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
-    array = array.cast(pa.large_string()).fill_null("")
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
-def map_text(values: Text, function: Callable[[str], object], kind: pa.DataType) -> pa.Array:
-    """Apply `function` once per distinct value: there are few, in a column of millions."""
-    coded = as_text(values).dictionary_encode()
-    mapped = pa.array([function(value) for value in coded.dictionary.to_pylist()], kind)
-    return mapped.take(coded.indices)
 
 
 def contig_numbers(contigs: Text) -> Integers:
@@ -114,35 +99,3 @@ def sample_table(
         raise InputError(f"{path}: sample {name!r} occurs {count} times; give each its own ID")
     sex = [_SEXES.get(text.upper(), "") for text in sexes] if sexes else [""] * len(names)
     return pd.DataFrame({"sample_id": names, "sex": sex}, dtype="str")
-
-
-def joined(columns: Sequence[Text], separator: str) -> pa.Array:
-    """Each row's cells as one string."""
-    between = pa.scalar(separator, pa.large_string())
-    return pc.binary_join_element_wise(*map(as_text, columns), between)
-
-
-def words(values: Text, blank: str) -> pa.Array:
-    """Cells fit for a format that splits at white space: `blank` if empty, and `_` for a space."""
-    text = as_text(values)
-    return pc.if_else(pc.equal(text, ""), blank, pc.replace_substring(text, " ", "_"))
-
-
-class Numbering:
-    """Numbers strings in the order in which they first turn up."""
-
-    def __init__(self) -> None:
-        self.known = pa.array([], pa.large_string())
-
-    def __call__(self, values: Text) -> tuple[Integers, Integers]:
-        """Each value's number, and the row at which each new one first occurs."""
-        coded = as_text(values).dictionary_encode()
-        # Hashing the few and scanning the many is far quicker than the reverse.
-        places = np.asarray(pc.index_in(self.known, coded.dictionary).fill_null(-1))
-        numbers = np.full(len(coded.dictionary), -1)
-        numbers[places[places >= 0]] = np.flatnonzero(places >= 0)
-        new = np.flatnonzero(numbers < 0)
-        numbers[new] = len(self.known) + np.arange(len(new))
-        self.known = pa.concat_arrays([self.known, coded.dictionary.take(new)])
-        codes = np.asarray(coded.indices)
-        return numbers[codes], np.searchsorted(np.maximum.accumulate(codes), new)

@@ -19,9 +19,9 @@ from pipeline.genotypes.formats.plink import read_bed
 from pipeline.genotypes.formats.report import read_reports
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.merging import Merger
-from pipeline.genotypes.normalise import joined
 from pipeline.genotypes.sources import find_sources, is_zarr, pieces
 from pipeline.genotypes.stacking import stack
+from pipeline.genotypes.strings import joined
 
 __all__ = ["find_sources", "read_genotypes", "source_files", "source_name"]
 
@@ -59,10 +59,10 @@ def read_genotypes(source: Path, manifest: Path | None = None) -> Genotypes:
 def _read_pieces(
     source: Path, found: Sequence[tuple[Path, ...]], manifest: Manifest | None
 ) -> Genotypes:
-    kinds = {piece: detect(piece[0]) for piece in found if len(piece) == 1 and piece[0].is_file()}
-    reports = [piece[0] for piece in found if kinds.get(piece) == Kind.REPORT]
-    others = [piece for piece in found if kinds.get(piece) != Kind.REPORT]
-    files = ((piece[0], _read_piece(piece, kinds.get(piece), manifest)) for piece in others)
+    kinds = {path: detect(path) for path, *others in found if not others and path.is_file()}
+    reports = [piece[0] for piece in found if kinds.get(piece[0]) == Kind.REPORT]
+    others = [piece for piece in found if kinds.get(piece[0]) != Kind.REPORT]
+    files = ((piece[0], _read_piece(piece, kinds.get(piece[0]), manifest)) for piece in others)
     among_downloads = Kind.DOWNLOAD in kinds.values()
     # The reports come first in the zip, so that their reader runs on to its closing checks.
     from_reports = (
@@ -170,7 +170,8 @@ def _same_people(files: Iterable[_Read]) -> Iterator[Genotypes]:
 
 def _twice(name: str, first: Path, second: Path) -> InputError:
     return InputError(
-        f"{second}: sample {name!r} is also in {first.name}; give each its own ID, or remove one file"
+        f"{second}: sample {name!r} is also in {first.name}; "
+        "give each its own ID, or remove one file"
     )
 
 

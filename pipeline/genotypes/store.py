@@ -4,15 +4,17 @@ The store is in Zarr format 2, the only one that sgkit reads. Every chunk is wri
 checksum, because Zarr would otherwise read a lost chunk as zeros, which are valid genotypes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import xarray as xr
 import zarr
 from numcodecs import CRC32, Blosc, VLenUTF8
@@ -24,7 +26,8 @@ from zarr.storage import LocalStore, WrapperStore
 from pipeline.arrays import Calls
 from pipeline.errors import StorageError
 from pipeline.genotypes.dataset import CONTIGS, Genotypes, spans
-from pipeline.genotypes.normalise import as_text, contig_numbers
+from pipeline.genotypes.normalise import contig_numbers
+from pipeline.genotypes.strings import Text, as_text, string_bytes, swapped_text
 
 FORMAT_VERSION = 1
 CHUNK_SAMPLES = 96
@@ -33,6 +36,9 @@ CHUNK_VARIANTS = 40_000
 _CHUNKS = {"variants": CHUNK_VARIANTS, "samples": CHUNK_SAMPLES}
 _FLAGS = ("merged", "from_downloads")
 _SAMPLES_PER_WRITE = 10 * CHUNK_SAMPLES
+_CACHED_VARIANTS = 1_000
+_TEXT_CODEC = Blosc("lz4", 5, Blosc.NOSHUFFLE)
+_NUMBER_CODEC = Blosc("lz4", 5, Blosc.BITSHUFFLE, blocksize=2**18)
 
 
 def write_store(genotypes: Genotypes, path: Path) -> None:
@@ -45,14 +51,19 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
     def put(name: str, values: NDArray[Any], *dimensions: str) -> None:
         _create(group, name, values.shape, values.dtype, dimensions)[...] = values
 
-    put("contig_id", np.array(CONTIGS, object), "contigs")
+    def put_text(name: str, columns: Sequence[Text], *dimensions: str) -> None:
+        shape = (len(columns[0]), len(columns))[: len(dimensions)]
+        array = _create(group, name, shape, np.dtype(object), dimensions)
+        _write_text(path / name, columns, array.chunks)
+
+    put_text("contig_id", [CONTIGS], "contigs")
     put("variant_contig", contig_numbers(variants["contig"]), "variants")
     put("variant_position", variants["position"].to_numpy(np.int32), "variants")
-    put("variant_id", variants["id"].replace("", ".").to_numpy(object), "variants")
-    alleles = [variants["ref"].replace("", "N").to_numpy(object), variants["alt"].to_numpy(object)]
-    put("variant_allele", np.stack(alleles, axis=1), "variants", "alleles")
-    put("sample_id", samples["sample_id"].to_numpy(object), "samples")
-    put("sample_sex", samples["sex"].to_numpy(object), "samples")
+    put_text("variant_id", [swapped_text(variants["id"], "", ".")], "variants")
+    alleles = [swapped_text(variants["ref"], "", "N"), variants["alt"]]
+    put_text("variant_allele", alleles, "variants", "alleles")
+    put_text("sample_id", [samples["sample_id"]], "samples")
+    put_text("sample_sex", [samples["sex"]], "samples")
     if "from_vcf" in samples:
         put("sample_from_vcf", samples["from_vcf"].to_numpy(bool), "samples")
 
@@ -60,7 +71,7 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
     stored = _create(group, "call_genotype", shape, np.dtype(np.int8), dimensions)
     for rows in spans(len(variants), CHUNK_VARIANTS):
         for columns in spans(len(samples), _SAMPLES_PER_WRITE):
-            stored[rows, columns] = allele_pairs(genotypes.calls[rows, columns])
+            stored[rows, columns] = _allele_pairs(genotypes.calls[rows, columns])
     zarr.consolidate_metadata(path, zarr_format=2)
 
 
@@ -81,15 +92,16 @@ def open_store(path: Path) -> Genotypes:
         )
         if (version := dataset.attrs["format_version"]) > FORMAT_VERSION:
             raise StorageError(f"{path}: has format version {version}; upgrade pipeline to read it")
-        alleles = dataset["variant_allele"].to_numpy()
+        alleles = as_text(dataset["variant_allele"].to_numpy().ravel())
+        evens = np.arange(0, len(alleles), 2)
         columns = {
-            "id": as_text(dataset["variant_id"].to_numpy()),
+            "id": swapped_text(dataset["variant_id"].to_numpy(), ".", ""),
             "contig": as_text(CONTIGS).take(dataset["variant_contig"].to_numpy()),
             "position": dataset["variant_position"].to_numpy().astype(np.int64),
-            "ref": as_text(alleles[:, 0]),
-            "alt": as_text(alleles[:, 1]),
+            "ref": swapped_text(alleles.take(evens), "N", ""),
+            "alt": alleles.take(evens + 1),
         }
-        variants = pa.table(columns).to_pandas().replace({"id": ".", "ref": "N"}, "")
+        variants = pa.table(columns).to_pandas()
         people = {"sample_id": dataset["sample_id"], "sex": dataset["sample_sex"]}
         samples = pd.DataFrame(
             {name: values.to_numpy().tolist() for name, values in people.items()}, dtype="str"
@@ -100,15 +112,46 @@ def open_store(path: Path) -> Genotypes:
         return Genotypes(variants, samples, calls, **{flag: dataset.attrs[flag] for flag in _FLAGS})
 
 
-def allele_pairs(calls: Calls) -> NDArray[np.int8]:
+def _allele_pairs(calls: Calls) -> NDArray[np.int8]:
     """Calls as VCF Zarr's (variants, samples, 2): 0/0, 0/1, 1/1, -1/-1, and -1/-2 if `ABSENT`."""
-    calls = np.ascontiguousarray(calls)
-    first = calls >> 1
-    second = calls - np.maximum(first, 0)
-    pairs = second.view(np.uint8).astype("<u2")
-    pairs <<= 8
-    pairs |= first.view(np.uint8)
+    pairs = np.empty(calls.shape, "<u2")
+    for rows in spans(len(calls), _CACHED_VARIANTS):
+        first = calls[rows] >> 1
+        pairs[rows] = (calls[rows] - first * (first > 0)).view(np.uint8)
+        pairs[rows] <<= 8
+        pairs[rows] |= first.view(np.uint8)
     return pairs.view(np.int8).reshape(*calls.shape, 2)
+
+
+def _calls(pairs: NDArray[np.int8]) -> Calls:
+    """The reverse: the two alleles' sum, which is one too low where it is negative."""
+    both = np.ascontiguousarray(pairs).view("<i2")[..., 0]
+    calls = np.empty(both.shape, np.int8)
+    for rows in spans(len(calls), _CACHED_VARIANTS):
+        calls[rows] = both[rows] + (both[rows] >> 8)
+        calls[rows] -= calls[rows] >> 7
+    return calls
+
+
+def _write_text(folder: Path, columns: Sequence[Text], chunks: tuple[int, ...]) -> None:
+    """Write the chunks of a text array, which Zarr would turn into Python strings and back.
+
+    Under the vlen-utf8 codec a chunk is its count of strings, then each one's length and bytes.
+    """
+    height, texts = chunks[0], [as_text(column) for column in columns]
+    padding = as_text([""] * (-len(texts[0]) % height))
+    pieces = []
+    for text in texts:
+        cells = pa.concat_arrays([text, padding]).cast(pa.large_binary())
+        lengths = pc.binary_length(cells).cast(pa.uint32()).view(pa.binary(4))
+        pieces += [lengths.cast(pa.large_binary()), cells]
+    data, bounds = string_bytes(
+        pc.binary_join_element_wise(*pieces, pa.scalar(b"", pa.large_binary()))
+    )
+    count = (height * len(texts)).to_bytes(4, "little")
+    for number, (start, stop) in enumerate(pairwise(bounds[::height])):
+        chunk = CRC32().encode(_TEXT_CODEC.encode(count + data[start:stop].tobytes()))
+        (folder / f"{number}{'.0' * (len(chunks) - 1)}").write_bytes(chunk)
 
 
 def _create(
@@ -119,7 +162,6 @@ def _create(
     dimensions: tuple[str, ...],
 ) -> zarr.Array[Any]:
     text = dtype.kind == "O"
-    packing = Blosc("lz4", 5, Blosc.NOSHUFFLE) if text else Blosc("zstd", 1, Blosc.BITSHUFFLE)
     return group.create_array(
         name,
         shape=shape,
@@ -129,7 +171,7 @@ def _create(
             for axis, size in zip(dimensions, shape, strict=True)
         ),
         # The checksum comes last, so that it covers few bytes and damage never reaches Blosc.
-        filters=[VLenUTF8(), packing] if text else [packing],
+        filters=[VLenUTF8(), _TEXT_CODEC] if text else [_NUMBER_CODEC],
         compressors=CRC32(),
         fill_value=None,
         attributes={"_ARRAY_DIMENSIONS": list(dimensions)},
@@ -140,7 +182,7 @@ def _create(
 @dataclass(frozen=True)
 class _StoredCalls:
     path: Path
-    pairs: xr.Variable
+    pairs: "xr.Variable[Any, Any]"
     block_height = CHUNK_VARIANTS
 
     @property
@@ -149,10 +191,7 @@ class _StoredCalls:
 
     def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
         with reading_store(self.path):
-            pairs = np.ascontiguousarray(self.pairs[key].to_numpy()).view("<i2")[..., 0]
-        total = (pairs + (pairs >> 8)).astype(np.int8)
-        total += total < 0
-        return total
+            return _calls(self.pairs[key].to_numpy())
 
 
 class _CompleteStore(WrapperStore[LocalStore]):
@@ -172,6 +211,7 @@ class _CompleteStore(WrapperStore[LocalStore]):
 
 @contextmanager
 def reading_store(path: Path) -> Iterator[None]:
+    """Report whatever Zarr and its codecs raise at damage as StorageError."""
     try:
         yield
     except (OSError, RuntimeError, ValueError, KeyError, TypeError, IndexError) as error:

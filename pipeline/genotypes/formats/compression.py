@@ -70,7 +70,7 @@ def head(path: Path) -> bytes:
 
 @contextmanager
 def plain_file(path: Path) -> Iterator[Path]:
-    """`path`, or a private and temporary decompressed copy, for a library that opens files itself."""
+    """`path`, or a private and temporary decompressed copy, for code that needs a real file."""
     if not compression(path):
         yield path
         return
@@ -128,7 +128,7 @@ def _decompressor(path: Path, method: str, file: IO[bytes]) -> Any:
 
 
 def _check_bgzf_end(path: Path, file: IO[bytes]) -> None:
-    """bgzip writes a series of whole gzip files, so a cut between two shows only by the end mark."""
+    """bgzip writes a series of whole gzip files, so only its end mark reveals a cut."""
     if file.read(len(_BGZF_END))[_BGZF_MARK] == _BGZF_END[_BGZF_MARK]:
         file.seek(-len(_BGZF_END), os.SEEK_END)
         if file.read() != _BGZF_END:

@@ -1,9 +1,8 @@
-"""EIGENSTRAT sets: .geno as text or packed, with .snp and .ind.
+"""EIGENSTRAT sets: .geno as text, packed, or packed and transposed, with .snp and .ind.
 
 A .geno counts the .snp's fifth column, which is `ref`.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,29 +11,25 @@ from pipeline.arrays import Calls
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import MISSING, Genotypes
 from pipeline.genotypes.formats.compression import head
-from pipeline.genotypes.formats.on_disk import check_length, open_calls
+from pipeline.genotypes.formats.on_disk import open_calls
 from pipeline.genotypes.formats.set_tables import IND, SNP, read_samples, read_variants
 from pipeline.genotypes.formats.text import line_blocks
+from pipeline.genotypes.formats.two_bit import TwoBitCalls, byte_table
 from pipeline.genotypes.limits import check_size
 
-_SHORTEST_RECORD = 48
-_CALLS = np.array([2, 1, 0, MISSING], np.int8)
+_HEADER_BYTES = 48
+_CALLS = (2, 1, 0, MISSING)
 _DIGITS = b"0129"
-_DIGIT_CALLS = bytes.maketrans(_DIGITS, _CALLS.tobytes())
-# Four calls a byte, highest bits first.
-_BYTE_CALLS = (
-    _CALLS[np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3].copy().view(np.uint32)[:, 0]
-)
+_DIGIT_CALLS = bytes.maketrans(_DIGITS, np.array(_CALLS, np.int8).tobytes())
+_BYTE_CALLS = byte_table(_CALLS, shifts=(6, 4, 2, 0))
 
 
 def read_eigenstrat(geno: Path, snp: Path, ind: Path) -> Genotypes:
     """Read a set. Packed calls stay on disk."""
     variants, samples = read_variants(snp, SNP), read_samples(ind, IND)
     shape = len(variants), len(samples)
-    header = head(geno)[:_SHORTEST_RECORD].split(b"\0")[0].split()
-    if header[:1] == [b"TGENO"]:
-        raise InputError(f"{geno}: is transposed; convert it to PACKEDANCESTRYMAP with convertf")
-    if header[:1] != [b"GENO"]:
+    header = head(geno)[:_HEADER_BYTES].split(b"\0")[0].split()
+    if header[:1] not in ([b"GENO"], [b"TGENO"]):
         return Genotypes(variants, samples, _text_calls(geno, shape))
     if header[1:3] != [b"%d" % len(samples), b"%d" % len(variants)]:
         raise InputError(
@@ -43,8 +38,13 @@ def read_eigenstrat(geno: Path, snp: Path, ind: Path) -> Genotypes:
         )
 
     def open_plain(plain: Path) -> Genotypes:
-        calls = _PackedCalls(plain, shape)
-        check_length(geno, plain, calls.record * (1 + len(variants)), shape)
+        if header[0] == b"TGENO":
+            record = -(-len(variants) // 4)
+            calls = TwoBitCalls(plain, shape, _BYTE_CALLS, _HEADER_BYTES, record, transposed=True)
+        else:
+            record = max(_HEADER_BYTES, -(-len(samples) // 4))
+            calls = TwoBitCalls(plain, shape, _BYTE_CALLS, record, record)
+        calls.check_length(geno)
         return Genotypes(variants, samples, calls)
 
     return open_calls(geno, open_plain)
@@ -69,22 +69,3 @@ def _text_calls(path: Path, shape: tuple[int, int]) -> Calls:
             f"{path}: is truncated, with {filled:,} of {variants:,} SNPs; copy it again"
         )
     return calls
-
-
-@dataclass(frozen=True)
-class _PackedCalls:
-    """A header and then each SNP, in records of one length."""
-
-    path: Path
-    shape: tuple[int, int]
-
-    @property
-    def record(self) -> int:
-        return max(_SHORTEST_RECORD, -(-self.shape[1] // 4))
-
-    def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
-        people = np.arange(self.shape[1])[key[1]]
-        records = np.memmap(self.path, np.uint8, "r", self.record, (self.shape[0], self.record))
-        first, last = (people.min() // 4, people.max() // 4) if len(people) else (0, 0)
-        fours = _BYTE_CALLS.take(np.asarray(records[key[0], first : last + 1]))
-        return fours.view(np.int8).take(people - 4 * first, axis=1)

@@ -24,7 +24,8 @@ from pipeline.genotypes.formats.text import (
     separator_of,
 )
 from pipeline.genotypes.limits import check_size
-from pipeline.genotypes.normalise import as_text, contig_name, map_text
+from pipeline.genotypes.normalise import contig_name
+from pipeline.genotypes.strings import as_text, map_text
 
 _COLUMNS = {
     "name": ("name", "snpname"),
@@ -118,7 +119,8 @@ def apply_manifest(
     if strand == "ab" or (strand is None and Letters.of(variants).are_a_and_b):
         if "alleles" not in probes:
             raise InputError(
-                f"{manifest.path}: has no SNP column, which A/B calls need; name the array's manifest CSV"
+                f"{manifest.path}: has no SNP column, which A/B calls need; "
+                "name the array's manifest CSV"
             )
         a, b = (probes["alleles"].str.slice(at, at + 1).where(listed, "") for at in (1, 3))
         variants = variants.assign(

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from pipeline.arrays import Calls, Integers
 from pipeline.genotypes.dataset import ABSENT, MISSING, block_height, spans
-from pipeline.genotypes.normalise import allele_name, as_text, map_text
+from pipeline.genotypes.normalise import allele_name
+from pipeline.genotypes.strings import as_text, map_text
 
 NO_SECOND_ALLELE = -2
 """In a haploid call, as VCF Zarr and cyvcf2 have it. Any other negative number is no call."""

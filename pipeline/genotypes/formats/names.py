@@ -15,7 +15,7 @@ COMPRESSED = (".gz", ".bgz", ".zip", ".bz2", ".xz", ".zst")
 TEXT = (".txt", ".csv", ".tsv")
 SINGLE = (".vcf", ".gvcf", ".bcf")
 
-SYNONYMS = {".eigenstratgeno": ".geno", ".packedancestrymapgeno": ".geno"}
+SYNONYMS = dict.fromkeys((".eigenstratgeno", ".packedancestrymapgeno", ".tgeno"), ".geno")
 _SET_OF = {ending: main for main, endings in SETS.items() for ending in endings}
 _ENDINGS = {*COMPRESSED, *TEXT, *SINGLE, *_SET_OF, *SYNONYMS, ".zarr", ".vcz"}
 _CLUTTER = re.compile(

@@ -1,9 +1,8 @@
-"""What the binary formats share: calls that stay on disk, in a file of a known length."""
+"""What the binary formats share: calls that stay on disk unless the file is compressed."""
 
 from collections.abc import Callable
 from pathlib import Path
 
-from pipeline.errors import InputError
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.compression import plain_file
 from pipeline.genotypes.limits import check_size
@@ -21,12 +20,3 @@ def in_memory(path: Path, genotypes: Genotypes) -> Genotypes:
     variants, samples = genotypes.calls.shape
     check_size(path, variants=variants, samples=samples, in_memory=True)
     return genotypes.load()
-
-
-def check_length(path: Path, plain: Path, expected: int, shape: tuple[int, int]) -> None:
-    """Refuse `path` unless its `plain` form is as long as calls of this shape need."""
-    if (size := plain.stat().st_size) != expected:
-        raise InputError(
-            f"{path}: has {size:,} bytes where {shape[1]:,} samples and {shape[0]:,} SNPs need "
-            f"{expected:,}; it is truncated or from another set, so copy the set again"
-        )

@@ -85,7 +85,9 @@ class _Alleles:
             bits |= found.view(np.uint8) << bit
             waiting &= ~found
             if not waiting.any():
-                return bits
-        block.fail(
-            row, f"gives variant {waiting.argmax() + 1} an eighth allele; remove that variant"
-        )
+                break
+        else:
+            block.fail(
+                row, f"gives variant {waiting.argmax() + 1} an eighth allele; remove that variant"
+            )
+        return bits

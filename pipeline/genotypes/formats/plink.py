@@ -1,24 +1,24 @@
 """PLINK 1 binary sets: .bed, .bim and .fam."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bed_reader import open_bed
 
 from pipeline.arrays import Calls
 from pipeline.errors import InputError
 from pipeline.files import atomic
 from pipeline.genotypes.dataset import MISSING, Genotypes
 from pipeline.genotypes.formats.compression import head
-from pipeline.genotypes.formats.on_disk import check_length, open_calls
+from pipeline.genotypes.formats.on_disk import open_calls
 from pipeline.genotypes.formats.set_tables import BIM, FAM, read_samples, read_variants
-from pipeline.genotypes.formats.text import string_bytes
-from pipeline.genotypes.normalise import joined, sample_table, words
+from pipeline.genotypes.formats.two_bit import TwoBitCalls, byte_table
+from pipeline.genotypes.normalise import sample_table
+from pipeline.genotypes.strings import joined, string_bytes, words
 
 BED_MAGIC = b"\x6c\x1b\x01"
+_BYTE_CALLS = byte_table((2, MISSING, 1, 0), shifts=(0, 2, 4, 6))
 
 
 def read_bed(bed: Path, bim: Path, fam: Path) -> Genotypes:
@@ -27,30 +27,14 @@ def read_bed(bed: Path, bim: Path, fam: Path) -> Genotypes:
         cause = "does not start like a PLINK .bed in SNP-major order" if start else "is empty"
         raise InputError(f"{bed}: {cause}; copy it again, or rewrite it with plink --make-bed")
     variants, samples = read_variants(bim, BIM), read_samples(fam, FAM)
-    shape = len(variants), len(samples)
 
     def open_plain(plain: Path) -> Genotypes:
-        check_length(bed, plain, len(BED_MAGIC) + len(variants) * -(-len(samples) // 4), shape)
-        return Genotypes(variants, samples, _BedCalls(plain, shape))
+        shape, record = (len(variants), len(samples)), -(-len(samples) // 4)
+        calls = TwoBitCalls(plain, shape, _BYTE_CALLS, len(BED_MAGIC), record)
+        calls.check_length(bed)
+        return Genotypes(variants, samples, calls)
 
     return open_calls(bed, open_plain)
-
-
-@dataclass(frozen=True)
-class _BedCalls:
-    path: Path
-    shape: tuple[int, int]
-
-    def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
-        variants, samples = self.shape
-        try:
-            bed = open_bed(self.path, iid_count=samples, sid_count=variants, num_threads=1)
-            calls: Calls = bed.read(key[::-1], dtype="int8", order="F").T
-        except (OSError, ValueError) as error:
-            raise InputError(f"{self.path}: changed while it was read; submit it again") from error
-        # bed-reader's code for no call is -127, and the sign bit spread is MISSING.
-        calls |= calls >> 7 & MISSING
-        return calls
 
 
 def write_plink(genotypes: Genotypes, prefix: Path) -> None:
@@ -92,4 +76,4 @@ def _bed_bytes(calls: Calls) -> bytes:
     low, high = calls <= 0, (calls == 0) | (calls == 1)
     codes[:, : calls.shape[1]] = low.view(np.uint8) + 2 * high.view(np.uint8)
     fours = codes.view("<u4")
-    return (fours | fours >> 6 | fours >> 12 | fours >> 18).astype(np.uint8).tobytes()
+    return bytes((fours | fours >> 6 | fours >> 12 | fours >> 18).astype(np.uint8))

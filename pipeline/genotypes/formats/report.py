@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from pipeline.errors import InputError
 from pipeline.genotypes.alleles import Letters
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.manifest import Manifest, apply_manifest
 from pipeline.genotypes.formats.report_header import ReportHeader, report_header
-from pipeline.genotypes.formats.report_rows import Body, read_rows
+from pipeline.genotypes.formats.report_rows import Body, read_rows, unplaced_sites
 from pipeline.genotypes.formats.spelled import count_masks, masks_of_genotypes
 from pipeline.genotypes.formats.text import first_lines, line_blocks
 from pipeline.genotypes.limits import check_size
@@ -52,8 +51,8 @@ def read_reports(paths: Sequence[Path], manifest: Manifest | None) -> Iterator[G
 
 def _truncated(path: Path, found: int, declared: int, things: str) -> InputError:
     return InputError(
-        f"{path}: is truncated, with {found:,} of the {declared:,} {things} that its header counts; "
-        "copy it again, or correct the header if it was cut on purpose"
+        f"{path}: is truncated, with {found:,} of the {declared:,} {things} that its header "
+        "counts; copy it again, or correct the header if it was cut on purpose"
     )
 
 
@@ -90,8 +89,7 @@ def _read_matrix(path: Path, header: ReportHeader) -> Body:
         names, *columns = block.columns(header.layout, [0, *range(1, 1 + step * len(ids), step)])
         calls = [masks_of_genotypes(block, column, haploid=False) for column in columns]
         masks += np.stack(calls, axis=1).tobytes()
-        nowhere = {"contig": pa.repeat("0", len(names)), "position": np.zeros(len(names), np.int64)}
-        parts.append(pa.table({"id": names} | nowhere))
+        parts.append(unplaced_sites(names))
         count += len(names)
         check_size(path, variants=count, samples=len(ids), in_memory=True)
     return Body(site_table(parts), ids, np.frombuffer(masks, np.uint8).reshape(count, -1), count)

@@ -17,9 +17,10 @@ from pipeline.errors import InputError
 from pipeline.genotypes.formats.names import source_name
 from pipeline.genotypes.formats.report_header import ReportHeader
 from pipeline.genotypes.formats.spelled import NO_CALL, NOT_LISTED, Masks, masks_of_alleles
-from pipeline.genotypes.formats.text import Block, line_blocks, string_bytes
+from pipeline.genotypes.formats.text import Block, line_blocks
 from pipeline.genotypes.limits import check_size
-from pipeline.genotypes.normalise import Numbering, joined, site_table
+from pipeline.genotypes.normalise import site_table
+from pipeline.genotypes.strings import Numbering, joined, string_bytes
 
 _REPEATED_SAMPLE = 1.5
 """With this many rows for each SNP, it is the sample that is repeated, not a few probes."""
@@ -52,14 +53,16 @@ class _Rows:
         """Names, contigs and positions. The last two are parsed only when asked for."""
         contig, position = self.header.column("chr", "chromosome"), self.header.column("position")
         if contig is None or position is None:
-            contigs, positions = (
-                pa.repeat("0", len(self.names)),
-                np.zeros(len(self.names), np.int64),
-            )
-        else:
-            contigs, text = self.block.columns(self.header.layout, [contig, position])
-            positions = self.block.positions(text)
+            return unplaced_sites(self.names)
+        contigs, text = self.block.columns(self.header.layout, [contig, position])
+        positions = self.block.positions(text)
         return pa.table({"id": self.names, "contig": contigs, "position": positions})
+
+
+def unplaced_sites(names: pa.Array) -> pa.Table:
+    """Sites of which a report gives only the names."""
+    nowhere = {"contig": pa.repeat("0", len(names)), "position": np.zeros(len(names), np.int64)}
+    return pa.table({"id": names} | nowhere)
 
 
 def read_rows(path: Path, header: ReportHeader, alleles: tuple[int, int]) -> Body:

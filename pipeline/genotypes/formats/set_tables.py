@@ -31,7 +31,7 @@ _VARIANT_COLUMNS = ("ID", "CHROM", "POS", "REF", "ALT")
 
 
 def read_variants(path: Path, columns: Columns) -> pd.DataFrame:
-    """A .bim, .pvar, .map or .snp as `Genotypes.variants`, but with every ALT of a site in `alt`."""
+    """A .bim, .pvar, .map or .snp as `Genotypes.variants`, with a site's every ALT in `alt`."""
     skip, layout, names = _header(path, columns, ("#CHROM",))
     present = [name for name in _VARIANT_COLUMNS if name in names]
     if not {"ID", "POS"} <= set(present):

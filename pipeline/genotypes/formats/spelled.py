@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Calls, Integers
 from pipeline.genotypes.dataset import ABSENT, Genotypes, block_height, spans
-from pipeline.genotypes.formats.text import Block, shown, string_bytes
-from pipeline.genotypes.normalise import as_text
+from pipeline.genotypes.formats.text import Block, shown
+from pipeline.genotypes.strings import as_text, string_bytes
 
 type Masks = NDArray[np.uint8]
 

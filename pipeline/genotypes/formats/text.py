@@ -78,13 +78,14 @@ class Block:
         return columns
 
     def _untidy_columns(self, layout: Layout, wanted: Sequence[int]) -> list[pa.Array]:
-        """The same for lines with runs of spaces, or among padding; or else the cause of failure."""
+        """The same for runs of spaces and rows of padding."""
         rows, spaced = self.rows(), layout.separator == WHITESPACE
         if not rows:
             return [pa.array([], pa.string()) for _ in wanted]
         tidy = [b" ".join(row.split()) for row in rows] if spaced else rows
-        if columns := _parse(b"\n".join([*tidy, b""]), layout, wanted):
-            return columns
+        return _parse(b"\n".join([*tidy, b""]), layout, wanted) or self._explain(rows, layout)
+
+    def _explain(self, rows: list[bytes], layout: Layout) -> NoReturn:
         for number, row in enumerate(rows):
             if (width := len(cells(row, layout.separator))) != layout.width:
                 self.fail(
@@ -162,14 +163,6 @@ def bare(name: str) -> str:
 def shown(value: str) -> str:
     """A cell, quoted and short enough for a message."""
     return repr(value if len(value) <= 40 else f"{value[:40]}...")
-
-
-def string_bytes(column: pa.Array) -> tuple[Integers, Integers]:
-    """A string array's bytes, and the offsets in them at which its cells start and the last ends."""
-    _, offsets, data = column.buffers()
-    kind = np.int64 if column.type == pa.large_string() else np.int32
-    bounds = np.frombuffer(offsets, kind)[column.offset : column.offset + len(column) + 1]
-    return np.frombuffer(data or b"", np.uint8), bounds
 
 
 def _parse(data: bytes, layout: Layout, wanted: Sequence[int]) -> list[pa.Array]:

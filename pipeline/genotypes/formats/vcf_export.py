@@ -10,7 +10,8 @@ from cyvcf2 import VCF, Writer
 
 from pipeline.files import atomic, remove
 from pipeline.genotypes.dataset import CONTIGS, Genotypes
-from pipeline.genotypes.normalise import contig_numbers, joined, words
+from pipeline.genotypes.normalise import contig_numbers
+from pipeline.genotypes.strings import joined, words
 
 _MODES = {".gz": "wz", ".bgz": "wz", ".bcf": "wb"}
 # Indexed by call, so ABSENT and MISSING count from the end.

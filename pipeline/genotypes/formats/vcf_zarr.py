@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,15 @@ from pipeline.errors import InputError, StorageError
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.multiallelic import Split, SplitCalls
 from pipeline.genotypes.limits import check_size
-from pipeline.genotypes.normalise import as_text, joined, sample_table, variant_table
+from pipeline.genotypes.normalise import sample_table, variant_table
 from pipeline.genotypes.store import open_store, reading_store
+from pipeline.genotypes.strings import as_text, joined
 
 _REQUIRED = ("call_genotype", "variant_allele", "variant_contig", "variant_position", "sample_id")
 
 
 def read_vcf_zarr(path: Path) -> Genotypes:
-    """Open a store. Other tools leave out chunks of fill values, so only ours must have them all."""
+    """Open a store. Other tools omit chunks of fill values, so only ours must be complete."""
     try:
         with reading_store(path):
             consolidated = (path / ".zmetadata").exists()
@@ -72,10 +74,10 @@ def _text(values: object) -> list[str]:
 @dataclass(frozen=True)
 class _Reader:
     path: Path
-    genotypes: xr.Variable
+    genotypes: "xr.Variable[Any, Any]"
 
     def __call__(self, sites: slice, samples: slice) -> Integers:
         with reading_store(self.path):
             values = self.genotypes[sites, samples].to_numpy()
         # xarray's default decoding turns the fill value into NaN.
-        return np.nan_to_num(values, nan=-1).astype(np.int16)
+        return np.asarray(np.nan_to_num(values, nan=-1), np.int16)

@@ -5,8 +5,8 @@ Two estimators fail in different places, so each keeps the other in check:
 - KING-robust needs no frequencies. It is too high for people who are more heterozygous than their
   ancestry predicts (parents from two continents, contamination), and too low across ancestries.
 - The correlation of residuals, the idea of REAP and PC-Relate, has neither fault and less noise.
-  It is too high within a population that the panel lacks, and too low for a reference whose own
-  calls went into the frequencies of a small region.
+  It is too high within a population that the panel lacks, and too low for a reference whom their
+  region's frequencies fit badly (a wrong label) or too well (a region of a few people).
 
 The kinship is half that correlation, held between a ceiling and a floor in KING's manner. Both
 start from the distance between two people's calls g, with expectations 2m:

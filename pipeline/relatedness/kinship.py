@@ -125,8 +125,8 @@ def _plainly_unrelated(first: Cohort, second: Cohort, wanted: Flags, divergence:
     sharing = count_sharing(
         first.bits[..., ::_GLANCE_STEP], second.bits[..., ::_GLANCE_STEP], wanted
     )
-    allowance = np.maximum(_GLANCE_ERRORS * estimators.standard_error(sharing), _GLANCE_MARGIN)
-    return np.less(estimators.ceiling(sharing, divergence) + allowance, THIRD_DEGREE)
+    allowance = (_GLANCE_ERRORS * estimators.standard_error(sharing)).clip(_GLANCE_MARGIN)
+    return estimators.ceiling(sharing, divergence) < THIRD_DEGREE - allowance
 
 
 def _screen(sharing: Sharing, divergence: Floats, haploids: Integers) -> Flags:

@@ -81,11 +81,11 @@ def count_sharing(first: Bits, second: Bits, wanted: Flags | None = None) -> Sha
     if first.shape[1:] != second.shape[1:] or wanted.shape != shape:
         raise ValueError(f"shapes do not agree: {first.shape}, {second.shape}, {wanted.shape}")
     counts = np.zeros((5, *shape), dtype=np.int32)
-    _count(_read_only(first), _read_only(second), _read_only(wanted), counts)
+    _count(read_only(first), read_only(second), read_only(wanted), counts)
     return Sharing(*counts)
 
 
-def _read_only(array: Any) -> Any:
+def read_only(array: Any) -> Any:
     """Numba compiles again for each memory order and for read-only arrays: give it one kind."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
@@ -93,7 +93,7 @@ def _read_only(array: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _popcount(_context: Any, _word: Any) -> Any:
+def popcount(_context: Any, _word: Any) -> Any:
     """The number of set bits. LLVM picks the widest instruction that the processor has."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -116,11 +116,11 @@ def _count(first: Bits, second: Bits, wanted: Flags, counts: Integers) -> None:
                     called = heterozygous_i = heterozygous_j = both = alike = 0
                     for word in range(len(alt_i)):
                         a, r, b, s = alt_i[word], ref_i[word], alt_j[word], ref_j[word]
-                        called += _popcount((a | r) & (b | s))
-                        heterozygous_i += _popcount(a & r & (b | s))
-                        heterozygous_j += _popcount(b & s & (a | r))
-                        both += _popcount(a & r & b & s)
-                        alike += _popcount((a & b) | (r & s))
+                        called += popcount((a | r) & (b | s))
+                        heterozygous_i += popcount(a & r & (b | s))
+                        heterozygous_j += popcount(b & s & (a | r))
+                        both += popcount(a & r & b & s)
+                        alike += popcount((a & b) | (r & s))
                     counts[0, i, j] += called
                     counts[1, i, j] += heterozygous_i
                     counts[2, i, j] += heterozygous_j

@@ -1,0 +1,236 @@
+"""Fingerprints: a person's calls at a few thousand SNPs, chosen without any panel.
+
+Every array orders its SNPs by the same scrambling of their rsIDs, and of their positions, and takes
+the first few thousand. So two arrays choose the same SNPs wherever they can, and the choice depends
+on no call, letter or frequency.
+
+Alleles are recorded as A/T against C/G, which no change of strand or order alters, and which one
+letter is enough to tell. Illumina's A and B alleles mean the same.
+"""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.arrays import Bits, Calls, Flags, Integers
+from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
+from pipeline.genotypes.matching import NOWHERE, snp_names, snp_places
+from pipeline.genotypes.normalise import as_text
+from pipeline.genotypes.packed import pack, unpack
+
+SNPS = 6144
+_SNPS_BY_NAME = 4096
+
+# Variants numbered below this were found in small samples. So they are mostly common, and they are
+# the ones that arrays share.
+_EARLY_RSIDS = 20_000_000
+
+# PLINK's digits stand for A, C, G and T, or for Illumina's A and B.
+_WEAK = ("A", "T", "1", "4")
+_STRONG = ("C", "G", "B", "2", "3")
+
+_SOUND_CALL_RATE = 0.8
+_MAX_HETEROZYGOSITY = 0.65
+_HAPLOID_HETEROZYGOSITY = 0.002
+_MIN_ALTERNATE = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class SnpList:
+    """The SNPs of an array's fingerprints.
+
+    Attributes:
+        keys: int64, shaped (2, SNPs): each one's rs number and its place, or `NOWHERE`. A SNP with
+            neither has a hash of its name as its number.
+    """
+
+    keys: Integers
+
+    @cached_property
+    def digest(self) -> str:
+        """The name of this list: the SHA-256 of its keys."""
+        return hashlib.sha256(self.keys.tobytes()).hexdigest()
+
+    def __len__(self) -> int:
+        return int(self.keys.shape[1])
+
+    def rows_in(self, other: "SnpList") -> Integers:
+        """Each SNP's row in `other`, or `NOWHERE`: by name if both have one, or else by place.
+
+        Places on different builds coincide too seldom to matter.
+        """
+        by_name, by_place = map(_find, self.keys, other.keys)
+        there_unnamed = np.append(other.keys[0], NOWHERE)[by_place] == NOWHERE
+        by_place[(self.keys[0] != NOWHERE) & ~there_unnamed] = NOWHERE
+        return np.where(by_name == NOWHERE, by_place, by_name)
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    """The fingerprints of some people who were typed on one array.
+
+    Attributes:
+        sample_ids: Whose they are.
+        snps: The array's list.
+        bits: Their copies of the C/G allele, padded with no calls to `SNPS`.
+        haploid: Who is pseudo-haploid.
+        sound: Who has a call rate high enough for a disagreement to mean another person.
+    """
+
+    sample_ids: list[str]
+    snps: SnpList
+    bits: Bits
+    haploid: Flags
+    sound: Flags
+
+    def at(self, snps: SnpList) -> Self:
+        """The same people at another array's SNPs, with no call at those that this one lacks."""
+        rows = snps.rows_in(self.snps)
+        shared = np.flatnonzero(rows != NOWHERE)
+        calls = np.full((len(snps), len(self.bits)), MISSING, np.int8, order="F")
+        calls[shared] = unpack(self.bits, len(self.snps))[rows[shared]]
+        return replace(self, snps=snps, bits=_pack(calls))
+
+
+def take_fingerprints(genotypes: Genotypes) -> list[tuple[Fingerprints, bool]]:
+    """Fingerprint everyone, in one group per array.
+
+    With each group comes whether its list of SNPs is itself personal data, as it is when a file
+    holds only the sites at which its few people differ from the reference.
+    """
+    if not len(genotypes.samples):
+        return []
+    keys = _keys(genotypes.variants)
+    contigs = genotypes.variants["contig"]
+    usable = contigs.isin([*AUTOSOMES, "0"]).to_numpy()
+    if not genotypes.merged:
+        return [_take(genotypes, keys, usable)]
+
+    genotypes = genotypes.load()
+    arrays: dict[bytes, list[int]] = {}
+    for person in range(len(genotypes.samples)):
+        present = genotypes.calls[:, person : person + 1] != ABSENT
+        arrays.setdefault(np.packbits(present).tobytes(), []).append(person)
+    return [
+        _take(
+            genotypes.select(np.array(people)),
+            keys,
+            usable & (genotypes.calls[:, people[0] : people[0] + 1][:, 0] != ABSENT),
+        )
+        for people in arrays.values()
+    ]
+
+
+def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerprints, bool]:
+    rows = _choose(keys, usable)
+    calls = np.empty((len(rows), len(genotypes.samples)), np.int8)
+    for span, block in genotypes.blocks():
+        inside = (rows >= span.start) & (rows < span.stop)
+        calls[inside] = block[rows[inside] - span.start]
+    variants = genotypes.variants.iloc[rows]
+
+    called = (calls >= 0).sum(axis=0)
+    heterozygous = (calls == 1).sum(axis=0)
+    # Calls that are all alike are no genome, and would match others of their kind.
+    void = (heterozygous > _MAX_HETEROZYGOSITY * called) | _lack_an_allele(calls, variants)
+    # With its reference calls left out, a genome looks much like a sibling's.
+    if "variants_only" in genotypes.samples:
+        void |= genotypes.samples["variants_only"].to_numpy(dtype=bool)
+    fingerprints = Fingerprints(
+        sample_ids=genotypes.samples["sample_id"].tolist(),
+        snps=SnpList(np.ascontiguousarray(keys[:, rows])),
+        bits=_pack(np.where(void, MISSING, _count_strong(calls, variants))),
+        haploid=heterozygous <= _HAPLOID_HETEROZYGOSITY * called,
+        sound=called >= _SOUND_CALL_RATE * (calls != ABSENT).sum(axis=0),
+    )
+    # An array has SNPs that nobody on the plate carries, in step with those that one person does.
+    nobody, one_person = np.bincount((calls > 0).sum(axis=1), minlength=2)[:2]
+    return fingerprints, bool(one_person > 10 * nobody)
+
+
+def _pack(calls: Calls) -> Bits:
+    return pack(np.pad(calls, ((0, SNPS - len(calls)), (0, 0)), constant_values=MISSING))
+
+
+def _lack_an_allele(calls: Calls, variants: pd.DataFrame) -> Flags:
+    """Who is the same homozygote throughout, at the SNPs where both letters are known."""
+    both = calls[((variants["ref"] != "") & (variants["alt"] != "")).to_numpy()]
+    called = (both >= 0).sum(axis=0)
+    others = called - np.maximum((both == 0).sum(axis=0), (both == 2).sum(axis=0))
+    return np.asarray(others < _MIN_ALTERNATE * called)
+
+
+def _count_strong(calls: Calls, variants: pd.DataFrame) -> Calls:
+    """Copies of the C/G allele; no call at indels and at A/T and C/G SNPs."""
+
+    def are(column: str, letters: tuple[str, ...]) -> Flags:
+        return np.asarray(variants[column].isin([*letters, ""]))[:, None]
+
+    kept = are("ref", _WEAK) & are("alt", _STRONG)
+    swapped = are("ref", _STRONG) & are("alt", _WEAK)
+    return np.where((kept != swapped) & (calls >= 0), np.where(kept, calls, 2 - calls), MISSING)
+
+
+def _keys(variants: pd.DataFrame) -> Integers:
+    """`SnpList.keys` for every variant."""
+    keys = np.full((2, len(variants)), NOWHERE, dtype=np.int64)
+    keys[1] = snp_places(variants)
+    ids = as_text(variants["id"])
+    # Looking inside names is slow, so spare those that cannot hold an rsID.
+    rows = np.flatnonzero(np.asarray(pc.match_substring(pc.ascii_lower(ids), "rs")))
+    names = snp_names(pd.DataFrame({"id": ids.take(rows).to_pandas()}))
+    digits = pc.binary_replace_slice(names, 0, 2, "")
+    numbered = pc.and_(pc.starts_with(names, "rs"), pc.ascii_is_decimal(digits))
+    numbered = pc.and_(numbered, pc.less(pc.binary_length(digits), 19))
+    keys[0, rows[np.asarray(numbered)]] = digits.filter(numbered).cast(pa.int64())
+
+    rows = np.flatnonzero((keys == NOWHERE).all(axis=0))
+    keys[0, rows] = [_name_key(name) for name in ids.take(rows).to_pylist()]
+    return keys
+
+
+def _name_key(name: str) -> int:
+    digest = hashlib.blake2b(name.encode(), digest_size=7).digest()
+    return int.from_bytes(digest) | 1 << 62 if name else NOWHERE
+
+
+def _choose(keys: Integers, usable: Flags) -> Integers:
+    """The rows that come first by name, then those of the rest that come first by place."""
+    names, places = keys
+    rows = np.flatnonzero(usable & (names != NOWHERE))
+    late = (names[rows] >= _EARLY_RSIDS).astype(np.int64) << 62
+    count = _SNPS_BY_NAME if (usable & (places != NOWHERE)).any() else SNPS
+    by_name = rows[_lowest(_scramble(names[rows]) | late, count)]
+
+    rows = np.flatnonzero(usable & (places != NOWHERE))
+    first = rows[_lowest(_scramble(places[rows]), SNPS)]
+    by_place = first[~np.isin(places[first], places[by_name])]
+    return np.concatenate([by_name, by_place])[:SNPS]
+
+
+def _scramble(keys: Integers) -> Integers:
+    """A fixed, random-looking 62-bit rank for each key. Stored fingerprints depend on it."""
+    mixed = keys.astype(np.uint64)
+    for _ in range(2):
+        mixed *= np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
+        mixed ^= mixed >> np.uint64(32)
+    return (mixed >> np.uint64(2)).view(np.int64)
+
+
+def _lowest(ranks: Integers, count: int) -> Integers:
+    """The positions of the `count` lowest ranks, in order; of a repeated rank, the first."""
+    # Twice as many leaves room for repeated probes.
+    limit = np.partition(ranks, 2 * count)[2 * count] if len(ranks) > 2 * count else 2**63 - 1
+    near = np.flatnonzero(ranks <= limit)
+    return near[np.unique(ranks[near], return_index=True)[1][:count]]
+
+
+def _find(keys: Integers, among: Integers) -> Integers:
+    found = pc.index_in(pa.array(keys), pa.array(among, mask=among == NOWHERE))
+    return np.array(found.fill_null(NOWHERE))

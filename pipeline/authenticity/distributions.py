@@ -24,7 +24,7 @@ def binomial(total: int, rate: float) -> Floats:
     positive = np.arange(total + 1)
     log_ways = np.append(0.0, np.log((total - positive[:-1]) / positive[1:]).cumsum())
     outcomes = Tubes(np.full_like(positive, total), positive)
-    return np.exp(log_ways + outcomes.log_likelihood(np.asarray(rate)))
+    return np.asarray(np.exp(log_ways + outcomes.log_likelihood(np.asarray(rate))))
 
 
 def fisher_p_value(samples: Tubes, blanks: Tubes) -> Floats:
@@ -59,7 +59,8 @@ def _tail(gaining: Tubes, losing: Tubes) -> Floats:
 
 def _log_ways(tubes: Tubes) -> Floats:
     def log_factorial(count: Integers) -> Floats:
-        return np.asarray(_log_gamma(count + 1))
+        distinct, position = np.unique(count, return_inverse=True)
+        return np.asarray(_log_gamma(distinct + 1)[position])
 
     negative = tubes.total - tubes.positive
     return log_factorial(tubes.total) - log_factorial(tubes.positive) - log_factorial(negative)

@@ -50,7 +50,7 @@ class Tubes:
         with np.errstate(divide="ignore"):
             hits = np.log(np.where(self.positive > 0, rate, 1.0))
             misses = np.log1p(-np.where(negative > 0, rate, 0.0))
-        return self.positive * hits + negative * misses
+        return np.asarray(self.positive * hits + negative * misses)
 
 
 @dataclass(frozen=True)

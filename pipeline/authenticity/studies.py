@@ -1,29 +1,17 @@
-"""Studies' counts: read from either layout of table, tallied from reactions, and checked."""
+"""Studies' counts, read from either layout of table or tallied from reactions."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
+from pipeline.authenticity.counts import COUNTS, REPEAT_RULE, TALLIES, check_counts
 from pipeline.errors import InputError, UsageError
 from pipeline.tables import Table, read_table
 
-COUNTS = (
-    "samples",
-    "sample_positives",
-    "extraction_blanks",
-    "extraction_blank_positives",
-    "pcr_blanks",
-    "pcr_blank_positives",
-)
-MAX_COUNT = 10_000_000
-REPEAT_RULE = (
-    "Amplifications that share an extraction_id count as one extraction. A sample's is positive "
-    "if more than half of them are, an extraction blank's if any is. Every PCR blank counts."
-)
+__all__ = ["COUNTS", "REPEAT_RULE", "count_reactions", "read_studies"]
 
-_TALLIES = {"ancient": COUNTS[0:2], "extraction_blank": COUNTS[2:4], "pcr_blank": COUNTS[4:6]}
-_ROLES = {"sample": "ancient"} | {role: role for role in _TALLIES}
+_ROLES = {"sample": "ancient"} | {role: role for role in TALLIES}
 
 
 def read_studies(path: Path) -> pd.DataFrame:
@@ -61,33 +49,11 @@ def count_reactions(reactions: pd.DataFrame) -> pd.DataFrame:
     positive = units["positive"] > 0.5 * (units["role"] == "ancient")
 
     tallies = {}
-    for name, (total, positives) in _TALLIES.items():
+    for name, (total, positives) in TALLIES.items():
         tallies[total] = units["role"] == name
         tallies[positives] = tallies[total] & positive
     counts = pd.DataFrame(tallies).groupby(units["study"]).sum().astype(int)
     return counts.reindex(pd.Index(reactions["study"].unique(), name="study")).reset_index()
-
-
-def check_counts(
-    studies: pd.DataFrame, place: Callable[[int], str], *, need_samples: bool = False
-) -> None:
-    """Refuse counts that no experiment could give. `place` names a row, given its position."""
-
-    def refuse(bad: pd.Series, column: str, remedy: str) -> None:
-        if bad.any():
-            row = int(bad.argmax())
-            study, value = studies["study"].iloc[row], studies[column].iloc[row]
-            shown = "empty" if pd.isna(value) else f"{value:.15g}"
-            raise UsageError(f"{place(row)} (study {study!r}): {column} is {shown}; {remedy}")
-
-    for column in COUNTS:
-        count = studies[column].astype(float)
-        refuse(count > MAX_COUNT, column, f"a count may be at most {MAX_COUNT:,}")
-        refuse(~(count >= 0) | (count % 1 != 0), column, "write a whole number, 0 or more")
-    for total, positives in _TALLIES.values():
-        refuse(studies[positives] > studies[total], positives, f"it cannot exceed {total}")
-    if need_samples:
-        refuse(studies["samples"] == 0, "samples", "a study needs at least one sample")
 
 
 def _open(path: Path) -> tuple[Table, Callable[[Table], pd.DataFrame]]:
@@ -112,7 +78,7 @@ def _open(path: Path) -> tuple[Table, Callable[[Table], pd.DataFrame]]:
 def _from_totals(table: Table) -> pd.DataFrame:
     counts = pd.DataFrame({column: table.numbers(column, whole=True) for column in COUNTS})
     # Empty cells mean "none run" for PCR blanks alone; empty positives are never taken as clean.
-    pcr = list(_TALLIES["pcr_blank"])
+    pcr = list(TALLIES["pcr_blank"])
     counts.loc[(counts[pcr].fillna(0) == 0).all(axis=1), pcr] = 0
     counts.insert(0, "study", table.unique("study"))
     return counts

@@ -2,13 +2,13 @@
 
 import math
 from enum import StrEnum
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats
-from pipeline.authenticity.model import Counts, Rates
+from pipeline.authenticity.model import Counts, Rates, critical_deviance, likelihood_ratio
 
 ALMOST_CERTAIN = 0.95
 """The lower limit that the paper calls almost certain. Its 0.96 is 0.9552 rounded up."""
@@ -41,9 +41,15 @@ SUPPORTED = (Verdict.SOME, Verdict.MIXED, Verdict.AUTHENTIC)
 """The verdicts that rule out contamination as the whole explanation."""
 
 
-def passes_exact_test(exact_p_value: Floats, level: float) -> Flags:
+def rules_out_contamination(counts: Counts, exact_p_value: Floats, level: float) -> Flags:
+    """Whether the verdict is among `SUPPORTED`: two positives, and both tests passed.
+
+    The likelihood-ratio test is passed exactly when the lower limits are above 0.
+    """
     # Small studies hit the threshold exactly (3/3 against 0/3 is 1/20); rounding must not decide.
-    return exact_p_value <= (1 - level) * (1 + 1e-9)
+    exact = exact_p_value <= (1 - level) * (1 + 1e-9)
+    asymptotic = likelihood_ratio(counts) > critical_deviance(level)
+    return (counts.samples.positive >= 2) & exact & asymptotic
 
 
 def judge(
@@ -54,7 +60,7 @@ def judge(
         Verdict.NOT_ESTIMABLE: ~counts.controlled,
         Verdict.NO_POSITIVES: counts.samples.positive == 0,
         Verdict.NOT_REPLICATED: counts.samples.positive == 1,
-        Verdict.NOT_RULED_OUT: (gamma_low == 0) | ~passes_exact_test(exact_p_value, level),
+        Verdict.NOT_RULED_OUT: ~rules_out_contamination(counts, exact_p_value, level),
         Verdict.SOME: gamma_low < ALMOST_CERTAIN,
         Verdict.MIXED: gamma2 < 0.5,
     }
@@ -62,23 +68,24 @@ def judge(
 
 
 def likelier_source(counts: Counts, rates: Rates) -> NDArray[np.str_]:
-    """The step with the higher estimated rate of contamination, where blanks show any."""
+    """The step with the higher estimated rate of contamination. It takes both kinds of blank."""
+    blanks = counts.extraction + counts.pcr
     lead = np.round(rates.extraction_contamination - rates.pcr, 12)
     rules = {
-        "unknown": counts.extraction.total + counts.pcr.total == 0,
-        "none seen": counts.extraction.positive + counts.pcr.positive == 0,
+        "none seen": blanks.rate == 0,
         "extraction": lead > 0,
         "PCR set-up": (lead < 0) | (rates.pcr == 1),
+        "both alike": lead == 0,
     }
-    return np.select(list(rules.values()), list(rules), "either")
+    return np.select(list(rules.values()), list(rules), "unknown")
 
 
-def explain(study: Any) -> str:
-    """The verdict in full sentences. `study` is a row of the analysis, as a named tuple."""
+def explain(study: SimpleNamespace) -> str:
+    """The verdict in full sentences. `study` is a row of the analysis."""
     return f"{_conclusion(study)} {_contamination(study)}".strip()
 
 
-def _conclusion(study: Any) -> str:
+def _conclusion(study: SimpleNamespace) -> str:
     if study.samples == 0:
         return "Nothing can be estimated yet: the study has no samples."
     if study.extraction_blanks == 0:
@@ -108,7 +115,7 @@ def _conclusion(study: Any) -> str:
     )
 
 
-def _doubt(study: Any, exact: str) -> str:
+def _doubt(study: SimpleNamespace, exact: str) -> str:
     if math.isnan(study.gamma):
         return "every extraction blank was positive too, so gamma cannot be estimated"
     if study.gamma_low == 0:
@@ -119,16 +126,17 @@ def _doubt(study: Any, exact: str) -> str:
     )
 
 
-def _contamination(study: Any) -> str:
-    if study.likelier_source == "unknown":
+def _contamination(study: SimpleNamespace) -> str:
+    if study.extraction_blanks + study.pcr_blanks == 0:
         return ""
-    if study.likelier_source == "none seen":
-        return "No blank was positive."
-    if study.pcr_blanks == 0:
-        return "Blanks show contamination; PCR blanks would tell extraction from PCR set-up."
-    if study.likelier_source == "either":
-        return "Blanks show contamination, which could as well come from extraction as from PCR."
-    return f"Blanks show contamination, and its likelier source is {study.likelier_source}."
+    return {
+        "none seen": "No blank was positive.",
+        "unknown": "Blanks show contamination; it takes both kinds of blank to find its source.",
+        "both alike": "Blanks show contamination, from extraction and PCR set-up alike.",
+    }.get(
+        study.likelier_source,
+        f"Blanks show contamination, and its likelier source is {study.likelier_source}.",
+    )
 
 
 def _floor(limit: float) -> str:

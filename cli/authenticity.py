@@ -1,0 +1,238 @@
+"""`pipeline authenticity`."""
+
+import gc
+import textwrap
+from dataclasses import asdict
+from math import isnan
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from cli import terminal
+from cli.options import AsJson
+from pipeline.authenticity.design import Design
+from pipeline.errors import UsageError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer(no_args_is_help=True, help="Analyse or plan an ancient-DNA study.")
+
+Level = Annotated[float, typer.Option(help="Confidence level of the intervals.")]
+
+_MEANINGS = (
+    "gamma: the chance that a positive sample is at least partly sample DNA.",
+    "gamma2: the chance that it is sample DNA alone.",
+)
+_WIDTH = 100
+
+
+def _count(meaning: str) -> Any:
+    # Taken as floats, so that a fraction is refused in the same words as it is in a table.
+    return typer.Option(metavar="N", help=meaning)
+
+
+@app.command()
+def analyse(
+    table: Annotated[
+        Path | None,
+        typer.Argument(metavar="[TABLE]", help="A row per study, or a row per reaction."),
+    ] = None,
+    samples: Annotated[float | None, _count("Samples extracted, in place of a table.")] = None,
+    sample_positives: Annotated[float | None, _count("How many were positive.")] = None,
+    extraction_blanks: Annotated[float | None, _count("Extraction blanks.")] = None,
+    extraction_blank_positives: Annotated[float | None, _count("How many were positive.")] = None,
+    pcr_blanks: Annotated[float | None, _count("PCR blanks, if any.")] = None,
+    pcr_blank_positives: Annotated[float | None, _count("How many were positive.")] = None,
+    study: Annotated[str, typer.Option(metavar="NAME", help="A name for these counts.")] = "study",
+    level: Level = Design.level,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE.tsv", help="Also write every column here.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """How likely a study's positives are to be authentic, given its blanks."""
+    from pipeline.authenticity.analysis import analyse_columns, rows
+    from pipeline.authenticity.counts import COUNTS, REPEAT_RULE
+    from pipeline.authenticity.verdicts import ASSUMPTIONS
+
+    extracts = (samples, sample_positives, extraction_blanks, extraction_blank_positives)
+    typed = zip(COUNTS, (*extracts, pcr_blanks, pcr_blank_positives), strict=True)
+    given = {name: count for name, count in typed if count is not None}
+    if (table is None) == (not given):
+        raise UsageError("give either a table of studies or counts such as --samples; see --help")
+    if output:
+        _check_output(output, table)
+    results = analyse_columns(_read(table) if table else _one_study(study, given), level)
+    if output:
+        _write(results, output)
+    if as_json:
+        records = [{k: _or_none(v) for k, v in vars(row).items()} for row in rows(results)]
+        terminal.print_json(
+            {"studies": records, "assumptions": ASSUMPTIONS, "repeat_rule": REPEAT_RULE}
+        )
+        return
+    _print_studies(list(rows(results)))
+    terminal.say("", *_MEANINGS, f"In brackets: {100 * level:g}% profile-likelihood intervals.")
+    terminal.say("", "Assumptions")
+    for assumption in (*ASSUMPTIONS, *([REPEAT_RULE] if table else [])):
+        _paragraph(assumption, "- ")
+
+
+@app.command()
+def plan(
+    lower_limit: Annotated[
+        float, typer.Option(help="The lower confidence limit that the study should reach.")
+    ] = Design.lower_limit,
+    level: Level = Design.level,
+    success: Annotated[
+        float | None, typer.Option(help="Expected chance that a sample's own DNA amplifies.")
+    ] = None,
+    contamination: Annotated[
+        float | None, typer.Option(help="Expected chance that an extraction is contaminated.")
+    ] = None,
+    pcr_contamination: Annotated[
+        float | None, typer.Option(help="The same for PCR set-up; adds PCR blanks to the study.")
+    ] = None,
+    probability: Annotated[
+        float, typer.Option(help="Wanted chance of reaching the limit at those rates.")
+    ] = Design.probability,
+    blanks_per_sample: Annotated[
+        float, typer.Option(help="Blanks of each kind for each sample.")
+    ] = Design.blanks_per_sample,
+    samples: Annotated[
+        int | None, typer.Option(metavar="N", help="Also assess, and draw, a study of this size.")
+    ] = None,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw the figures into this folder.")
+    ] = None,
+    figure_format: Annotated[
+        Literal["png", "svg", "pdf"], typer.Option(help="The figures' file format.")
+    ] = "png",
+    as_json: AsJson = False,
+) -> None:
+    """How many samples and blanks a study needs."""
+    design = Design(
+        lower_limit=lower_limit,
+        level=level,
+        success=success,
+        contamination=contamination,
+        pcr_contamination=pcr_contamination,
+        probability=probability,
+        blanks_per_sample=blanks_per_sample,
+        samples=samples,
+    )
+    if figures and figures.is_file():
+        raise UsageError(f"{figures}: --figures takes a folder, and this is a file; name another")
+    from pipeline.authenticity import planning
+
+    sizes = planning.plan(design)
+    drawn = []
+    if figures:
+        from pipeline.authenticity.figures import draw, save
+
+        drawn = save(draw(design, sizes), figures, figure_format)
+    if as_json:
+        terminal.print_json({"design": asdict(design), "plan": sizes, "figures": drawn})
+        return
+    _print_plan(design, sizes)
+    terminal.say(*(f"Drew {path}" for path in drawn))
+
+
+def _read(table: Path) -> "pd.DataFrame":
+    # Tables need pandas. Collecting garbage among its objects, as it loads and again at exit,
+    # would take a quarter of the command's time.
+    gc.disable()
+    from pipeline.authenticity.studies import read_studies
+
+    gc.freeze()
+    gc.enable()
+    return read_studies(table)
+
+
+def _write(results: dict[str, Any], output: Path) -> None:
+    import pandas as pd
+
+    from pipeline.tables import write_table
+
+    write_table(pd.DataFrame(results), output)
+
+
+def _one_study(name: str, given: dict[str, float]) -> dict[str, Any]:
+    from pipeline.authenticity.counts import COUNTS, check_counts
+
+    needed = COUNTS if set(given) & set(COUNTS[4:]) else COUNTS[:4]
+    if lacking := [f"--{count.replace('_', '-')}" for count in needed if count not in given]:
+        raise UsageError(f"the counts are incomplete; add {', '.join(lacking)}")
+    counts = {"study": [name], **{count: [given.get(count, 0)] for count in COUNTS}}
+    check_counts(counts, lambda _: "the command line", need_samples=True)
+    return counts
+
+
+def _check_output(output: Path, table: Path | None) -> None:
+    if table and output.exists() and output.samefile(table):
+        raise UsageError(f"{output}: the results would replace the input; name another file")
+    if output.is_dir() or output.suffix.lower() not in (".tsv", ".txt"):
+        raise UsageError(f"{output}: the results are tab-separated; name a .tsv or .txt file")
+
+
+def _or_none(value: Any) -> Any:
+    return None if isinstance(value, float) and isnan(value) else value
+
+
+def _print_studies(studies: list[SimpleNamespace]) -> None:
+    def with_limits(estimate: float, low: float, high: float) -> str:
+        return "not estimable" if isnan(estimate) else f"{estimate:.3f} ({low:.3f}-{high:.3f})"
+
+    terminal.print_table(
+        {
+            "study": row.study,
+            "samples": f"{row.sample_positives}/{row.samples}",
+            "extraction blanks": f"{row.extraction_blank_positives}/{row.extraction_blanks}",
+            "PCR blanks": f"{row.pcr_blank_positives}/{row.pcr_blanks}",
+            "gamma": with_limits(row.gamma, row.gamma_low, row.gamma_high),
+            "gamma2": with_limits(row.gamma2, row.gamma2_low, row.gamma2_high),
+            "P": f"{row.p_value:.2g}",
+            "exact P": f"{row.exact_p_value:.2g}",
+            "verdict": row.verdict,
+        }
+        for row in studies
+    )
+    for row in studies:
+        rates = {"success": row.success_rate}
+        if row.pcr_blanks:
+            rates["contamination at extraction"] = row.extraction_contamination
+            rates["at PCR set-up"] = row.pcr_contamination
+        else:
+            rates["contamination at extraction or PCR set-up"] = row.extraction_contamination
+        shown = (f"{k} {'not estimable' if isnan(v) else f'{v:.3f}'}" for k, v in rates.items())
+        terminal.say("", f"{row.study}: {row.verdict}")
+        _paragraph(row.explanation, "  ")
+        _paragraph(f"Rates: {'; '.join(shown)}.", "  ")
+
+
+def _print_plan(design: Design, sizes: "pd.DataFrame") -> None:
+    terminal.say(
+        f"Wanted: a lower {100 * design.level:g}% confidence limit of {design.lower_limit} or more."
+    )
+    headings = {
+        "best": "The smallest study, if every sample is positive and every blank clean",
+        "expected": f"The smallest study with a chance of {design.probability} at the given rates",
+        "given": "A study of the given size",
+    }
+    for case, rows in sizes.drop(columns="case").groupby(sizes["case"], sort=False):
+        filled = [name for name in rows if (rows[name].notna() & (rows[name] != "")).any()]
+        terminal.say("", headings[case])
+        terminal.print_table(rows.to_dict("records"), filled)
+    terminal.say("", *_MEANINGS)
+    if design.success is not None:
+        terminal.say(
+            "probability: the chance of reaching the wanted limit at the given rates.",
+            "verdict_probability: the chance of a verdict that rules out contamination.",
+        )
+
+
+def _paragraph(text: str, first_indent: str) -> None:
+    terminal.say(*textwrap.wrap(text, _WIDTH, initial_indent=first_indent, subsequent_indent="  "))

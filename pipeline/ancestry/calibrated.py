@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.ancestry.bootstrap import Expansion, bootstrap, expand
-from pipeline.ancestry.likelihood import Likelihood
 from pipeline.ancestry.posterior import Posterior, posterior
 from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import Estimates, Shares, by_continent
@@ -46,7 +45,7 @@ class CalibratedFit:
 
 def fit_calibrated(calls: Calls, reference: Reference, haploid: Flags) -> CalibratedFit:
     """Fit each person on their own."""
-    likelihood = Likelihood.of(calls, reference.frequencies)
+    likelihood = reference.likelihood(calls)
     solution = solve(likelihood)
     expansion = expand(likelihood, solution.proportions, reference.block)
     continent = reference.region_continent
@@ -76,8 +75,9 @@ def _summarise(belief: Posterior, continent: Integers) -> tuple[Floats, Floats]:
 
     likeliest = by_continent(belief.optimum, continent)
     pull = _largest_pull(belief.precision, continent)
-    totals = _with_total(np.clip(_rising(continents), likeliest - pull, likeliest + pull), 1.0)
-    rising = _rising(regions)
+    near = np.clip(_rising(continents, likeliest), likeliest - pull, likeliest + pull)
+    totals = _with_total(near, 1.0)
+    rising = _rising(regions, belief.optimum)
     estimate = np.zeros(len(continent))
     for number, total in enumerate(totals):
         estimate[continent == number] = _with_total(rising[:, continent == number], total)
@@ -99,13 +99,13 @@ def _percentiles(draws: Floats) -> Floats:
     return means
 
 
-def _rising(percentiles: Floats) -> Floats:
-    """Running means of the percentiles, between a row of zeros and a row of ones."""
+def _rising(percentiles: Floats, likeliest: Floats) -> Floats:
+    """Running means of the percentiles, with a row at each end so as to span any total needed."""
     first, last = percentiles[:1], percentiles[-1:]
     padded = np.concatenate([first.repeat(_SMOOTHING, 0), percentiles, last.repeat(_SMOOTHING, 0)])
     sums = padded.cumsum(axis=0)
     means = (sums[_SMOOTHING:] - sums[:-_SMOOTHING]) / _SMOOTHING
-    return np.concatenate([np.zeros_like(first), means, np.ones_like(last)])
+    return np.concatenate([np.zeros_like(first), means, last + likeliest])
 
 
 def _with_total(rising: Floats, total: float) -> Floats:

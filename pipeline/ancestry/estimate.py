@@ -5,7 +5,6 @@ from typing import Literal, Protocol
 import numpy as np
 
 from pipeline.ancestry.calibrated import fit_calibrated
-from pipeline.ancestry.likelihood import Likelihood
 from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import Estimates, Shares
 from pipeline.ancestry.solver import solve
@@ -24,7 +23,7 @@ class Fit(Protocol):
 
 def point_fit(calls: Calls, reference: Reference) -> Floats:
     """Maximum-likelihood proportions (samples, regions); equal shares for someone with no calls."""
-    return solve(Likelihood.of(calls, reference.frequencies)).proportions
+    return solve(reference.likelihood(calls)).proportions
 
 
 def fit(

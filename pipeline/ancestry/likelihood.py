@@ -22,22 +22,29 @@ from pipeline.compiled import kernel
 TILE = 512
 """SNPs swept at a time: their frequencies stay in cache while every person reads them."""
 
+_BARRIER = -1e9  # A slope that no data outweigh.
+
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Some people's calls and the regions' frequencies, both with SNPs along the rows."""
+    """Some people's calls and the regions' frequencies, both with SNPs along the rows.
+
+    Nobody gets a share of the regions that are `barred`.
+    """
 
     calls: NDArray[np.int8]
     frequencies: NDArray[np.float32]
+    barred: Flags
 
     @classmethod
-    def of(cls, calls: Calls, frequencies: Floats) -> "Likelihood":
+    def of(cls, calls: Calls, frequencies: Floats, barred: Flags | None = None) -> "Likelihood":
         """From calls (variants, samples) and frequencies (variants, regions) inside (0, 1)."""
         if len(calls) != len(frequencies):
             raise ValueError(f"{len(calls)} SNPs have calls but {len(frequencies)} frequencies")
         return cls(
             np.require(calls.T, np.int8, ["C", "W"]),
             np.require(frequencies.T, np.float32, ["C", "W"]),
+            np.zeros(frequencies.shape[1], np.bool_) if barred is None else barred,
         )
 
     def tiles(self, size: int = TILE) -> Integers:
@@ -65,12 +72,22 @@ class Likelihood:
             np.ascontiguousarray(proportions, np.float32),
             np.ascontiguousarray(curved),
             np.ascontiguousarray(tiles, np.int64),
-            np.zeros((regions + 6, int(np.diff(tiles).max(initial=0))), np.float32),
-            np.zeros(regions + 3, np.int64),
+            _aligned_rows(regions + 6, int(np.diff(tiles).max(initial=0))),
+            np.empty(regions, np.int64),
             gradients,
             information,
         )
+        gradients[:, :, self.barred] = _BARRIER
         return gradients, information
+
+
+def _aligned_rows(rows: int, length: int) -> Floats:
+    """Zeros whose rows each begin a cache line, which doubles the speed of wide loads."""
+    line = 16
+    width = (length // line + 1) * line
+    space = np.zeros(rows * width + line, np.float32)
+    skip = -(space.ctypes.data // space.itemsize) % line
+    return space[skip : skip + rows * width].reshape(rows, width)
 
 
 @kernel
@@ -120,18 +137,21 @@ def _sweep(
                     chosen[count] = k
                     count += 1
 
-            # Four products share each load, which is what limits this loop.
-            for a in range(count):
+            # Loads are what limits this loop, so it finds eight products from every six.
+            for a in range(0, count, 2):
                 for b in range(0, a + 1, 4):
-                    first = second = third = fourth = zero
+                    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zero
                     for j in range(size):
-                        first += scratch[a, j] * scratch[b, j]
-                        second += scratch[a, j] * scratch[b + 1, j]
-                        third += scratch[a, j] * scratch[b + 2, j]
-                        fourth += scratch[a, j] * scratch[b + 3, j]
-                    totals = (first, second, third, fourth)
-                    for offset in range(min(4, a + 1 - b)):
-                        information[row, chosen[a], chosen[b + offset]] += totals[offset]
+                        upper, lower = scratch[a, j], scratch[a + 1, j]
+                        s0, s4 = s0 + upper * scratch[b, j], s4 + lower * scratch[b, j]
+                        s1, s5 = s1 + upper * scratch[b + 1, j], s5 + lower * scratch[b + 1, j]
+                        s2, s6 = s2 + upper * scratch[b + 2, j], s6 + lower * scratch[b + 2, j]
+                        s3, s7 = s3 + upper * scratch[b + 3, j], s7 + lower * scratch[b + 3, j]
+                    totals = (s0, s1, s2, s3, s4, s5, s6, s7)
+                    for index in range(8):
+                        first, second = a + index // 4, b + index % 4
+                        if second <= first < count:
+                            information[row, chosen[first], chosen[second]] += totals[index]
 
     for row in range(len(people)):
         for a in range(regions):

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.ancestry.sampler import draw_proportions, pair_precision
 from pipeline.arrays import Floats
 
-DRAWS = 2000
+DRAWS = 1500
 
 # The correction of frequencies is itself estimated. To first order that adds 2 / n to 4 / n to the
 # relative variance of an estimate, for regions with n called alleles.

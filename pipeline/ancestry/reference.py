@@ -1,13 +1,14 @@
 """A panel made ready for fitting."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.bootstrap import block_length
 from pipeline.ancestry.counts import AlleleCounts, count_alleles
+from pipeline.ancestry.likelihood import Likelihood
 from pipeline.ancestry.shrinkage import corrected_frequencies
 from pipeline.arrays import Calls, Floats, Integers
 
@@ -19,43 +20,63 @@ class Reference:
     Attributes:
         counts: The references' alleles.
         frequencies: Of the alternate allele, corrected for sampling noise; (variants, regions).
+        alleles: Each region's usual number of called alleles at a SNP.
         region_continent: Each region's continent, numbered from 0.
         block: SNPs per bootstrap block.
     """
 
     counts: AlleleCounts
     frequencies: Floats
+    alleles: Floats
     region_continent: Integers
     block: int
 
-    @cached_property
-    def alleles(self) -> Floats:
-        """Each region's mean number of called alleles."""
-        total: Floats = self.counts.called.sum(axis=0) / len(self.frequencies)
-        return total
+    def likelihood(self, calls: Calls) -> Likelihood:
+        """That of aligned calls. A region with no references left can have no share."""
+        return Likelihood.of(calls, self.frequencies, self.alleles == 0)
 
     def without(self, calls: Calls, sample_region: Integers) -> "Reference":
-        """The reference as if built without some of its members, given their calls and regions."""
+        """The reference less some of its members, given their calls and regions.
+
+        It is identical to one prepared without them.
+        """
         if not len(sample_region):
             return self
-        gone = count_alleles(calls, sample_region, len(self.region_continent))
-        counts = AlleleCounts(
-            self.counts.alternate - gone.alternate, self.counts.called - gone.called
-        )
-        return replace(self, counts=counts, frequencies=_frequencies(counts))
+        regions, renumbered = np.unique(sample_region, return_inverse=True)
+        gone = count_alleles(calls, renumbered, len(regions))
+        alternate, called = self.counts.alternate.copy("F"), self.counts.called.copy("F")
+        alternate.T[regions] -= gone.alternate.T
+        called.T[regions] -= gone.called.T
+        return _prepare(AlleleCounts(alternate, called), self.region_continent, self.block)
+
+    def without_each(self, calls: Calls, sample_region: Integers) -> Iterator["Reference"]:
+        """The reference less each of these members in turn.
+
+        To save copying the counts, each one that is yielded holds only until the next.
+        """
+        counts = AlleleCounts(self.counts.alternate.copy("F"), self.counts.called.copy("F"))
+        for person, region in enumerate(sample_region):
+            own = count_alleles(calls[:, person : person + 1], np.zeros(1, np.intp), 1)
+            counts.alternate[:, region] -= own.alternate[:, 0]
+            counts.called[:, region] -= own.called[:, 0]
+            yield _prepare(counts, self.region_continent, self.block)
+            counts.alternate[:, region] = self.counts.alternate[:, region]
+            counts.called[:, region] = self.counts.called[:, region]
 
 
 def prepare_reference(
     counts: AlleleCounts, variants: pd.DataFrame, region_continent: Integers
 ) -> Reference:
     """Prepare a panel whose `variants` (with `contig` and `position`) are in genome order."""
-    return Reference(
-        counts, _frequencies(counts), np.asarray(region_continent), block_length(variants)
+    return _prepare(counts, np.asarray(region_continent), block_length(variants))
+
+
+def _prepare(counts: AlleleCounts, region_continent: Integers, block: int) -> Reference:
+    # The kernels run along each region's SNPs, so those are kept adjacent in memory.
+    alternate, called = (
+        np.require(values, np.int32, ["F", "W"]) for values in (counts.alternate, counts.called)
     )
-
-
-def _frequencies(counts: AlleleCounts) -> Floats:
-    return corrected_frequencies(
-        np.ascontiguousarray(counts.alternate.T, np.float32),
-        np.ascontiguousarray(counts.called.T, np.float32),
-    ).T
+    frequencies, alleles = corrected_frequencies(alternate.T, called.T)
+    return Reference(
+        AlleleCounts(alternate, called), frequencies.T, alleles, region_continent, block
+    )

@@ -3,8 +3,8 @@
 The target is a Gaussian likelihood times, for each region that is present, that region's prior
 odds. Each step redraws how two regions divide their joint share: all to one, all to the other, or
 a split. It does so by inverting the distribution function at a number fixed in advance, so the
-draws are a continuous function of the inputs, and chains that drift apart meet again whenever both
-land on an exact zero. Rounding noise therefore fades instead of growing.
+draws are a continuous function of the inputs. Many short chains are run and not one long one, so
+that rounding noise has no time to grow.
 """
 
 import math
@@ -15,7 +15,7 @@ import numpy as np
 from pipeline.arrays import Floats
 from pipeline.compiled import kernel
 
-_BURN_IN = 20
+_BURN_IN, _CHAIN = 4, 12
 _PERIOD, _STRIDE = 65_521, 331  # Both prime, so every sweep reads its own window of the numbers.
 _ROOT_HALF, _ROOT_TWO_PI = math.sqrt(0.5), math.sqrt(2 * math.pi)
 
@@ -29,17 +29,18 @@ def draw_proportions(
     the prior density on each face of the simplex is the product of its regions' `odds`.
     """
     regions = len(start)
-    chain = np.empty((regions, _BURN_IN + draws), np.float32)
+    chains = -(-draws // _CHAIN)
+    visited = np.empty((regions, chains, _BURN_IN + _CHAIN), np.float32)
     _gibbs(
-        np.array(start, np.float64),
-        np.array(gradient, np.float64),
+        np.tile(start.astype(np.float64), (chains, 1)),
+        np.tile(gradient.astype(np.float64), (chains, 1)),
         np.array(information, np.float64, order="C"),
         pair_precision(information) ** -0.5,
         np.array(odds, np.float64),
         _uniforms(regions),
-        chain,
+        visited,
     )
-    return chain[:, _BURN_IN:]
+    return visited[:, :, _BURN_IN:].reshape(regions, -1)[:, :draws]
 
 
 def pair_precision(information: Floats) -> Floats:
@@ -56,16 +57,18 @@ def _uniforms(regions: int) -> Floats:
 
 @kernel
 def _gibbs(
-    x: Floats,
-    slope: Floats,
+    states: Floats,
+    slopes: Floats,
     information: Floats,
     deviation: Floats,
     odds: Floats,
     uniforms: Floats,
-    chain: Floats,
+    visited: Floats,
 ) -> None:
-    regions, sweeps = chain.shape
-    for sweep in range(sweeps):
+    regions, chains, length = visited.shape
+    for sweep in range(chains * length):
+        chain = sweep // length
+        x, slope = states[chain], slopes[chain]
         window = uniforms[sweep * _STRIDE % _PERIOD :]
         for a in range(regions):
             for b in range(a):
@@ -82,7 +85,7 @@ def _gibbs(
 
                 # Most pairs are far apart, and a bound on the tail settles those without functions.
                 far = high * high - low * low > 50
-                if low > 30 or (far and low > 0 and u * (1 + odds[minor] * sd * 1.26) < 1):
+                if low > 30 or (far and u * (low + odds[minor] * sd) < low):
                     share = 0.0
                 else:
                     scale = odds[minor] * sd * _ROOT_TWO_PI
@@ -111,4 +114,4 @@ def _gibbs(
                     for k in range(regions):
                         slope[k] -= moved * (information[minor, k] - information[major, k])
         for k in range(regions):
-            chain[k, sweep] = x[k]
+            visited[k, chain, sweep % length] = x[k]

@@ -9,32 +9,122 @@ Arrays here are shaped (regions, variants).
 
 import numpy as np
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, Integers
+from pipeline.compiled import kernel
 
 FREQUENCY_FLOOR = 0.003
 _LEAST_SIGNAL = 0.02  # Of any contrast between regions, so that none vanishes from the fit.
 _THIN = 0.9  # A region with under this share of its usual calls at a SNP counts for less there.
+_CHUNK = 2048  # SNPs whose intermediate values fit in cache.
 
 
-def corrected_frequencies(alternate: Floats, called: Floats) -> Floats:
-    """Expected frequencies given float32 counts of alternate and of called alleles."""
-    pooled = (alternate.sum(axis=0) + 0.5) / (called.sum(axis=0) + 1)
-    seen = called > 0
-    observed = np.where(seen, alternate / np.maximum(called, 1), pooled)
-    weight = 1 / (pooled * (1 - pooled))
-    variance = observed * (1 - observed) * weight * seen / np.maximum(called - 1, 1)
-    scaled = (observed - pooled) * np.sqrt(weight)
-    mask = seen.astype(np.float32)
-    squares = (scaled * scaled - variance) @ mask.T
-    distances = (squares + squares.T - 2 * (scaled @ scaled.T)) / np.maximum(mask @ mask.T, 1)
+def corrected_frequencies(alternate: Integers, called: Integers) -> tuple[Floats, Floats]:
+    """Expected frequencies, and each region's usual number of called alleles.
+
+    Takes C-contiguous int32 counts of alternate and of called alleles.
+    """
+    frequencies = np.empty(called.shape, np.float32)
+    distances, noise, alleles = _measure(alternate, called, frequencies)
+    # A region without references takes the mean of the others, and tells them nothing.
+    known = np.ix_(alleles > 0, alleles > 0)
+    smoother = np.tile((alleles > 0) / max(np.count_nonzero(alleles), 1), (len(alleles), 1))
+    smoother[known] = _smoother(distances[known], noise[alleles > 0])
+
+    enough = np.ceil(_THIN * alleles).astype(np.int32)
+    uneven = np.flatnonzero((called < enough[:, None]).any(axis=0))
+    share = called[:, uneven] / np.maximum(alleles, 1).astype(np.float32)[:, None]
+    frequencies[:, uneven] += _fill_thin(frequencies[:, uneven], share, smoother)
+
+    smoother = smoother.astype(np.float32)
+    for start in range(0, called.shape[1], _CHUNK):
+        chunk = frequencies[:, start : start + _CHUNK]
+        np.clip(smoother @ chunk, FREQUENCY_FLOOR, 1 - FREQUENCY_FLOOR, out=chunk)
+    return frequencies, alleles
+
+
+def _measure(
+    alternate: Integers, called: Integers, observed: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Fill in the `observed` frequencies; return the distances, noise and usual called alleles.
+
+    Variances are in units of f(1 - f), for the SNP's pooled frequency f. Two regions' distance is
+    taken over the SNPs at which both have calls.
+    """
+    regions, variants = called.shape
+    products, squares = np.zeros((2, regions, regions))
+    shared = np.full((regions, regions), float(variants))
+    sums = np.zeros((4, regions))
+    pooled = np.empty((2, _CHUNK), np.float32)
+    for start in range(0, variants, _CHUNK):
+        scaled, excess = np.empty((2, regions, min(_CHUNK, variants - start)), np.float32)
+        gaps = _standardise(alternate, called, start, pooled, observed, scaled, excess, sums)
+        products += scaled @ scaled.T
+        if gaps:
+            unseen = (called[:, start : start + _CHUNK] == 0).astype(np.float32)
+            squares -= excess @ unseen.T
+            shared += unseen @ unseen.T - unseen.sum(axis=1) - unseen.sum(axis=1)[:, None]
+    total_excess, total_noise, total_called, seen = sums
+    squares += total_excess[:, None]
+    distances = (squares + squares.T - 2 * products) / np.maximum(shared, 1)
     np.fill_diagonal(distances, 0)
+    alleles = total_called / np.maximum(seen, 1)
+    # A region without any variation shows nothing of its noise, so it gets the binomial's.
+    noise = np.where(total_noise > 0, total_noise, seen) / np.maximum(total_called, 1)
+    return distances, noise, alleles
 
-    usual = called.sum(axis=1) / np.maximum(seen.sum(axis=1), 1)
-    noise = (variance * called).sum(axis=1) / np.maximum(called.sum(axis=1), 1)
-    smoother = _smoother(distances.astype(np.float64), np.maximum(noise, 1e-6).astype(np.float64))
-    frequencies: Floats = smoother.astype(np.float32) @ observed
-    _discount_thin(frequencies, observed, called / np.maximum(usual, 1)[:, None], smoother)
-    return np.clip(frequencies, FREQUENCY_FLOOR, 1 - FREQUENCY_FLOOR, out=frequencies)
+
+@kernel
+def _standardise(
+    alternate: Integers,
+    called: Integers,
+    start: int,
+    pooled: Floats,
+    observed: Floats,
+    scaled: Floats,
+    excess: Floats,
+    sums: Floats,
+) -> bool:
+    """One chunk's deviations from the pooled frequency, and their squares less sampling variance.
+
+    Both are zero where a region has no calls. Returns whether that happened.
+    """
+    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
+    regions, size = scaled.shape
+    centre, scale = pooled[0], pooled[1]
+    for j in range(size):
+        centre[j], scale[j] = half, one
+    for k in range(regions):
+        copies, alleles = alternate[k, start:], called[k, start:]
+        for j in range(size):
+            centre[j] += np.float32(copies[j])
+            scale[j] += np.float32(alleles[j])
+    for j in range(size):
+        centre[j] /= scale[j]
+        scale[j] = one / np.sqrt(centre[j] * (one - centre[j]))
+
+    gaps = False
+    for k in range(regions):
+        copies, alleles, frequency = alternate[k, start:], called[k, start:], observed[k, start:]
+        for j in range(size):
+            p = np.float32(copies[j]) / np.float32(alleles[j])
+            frequency[j] = p if alleles[j] > 0 else centre[j]
+        total_excess = total_noise = total_called = seen = zero
+        for j in range(size):
+            p, n = frequency[j], np.float32(alleles[j])
+            present = one if n > 0 else zero
+            variance = present * p * (one - p) * scale[j] * scale[j] / (n - one)
+            deviation = (p - centre[j]) * scale[j]
+            scaled[k, j], excess[k, j] = deviation, deviation * deviation - variance
+            total_excess += deviation * deviation - variance
+            total_noise += n * variance
+            total_called += n
+            seen += present
+        sums[0, k] += total_excess
+        sums[1, k] += total_noise
+        sums[2, k] += total_called
+        sums[3, k] += seen
+        gaps |= seen < size
+    return gaps
 
 
 def _smoother(distances: Floats, noise: Floats) -> Floats:
@@ -53,22 +143,23 @@ def _smoother(distances: Floats, noise: Floats) -> Floats:
     return kept * root / root[:, None]
 
 
-def _discount_thin(frequencies: Floats, observed: Floats, share: Floats, smoother: Floats) -> None:
-    """Correct `frequencies` in place where a region has only `share` of its usual calls.
+def _fill_thin(observed: Floats, share: Floats, smoother: Floats) -> Floats:
+    """What to add to `observed` where a region has only `share` of its usual calls.
 
-    The expectation is what the smoother would give if the lacking calls had come out at that very
+    The right expectation is what the smoother gives if the lacking calls had come out at that very
     expectation: a small linear system per SNP, among its thin regions.
     """
     thin = share < _THIN
     sizes = thin.sum(axis=0)
+    residual = smoother.astype(np.float32) @ observed - observed
+    shifts = np.zeros_like(observed)
     for size in np.unique(sizes[sizes > 0]):
         every = np.flatnonzero(sizes == size)
         for snps in np.array_split(every, 1 + len(every) * size**2 // 2**22):
-            cells = np.nonzero(thin[:, snps].T)[1].reshape(-1, size), snps[:, None]
-            lacking = 1 - np.maximum(share[cells], 1e-4)
-            among = smoother[cells[0][:, :, None], cells[0][:, None, :]]
-            pull = lacking * (frequencies[cells] - observed[cells])
-            shifts = np.zeros((len(snps), len(smoother)))
-            solved = np.linalg.solve(np.eye(size) - lacking[:, :, None] * among, pull[:, :, None])
-            np.put_along_axis(shifts, cells[0], solved[:, :, 0], axis=1)
-            frequencies[:, snps] += smoother @ shifts.T
+            regions = np.nonzero(thin[:, snps].T)[1].reshape(-1, size)
+            cells = regions, snps[:, None]
+            # The floor keeps a SNP that nobody has a call at from making the system singular.
+            lacking = 1 - np.maximum(share[cells], 1e-4)[:, :, None]
+            system = np.eye(size) - lacking * smoother[regions[:, :, None], regions[:, None, :]]
+            shifts[cells] = np.linalg.solve(system, lacking * residual[cells][:, :, None])[:, :, 0]
+    return shifts

@@ -1,0 +1,102 @@
+"""Time the fit, the bootstrap and leave-one-out at the white paper's size.
+
+uv run python -m benchmarks.fit --peer PATH/TO/fastmixture2
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.timing import print_ratios, time_call, time_program
+from pipeline.ancestry.bootstrap import bootstrap, expand
+from pipeline.ancestry.counts import count_alleles
+from pipeline.ancestry.estimate import fit, resample
+from pipeline.ancestry.leave_one_out import leave_one_out
+from pipeline.ancestry.reference import prepare_reference
+from pipeline.ancestry.solver import solve
+from pipeline.genotypes.formats.plink import write_plink
+from pipeline.simulation.assay import genotype
+from pipeline.simulation.geography import reference_regions
+from pipeline.simulation.people import admixed, unmixed
+from pipeline.simulation.world import simulate_world
+
+CUSTOMERS, RESAMPLES = 96, 40
+
+
+def simulated_panel(snps, regions, references, rng):
+    """A world, its references' calls and regions, and the reference made of them."""
+    world = simulate_world(snps, regions, int(rng.integers(1000)), sex_chromosomes=False)
+    region = reference_regions(world.regions, references)
+    calls = genotype(world, unmixed(region, rng), missing=0.005).calls[:, :]
+    continent, _ = pd.factorize(world.regions["continent"])
+    counts = count_alleles(calls, region, regions)
+    return world, calls, region, prepare_reference(counts, world.variants, continent)
+
+
+def random_shares(origins, regions, rng):
+    """A row of shares for each person, who has `origins` regions chosen at random."""
+    shares = np.zeros((len(origins), regions))
+    for row, count in zip(shares, origins, strict=True):
+        row[rng.choice(regions, count, replace=False)] = rng.dirichlet(np.ones(count))
+    return shares
+
+
+def time_peer(peer, customers, reference):
+    """CPU seconds of fastmixture2's projection with bootstrap, on the same frequencies."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_plink(customers, folder / "plate")
+        np.savetxt(folder / "panel.P", reference.frequencies, fmt="%.6f")
+        command = [peer, "-b", "plate", "-k", len(reference.alleles), "-t", 1, "-o", "out"]
+        command += ["--projection", "panel.P", "--bootstrap", RESAMPLES]
+        return time_program([*command, "--bootstrap-block", reference.block], folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", type=Path, help="the fastmixture2 program")
+    parser.add_argument("--snps", type=int, default=100_000)
+    parser.add_argument("--regions", type=int, default=26)
+    parser.add_argument("--references", type=int, default=3000)
+    options = parser.parse_args()
+
+    rng = np.random.default_rng(0)
+    world, members, region, reference = simulated_panel(
+        options.snps, options.regions, options.references, rng
+    )
+    origins = np.minimum(rng.integers(1, 5, CUSTOMERS), options.regions)
+    people = admixed(random_shares(origins, options.regions, rng), rng)
+    customers = genotype(world, people, missing=0.005).load()
+    calls = customers.calls
+
+    def fixed():
+        likelihood = reference.likelihood(calls)
+        optimum = solve(likelihood).proportions
+        bootstrap(expand(likelihood, optimum, reference.block), RESAMPLES, seed=0)
+
+    plate = {
+        "Fixed-frequency fit, 40 resamples": time_call(fixed, 3),
+        "Calibrated, ranges, 40 resamples": time_call(lambda: resample(fit(calls, reference)), 3),
+    }
+    if options.peer:
+        theirs = time_peer(options.peer.absolute(), customers, reference)
+        print_ratios([(task, ours, theirs) for task, ours in plate.items()], "fastmixture2")
+    else:
+        for task, seconds in plate.items():
+            print(f"{task}: {seconds:.3g} CPU seconds")
+
+    some = rng.choice(len(region), min(50, len(region)), replace=False)
+    left, origin = members[:, some], region[some]
+    each = time_call(lambda: leave_one_out(left, origin, reference), 3) / len(some)
+    alone = time_call(
+        lambda: resample(fit(calls[:, :1], reference.without(left[:, :1], origin[:1]))), 5
+    )
+    print(f"\nLeave-one-out: {each * 1000:.0f} ms a person")
+    print(f"A run of one customer, less one reference: {alone * 1000:.0f} ms")
+
+
+if __name__ == "__main__":
+    main()

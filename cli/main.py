@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from cli import authenticity, panel, terminal
+from cli import (
+    authenticity,
+    batches,
+    demo,
+    export,
+    monitor,
+    panel,
+    records,
+    review,
+    simulate,
+    terminal,
+)
 from pipeline import __version__
 from pipeline.errors import PipelineError, UsageError
 
@@ -19,10 +30,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(authenticity.app, name="authenticity")
-
-
+for command in (
+    demo.demo,
+    batches.submit,
+    monitor.status,
+    monitor.logs,
+    monitor.cancel,
+    batches.resume,
+    batches.nightly,
+    records.show,
+    records.forget,
+    records.verify,
+    simulate.simulate,
+):
+    app.command()(command)
+app.add_typer(review.app, name="review")
 app.add_typer(panel.app, name="panel")
+app.add_typer(authenticity.app, name="authenticity")
+app.add_typer(export.app, name="export")
 
 
 def _print_version(wanted: bool) -> None:

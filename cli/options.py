@@ -22,3 +22,8 @@ Workers = Annotated[
     int | None,
     typer.Option("--workers", min=1, metavar="N", help="Workers to start. [default: one a core]"),
 ]
+WorkspaceOverride = Annotated[
+    Path | None,
+    typer.Option("--workspace", metavar="DIR", help="Use this workspace, not the YAML file's."),
+]
+BatchName = Annotated[str, typer.Argument(metavar="BATCH", show_default=False)]

@@ -57,6 +57,15 @@ def print_table(rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None
         say("  ".join(c.rjust(w) if right else c.ljust(w) for c, w, right in cells).rstrip())
 
 
+def print_rows(rows: Sequence[Mapping[str, Any]], as_json: bool, if_none: str) -> None:
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(rows)
+    else:
+        say(if_none)
+
+
 @contextmanager
 def watching() -> Iterator[Progress]:
     """Show a workflow's progress: bars on a terminal, plain lines elsewhere."""

@@ -19,3 +19,11 @@ class StorageError(PipelineError):
 
 class ClusterError(PipelineError):
     """The cluster cannot be reached or cannot do the work."""
+
+
+class BusyError(UsageError):
+    """Another process is at work on the same thing."""
+
+
+class CancelledError(PipelineError):
+    """Someone cancelled the batch."""

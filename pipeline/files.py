@@ -1,12 +1,16 @@
 """Writing files so that a reader sees all of a result or none of it."""
 
 import hashlib
+import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import quote
+
+from pipeline.errors import UsageError
 
 _MAX_STEM = 100
 
@@ -28,6 +32,28 @@ def atomic(target: Path, scratch: Path | None = None) -> Iterator[Path]:
     finally:
         remove(draft)
         remove(displaced)
+
+
+@contextmanager
+def new_files(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield a folder to make the named entries in; on success they move to `folder`, owner-only.
+
+    Raises:
+        UsageError: One of them exists already, or `folder` cannot be written to.
+    """
+    for name in names:
+        if os.path.lexists(folder / name):
+            raise UsageError(f"{folder / name}: already exists; remove it or write elsewhere")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = TemporaryDirectory(".partial", ".", folder)
+    except OSError as error:
+        raise UsageError(f"{folder}: {error.strerror}; choose another folder") from error
+    with scratch as draft:
+        yield Path(draft)
+        for made in (Path(draft, name) for name in names):
+            made.chmod(made.stat().st_mode & 0o700)
+            made.replace(folder / made.name)
 
 
 def remove(path: Path) -> None:

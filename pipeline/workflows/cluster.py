@@ -27,7 +27,9 @@ def open_cluster(
         large: Whether the work repays the seconds that local worker processes take to start.
     """
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set({"distributed.scheduler.allowed-failures": 3}))
+        if not settings.scheduler:
+            link = f"http://{LOOPBACK}:{{port}}/status"
+            stack.enter_context(dask.config.set({"distributed.dashboard.link": link}))
         stack.enter_context(threadpool_limits(1))
         workers = settings.workers or CPU_COUNT
         address = settings.scheduler or stack.enter_context(

@@ -1,20 +1,21 @@
 """Write a simulated lab's files, ready for `panel build` and `submit`, with the truth."""
 
-import os
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 import yaml
 
-from pipeline.errors import UsageError
+from pipeline.files import new_files
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.simulation.lab import lab_plates, lab_references
 from pipeline.simulation.scenario import Scenario
 from pipeline.simulation.truth import Fault, Relatives, Simulated
 from pipeline.simulation.world import World, simulate_world
 from pipeline.tables import write_table
+
+BATCH_NAME = "simulated"
 
 # In the order of publication: batch.yaml appears once everything that it names is in place.
 _OUTPUTS = (
@@ -43,30 +44,17 @@ class Simulation:
     batch: Path
     truth: Path
 
+    @classmethod
+    def at(cls, folder: Path) -> Self:
+        return cls(folder / "panel.yaml", folder / "batch.yaml", folder / "truth.tsv")
+
 
 def simulate(folder: Path, scenario: Scenario) -> Simulation:
     """Write the scenario into `folder`, which may exist but holds none of the files already."""
-    _refuse_to_overwrite(folder)
-    world = simulate_world(scenario.snps, scenario.regions, scenario.seed)
-    references = lab_references(world, scenario)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder)
-    except OSError as error:
-        raise UsageError(f"{folder}: {error.strerror}; choose another folder") from error
-    with scratch as name:
-        draft = Path(name)
-        _write(draft, world, references, scenario)
-        _refuse_to_overwrite(folder)
-        for output in _OUTPUTS:
-            (draft / output).rename(folder / output)
-    return Simulation(folder / "panel.yaml", folder / "batch.yaml", folder / "truth.tsv")
-
-
-def _refuse_to_overwrite(folder: Path) -> None:
-    for output in _OUTPUTS:
-        if os.path.lexists(folder / output):
-            raise UsageError(f"{folder / output}: already exists; choose another folder")
+    with new_files(folder, _OUTPUTS) as draft:
+        world = simulate_world(scenario.snps, scenario.regions, scenario.seed)
+        _write(draft, world, lab_references(world, scenario), scenario)
+    return Simulation.at(folder)
 
 
 def _write(folder: Path, world: World, references: Simulated, scenario: Scenario) -> None:
@@ -102,7 +90,7 @@ def _write(folder: Path, world: World, references: Simulated, scenario: Scenario
         "regions": "references/regions.tsv",
         "refine": scenario.faults,
     }
-    batch = {"name": "simulated", "panel": _PANEL, "plates": plates, "studies": "studies.csv"}
+    batch = {"name": BATCH_NAME, "panel": _PANEL, "plates": plates, "studies": "studies.csv"}
     for name, settings in (("panel.yaml", panel), ("batch.yaml", batch)):
         (folder / name).write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
 

@@ -39,7 +39,10 @@ class Stages:
     def submit(self, stage: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Start one task. An argument that is another task's future arrives as its result."""
         # A key is never reused: Dask would answer with the old result, though files have changed.
-        future = self.client.submit(function, *arguments, key=f"{stage}-{uuid.uuid4().hex}")
+        key = f"{stage}-{uuid.uuid4().hex}"
+        # A task that consumes a result goes first, so that results do not pile up in memory.
+        priority = any(isinstance(argument, Future) for argument in arguments)
+        future: Future[Any] = self.client.submit(function, *arguments, key=key, priority=+priority)
         return future
 
     def map[T](
@@ -77,30 +80,41 @@ class Stages:
 
     def gather(self, stage: str, futures: Sequence[Future[Any]]) -> list[Any]:
         """The tasks' results, in order. The first failure is raised at once."""
+        results = {future.key: future.result() for future in self._finished(stage, futures)}
+        return [results[future.key] for future in futures]
+
+    def release(self, stage: str, futures: Sequence[Future[Any]]) -> None:
+        """Wait for tasks whose results only other tasks need, so that workers can let them go."""
+        for future in self._finished(stage, futures):
+            future.release()
+
+    def _finished(self, stage: str, futures: Sequence[Future[Any]]) -> Iterator[Future[Any]]:
         if not futures:
-            return []
+            return
         started = staffed = time.monotonic()
         finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         for future in futures:
             future.add_done_callback(finished.put)
-        results: dict[Any, Any] = {}
-        while len(results) < len(futures):
-            self.progress(stage, len(results), len(futures))
+        done = 0
+        while done < len(futures):
+            self.progress(stage, done, len(futures))
             try:
                 future = finished.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 staffed = self._last_staffed(staffed)
             else:
-                results[future.key] = self._result(stage, future)
-        self.progress(stage, len(futures), len(futures))
+                self._check(stage, future)
+                done += 1
+                yield future
+        self.progress(stage, done, len(futures))
         self.seconds[stage] = self.seconds.get(stage, 0) + time.monotonic() - started
-        return [results[future.key] for future in futures]
 
-    def _result(self, stage: str, future: Future[Any]) -> Any:
+    def _check(self, stage: str, future: Future[Any]) -> None:
         if future.cancelled():
             raise ClusterError(f"the scheduler was lost during {stage}; restart it and resume")
         try:
-            return future.result()
+            if future.status == "error":
+                future.result()
         except KilledWorker as error:
             raise ClusterError(
                 f"a task of {stage} killed every worker that ran it; give workers more memory"

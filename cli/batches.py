@@ -1,0 +1,115 @@
+"""Commands that run batches: submit, resume and nightly."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cli import terminal
+from cli.options import (
+    DEFAULT_WORKSPACE,
+    AsJson,
+    BatchName,
+    Scheduler,
+    Workers,
+    Workspace,
+    WorkspaceOverride,
+)
+from cli.summary import conclude, describe, show_status
+
+
+def submit(
+    file: Annotated[Path, typer.Argument(metavar="BATCH.YAML", show_default=False)],
+    workspace: WorkspaceOverride = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Run in the background.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the settings and find the files; run nothing.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a batch of plates and studies. Submitting it again does only what is left."""
+    from pipeline.settings import load_settings
+    from pipeline.workflows.batch.entry import check_batch, enter_batch
+    from pipeline.workflows.batch.settings import BatchSettings
+
+    settings = load_settings(file, BatchSettings).overridden(workspace, scheduler, workers)
+    if dry_run:
+        plan = check_batch(settings)
+        if as_json:
+            terminal.print_json(plan.model_dump(mode="json"))
+            return
+        panel = f" on panel {plan.panel.name} {plan.panel.version}" if plan.panel else ""
+        terminal.say(f"Batch {settings.name} would run{panel}, in {settings.workspace}:")
+        for plate in plan.plates:
+            terminal.say(f"  plate {plate.name}: {plate.genotypes or 'as stored'}")
+        terminal.say(*(f"  study {study['study']}" for study in plan.studies))
+    elif detach:
+        enter_batch(settings)
+        _resume_in_background(settings.workspace, settings.name, as_json)
+    else:
+        from pipeline.workflows.batch.submit import submit_batch
+
+        with terminal.watching() as progress:
+            status = submit_batch(settings, progress)
+        conclude(status, as_json)
+
+
+def resume(
+    batch: BatchName,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Finish a batch that stopped, or estimate the samples that have since been cleared."""
+    from pipeline.workflows.batch.submit import batch_settings, resume_batch
+
+    cluster = batch_settings(workspace, batch).cluster.overridden(scheduler, workers)
+    with terminal.watching() as progress:
+        status = resume_batch(workspace, batch, progress, cluster=cluster)
+    conclude(status, as_json)
+
+
+def nightly(
+    file: Annotated[Path, typer.Argument(metavar="NIGHTLY.YAML", show_default=False)],
+    workspace: WorkspaceOverride = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Process the inbox's new plates, and finish what earlier nights and reviews left."""
+    from pipeline.settings import load_settings
+    from pipeline.workflows.nightly import NightlySettings, run_nightly
+
+    settings = load_settings(file, NightlySettings).overridden(workspace, scheduler, workers)
+    with terminal.watching() as progress:
+        night = run_nightly(settings, progress)
+    if as_json:
+        terminal.print_json(night.summary())
+    else:
+        lines = [line for batch in night.batches for line in describe(batch)] or ["No new plates."]
+        lines += [f"Left plate {name} for next time: {why}" for name, why in night.waiting.items()]
+        terminal.say(*lines, *(f"Error: {error}" for error in night.errors))
+    if not night.succeeded:
+        raise typer.Exit(1)
+
+
+def _resume_in_background(workspace: Path, name: str, as_json: bool) -> None:
+    """Return once another process has the batch, so that `status` and `cancel` find it."""
+    from pipeline.workflows.status import batch_status
+
+    # -P keeps the current folder off the import path.
+    command = [sys.executable, "-P", "-m", "cli", "resume", name, "--workspace", str(workspace)]
+    nowhere = subprocess.DEVNULL
+    process = subprocess.Popen(
+        command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True
+    )
+    while process.poll() is None and batch_status(workspace, name).state != "running":
+        time.sleep(0.05)
+    status = batch_status(workspace, name)
+    (show_status if status.state == "running" else conclude)(status, as_json)

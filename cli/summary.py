@@ -1,0 +1,71 @@
+"""A batch's status in words, with where to look next."""
+
+import os
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+
+import typer
+
+from cli import terminal
+from pipeline.workflows.status import BatchStatus
+
+_SAMPLE_STATUSES = ("estimated", "review", "held", "recollect", "blank")
+
+
+def show_status(status: BatchStatus, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(asdict(status))
+    else:
+        terminal.say(*describe(status))
+
+
+def conclude(status: BatchStatus, as_json: bool) -> None:
+    """Show how a batch ended, and exit with 1 unless all of it is done."""
+    show_status(status, as_json)
+    if status.state != "done":
+        raise typer.Exit(1)
+
+
+def describe(status: BatchStatus) -> list[str]:
+    name, waiting = status.name, {"review", "held"} & status.samples.keys()
+    facts = {
+        "Stage": stage(status),
+        "Dashboard": status.dashboard,
+        "Samples": counted({key: status.samples.get(key, 0) for key in _SAMPLE_STATUSES}),
+        "Plates": counted(status.plates),
+        "Studies": status.studies,
+        "Results": status.results and nearby(status.results),
+        "Report": status.results and nearby(status.results / "report.html"),
+    }
+    if status.state == "running":
+        facts["Next"] = command(status.workspace, "status", name, "--watch")
+    elif status.state not in ("done", "partial"):
+        facts["Next"] = command(status.workspace, "resume", name)
+    elif waiting:
+        facts["Next"] = command(status.workspace, "review", "list")
+    return [
+        f"Batch {name}: {status.state}",
+        *(f"  {label:<10}{value}" for label, value in facts.items() if value),
+        *(f"  {'Error':<10}{line}" for line in status.message.splitlines()),
+    ]
+
+
+def stage(status: BatchStatus) -> str:
+    return status.stage and f"{status.stage} {status.tasks_done}/{status.tasks}"
+
+
+def counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
+def nearby(path: Path) -> str:
+    """A path from the current folder, if it lies within it."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def command(workspace: Path, *words: str) -> str:
+    """A command that the user can paste, naming the workspace unless it is the default."""
+    default = Path(os.environ.get("PIPELINE_WORKSPACE", "workspace")).resolve()
+    option = () if workspace == default else ("--workspace", nearby(workspace))
+    return shlex.join(("pipeline", *words, *option))

@@ -1,0 +1,147 @@
+"""A batch's results, in memory and as the files of its folder."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pipeline.ancestry.shares import Estimates, Shares
+from pipeline.checksums import faults
+from pipeline.errors import StorageError
+from pipeline.tables import unguard, write_table
+
+FORMAT_VERSION = 1
+TABLES = ("samples", "plates", "relatives", "replicates", "alignment", "authenticity")
+ANCESTRY_STORE = "ancestry.zarr"
+
+# These must come back as text, even from a file in which all of them look like numbers.
+_TEXT_COLUMNS = (
+    *("sample_id", "plate", "status", "reasons", "cleared", "note", "page", "well", "role"),
+    *("reported_sex", "inferred_sex", "duplicate_check", "excluded_references"),
+    *("other_id", "other_plate", "other_source", "relationship"),
+    *("study", "source", "verdict", "explanation"),
+)
+_PREFIXES = {"region": "", "continent": "continent_"}
+_SAMPLES_PER_CHUNK = 960
+
+
+@dataclass(frozen=True)
+class BatchResults:
+    """All that a batch publishes. docs/results.md lists each table's columns.
+
+    Attributes:
+        ancestry: The estimated samples, labelled by `sample_id` and `plate`. `estimate`, `low` and
+            `high` are (sample, region) and `bootstrap` is (sample, replicate, region). The same
+            names after `continent_` are by continent. `region_continent` places each region.
+    """
+
+    ancestry: xr.Dataset
+    samples: pd.DataFrame
+    plates: pd.DataFrame
+    relatives: pd.DataFrame
+    replicates: pd.DataFrame
+    alignment: pd.DataFrame
+    authenticity: pd.DataFrame
+    provenance: dict[str, Any]
+
+    @property
+    def counts(self) -> dict[str, Any]:
+        """How many samples and plates have each status, and how many studies there are."""
+        return {
+            "samples": self.samples["status"].value_counts().to_dict(),
+            "plates": self.plates["status"].value_counts().to_dict(),
+            "studies": len(self.authenticity),
+        }
+
+
+def labelled(estimates: Sequence[Estimates], regions: pd.DataFrame) -> xr.Dataset:
+    """Groups of people, one after another, as `BatchResults.ancestry` plus who has `converged`.
+
+    `regions` is the panel's table of that name. The caller adds the samples' labels.
+    """
+    arrays: dict[str, tuple[tuple[str, ...], list[Any]]]
+    arrays = {"converged": (("sample",), [group.converged for group in estimates])}
+    for by, prefix in _PREFIXES.items():
+        shares: list[Any] = [getattr(group, f"{by}s") for group in estimates]
+        for name in ("estimate", "low", "high"):
+            arrays[prefix + name] = ("sample", by), [getattr(part, name) for part in shares]
+        replicates = [part.replicates.astype(np.float32) for part in shares]
+        arrays[f"{prefix}bootstrap"] = ("sample", "replicate", by), replicates
+    return xr.Dataset(
+        {name: (dimensions, np.concatenate(parts)) for name, (dimensions, parts) in arrays.items()},
+        {
+            "region": regions["region"].to_numpy(object),
+            "continent": regions["continent"].drop_duplicates().to_numpy(object),
+            "region_continent": ("region", regions["continent"].to_numpy(object)),
+        },
+    )
+
+
+def no_ancestry() -> xr.Dataset:
+    """`BatchResults.ancestry` for a batch in which nobody was estimated."""
+    nothing = Shares(np.empty((0, 0)), np.empty((0, 0)), np.empty((0, 0)), np.empty((0, 0, 0)))
+    nobody = Estimates(nothing, nothing, np.empty(0, np.bool_))
+    ancestry = labelled([nobody], pd.DataFrame(columns=["region", "continent"]))
+    labels = dict.fromkeys(("sample_id", "plate"), ("sample", np.empty(0, object)))
+    return ancestry.drop_vars("converged").assign_coords(labels)
+
+
+def shares_table(ancestry: xr.Dataset, by: str = "region") -> pd.DataFrame:
+    """A row per sample and `region` or `continent`: the layout of ancestry.tsv."""
+    prefix = _PREFIXES[by]
+    groups, samples = ancestry.sizes[by], ancestry.sizes["sample"]
+    replicates = ancestry[f"{prefix}bootstrap"].to_numpy()
+    unknown = np.full((samples, groups), np.nan)
+    resamples = replicates.shape[1]
+    figures = {name: ancestry[prefix + name].to_numpy() for name in ("estimate", "low", "high")}
+    figures["bootstrap_mean"] = replicates.mean(axis=1, dtype=float) if resamples else unknown
+    figures["bootstrap_sd"] = replicates.std(1, float, ddof=1) if resamples > 1 else unknown
+    return pd.DataFrame(
+        {name: ancestry[name].to_numpy().repeat(groups) for name in ("sample_id", "plate")}
+        | {by: np.tile(ancestry[by].to_numpy(), samples)}
+        | {name: values.astype(float).ravel().round(6) for name, values in figures.items()}
+    )
+
+
+def write_results(results: BatchResults, folder: Path) -> None:
+    """Write every file but the pages."""
+    for name in TABLES:
+        write_table(getattr(results, name), folder / f"{name}.tsv")
+    write_table(shares_table(results.ancestry), folder / "ancestry.tsv")
+    write_table(shares_table(results.ancestry, "continent"), folder / "continents.tsv")
+    ancestry = results.ancestry.drop_encoding()
+    encoding = {
+        name: {"chunks": (_SAMPLES_PER_CHUNK, *(max(size, 1) for size in values.shape[1:]))}
+        for name, values in ancestry.data_vars.items()
+    }
+    ancestry.to_zarr(folder / ANCESTRY_STORE, zarr_format=2, encoding=encoding)
+    provenance = {"format_version": FORMAT_VERSION} | results.provenance
+    text = json.dumps(provenance, indent=2, ensure_ascii=False)
+    (folder / "provenance.json").write_text(text + "\n", encoding="utf-8")
+
+
+def read_results(folder: Path | str) -> BatchResults:
+    """Read a batch's folder, after checking its files against their checksums."""
+    folder = Path(folder)
+    for name in (*TABLES, ANCESTRY_STORE, "provenance.json"):
+        if damage := faults(folder, name):
+            raise StorageError(f"{damage[0]}; `pipeline resume {folder.name}` writes it again")
+    provenance = json.loads((folder / "provenance.json").read_bytes())
+    if provenance["format_version"] > FORMAT_VERSION:
+        raise StorageError(f"{folder}: from a newer release; upgrade pipeline to read it")
+    return BatchResults(
+        ancestry=xr.open_zarr(folder / ANCESTRY_STORE, chunks=None).load(),
+        provenance=provenance,
+        **{name: _read_table(folder / f"{name}.tsv") for name in TABLES},
+    )
+
+
+def _read_table(path: Path) -> pd.DataFrame:
+    types = dict.fromkeys(_TEXT_COLUMNS, "str") | {"run": "Int64"}
+    table = pd.read_csv(path, sep="\t", dtype=types, keep_default_na=False, na_values=[""])
+    return unguard(table.fillna(dict.fromkeys(_TEXT_COLUMNS, "")))

@@ -1,0 +1,1 @@
+"""A batch, stage by stage: plan, ingest, check, relate, judge, estimate, publish."""

@@ -1,0 +1,62 @@
+"""The `ingest` task: a plate's files become a sealed folder of genotypes and fingerprints."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.checksums import faults
+from pipeline.errors import PipelineError, StorageError
+from pipeline.files import atomic
+from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.store import CHUNK_SAMPLES, open_store, write_store
+from pipeline.workflows.batch.plan import PlannedPlate
+from pipeline.workflows.duplicates import write_fingerprints
+from pipeline.workflows.inputs import require_unchanged
+from pipeline.workflows.locks import lock
+from pipeline.workflows.tombstones import without
+from pipeline.workflows.workspace import STORE, Workspace
+
+
+@dataclass(frozen=True)
+class StoredPlate:
+    """What the later stages need to know of a stored plate without opening it."""
+
+    samples: pd.DataFrame
+    from_downloads: bool
+
+
+def ingest(
+    plate: PlannedPlate, workspace: Workspace, scratch: Path, tombstones: Collection[str]
+) -> StoredPlate | PipelineError:
+    """Store a plate, unless it is stored and sound.
+
+    One plate's failure must not stop the others, so it is returned and not raised.
+    """
+    try:
+        with lock(workspace, f"plate-{plate.digest}"):
+            if damage := faults(workspace.plates / plate.digest):
+                if plate.genotypes is None:
+                    raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
+                with atomic(workspace.plates / plate.digest, scratch) as draft:
+                    require_unchanged(plate.files)
+                    genotypes = without(read_genotypes(plate.genotypes, plate.manifest), tombstones)
+                    write_plate(genotypes, draft, workspace)
+                    require_unchanged(plate.files)
+            else:
+                genotypes = open_store(workspace.store(plate.digest))
+        return StoredPlate(genotypes.samples, genotypes.from_downloads)
+    except PipelineError as error:
+        return error
+
+
+def write_plate(genotypes: Genotypes, draft: Path, workspace: Workspace) -> None:
+    """Make a plate's folder."""
+    if len(genotypes.samples) <= CHUNK_SAMPLES:
+        genotypes = genotypes.load()
+    draft.mkdir()
+    write_store(genotypes, draft / STORE)
+    write_fingerprints(genotypes, draft, workspace.arrays)
+    workspace.finish(draft)

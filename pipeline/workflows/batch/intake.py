@@ -1,0 +1,118 @@
+"""The `ingest` stage: store the plates, and enter their samples in the ledger."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass
+
+import pandas as pd
+
+from pipeline.errors import InputError, PipelineError
+from pipeline.workflows.batch import sample_sheet
+from pipeline.workflows.batch.context import Batch
+from pipeline.workflows.batch.ingest import StoredPlate, ingest
+from pipeline.workflows.batch.plan import PlannedPlate
+from pipeline.workflows.inputs import require_unchanged
+from pipeline.workflows.tombstones import read_tombstones
+
+log = logging.getLogger(__name__)
+
+_RECORDED = ["digest", "sample_id", "plate", *sample_sheet.COLUMNS]
+
+
+@dataclass(frozen=True)
+class Intake:
+    """The plates that could be read, and those that could not.
+
+    Attributes:
+        samples: A row per sample, plate by plate and in each store's order: `digest`, `sample_id`,
+            `plate`, the sample sheet's columns and `from_downloads`. Later stages know a sample
+            by its row number here.
+        failures: Why each failed plate did, by its name.
+    """
+
+    samples: pd.DataFrame
+    failures: dict[str, str]
+
+
+def take_in(batch: Batch) -> Intake:
+    plates, failures = _distinct(batch.plan.plates)
+    tombstones = read_tombstones(batch.ledger)
+    outcomes = batch.stages.map("ingest", ingest, plates, batch.workspace, batch.work, tombstones)
+    described = {}
+    for plate, outcome in zip(plates, outcomes, strict=True):
+        try:
+            if isinstance(outcome, PipelineError):
+                raise outcome
+            described[plate] = _describe(batch, plate, outcome)
+        except PipelineError as error:
+            failures[plate.name] = str(error)
+    for name, cause in failures.items():
+        log.error("plate %s failed: %s", name, cause)
+    if not described:
+        return Intake(pd.DataFrame(columns=_RECORDED), failures)
+    samples = _name_physical_plates(described, [plate.name for plate in batch.plan.plates])
+    _record(batch, list(described), samples)
+    return Intake(samples, failures)
+
+
+def _distinct(plates: list[PlannedPlate]) -> tuple[list[PlannedPlate], dict[str, str]]:
+    """An assay is never counted twice, so a second copy of a plate fails."""
+    first: dict[str, PlannedPlate] = {}
+    copies = {
+        plate.name: f"the same content as plate {first[plate.digest].name}; submit it once"
+        for plate in plates
+        if first.setdefault(plate.digest, plate) is not plate
+    }
+    return list(first.values()), copies
+
+
+def _describe(batch: Batch, plate: PlannedPlate, stored: StoredPlate) -> pd.DataFrame:
+    """What is known of a plate's wells: from the ledger if it can say, else from the sheet."""
+    query = "SELECT max(batch) FROM samples WHERE digest = ? AND (batch = ? OR ?)"
+    nothing_new = plate.genotypes is None and plate.sheet is None
+    (recorded_in,) = batch.ledger.column(query, plate.digest, batch.id, nothing_new)
+    if recorded_in is None:
+        require_unchanged([plate.sheet] if plate.sheet else [])
+        sheet = plate.sheet.path if plate.sheet else None
+        samples = sample_sheet.describe_samples(stored.samples, sheet)
+    else:
+        query = "SELECT * FROM samples WHERE digest = ? AND batch = ?"
+        rows = pd.DataFrame(batch.ledger.run(query, plate.digest, recorded_in))
+        rows = rows[["sample_id", *sample_sheet.COLUMNS]].astype({"positive": "boolean"})
+        samples = stored.samples[["sample_id"]].merge(rows, how="left")
+    if samples.empty:
+        raise InputError("everyone on it has been forgotten")
+    return samples.assign(digest=plate.digest, from_downloads=stored.from_downloads)
+
+
+def _name_physical_plates(
+    described: dict[PlannedPlate, pd.DataFrame], taken: list[str]
+) -> pd.DataFrame:
+    """A file that holds several plates gives each its `Sample_Plate`, made unique if need be."""
+    labels = {plate: set(samples["sheet_plate"]) for plate, samples in described.items()}
+    split = {plate: found - {""} for plate, found in labels.items() if len(found) > 1}
+    uses = Counter([*taken, *(label for found in split.values() for label in found)])
+
+    def named(plate: PlannedPlate) -> pd.DataFrame:
+        names = {
+            label: label if uses[label] == 1 else f"{plate.name}/{label}"
+            for label in split.get(plate, ())
+        }
+        sheet_plate = described[plate]["sheet_plate"]
+        return described[plate].assign(plate=[names.get(key, plate.name) for key in sheet_plate])
+
+    return pd.concat(map(named, described), ignore_index=True)
+
+
+def _record(batch: Batch, plates: list[PlannedPlate], samples: pd.DataFrame) -> None:
+    ledger = batch.ledger
+    with ledger.transaction():
+        (arrival,) = ledger.column("SELECT coalesce(max(arrival), 0) + 1 FROM plates")
+        for plate in plates:
+            ledger.run("INSERT OR IGNORE INTO plates VALUES (?, ?)", plate.digest, arrival)
+            for file in plate.files:
+                statement = "REPLACE INTO sources VALUES (?, ?, ?)"
+                ledger.run(statement, plate.digest, str(file.path), file.sha256)
+        known = ledger.column("SELECT DISTINCT digest FROM samples WHERE batch = ?", batch.id)
+        new = samples.loc[~samples["digest"].isin(known), _RECORDED].assign(batch=batch.id)
+        ledger.put("samples", new.to_dict("records"))

@@ -1,0 +1,107 @@
+"""From a batch's settings to all that settles its results, before anything is started."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from pipeline.authenticity.studies import read_studies
+from pipeline.checksums import digest
+from pipeline.errors import InputError, UsageError
+from pipeline.genotypes.read import source_name
+from pipeline.panel.summary import PanelSummary, describe_panel
+from pipeline.workflows.batch.settings import BatchSettings, PlateSettings
+from pipeline.workflows.inputs import InputFile, hash_files, plate_digest, plate_files
+from pipeline.workflows.ledger import Ledger
+from pipeline.workflows.tombstones import read_tombstones, tombstone
+
+
+@dataclass(frozen=True)
+class PlannedPlate:
+    """A plate with its content pinned down. `files` is empty for one that is already stored."""
+
+    name: str
+    digest: str
+    genotypes: Path | None
+    manifest: Path | None
+    files: tuple[InputFile, ...]
+    sheet: InputFile | None
+
+    @property
+    def sheet_digest(self) -> str:
+        return self.sheet.sha256 if self.sheet else ""
+
+
+class Plan(BaseModel, frozen=True, defer_build=True):
+    """A batch as the ledger keeps it. Once its plates are stored, it needs no input file."""
+
+    settings: BatchSettings
+    panel: PanelSummary | None
+    plates: list[PlannedPlate]
+    studies: list[dict[str, Any]]
+    studies_file: InputFile | None
+
+    @property
+    def method_digest(self) -> str:
+        """Covers whatever affects the results, apart from the plates' content."""
+        settings = self.settings.model_dump(include={"estimate", "qc", "authenticity"})
+        names = sorted(plate.name for plate in self.plates)
+        return digest(settings, self.panel and self.panel.checksum, self.studies, names)
+
+    @property
+    def input_bytes(self) -> int:
+        return sum(file.size for plate in self.plates for file in plate.files)
+
+    @property
+    def shared_paths(self) -> list[Path]:
+        """What workers must see, besides the workspace."""
+        sources = {plate.files[0].path.parent for plate in self.plates if plate.files}
+        panel = [self.settings.panel] if self.settings.panel and self.plates else []
+        return [*panel, *sorted(filter(Path.exists, sources))]
+
+
+def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
+    """Find and hash every input. `ledger` is None if the workspace does not exist yet."""
+    panel = describe_panel(settings.panel) if settings.panel else None
+    try:
+        studies = read_studies(settings.studies).to_dict("records") if settings.studies else []
+    except InputError as error:
+        raise UsageError(str(error)) from error
+    sources = [
+        plate_files(plate.genotypes, plate.manifest) if plate.genotypes else []
+        for plate in settings.plates
+    ]
+    tables = filter(None, (settings.studies, *(plate.samples for plate in settings.plates)))
+    hashed = hash_files((*tables, *(path for paths in sources for path in paths)), ledger)
+    forgotten = read_tombstones(ledger) if ledger else frozenset()
+
+    def planned(plate: PlateSettings, paths: list[Path]) -> PlannedPlate:
+        files = tuple(hashed[path] for path in paths)
+        content = (
+            plate_digest(plate.genotypes, files)
+            if plate.genotypes
+            else stored_digest(plate.name, ledger)
+        )
+        files = tuple(f for f in files if tombstone(source_name(f.path)) not in forgotten)
+        sheet = hashed[plate.samples] if plate.samples else None
+        return PlannedPlate(plate.name, content, plate.genotypes, plate.manifest, files, sheet)
+
+    return Plan(
+        settings=settings,
+        panel=panel,
+        plates=list(map(planned, settings.plates, sources)),
+        studies=studies,
+        studies_file=hashed[settings.studies] if settings.studies else None,
+    )
+
+
+def stored_digest(name: str, ledger: Ledger | None) -> str:
+    """The newest stored plate that a batch has submitted under `name`."""
+    query = """
+        SELECT digest FROM submissions JOIN plates USING (digest)
+        WHERE name = ? ORDER BY arrival DESC, batch DESC LIMIT 1
+    """
+    if found := ledger.column(query, name) if ledger else []:
+        return str(found[0])
+    raise UsageError(f"the workspace holds no plate named {name!r}; give its `genotypes`")

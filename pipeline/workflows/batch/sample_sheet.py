@@ -1,0 +1,74 @@
+"""A plate's sample table: what the lab says about each well."""
+
+import logging
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.errors import InputError
+from pipeline.qc.samples import BLANK_ROLES
+from pipeline.tables import Table, read_table
+
+log = logging.getLogger(__name__)
+
+COLUMNS = ["sheet_plate", "reported_sex", "well", "role", "study", "extraction_id", "positive"]
+
+_OPTIONAL = ("sex", "well", "role", "study", "positive", "extraction_id", "sample_plate")
+_ALIASES = {
+    "iid": "sample_id",
+    "id": "sample_id",
+    "sample": "sample_id",
+    "gender": "sex",
+    "reported_sex": "sex",
+    "sample_well": "well",
+    "plate": "sample_plate",
+}
+_SEXES = (
+    dict.fromkeys(("male", "m", "1", "man", "xy"), "male")
+    | dict.fromkeys(("female", "f", "2", "woman", "xx"), "female")
+    | dict.fromkeys(("unknown", "u", "0", "-9", "other", "not specified", "undetermined"), "")
+)
+_ROLES = {role: role for role in ("customer", "control", "ancient", *BLANK_ROLES)}
+
+
+def describe_samples(genotyped: pd.DataFrame, sheet: Path | None) -> pd.DataFrame:
+    """`sample_id` and `COLUMNS` for each genotyped sample (`sample_id`, `sex`), in their order.
+
+    A sample that the sheet omits is a customer. Where it states no sex, the genotype file's holds.
+    """
+    ids = genotyped["sample_id"]
+    table = _read_rows(sheet, ids) if sheet else Table(Path(), pd.DataFrame({"sample_id": []}))
+    stated = pd.DataFrame(
+        {
+            "sheet_plate": table.text("sample_plate"),
+            "reported_sex": table.choice("sex", _SEXES),
+            "well": table.text("well"),
+            "role": table.choice("role", _ROLES, default="customer"),
+            "study": table.text("study"),
+            "extraction_id": table.text("extraction_id"),
+            "positive": table.flags("positive"),
+        }
+    ).set_axis(table.text("sample_id"))
+    defaults = dict.fromkeys(COLUMNS[:-1], "") | {"role": "customer"}
+    samples = stated.reindex(ids).fillna(defaults).reset_index()
+    samples["reported_sex"] = samples["reported_sex"].where(
+        samples["reported_sex"] != "", genotyped["sex"].to_numpy()
+    )
+    return samples
+
+
+def _read_rows(sheet: Path, ids: pd.Series) -> Table:
+    """The rows about these samples. One sheet may serve several genotype files."""
+    table = read_table(sheet, ["sample_id"], _OPTIONAL, _ALIASES)
+    listed = table.text("sample_id")
+    ours = listed.isin(ids)
+    if len(ids) and not ours.any():
+        raise InputError(f"{sheet}: lists none of the plate's sample IDs; name the right table")
+    # A control has a row for every plate of such a sheet; ours is the one among our other samples.
+    repeated, plate = listed.duplicated(keep=False), table.text("sample_plate")
+    if (ours & ~repeated).any():
+        ours &= ~repeated | plate.isin(plate[ours & ~repeated])
+    table = Table(sheet, table.rows[ours])
+    if unlisted := len(ids) - len(table.unique("sample_id")):
+        log.warning("%s has no row for %d of the plate's samples", sheet, unlisted)
+    return table

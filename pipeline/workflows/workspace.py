@@ -1,0 +1,99 @@
+"""The folder that holds a lab's plates, results and ledger."""
+
+import os
+import shutil
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pipeline.checksums import seal
+from pipeline.errors import UsageError
+
+STORE = "genotypes.zarr"
+
+_OWNER_ONLY = 0o700
+_OWNER_AND_GROUP = 0o2770  # With the set-group-ID bit, so that what is made inside joins the group.
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where everything lies. Its folder's permissions are the model for all that is inside."""
+
+    root: Path
+
+    @classmethod
+    def open(cls, root: Path | str) -> Self:
+        workspace = cls(Path(root).resolve())
+        if not workspace.ledger.is_file():
+            raise UsageError(f"{root}: not a workspace; name yours with --workspace")
+        return workspace
+
+    @classmethod
+    def create(cls, root: Path, group: str | None = None) -> Self:
+        """Open a workspace, making it if need be: for its owner alone, or for a Unix group."""
+        workspace = cls(root.resolve())
+        if not workspace.ledger.exists():
+            root.mkdir(mode=_OWNER_ONLY, parents=True, exist_ok=True)
+            root.chmod(_OWNER_ONLY)
+        if group and (root.group() != group or not root.stat().st_mode & stat.S_IWGRP):
+            for path in (root, *root.rglob("*")):
+                shutil.chown(path, group=group)
+            root.chmod(_OWNER_AND_GROUP)
+            workspace.restrict(root)
+        for name in ("arrays", "batches", "locks", "logs", "plates", "work"):
+            workspace.make_folder(workspace.root / name)
+        workspace.make_file(workspace.ledger)
+        return workspace
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / "ledger.sqlite"
+
+    @property
+    def arrays(self) -> Path:
+        """Each array's fingerprint SNPs."""
+        return self.root / "arrays"
+
+    @property
+    def plates(self) -> Path:
+        """A folder for each plate, named by the digest of its source files."""
+        return self.root / "plates"
+
+    @property
+    def work(self) -> Path:
+        """A folder of checkpoints and drafts for each unfinished batch. All can be made again."""
+        return self.root / "work"
+
+    def store(self, digest: str) -> Path:
+        return self.plates / digest / STORE
+
+    def results(self, batch: str) -> Path:
+        return self.root / "batches" / batch
+
+    def log(self, batch: str) -> Path:
+        return self.root / "logs" / f"{batch}.log"
+
+    def make_folder(self, path: Path) -> Path:
+        if not path.is_dir():
+            path.mkdir(exist_ok=True)
+            self.restrict(path)
+        return path
+
+    def make_file(self, path: Path) -> Path:
+        if not path.exists():
+            path.touch()
+            self.restrict(path)
+        return path
+
+    def finish(self, draft: Path) -> None:
+        """Ready a folder to be published: list its checksums and set its permissions."""
+        seal(draft)
+        self.restrict(draft)
+
+    def restrict(self, path: Path) -> None:
+        """Give whatever is ours at and below `path` the workspace's permissions."""
+        mode = stat.S_IMODE(self.root.stat().st_mode) & _OWNER_AND_GROUP
+        for entry in (path, *path.rglob("*")):
+            if entry.stat().st_uid == os.geteuid():
+                entry.chmod(mode if entry.is_dir() else mode & 0o660)

@@ -21,8 +21,8 @@ import pyarrow.compute as pc
 from pipeline.arrays import Bits, Calls, Flags, Integers
 from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
 from pipeline.genotypes.matching import NOWHERE, snp_names, snp_places
-from pipeline.genotypes.normalise import as_text
 from pipeline.genotypes.packed import pack, unpack
+from pipeline.genotypes.strings import as_text
 
 SNPS = 6144
 _SNPS_BY_NAME = 4096
@@ -80,7 +80,7 @@ class Fingerprints:
         snps: The array's list.
         bits: Their copies of the C/G allele, padded with no calls to `SNPS`.
         haploid: Who is pseudo-haploid.
-        sound: Who has a call rate high enough for a disagreement to mean another person.
+        sound: Whose calls are good enough for a disagreement to mean another person.
     """
 
     sample_ids: list[str]
@@ -139,6 +139,7 @@ def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerpr
     heterozygous = (calls == 1).sum(axis=0)
     # Calls that are all alike are no genome, and would match others of their kind.
     void = (heterozygous > _MAX_HETEROZYGOSITY * called) | _lack_an_allele(calls, variants)
+    sound = ~void & (called >= _SOUND_CALL_RATE * (calls != ABSENT).sum(axis=0))
     # With its reference calls left out, a genome looks much like a sibling's.
     if "variants_only" in genotypes.samples:
         void |= genotypes.samples["variants_only"].to_numpy(dtype=bool)
@@ -147,11 +148,11 @@ def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerpr
         snps=SnpList(np.ascontiguousarray(keys[:, rows])),
         bits=_pack(np.where(void, MISSING, _count_strong(calls, variants))),
         haploid=heterozygous <= _HAPLOID_HETEROZYGOSITY * called,
-        sound=called >= _SOUND_CALL_RATE * (calls != ABSENT).sum(axis=0),
+        sound=sound,
     )
-    # An array has SNPs that nobody on the plate carries, in step with those that one person does.
+    # On an array, many SNPs that one person carries go with many that nobody does.
     nobody, one_person = np.bincount((calls > 0).sum(axis=1), minlength=2)[:2]
-    return fingerprints, bool(one_person > 10 * nobody)
+    return fingerprints, bool(one_person > max(10 * nobody, len(rows) // 50))
 
 
 def _pack(calls: Calls) -> Bits:

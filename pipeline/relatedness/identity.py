@@ -30,7 +30,7 @@ MIN_SNPS = 200
 APART, UNCHECKED, CLOSE = range(3)
 """What `sift` makes of a pair. Only the close ones need `judge`."""
 
-_STEP_WORDS = 8
+_HEAD_WORDS = 8
 _MIN_HETEROZYGOUS = 25
 _MIN_HETEROZYGOUS_FOR_HAPLOID = 64
 
@@ -74,11 +74,8 @@ def judge(sharing: Sharing, haploids: Integers, sound: Flags) -> Verdicts:
         haploids,
         [
             ibs1 <= np.minimum(0.25 * either, 0.5 * either - 2.5 * root),
-            # The last bound is for mixtures, which have few homozygous calls left to contradict.
-            ibs0
-            <= np.minimum(0.12 * either, 0.25 * either - 2 * root).clip(
-                max=0.04 * (called - either)
-            ),
+            # The nearest here is an even mixture, at 0.1 or more: it has few homozygous calls.
+            ibs0 <= 0.08 * (either - np.sqrt(_MIN_HETEROZYGOUS_FOR_HAPLOID) * root),
             True,
         ],
     )
@@ -119,33 +116,46 @@ def sift(first: Fingerprints, second: Fingerprints) -> Integers:
 def _sift(
     first: Bits, first_haploid: Flags, second: Bits, second_haploid: Flags, states: Integers
 ) -> None:
+    # The first words settle nearly every pair, so they are laid out to vectorise across people.
+    people = len(second)
+    heads = np.empty((_HEAD_WORDS, 2, people), np.uint64)
+    for j in range(people):
+        for word in range(_HEAD_WORDS):
+            heads[word, HAS_ALT, j] = second[j, HAS_ALT, word]
+            heads[word, HAS_REF, j] = second[j, HAS_REF, word]
+    tallies = np.empty(people, np.int64)
     for i in range(len(first)):
-        for j in range(len(second)):
-            haploid = first_haploid[i] or second_haploid[j]
-            called = either = unlike = 0
-            apart = False
-            for step in range(first.shape[2] // _STEP_WORDS):
-                # Three counts share one integer, so that a step needs one sum across the vector.
-                counts = 0
-                for offset in range(_STEP_WORDS):
-                    word = np.uint64(step * _STEP_WORDS + offset)
-                    a, r = first[i, HAS_ALT, word], first[i, HAS_REF, word]
-                    b, s = second[j, HAS_ALT, word], second[j, HAS_REF, word]
-                    both = (a | r) & (b | s)
-                    differ = (a ^ b) & (r ^ s) if haploid else (a & r) ^ (b & s)
-                    counts += (
-                        popcount(both)
-                        + (popcount(both & (a & r | b & s)) << 16)
-                        + (popcount(both & differ) << 32)
-                    )
-                called += counts & 0xFFFF
-                either += counts >> 16 & 0xFFFF
-                unlike += counts >> 32
-                # Seven standard errors or more above the most that `judge` calls the same.
-                apart = called >= MIN_SNPS and unlike >= (0.24 if haploid else 0.42) * either + 15
-                if apart:
-                    break
-            if called < MIN_SNPS or (apart and first_haploid[i] and second_haploid[j]):
-                states[i, j] = UNCHECKED
+        alt, ref, haploid = first[i, HAS_ALT], first[i, HAS_REF], first_haploid[i]
+        for j in range(people):
+            tally = 0
+            for word in range(_HEAD_WORDS):
+                b, s = heads[word, HAS_ALT, j], heads[word, HAS_REF, j]
+                tally += _tally(alt[word], ref[word], b, s, haploid | second_haploid[j])
+            tallies[j] = tally
+        for j in range(people):
+            tally, word, by_allele = tallies[j], _HEAD_WORDS, haploid | second_haploid[j]
+            while not _apart(tally, by_allele) and word < len(alt):
+                b, s = second[j, HAS_ALT, word], second[j, HAS_REF, word]
+                tally += _tally(alt[word], ref[word], b, s, by_allele)
+                word += 1
+            if _apart(tally, by_allele):
+                states[i, j] = UNCHECKED if haploid & second_haploid[j] else APART
             else:
-                states[i, j] = APART if apart else CLOSE
+                states[i, j] = UNCHECKED if tally & 0xFFFF < MIN_SNPS else CLOSE
+
+
+@kernel
+def _tally(a: np.uint64, r: np.uint64, b: np.uint64, s: np.uint64, by_allele: bool) -> int:
+    """Three 16-bit counts for one word: SNPs called in both, heterozygous in either, and unlike."""
+    both = (a | r) & (b | s)
+    either = both & (a & r | b & s)
+    unlike = both & ((a ^ b) & (r ^ s) if by_allele else (a & r) ^ (b & s))
+    tally: int = popcount(both) + (popcount(either) << 16) + (popcount(unlike) << 32)
+    return tally
+
+
+@kernel
+def _apart(tally: int, by_allele: bool) -> bool:
+    """Whether a pair is seven standard errors or more from anything that `judge` calls the same."""
+    called, either, unlike = tally & 0xFFFF, tally >> 16 & 0xFFFF, tally >> 32
+    return (called >= MIN_SNPS) & (unlike >= (0.24 if by_allele else 0.42) * either + 15)

@@ -126,7 +126,7 @@ def _plainly_unrelated(first: Cohort, second: Cohort, wanted: Flags, divergence:
         first.bits[..., ::_GLANCE_STEP], second.bits[..., ::_GLANCE_STEP], wanted
     )
     allowance = (_GLANCE_ERRORS * estimators.standard_error(sharing)).clip(_GLANCE_MARGIN)
-    return estimators.ceiling(sharing, divergence) < THIRD_DEGREE - allowance
+    return np.asarray(estimators.ceiling(sharing, divergence) + allowance < THIRD_DEGREE)
 
 
 def _screen(sharing: Sharing, divergence: Floats, haploids: Integers) -> Flags:

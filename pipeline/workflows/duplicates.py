@@ -43,6 +43,7 @@ _CLOSE_COLUMNS = {
     "other_id": "str",
     "haploids": "int64",
     "sound": "bool",
+    "other_sound": "bool",
     **{field.name: "int64" for field in fields(Sharing)},
 }
 
@@ -58,7 +59,7 @@ class Matches:
             plate itself is there both ways round.
         unchecked: For each `sample_id`, in the plate's order, how many others it could not be
             compared with: they share too few SNPs, or they share the ID and the calls are too poor
-            for a verdict.
+            for a verdict. Other people's failed wells do not count against a good sample.
     """
 
     pairs: pd.DataFrame
@@ -110,7 +111,8 @@ def find_matches(plate_folder: Path, other_folders: Sequence[Path], arrays_folde
             states = sift(ours, theirs)
             for pair in _same_ids(ours, theirs):
                 states[pair] = APART if itself else CLOSE
-            too_few[number] += (states == UNCHECKED).sum(axis=1)
+            failed = ours.sound[:, None] & ~theirs.sound
+            too_few[number] += ((states == UNCHECKED) & ~failed).sum(axis=1)
             close.extend(_describe(ours, theirs, states == CLOSE, folder.name))
 
     pairs, undecided = _judge(close)
@@ -138,15 +140,16 @@ def _describe(
         sharing = count_sharing(ours.bits[i : i + 1], theirs.bits[others])[0]
         for j, *counts in zip(others, *vars(sharing).values(), strict=True):
             haploids = int(ours.haploid[i]) + int(theirs.haploid[j])
-            sound = ours.sound[i] and theirs.sound[j]
-            yield ours.sample_ids[i], folder, theirs.sample_ids[j], haploids, sound, *counts
+            sound = ours.sound[i], theirs.sound[j]
+            yield ours.sample_ids[i], folder, theirs.sample_ids[j], haploids, *sound, *counts
 
 
 def _judge(close: list[tuple[object, ...]]) -> tuple[pd.DataFrame, list[str]]:
     """`Matches.pairs`, and the `sample_id` of each pair that was left open."""
     table = pd.DataFrame(close, columns=list(_CLOSE_COLUMNS)).astype(_CLOSE_COLUMNS)
     sharing = Sharing(*(table[field.name].to_numpy() for field in fields(Sharing)))
-    verdicts = judge(sharing, table["haploids"].to_numpy(), table["sound"].to_numpy())
+    sound, other_sound = table[["sound", "other_sound"]].to_numpy().T
+    verdicts = judge(sharing, table["haploids"].to_numpy(), sound & other_sound)
     same_id = (table["sample_id"] == table["other_id"]).to_numpy()
     reported = verdicts.same | (same_id & verdicts.different)
     # One allele agrees with any call that holds it.
@@ -156,7 +159,7 @@ def _judge(close: list[tuple[object, ...]]) -> tuple[pd.DataFrame, list[str]]:
         concordance=agreeing / np.maximum(sharing.called, 1),
         same_genome=verdicts.same,
     )
-    left_open = ~reported & (same_id | ~verdicts.checked)
+    left_open = ~reported & (same_id | ~verdicts.checked) & (other_sound | ~sound)
     return pairs[reported].reset_index(drop=True), table["sample_id"][left_open].tolist()
 
 

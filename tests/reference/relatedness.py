@@ -1,0 +1,37 @@
+"""Slow, obvious twins of the kernels in `pipeline.relatedness`."""
+
+import numpy as np
+
+
+def sharing(first, second):
+    """Counts for two people's calls."""
+    pairs = [(a, b) for a, b in zip(first.tolist(), second.tolist(), strict=True) if min(a, b) >= 0]
+    return {
+        "called": len(pairs),
+        "first_heterozygous": sum(a == 1 for a, _ in pairs),
+        "second_heterozygous": sum(b == 1 for _, b in pairs),
+        "both_heterozygous": pairs.count((1, 1)),
+        "ibs0": sum(abs(a - b) == 2 for a, b in pairs),
+        "ibs1": sum(abs(a - b) == 1 for a, b in pairs),
+        "ibs2": sum(a == b for a, b in pairs),
+        "distance": sum((a - b) ** 2 for a, b in pairs),
+    }
+
+
+def residuals(calls, frequencies, block):
+    """`Residuals` for two people's calls and own frequencies, both shaped (variants, 2)."""
+    left = np.full(calls.shape, np.nan)
+    for person in range(2):
+        for start in range(0, len(calls), block):
+            rows = start + np.flatnonzero(calls[start : start + block, person] >= 0)
+            x, y = 2 * frequencies[rows, person] - 1, calls[rows, person] - 1
+            left[rows, person] = y - x * (x @ y) / (x @ x)
+    both = (calls >= 0).all(axis=1)
+    first, second = left[both].T
+    expected = (2 * frequencies * (1 - frequencies))[both]
+    return {
+        "correlation": first @ second / np.sqrt((first @ first) * (second @ second)),
+        "first_expected": expected[:, 0].sum(),
+        "second_expected": expected[:, 1].sum(),
+        "both_expected": expected.prod(axis=1).sum(),
+    }

@@ -41,7 +41,7 @@ def print_speed() -> None:
         "`analyse`, one study from typed counts": command("authenticity", "analyse", *typed),
         "`analyse conf/studies.csv`": command("authenticity", "analyse", table),
         f"{STUDIES:,} studies in Python, every column": time_call(lambda: analyse(studies), 3),
-        "A plan of several hundred samples in Python": time_call(lambda: plan(large)),
+        "A plan near the limit of 1,000 samples": time_call(lambda: plan(large)),
     }
     print("| Task | CPU seconds | Ratio to start-up |\n|---|---|---|")
     start_up = next(iter(seconds.values()))

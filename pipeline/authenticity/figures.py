@@ -75,11 +75,14 @@ def _contamination(design: Design, samples: int) -> Figure:
         return Counts.of(samples * scale, positives * scale, blanks * scale, dirty, 0, 0)
 
     figure = Figure((10, 4.8), layout="constrained")
-    figure.suptitle(f"Some blanks are positive, and so are {positives / samples:.0%} of samples")
+    figure.suptitle(
+        f"{100 * design.level:g}% confidence limits when some blanks are positive, "
+        f"and so are {positives / samples:.0%} of samples"
+    )
     for axes, measure in zip(figure.subplots(1, 2), MEASURES, strict=True):
         for scale, dashes in ((1, "-"), (2, "--")):
             counts = studies(scale)
-            label = f"{100 * design.level:g}% limits, {samples * scale} samples"
+            label = f"{samples * scale} samples"
             limits = np.transpose(interval(counts, measure, design.level))
             lines = axes.plot(counts.extraction.rate, limits, dashes, color=_COLOURS[measure])
             lines[0].set_label(label)

@@ -26,8 +26,8 @@ from pipeline.errors import UsageError
 _NEGLIGIBLE = 1e-13
 """Outcomes rarer than this are left out of a sum. Together they come to less than 1e-8."""
 
-_SCREENS = (3, 12, 48)
-"""Ever finer groupings of the blanks' outcomes, which dismiss most sizes at little cost."""
+_SCREEN = 16
+"""With the blanks' outcomes in this many groups, most sizes are dismissed at little cost."""
 
 type _Goal = Callable[[Counts], Flags]
 
@@ -110,20 +110,29 @@ def _chance(design: Design, samples: int, goal: _Goal, groups: int | None = None
     blanks, pcr_blanks = shape.extraction.total.item(), shape.pcr.total.item()
     extraction, extraction_chances = _likely(binomial(blanks, float(rates.extraction)), groups)
     pcr, pcr_chances = _likely(binomial(pcr_blanks, float(rates.pcr)), groups)
-    pairs, weights = _likely(np.outer(extraction_chances, pcr_chances).ravel())
-    extraction, pcr = extraction[pairs // len(pcr)], pcr[pairs % len(pcr)]
     positives, chances = _likely(binomial(samples, float(rates.samples)))
 
-    # Positions in `positives`, of which one before the first fails and one past the last succeeds.
-    fails, succeeds = np.full(len(pairs), -1), np.full(len(pairs), len(positives))
-    while (rows := np.flatnonzero(succeeds - fails > 1)).size:
-        middle = (fails[rows] + succeeds[rows]) // 2
-        met = goal(
-            Counts.of(samples, positives[middle], blanks, extraction[rows], pcr_blanks, pcr[rows])
-        )
-        succeeds[rows[met]], fails[rows[~met]] = middle[met], middle[~met]
+    def least(extraction: Integers, pcr: Integers, low: Integers, high: Integers) -> Integers:
+        """Where in `positives` the goal is first met, known to be from `low` to `high`."""
+        while (rows := np.flatnonzero(low < high)).size:
+            middle = (low[rows] + high[rows]) // 2
+            met = goal(
+                Counts.of(
+                    samples, positives[middle], blanks, extraction[rows], pcr_blanks, pcr[rows]
+                )
+            )
+            high[rows[met]], low[rows[~met]] = middle[met], middle[~met] + 1
+        return high
+
+    # PCR blanks seldom matter, so their cleanest and dirtiest outcomes bracket the rest tightly.
+    ends = np.repeat(pcr[[0, -1]], len(extraction))
+    anywhere = np.zeros_like(ends), np.full_like(ends, len(positives))
+    cleanest, dirtiest = least(np.tile(extraction, 2), ends, *anywhere).reshape(2, -1)
+    pairs, weights = _likely(np.outer(extraction_chances, pcr_chances).ravel())
+    row, column = np.divmod(pairs, len(pcr))
+    first = least(extraction[row], pcr[column], cleanest[row], dirtiest[row])
     tails = np.append(chances[::-1].cumsum()[::-1], 0)
-    return min(float(weights @ tails[succeeds]), 1.0)
+    return min(float(weights @ tails[first]), 1.0)
 
 
 def _likely(chances: Floats, groups: int | None = None) -> tuple[Integers, Floats]:
@@ -149,7 +158,7 @@ def _expected_row(design: Design, measure: Measure, best_case: int | None) -> di
 
     def enough(samples: int) -> bool:
         goal = partial(_reaches, design, measure)
-        chances = (_chance(design, samples, goal, groups) for groups in (*_SCREENS, None))
+        chances = (_chance(design, samples, goal, groups) for groups in (_SCREEN, None))
         return all(chance >= design.probability for chance in chances)
 
     # The chance rises in a saw-tooth, so bisection could miss the smallest size.

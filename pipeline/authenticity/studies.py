@@ -11,6 +11,7 @@ from pipeline.tables import Table, read_table
 
 __all__ = ["COUNTS", "REPEAT_RULE", "count_reactions", "read_studies"]
 
+_ALIASES = dict.fromkeys(("extract", "extract_id", "extraction"), "extraction_id")
 _ROLES = {"sample": "ancient"} | {role: role for role in TALLIES}
 
 
@@ -64,7 +65,7 @@ def _open(path: Path) -> tuple[Table, Callable[[Table], pd.DataFrame]]:
         (("role", "positive"), ("extraction_id",), _from_reactions),
     ):
         try:
-            return read_table(path, ("study", *required), optional), read
+            return read_table(path, ("study", *required), optional, _ALIASES), read
         except InputError as error:
             if "no column named" not in str(error):
                 raise
@@ -80,18 +81,37 @@ def _from_totals(table: Table) -> pd.DataFrame:
     # Empty cells mean "none run" for PCR blanks alone; empty positives are never taken as clean.
     pcr = list(TALLIES["pcr_blank"])
     counts.loc[(counts[pcr].fillna(0) == 0).all(axis=1), pcr] = 0
-    counts.insert(0, "study", table.unique("study"))
-    return counts
+    study = table.unique("study")
+    # A spreadsheet's last row may add up the others. It is no experiment.
+    totalled = study.iloc[-1].casefold().rstrip(":") in ("total", "totals", "grand total", "sum")
+    if totalled and counts.iloc[-1].equals(counts.iloc[:-1].sum()) and len(counts) > 1:
+        counts = counts.iloc[:-1]
+    return counts.assign(study=study)[["study", *COUNTS]]
 
 
 def _from_reactions(table: Table) -> pd.DataFrame:
     """Counts indexed by the first line of each study."""
-    study = table.text("study", required=True)
+    study = _names(table, "study", [])
+    table.refuse(study == "", "study", "fill it in or remove the row")
     role = table.choice("role", {name: name for name in _ROLES})
     table.refuse(role == "", "role", f"write one of {', '.join(_ROLES)}")
     positive = table.flags("positive")
     table.refuse(positive.isna(), "positive", "write yes or no, or remove the row")
     reactions = pd.DataFrame(
         {"study": study, "role": role, "positive": positive.astype(bool)}
-    ).assign(extraction_id=table.text("extraction_id"))
+    ).assign(extraction_id=_names(table, "extraction_id", [study, role]))
     return count_reactions(reactions).set_axis(study.drop_duplicates().index)
+
+
+def _names(table: Table, column: str, within: list[pd.Series]) -> pd.Series:
+    """Each name as first typed. Near misses, which would split a study or an extract, are refused.
+
+    Encodings of one accented letter look the same, so they are the same name.
+    """
+    names = table.text(column)
+    plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    first = names.groupby([*within, plain]).transform("first")
+    if (differs := names.str.normalize("NFC") != first.str.normalize("NFC")).any():
+        remedy = f"an earlier row has {first[differs].iloc[0]!r}, so spell both alike or rename one"
+        table.refuse(differs, column, remedy)
+    return first

@@ -85,6 +85,13 @@ def test_tables_as_people_save_them(read):
     reactions = "Sample\tStudy\tRole\tPositive\nb1\tNA\tSample\t+\nb2\tNA\tExtraction blank\t-\n"
     assert read(reactions) == [["NA", 1, 1, 1, 0, 0, 0]]
     assert read(TOTALS + "none,5,5,5,0,,\n")[1] == ["none", 5, 5, 5, 0, 0, 0]
+    accents = "study,role,positive\nP\xe9,sample,1\nPe\u0301,sample,0\n"
+    assert read(accents) == [["P\xe9", 2, 1, 0, 0, 0, 0]]
+
+
+def test_a_row_of_totals_is_not_a_study(read):
+    assert len(read(TOTALS + "other,2,1,2,1,,\nTotal,7,6,7,1,5,0\n")) == 2
+    assert len(read(TOTALS + "Total,7,6,7,1,5,0\n")) == 2
 
 
 @pytest.mark.parametrize(
@@ -107,6 +114,8 @@ def test_tables_as_people_save_them(read):
         (REACTIONS + "x,,no", "line 3: role is empty"),
         (REACTIONS + ",sample,no", "line 3: study is empty"),
         ("study,role,positive,extration_id\nx,sample,yes,1", "did you mean extraction_id"),
+        (REACTIONS + "Fine,sample,no", "line 3: study is 'Fine'; an earlier row has 'fine'"),
+        ("study,role,positive,extract\nx,sample,1,E1\nx,sample,1,e1", "line 3: extraction_id"),
         ("study,role,positive\n", "no studies"),
         ("study,role\nx,sample", "for a row per reaction, no column named positive"),
     ],

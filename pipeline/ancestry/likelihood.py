@@ -16,11 +16,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.ancestry.products import SPARE_ROWS, TILE, add_products, aligned_rows, combine_rows
 from pipeline.arrays import Calls, Flags, Floats, Integers
 from pipeline.compiled import kernel
-
-TILE = 512
-"""SNPs swept at a time: their frequencies stay in cache while every person reads them."""
 
 _BARRIER = -1e9  # A slope that no data outweigh.
 
@@ -72,22 +70,13 @@ class Likelihood:
             np.ascontiguousarray(proportions, np.float32),
             np.ascontiguousarray(curved),
             np.ascontiguousarray(tiles, np.int64),
-            _aligned_rows(regions + 6, int(np.diff(tiles).max(initial=0))),
+            aligned_rows(regions + SPARE_ROWS + 3, int(np.diff(tiles).max(initial=0))),
             np.empty(regions, np.int64),
             gradients,
             information,
         )
         gradients[:, :, self.barred] = _BARRIER
         return gradients, information
-
-
-def _aligned_rows(rows: int, length: int) -> Floats:
-    """Zeros whose rows each begin a cache line, which doubles the speed of wide loads."""
-    line = 16
-    width = (length // line + 1) * line
-    space = np.zeros(rows * width + line, np.float32)
-    skip = -(space.ctypes.data // space.itemsize) % line
-    return space[skip : skip + rows * width].reshape(rows, width)
 
 
 @kernel
@@ -106,18 +95,12 @@ def _sweep(
     zero, one, two = np.float32(0), np.float32(1), np.float32(2)
     regions = len(frequencies)
     expected, slope, root = scratch[-1], scratch[-2], scratch[-3]
+    # A tile's frequencies stay in cache while every person reads them.
     for tile in range(len(tiles)):
         start, stop = tiles[tile, 0], tiles[tile, 1]
         size = stop - start
         for row in range(len(people)):
-            for j in range(size):
-                expected[j] = zero
-            for k in range(regions):
-                share, frequency = proportions[row, k], frequencies[k, start:stop]
-                if share > 0:
-                    for j in range(size):
-                        expected[j] += share * frequency[j]
-
+            combine_rows(proportions[row], frequencies, start, size, expected)
             copies = calls[people[row], start:stop]
             for j in range(size):
                 p, g = expected[j], np.float32(copies[j])
@@ -136,24 +119,4 @@ def _sweep(
                         scratch[count, j] = root[j] * (frequency[j] - expected[j])
                     chosen[count] = k
                     count += 1
-
-            # Loads are what limits this loop, so it finds eight products from every six.
-            for a in range(0, count, 2):
-                for b in range(0, a + 1, 4):
-                    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zero
-                    for j in range(size):
-                        upper, lower = scratch[a, j], scratch[a + 1, j]
-                        s0, s4 = s0 + upper * scratch[b, j], s4 + lower * scratch[b, j]
-                        s1, s5 = s1 + upper * scratch[b + 1, j], s5 + lower * scratch[b + 1, j]
-                        s2, s6 = s2 + upper * scratch[b + 2, j], s6 + lower * scratch[b + 2, j]
-                        s3, s7 = s3 + upper * scratch[b + 3, j], s7 + lower * scratch[b + 3, j]
-                    totals = (s0, s1, s2, s3, s4, s5, s6, s7)
-                    for index in range(8):
-                        first, second = a + index // 4, b + index % 4
-                        if second <= first < count:
-                            information[row, chosen[first], chosen[second]] += totals[index]
-
-    for row in range(len(people)):
-        for a in range(regions):
-            for b in range(a):
-                information[row, b, a] = information[row, a, b]
+            add_products(scratch, chosen[:count], size, information[row])

@@ -9,13 +9,14 @@ Arrays here are shaped (regions, variants).
 
 import numpy as np
 
+from pipeline.ancestry.products import SPARE_ROWS, TILE, add_products, aligned_rows, combine_rows
 from pipeline.arrays import Floats, Integers
 from pipeline.compiled import kernel
 
 FREQUENCY_FLOOR = 0.003
 _LEAST_SIGNAL = 0.02  # Of any contrast between regions, so that none vanishes from the fit.
 _THIN = 0.9  # A region with under this share of its usual calls at a SNP counts for less there.
-_CHUNK = 2048  # SNPs whose intermediate values fit in cache.
+_LEAST_SHARED = 0.02  # Of the SNPs, to measure the distance between two regions directly.
 
 
 def corrected_frequencies(alternate: Integers, called: Integers) -> tuple[Floats, Floats]:
@@ -27,18 +28,15 @@ def corrected_frequencies(alternate: Integers, called: Integers) -> tuple[Floats
     distances, noise, alleles = _measure(alternate, called, frequencies)
     # A region without references takes the mean of the others, and tells them nothing.
     known = np.ix_(alleles > 0, alleles > 0)
-    smoother = np.tile((alleles > 0) / max(np.count_nonzero(alleles), 1), (len(alleles), 1))
-    smoother[known] = _smoother(distances[known], noise[alleles > 0])
+    smoother = np.tile((alleles > 0) / max(int((alleles > 0).sum()), 1), (len(alleles), 1))
+    smoother[known] = _smoother(_completed(distances[known]), noise[alleles > 0])
 
     enough = np.ceil(_THIN * alleles).astype(np.int32)
     uneven = np.flatnonzero((called < enough[:, None]).any(axis=0))
     share = called[:, uneven] / np.maximum(alleles, 1).astype(np.float32)[:, None]
     frequencies[:, uneven] += _fill_thin(frequencies[:, uneven], share, smoother)
 
-    smoother = smoother.astype(np.float32)
-    for start in range(0, called.shape[1], _CHUNK):
-        chunk = frequencies[:, start : start + _CHUNK]
-        np.clip(smoother @ chunk, FREQUENCY_FLOOR, 1 - FREQUENCY_FLOOR, out=chunk)
+    _smooth(smoother.astype(np.float32), frequencies, aligned_rows(len(called), TILE))
     return frequencies, alleles
 
 
@@ -48,24 +46,26 @@ def _measure(
     """Fill in the `observed` frequencies; return the distances, noise and usual called alleles.
 
     Variances are in units of f(1 - f), for the SNP's pooled frequency f. Two regions' distance is
-    taken over the SNPs at which both have calls.
+    taken over the SNPs at which both have calls, and is NaN if those are too few.
     """
     regions, variants = called.shape
-    products, squares = np.zeros((2, regions, regions))
-    shared = np.full((regions, regions), float(variants))
+    products, squares, shared = np.zeros((3, regions, regions))
     sums = np.zeros((4, regions))
-    pooled = np.empty((2, _CHUNK), np.float32)
-    for start in range(0, variants, _CHUNK):
-        scaled, excess = np.empty((2, regions, min(_CHUNK, variants - start)), np.float32)
-        gaps = _standardise(alternate, called, start, pooled, observed, scaled, excess, sums)
-        products += scaled @ scaled.T
+    scaled, excess = (aligned_rows(regions + SPARE_ROWS, TILE) for _ in range(2))
+    everyone = np.arange(regions)
+    for start in range(0, variants, TILE):
+        size = min(TILE, variants - start)
+        gaps = _standardise(alternate, called, start, size, observed, scaled, excess, sums)
+        add_products(scaled, everyone, size, products)
         if gaps:
-            unseen = (called[:, start : start + _CHUNK] == 0).astype(np.float32)
-            squares -= excess @ unseen.T
-            shared += unseen @ unseen.T - unseen.sum(axis=1) - unseen.sum(axis=1)[:, None]
+            unseen = (called[:, start : start + size] == 0).astype(np.float64)
+            squares -= excess[:regions, :size] @ unseen.T
+            shared += unseen @ unseen.T
     total_excess, total_noise, total_called, seen = sums
     squares += total_excess[:, None]
+    shared += seen + seen[:, None] - variants
     distances = (squares + squares.T - 2 * products) / np.maximum(shared, 1)
+    distances[shared < _LEAST_SHARED * variants] = np.nan
     np.fill_diagonal(distances, 0)
     alleles = total_called / np.maximum(seen, 1)
     # A region without any variation shows nothing of its noise, so it gets the binomial's.
@@ -78,19 +78,19 @@ def _standardise(
     alternate: Integers,
     called: Integers,
     start: int,
-    pooled: Floats,
+    size: int,
     observed: Floats,
     scaled: Floats,
     excess: Floats,
     sums: Floats,
 ) -> bool:
-    """One chunk's deviations from the pooled frequency, and their squares less sampling variance.
+    """One tile's deviations from the pooled frequency, and their squares less sampling variance.
 
     Both are zero where a region has no calls. Returns whether that happened.
     """
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
-    regions, size = scaled.shape
-    centre, scale = pooled[0], pooled[1]
+    regions = len(called)
+    centre, scale = excess[-1], excess[-2]
     for j in range(size):
         centre[j], scale[j] = half, one
     for k in range(regions):
@@ -127,6 +127,30 @@ def _standardise(
     return gaps
 
 
+@kernel
+def _smooth(smoother: Floats, frequencies: Floats, scratch: Floats) -> None:
+    floor, ceiling = np.float32(FREQUENCY_FLOOR), np.float32(1 - FREQUENCY_FLOOR)
+    regions, variants = frequencies.shape
+    for start in range(0, variants, TILE):
+        size = min(TILE, variants - start)
+        for k in range(regions):
+            combine_rows(smoother[k], frequencies, start, size, scratch[k])
+        for k in range(regions):
+            frequency = frequencies[k, start:]
+            for j in range(size):
+                frequency[j] = min(max(scratch[k, j], floor), ceiling)
+
+
+def _completed(distances: Floats) -> Floats:
+    """Fill in unknown distances from the known ones, by the four-point condition of a tree."""
+    completed = distances.copy()
+    for a, b in np.argwhere(np.isnan(distances)):
+        through = distances[a][:, None] + distances[b]
+        bounds = np.maximum(through, through.T) - distances
+        completed[a, b] = np.nanmin(bounds, initial=np.nanmax(distances))
+    return completed
+
+
 def _smoother(distances: Floats, noise: Floats) -> Floats:
     """The matrix that takes observed frequencies to expected ones; its rows sum to 1.
 
@@ -151,7 +175,7 @@ def _fill_thin(observed: Floats, share: Floats, smoother: Floats) -> Floats:
     """
     thin = share < _THIN
     sizes = thin.sum(axis=0)
-    residual = smoother.astype(np.float32) @ observed - observed
+    residual = smoother @ observed - observed
     shifts = np.zeros_like(observed)
     for size in np.unique(sizes[sizes > 0]):
         every = np.flatnonzero(sizes == size)

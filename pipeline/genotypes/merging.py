@@ -13,6 +13,7 @@ import pyarrow as pa
 from pipeline.arrays import Calls, Flags, Integers
 from pipeline.genotypes.dataset import ABSENT, Genotypes
 from pipeline.genotypes.limits import check_size
+from pipeline.genotypes.normalise import everyone
 from pipeline.genotypes.strings import Numbering, as_text, joined, map_text
 
 _SITE = ["id", "contig", "position"]
@@ -34,6 +35,7 @@ class Merger:
         self._site, self._ref, self._alt, self._next = np.zeros((4, 0), np.int64)
         self._samples: list[pd.DataFrame] = []
         self._calls: list[Calls] = []
+        self._from_downloads = False
 
     def add(self, genotypes: Genotypes) -> None:
         """Add people who are not there yet."""
@@ -48,11 +50,10 @@ class Merger:
             calls[rows[span]] = np.where(swapped[span, None] & (block >= 0), 2 - block, block)
         self._samples.append(genotypes.samples)
         self._calls.append(calls)
+        self._from_downloads |= genotypes.from_downloads
 
     def result(self) -> Genotypes:
-        samples = pd.concat(self._samples, ignore_index=True)
-        if "from_vcf" in samples:
-            samples["from_vcf"] = samples["from_vcf"].eq(True)
+        samples = everyone(self._samples)
         calls = np.full((len(self._site), len(samples)), ABSENT, np.int8, order="F")
         start = 0
         for own in self._calls:
@@ -63,7 +64,7 @@ class Merger:
         variants["ref"], variants["alt"] = (
             names.take(c).to_pandas() for c in (self._ref, self._alt)
         )
-        return Genotypes(variants, samples, calls, merged=True)
+        return Genotypes(variants, samples, calls, merged=True, from_downloads=self._from_downloads)
 
     def _codes(self, alleles: pd.Series) -> Integers:
         known = self._alleles

@@ -99,3 +99,11 @@ def sample_table(
         raise InputError(f"{path}: sample {name!r} occurs {count} times; give each its own ID")
     sex = [_SEXES.get(text.upper(), "") for text in sexes] if sexes else [""] * len(names)
     return pd.DataFrame({"sample_id": names, "sex": sex}, dtype="str")
+
+
+def everyone(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The samples tables of several files, one below the other."""
+    samples = pd.concat(tables, ignore_index=True)
+    if "from_vcf" in samples:
+        samples["from_vcf"] = samples["from_vcf"].eq(True)
+    return samples

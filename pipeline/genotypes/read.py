@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Self
 
 from pipeline.errors import InputError, PipelineError
 from pipeline.genotypes.dataset import Genotypes
@@ -62,25 +63,30 @@ def _read_pieces(
     kinds = {path: detect(path) for path, *others in found if not others and path.is_file()}
     reports = [piece[0] for piece in found if kinds.get(piece[0]) == Kind.REPORT]
     others = [piece for piece in found if kinds.get(piece[0]) != Kind.REPORT]
-    files = ((piece[0], _read_piece(piece, kinds.get(piece[0]), manifest)) for piece in others)
-    among_downloads = Kind.DOWNLOAD in kinds.values()
-    # The reports come first in the zip, so that their reader runs on to its closing checks.
-    from_reports = (
-        (path, read) for read, path in zip(read_reports(reports, manifest), reports, strict=True)
-    )
-    groups = _same_people(
-        chain(from_reports, _named_as_downloads(files) if among_downloads else files)
-    )
 
+    def read(*, named_by_file: bool) -> Genotypes:
+        # The reports lead the zip, so that their reader runs on to its closing checks.
+        paired = zip(read_reports(reports, manifest), reports, strict=True)
+        files = ((p[0], _read_piece(p, kinds.get(p[0]), manifest)) for p in others)
+        named = _named_by_file(files) if named_by_file else files
+        return _merge(source, _same_people(chain(((path, one) for one, path in paired), named)))
+
+    try:
+        return read(named_by_file=Kind.DOWNLOAD in kinds.values())
+    except _SampleTwiceError:
+        if not source.is_dir() or set(kinds.values()) != {Kind.VCF}:
+            raise
+    return read(named_by_file=True)
+
+
+def _merge(source: Path, groups: Iterator[Genotypes]) -> Genotypes:
     first = next(groups)
-    merger, downloads = None, first.from_downloads
-    for group in groups:
-        if merger is None:
-            merger = Merger(source)
-            merger.add(first)
+    if (second := next(groups, None)) is None:
+        return first
+    merger = Merger(source)
+    for group in chain((first, second), groups):
         merger.add(group)
-        downloads |= group.from_downloads
-    return replace(merger.result(), from_downloads=downloads) if merger else first
+    return merger.result()
 
 
 def _read_piece(piece: tuple[Path, ...], kind: Kind | None, manifest: Manifest | None) -> Genotypes:
@@ -132,12 +138,10 @@ def _read_bundle(path: Path, manifest: Manifest | None) -> Genotypes:
             genotypes = in_memory(path, _read_pieces(path, found, manifest))
         except PipelineError as error:
             raise InputError(str(error).replace(str(folder), str(path))) from error
-    return (
-        next(_named_as_downloads([(path, genotypes)]))[1] if genotypes.from_downloads else genotypes
-    )
+    return next(_named_by_file([(path, genotypes)]))[1] if genotypes.from_downloads else genotypes
 
 
-def _named_as_downloads(files: Iterable[_Read]) -> Iterator[_Read]:
+def _named_by_file(files: Iterable[_Read]) -> Iterator[_Read]:
     """Name each file's one person after the file, since vendors call everyone the same."""
     for path, genotypes in files:
         if len(genotypes.samples) == 1:
@@ -155,10 +159,10 @@ def _same_people(files: Iterable[_Read]) -> Iterator[Genotypes]:
         shared = [name for name in ids if name in homes]
         for name in shared:
             if homes[name] not in run:
-                raise _twice(name, homes[name], path)
+                raise _SampleTwiceError.of(name, homes[name], path)
         for earlier, other in run.items() if shared else ():
             if _overlap(other, genotypes):
-                raise _twice(shared[0], earlier, path)
+                raise _SampleTwiceError.of(shared[0], earlier, path)
         if run and not shared:
             yield stack(list(run.values()))
             run = {}
@@ -168,11 +172,11 @@ def _same_people(files: Iterable[_Read]) -> Iterator[Genotypes]:
     yield stack(list(run.values()))
 
 
-def _twice(name: str, first: Path, second: Path) -> InputError:
-    return InputError(
-        f"{second}: sample {name!r} is also in {first.name}; "
-        "give each its own ID, or remove one file"
-    )
+class _SampleTwiceError(InputError):
+    @classmethod
+    def of(cls, name: str, first: Path, second: Path) -> Self:
+        remedy = "give each its own ID, or remove one file"
+        return cls(f"{second}: sample {name!r} is also in {first.name}; {remedy}")
 
 
 def _overlap(first: Genotypes, second: Genotypes) -> bool:

@@ -8,17 +8,16 @@ import pandas as pd
 
 from pipeline.arrays import Calls, Integers
 from pipeline.genotypes.dataset import ABSENT, CallSource, Genotypes
+from pipeline.genotypes.normalise import everyone
 
 
 def stack(parts: Sequence[Genotypes]) -> Genotypes:
     """The parts' variants in turn, lazily. People are matched by ID, and `ABSENT` where lacking."""
     if len(parts) == 1:
         return parts[0]
-    samples = pd.concat(part.samples for part in parts).drop_duplicates(
+    samples = everyone([part.samples for part in parts]).drop_duplicates(
         "sample_id", ignore_index=True
     )
-    if "from_vcf" in samples:
-        samples["from_vcf"] = samples["from_vcf"].eq(True)
     columns = [
         pd.Index(part.samples["sample_id"]).get_indexer(samples["sample_id"]) for part in parts
     ]

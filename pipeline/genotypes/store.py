@@ -7,17 +7,14 @@ checksum, because Zarr would otherwise read a lost chunk as zeros, which are val
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import xarray as xr
 import zarr
-from numcodecs import CRC32, Blosc, VLenUTF8
+from numcodecs import CRC32, Blosc
 from numpy.typing import NDArray
 from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
@@ -27,7 +24,8 @@ from pipeline.arrays import Calls
 from pipeline.errors import StorageError
 from pipeline.genotypes.dataset import CONTIGS, Genotypes, spans
 from pipeline.genotypes.normalise import contig_numbers
-from pipeline.genotypes.strings import Text, as_text, string_bytes, swapped_text
+from pipeline.genotypes.store_text import TEXT_FILTERS, read_text, write_text
+from pipeline.genotypes.strings import Text, swapped_text
 
 FORMAT_VERSION = 1
 CHUNK_SAMPLES = 96
@@ -37,7 +35,6 @@ _CHUNKS = {"variants": CHUNK_VARIANTS, "samples": CHUNK_SAMPLES}
 _FLAGS = ("merged", "from_downloads")
 _SAMPLES_PER_WRITE = 10 * CHUNK_SAMPLES
 _CACHED_VARIANTS = 1_000
-_TEXT_CODEC = Blosc("lz4", 5, Blosc.NOSHUFFLE)
 _NUMBER_CODEC = Blosc("lz4", 5, Blosc.BITSHUFFLE, blocksize=2**18)
 
 
@@ -54,7 +51,7 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
     def put_text(name: str, columns: Sequence[Text], *dimensions: str) -> None:
         shape = (len(columns[0]), len(columns))[: len(dimensions)]
         array = _create(group, name, shape, np.dtype(object), dimensions)
-        _write_text(path / name, columns, array.chunks)
+        write_text(path / name, columns, array.chunks)
 
     put_text("contig_id", [CONTIGS], "contigs")
     put("variant_contig", contig_numbers(variants["contig"]), "variants")
@@ -92,20 +89,21 @@ def open_store(path: Path) -> Genotypes:
         )
         if (version := dataset.attrs["format_version"]) > FORMAT_VERSION:
             raise StorageError(f"{path}: has format version {version}; upgrade pipeline to read it")
-        alleles = as_text(dataset["variant_allele"].to_numpy().ravel())
-        evens = np.arange(0, len(alleles), 2)
+
+        def text(name: str) -> list[pa.Array]:
+            return read_text(path / name, len(dataset[name]), dataset[name].encoding["chunks"])
+
+        ref, alt = text("variant_allele")
         columns = {
-            "id": swapped_text(dataset["variant_id"].to_numpy(), ".", ""),
-            "contig": as_text(CONTIGS).take(dataset["variant_contig"].to_numpy()),
+            "id": swapped_text(text("variant_id")[0], ".", ""),
+            "contig": text("contig_id")[0].take(dataset["variant_contig"].to_numpy()),
             "position": dataset["variant_position"].to_numpy().astype(np.int64),
-            "ref": swapped_text(alleles.take(evens), "N", ""),
-            "alt": alleles.take(evens + 1),
+            "ref": swapped_text(ref, "N", ""),
+            "alt": alt,
         }
         variants = pa.table(columns).to_pandas()
-        people = {"sample_id": dataset["sample_id"], "sex": dataset["sample_sex"]}
-        samples = pd.DataFrame(
-            {name: values.to_numpy().tolist() for name, values in people.items()}, dtype="str"
-        )
+        people = {"sample_id": text("sample_id")[0], "sex": text("sample_sex")[0]}
+        samples = pa.table(people).to_pandas()
         if "sample_from_vcf" in dataset:
             samples["from_vcf"] = dataset["sample_from_vcf"].to_numpy()
         calls = _StoredCalls(path, dataset["call_genotype"].variable)
@@ -133,27 +131,6 @@ def _calls(pairs: NDArray[np.int8]) -> Calls:
     return calls
 
 
-def _write_text(folder: Path, columns: Sequence[Text], chunks: tuple[int, ...]) -> None:
-    """Write the chunks of a text array, which Zarr would turn into Python strings and back.
-
-    Under the vlen-utf8 codec a chunk is its count of strings, then each one's length and bytes.
-    """
-    height, texts = chunks[0], [as_text(column) for column in columns]
-    padding = as_text([""] * (-len(texts[0]) % height))
-    pieces = []
-    for text in texts:
-        cells = pa.concat_arrays([text, padding]).cast(pa.large_binary())
-        lengths = pc.binary_length(cells).cast(pa.uint32()).view(pa.binary(4))
-        pieces += [lengths.cast(pa.large_binary()), cells]
-    data, bounds = string_bytes(
-        pc.binary_join_element_wise(*pieces, pa.scalar(b"", pa.large_binary()))
-    )
-    count = (height * len(texts)).to_bytes(4, "little")
-    for number, (start, stop) in enumerate(pairwise(bounds[::height])):
-        chunk = CRC32().encode(_TEXT_CODEC.encode(count + data[start:stop].tobytes()))
-        (folder / f"{number}{'.0' * (len(chunks) - 1)}").write_bytes(chunk)
-
-
 def _create(
     group: zarr.Group,
     name: str,
@@ -171,7 +148,7 @@ def _create(
             for axis, size in zip(dimensions, shape, strict=True)
         ),
         # The checksum comes last, so that it covers few bytes and damage never reaches Blosc.
-        filters=[VLenUTF8(), _TEXT_CODEC] if text else [_NUMBER_CODEC],
+        filters=TEXT_FILTERS if text else [_NUMBER_CODEC],
         compressors=CRC32(),
         fill_value=None,
         attributes={"_ARRAY_DIMENSIONS": list(dimensions)},

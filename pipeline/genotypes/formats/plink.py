@@ -1,6 +1,7 @@
 """PLINK 1 binary sets: .bed, .bim and .fam."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from pipeline.genotypes.strings import joined, string_bytes, words
 
 BED_MAGIC = b"\x6c\x1b\x01"
 _BYTE_CALLS = byte_table((2, MISSING, 1, 0), shifts=(0, 2, 4, 6))
+_PADDING_CHECKED = 1_000
 
 
 def read_bed(bed: Path, bim: Path, fam: Path) -> Genotypes:
@@ -32,9 +34,21 @@ def read_bed(bed: Path, bim: Path, fam: Path) -> Genotypes:
         shape, record = (len(variants), len(samples)), -(-len(samples) // 4)
         calls = TwoBitCalls(plain, shape, _BYTE_CALLS, len(BED_MAGIC), record)
         calls.check_length(bed)
+        _check_padding(calls, fam)
         return Genotypes(variants, samples, calls)
 
     return open_calls(bed, open_plain)
+
+
+def _check_padding(calls: TwoBitCalls, fam: Path) -> None:
+    """A .fam that lost up to three lines still fits the .bed's length, with IDs on wrong people."""
+    variants, samples = calls.shape
+    padding = replace(calls, shape=(variants, 4 * calls.record))[:_PADDING_CHECKED, samples:]
+    if (padding != padding[0]).any():
+        raise InputError(
+            f"{fam}: lists {samples:,} samples, but the .bed has calls for more; "
+            "it is truncated or from another set, so copy the set again"
+        )
 
 
 def write_plink(genotypes: Genotypes, prefix: Path) -> None:

@@ -119,14 +119,14 @@ def _in_one_order(path: Path, blocks: Iterator[_Rows]) -> Body | None:
             done += stop - start
             check_size(path, variants=done, samples=len(ids), in_memory=True)
         masks += rows.masks.tobytes()
+    sites = site_table(parts)
+    if len(sites) >= _REPEATED_SAMPLE * sites["id"].nunique():
+        return None
     if order is not None and done != len(order):
         raise InputError(
             f"{path}: is truncated, with {done:,} of {len(order):,} SNPs for sample "
             f"{next(reversed(ids))!r}; copy it again"
         )
-    sites = site_table(parts)
-    if len(ids) == 1 and done >= _REPEATED_SAMPLE * sites["id"].nunique():
-        return None
     matrix = np.frombuffer(masks, np.uint8).reshape(len(ids), done).T
     return Body(sites, list(ids), matrix, done, repeats_order=len(ids) > 1)
 

@@ -18,8 +18,8 @@ from pipeline.errors import InputError
 from pipeline.genotypes.dataset import MISSING, Genotypes
 from pipeline.genotypes.formats.compression import compression, head, open_bytes, plain_file
 from pipeline.genotypes.formats.multiallelic import NO_SECOND_ALLELE, Split, count_allele
-from pipeline.genotypes.formats.text import BLOCK_BYTES, Block, line_blocks
-from pipeline.genotypes.limits import check_size
+from pipeline.genotypes.formats.text import BLOCK_BYTES, Block, line_blocks, shown
+from pipeline.genotypes.limits import MAX_CONTIGS, check_size
 from pipeline.genotypes.normalise import allele_name, sample_table, variant_table
 
 _FIXED_COLUMNS = 9
@@ -34,7 +34,8 @@ def read_vcf(path: Path) -> Genotypes:
     # htslib would print its complaints among the program's own output.
     set_htslib_log_level(0)
     tables, calls, count, genotyped = [], bytearray(), 0, False
-    with _for_htslib(path) as readable, closing(_open(path, readable)) as reader:
+    contigs, tidy = _check(path)
+    with _for_htslib(path, tidy) as readable, closing(_open(path, readable, contigs)) as reader:
         samples = sample_table(path, reader.samples).assign(from_vcf=True)
         size = min(20_000, max(1, _BATCH_CALLS // len(samples)))
         for sites in batched(_sites(path, reader), size):
@@ -50,11 +51,20 @@ def read_vcf(path: Path) -> Genotypes:
     return Genotypes(pd.concat(tables, ignore_index=True), samples, matrix)
 
 
-def _open(path: Path, readable: Path) -> VCF:
+def _open(path: Path, readable: Path, contigs: set[bytes]) -> VCF:
+    """Declare every contig: on meeting a new one cyvcf2 overlooks errors, and then crashes."""
     try:
-        return VCF(str(readable.absolute()))
+        reader = VCF(str(readable.absolute()))
+        for contig in contigs:
+            reader.add_to_header(f"##contig=<ID={contig.decode()}>")
+        undeclared = {contig.decode() for contig in contigs}.difference(contigs and reader.seqnames)
     except Exception as error:  # cyvcf2 raises nothing narrower
-        raise InputError(f"{path}: the VCF header is damaged; export the file again") from error
+        raise InputError(
+            f"{path}: its header or a contig's name is damaged; export the file again"
+        ) from error
+    if undeclared:
+        raise InputError(f"{path}: {shown(min(undeclared))} cannot name a contig; rename it")
+    return reader
 
 
 def _sites(path: Path, reader: VCF) -> Iterator[_Site]:
@@ -93,18 +103,11 @@ def _rows(sites: tuple[_Site, ...], samples: int) -> tuple[pd.DataFrame, Calls]:
 
 
 @contextmanager
-def _for_htslib(path: Path) -> Iterator[Path]:
-    """A file that htslib can open, once one quick pass has shown it whole and within the limits."""
-    start = head(path)
-    if start.startswith(b"BCF"):
-        with open_bytes(path) as stream:
-            while stream.read(BLOCK_BYTES):
-                pass
-    else:
-        _check_text(path)
-    if start.startswith(BOM_UTF8):
+def _for_htslib(path: Path, tidy: bool) -> Iterator[Path]:
+    """The file, or a copy without what htslib cannot open."""
+    if not tidy:
         with tempfile.NamedTemporaryFile() as copy:
-            copy.writelines(block.data for block in line_blocks(path))
+            copy.writelines(row + b"\n" for block in line_blocks(path) for row in block.rows())
             copy.flush()
             yield Path(copy.name)
     elif compression(path) == "gzip":
@@ -114,14 +117,29 @@ def _for_htslib(path: Path) -> Iterator[Path]:
             yield plain
 
 
-def _check_text(path: Path) -> None:
-    """htslib accepts a line that was cut short, and does not say what is wrong with a header."""
-    width, records = 0, 0
+def _check(path: Path) -> tuple[set[bytes], bool]:
+    """Find the file whole and within the limits, in one quick pass.
+
+    htslib accepts a line that was cut short, and does not say what is wrong with a header.
+
+    Returns:
+        A text file's contigs, and whether it is free of blank lines and a byte-order mark.
+    """
+    width, records, contigs = 0, 0, set[bytes]()
+    start = head(path)
+    tidy = not start.startswith(BOM_UTF8)
+    if start.startswith(b"BCF"):
+        with open_bytes(path) as stream:
+            while stream.read(BLOCK_BYTES):
+                pass
+        return contigs, tidy
     for block in line_blocks(path):
         rows = block.rows()
+        tidy &= len(rows) == block.data.removesuffix(b"\n").count(b"\n") + 1
         for number, row in enumerate(rows):
             if width:
                 records += 1
+                contigs.add(row[: row.find(b"\t")])
                 if row.count(b"\t") != width - 1:
                     _cut_short(block, number)
             elif row.startswith(b"#CHROM"):
@@ -131,11 +149,14 @@ def _check_text(path: Path) -> None:
             elif not row.startswith(b"##"):
                 block.fail(number, "comes before the #CHROM line; export the file again")
         check_size(path, variants=records, samples=max(0, width - _FIXED_COLUMNS), in_memory=True)
+        if len(contigs) > MAX_CONTIGS:
+            raise InputError(f"{path}: more than {MAX_CONTIGS:,} contigs; keep the chromosomes")
         unfinished = records and rows and not block.data.endswith((b"\n", b"\r"))
         if unfinished and not _WHOLE_CALL.fullmatch(rows[-1].rpartition(b"\t")[2]):
             _cut_short(block, -1)
     if not width:
         raise InputError(f"{path}: is truncated before the #CHROM line; copy it again")
+    return contigs, tidy
 
 
 def _cut_short(block: Block, row: int) -> None:

@@ -1,0 +1,141 @@
+"""Reading a plate: a .bed beside bio2zarr's plink2zarr, and a Final Report beside bare pyarrow."""
+
+import argparse
+import multiprocessing
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from benchmarks.timing import print_ratios, time_call, time_program
+from pipeline.genotypes.align import align, usable_variants
+from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.formats.plink import write_plink
+from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.store import open_store, write_store
+from pipeline.simulation.assay import genotype
+from pipeline.simulation.people import admixed
+from pipeline.simulation.world import simulate_world
+
+REPEATS = 3
+PANEL_SNPS = 100_000
+NEEDED = ("SNP Name", "Sample ID", "Allele1 - Plus", "Allele2 - Plus")
+HEADER = "[Header]\nGSGT Version\t2.0.4\nNum SNPs\t{}\nNum Samples\t{}\n[Data]\n"
+TO_ZARR = """
+import sys
+from pathlib import Path
+from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.store import write_store
+write_store(read_genotypes(Path(sys.argv[1])), Path(sys.argv[2]))
+"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--snps", type=int, default=700_000)
+    parser.add_argument("--samples", type=int, default=96)
+    parser.add_argument("--plink", type=Path, help="a PLINK set to use in place of simulated data")
+    parser.add_argument("--plink2zarr", default=shutil.which("plink2zarr"))
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        plate = (
+            read_genotypes(options.plink)
+            if options.plink
+            else simulate(options.snps, options.samples)
+        )
+        plate = plate.select(slice(options.samples)).load()
+        write_plink(plate, folder / "plate")
+        write_report(plate, folder / "report.txt")
+        compare_bed(folder, options.plink2zarr)
+        compare_report(folder / "report.txt")
+
+
+def simulate(snps: int, samples: int) -> Genotypes:
+    rng, world = np.random.default_rng(0), simulate_world(snps)
+    shares = rng.dirichlet(np.full(len(world.regions), 0.1), samples)
+    return genotype(world, admixed(shares, rng), missing=0.005, error=0.0005)
+
+
+def write_report(plate: Genotypes, path: Path) -> None:
+    """A standard report with the four needed columns and a score."""
+    variants = plate.variants
+    ref, alt = variants["ref"].to_numpy("S1"), variants["alt"].to_numpy("S1")
+    scores = pa.array(np.random.default_rng(0).random(len(ref)).round(4)).cast(pa.string())
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    with path.open("wb") as file:
+        names = "\t".join([*NEEDED, "GC Score"])
+        file.write(f"{HEADER.format(*plate.calls.shape)}{names}\n".encode())
+        for name, calls in zip(plate.samples["sample_id"], plate.calls[:, :].T, strict=True):
+            alleles = (np.where(calls < 0, b"-", np.where(calls > n, alt, ref)) for n in (0, 1))
+            columns = [variants["id"], pa.repeat(name, len(ref)), *map(pa.array, alleles), scores]
+            pyarrow.csv.write_csv(pa.table(columns, names=list("12345")), file, options)
+
+
+def compare_bed(folder: Path, plink2zarr: str | None) -> None:
+    seconds, megabytes = alone(bed_to_panel, folder)
+    print(f".bed to store to calls aligned to a panel: {seconds:.2f} CPU s, {megabytes} MB\n")
+    if not plink2zarr:
+        print("No plink2zarr to compare with: name one with --plink2zarr.\n")
+        return
+    bed = folder / "plate"
+    ours = min(
+        time_program([sys.executable, "-c", TO_ZARR, bed, folder / f"{n}.vcz"])
+        for n in range(REPEATS)
+    )
+    theirs = time_program([plink2zarr, "convert", "--no-progress", bed, folder / "peer.vcz"])
+    print_ratios([(".bed to Zarr, start-up included", ours, theirs)], "plink2zarr")
+
+
+def compare_report(path: Path) -> None:
+    runs = [(alone(read_genotypes, path, 1), alone(parse_columns, path, 1)) for _ in range(REPEATS)]
+    (ours, megabytes), (theirs, _) = map(min, zip(*runs, strict=True))
+    print(
+        f"\nFinal Report of {path.stat().st_size / 1e9:.2f} GB: {ours:.2f} CPU s and {megabytes} MB; "
+        f"{ours / theirs:.2f} times the {theirs:.2f} s in which pyarrow parses its four columns"
+    )
+
+
+def bed_to_panel(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        write_store(read_genotypes(folder / "plate"), Path(scratch, "store"))
+        plate = open_store(Path(scratch, "store")).load()
+    step = max(1, len(plate.variants) // PANEL_SNPS)
+    some = plate.variants[::step]
+    align(plate, some.iloc[usable_variants(some)])
+
+
+def parse_columns(path: Path) -> None:
+    for _ in pyarrow.csv.open_csv(
+        path,
+        pyarrow.csv.ReadOptions(skip_rows=HEADER.count("\n"), use_threads=False),
+        pyarrow.csv.ParseOptions(delimiter="\t"),
+        pyarrow.csv.ConvertOptions(
+            include_columns=NEEDED, column_types=dict.fromkeys(NEEDED, pa.string())
+        ),
+    ):
+        pass
+
+
+def alone(task: Callable[[Path], object], path: Path, repeats: int = REPEATS) -> tuple[float, int]:
+    """CPU seconds and peak megabytes of a task, in a process of its own. Needs Linux."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(measure, (task, path, repeats))
+
+
+def measure(task: Callable[[Path], object], path: Path, repeats: int) -> tuple[float, int]:
+    seconds = time_call(lambda: task(path), repeats)
+    # getrusage's peak would include the parent's.
+    (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return seconds, int(peak) * 1024 // 10**6
+
+
+if __name__ == "__main__":
+    main()

@@ -7,10 +7,10 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from pipeline.arrays import Bits, Integers
+from pipeline.arrays import Bits, Calls, Integers
 from pipeline.files import atomic
 from pipeline.genotypes.dataset import spans
-from pipeline.genotypes.packed import WORD
+from pipeline.genotypes.packed import WORD, unpack
 
 type BitKey = tuple[slice, slice, slice]
 
@@ -52,6 +52,12 @@ class BitFiles:
     def select(self, people: slice | Integers) -> Self:
         """These people alone, in the order given. Nothing is read."""
         return replace(self, file=self.file[people], row=self.row[people])
+
+    def load(self) -> Bits:
+        return self[:, :, :]
+
+    def calls(self) -> Calls:
+        return unpack(self.load(), self.snps)
 
     def __getitem__(self, key: BitKey, /) -> Bits:
         people, planes, words = key

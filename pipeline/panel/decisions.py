@@ -30,10 +30,12 @@ class Decisions:
     Attributes:
         candidates: Every labelled sample, with a distinct `sample_id` and a `region`.
         keep: The IDs that no step may remove.
+        call_rates: Those that were measured, by ID.
     """
 
     candidates: pd.DataFrame
     keep: frozenset[str] = frozenset()
+    call_rates: dict[str, float] = field(default_factory=dict)
     _reasons: dict[str, str] = field(default_factory=dict)
     _notes: dict[str, dict[str, str]] = field(default_factory=dict)
     _steps: list[_Step] = field(default_factory=list)
@@ -83,13 +85,14 @@ class Decisions:
             )
 
     def sample_table(self) -> pd.DataFrame:
-        """The candidates, with `status`, `reasons` and `explanation`."""
+        """The candidates, with `status`, `reasons`, `explanation` and `call_rate`."""
         ids = self.candidates["sample_id"]
         notes = {sample_id: " ".join(found.values()) for sample_id, found in self._notes.items()}
         return self.candidates.assign(
             status=["removed" if sample_id in self._reasons else "kept" for sample_id in ids],
             reasons=[self._reasons.get(sample_id, "") for sample_id in ids],
             explanation=[notes.get(sample_id, "") for sample_id in ids],
+            call_rate=ids.map(self.call_rates).astype(float),
         )
 
     def step_table(self, final_snps: int) -> pd.DataFrame:

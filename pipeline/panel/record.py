@@ -14,7 +14,7 @@ _COLUMNS = {
     "samples": "sample_id region status reasons explanation population continent latitude:f "
     "longitude:f source:i call_rate:f",
     "regions": "region continent latitude:f longitude:f description candidates:i references:i",
-    "ibd_pairs": "region population sample_id other_id ibd1:f ibd2:f related:b",
+    "ibd_pairs": "region population sample_id other_id ibd1:f ibd2:f kinship:f related:b",
     "ibd_thresholds": "region population pairs:i ibd1:f ibd2:f",
     "pca": "level group sample_id region population pc1:f pc2:f pc3:f pc4:f deviations:f outlier:b",
     "pca_axes": "level group component:i variance_share:f",

@@ -20,6 +20,7 @@ class PanelThresholds(Settings):
     hardy_weinberg_p: Fraction = 1e-5
     ld_window: Annotated[int, Field(ge=2, le=1000)] = 50
     ld_r2: Fraction = 0.2
+    ld_continent_r2: Fraction = 0.5
     ibd1: Fraction = 0.18
     ibd2: Fraction = 0.15
     ibd_deviations: PositiveFloat = 5

@@ -57,7 +57,9 @@ def admit(
         why = pedigree_faults(ancestors, candidates.set_index("sample_id")["region"])
         rule = "Not every lineage leads to the labelled region."
         decisions.remove_samples("Pedigrees", "pedigree", rule, why)
-    return decisions, describe_regions(decisions.kept, inputs.regions)
+    regions = describe_regions(decisions.kept, inputs.regions)
+    candidates["continent"] = candidates["region"].map(regions.set_index("region")["continent"])
+    return decisions, regions
 
 
 def _candidates(inputs: Inputs, genotyped: Sequence[Sequence[str]]) -> pd.DataFrame:

@@ -19,8 +19,13 @@ from pipeline.panel.record import BuildRecord, write_record
 from pipeline.panel.summary import SUMMARY_FILE, PanelSummary, damaged, describe_panel
 from pipeline.workflows.panel_build.admission import admit
 from pipeline.workflows.panel_build.inputs import Inputs, gather_inputs, provenance
-from pipeline.workflows.panel_build.merge import merge_sources, open_sources
+from pipeline.workflows.panel_build.merge import merge_sources, open_sources, remove_repeats
+from pipeline.workflows.panel_build.outlier_steps import remove_outliers
+from pipeline.workflows.panel_build.recovery_steps import remove_poorly_recovered
+from pipeline.workflows.panel_build.refinement import Refinement
+from pipeline.workflows.panel_build.relative_steps import remove_relatives
 from pipeline.workflows.panel_build.settings import PanelSettings
+from pipeline.workflows.panel_build.snp_steps import remove_poor_snps, remove_poorly_called_samples
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.stages import Stages, open_stages
 
@@ -65,7 +70,10 @@ def _build(
     pool = merge_sources(
         stages, sources, decisions, regions, inputs.snps, settings.qc.min_shared_snps
     )
-    findings: dict[str, pd.DataFrame] = {}
+    pool = remove_repeats(pool, decisions)
+    findings: Mapping[str, pd.DataFrame] = {}
+    if settings.refine:
+        pool, findings = _refine(Refinement(stages, settings.qc, decisions, pool))
     decisions.warn_of_small_regions()
 
     (summary,) = stages.map("write-panel", _write, [pool], draft, settings.name, settings.version)
@@ -73,6 +81,16 @@ def _build(
     write_record(record, draft)
     # Maps, evaluations and report.html are added to `draft` here, from `summary` and `record`.
     return summary
+
+
+def _refine(work: Refinement) -> tuple[Pool, Mapping[str, pd.DataFrame]]:
+    """The white paper's steps. Each relies on those before it: PCA on thinned, unrelated data."""
+    remove_poorly_called_samples(work)
+    remove_poor_snps(work)
+    remove_relatives(work)
+    remove_outliers(work)
+    remove_poorly_recovered(work)
+    return work.pool, work.tables | {"advice": pd.DataFrame(work.advice)}
 
 
 def _write(pool: Pool, draft: Path, name: str, version: str) -> PanelSummary:
@@ -83,8 +101,6 @@ def _write(pool: Pool, draft: Path, name: str, version: str) -> PanelSummary:
 
 def _record(decisions: Decisions, pool: Pool, findings: Mapping[str, pd.DataFrame]) -> BuildRecord:
     samples, regions = decisions.sample_table(), pool.regions
-    samples["continent"] = samples["region"].map(regions.set_index("region")["continent"])
-    samples["call_rate"] = float("nan")
     regions = regions.assign(
         candidates=regions["region"].map(samples["region"].value_counts()),
         references=regions["region"].map(pool.samples["region"].value_counts()),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ from pipeline.panel.bits import BitFiles, by_people, save_bits
 from pipeline.panel.decisions import Decisions
 from pipeline.panel.pool import Pool
 from pipeline.panel.snp_list import listed_snps
+from pipeline.relatedness.estimators import DUPLICATE
+from pipeline.relatedness.sharing import count_sharing
 from pipeline.workflows.panel_build.inputs import GenotypeFiles, Inputs
 from pipeline.workflows.stages import Stages
 
@@ -143,6 +146,21 @@ def _align_part(part: _Part, target: Path) -> Flags:
         raise InputError(f"{source.files.genotypes}, sample {sample_id}: {cause}")
     save_bits(pack(aligned.calls), path)
     return np.asarray(aligned.calls.max(axis=1) >= 0)
+
+
+def remove_repeats(pool: Pool, decisions: Decisions) -> Pool:
+    """Count once anyone whom several sources give with the same ID, region and genotypes."""
+    why = {}
+    for people in pool.groups("typed_id", "region"):
+        for earlier, later in combinations(people, 2):
+            first, second = pool.bits.select(np.array([earlier, later])).load()[:, None]
+            if count_sharing(first, second).king.item() >= DUPLICATE:
+                source = pool.samples["source"][earlier]
+                why[pool.ids[later]] = f"The same ID and genotypes as in source {source}."
+    if not why:
+        return pool
+    rule = "The same person, under the same ID and region, is in an earlier source."
+    return pool.without(decisions.remove_samples("Repeated samples", "duplicate", rule, why))
 
 
 def keep_snps(stages: Stages, pool: Pool, wanted: Flags) -> Pool:

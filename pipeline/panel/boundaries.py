@@ -1,0 +1,102 @@
+"""Advice on where the lines between regions are drawn."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pipeline.ancestry.counts import AlleleCounts
+from pipeline.arrays import Flags, Floats, Integers
+from pipeline.panel.decisions import SMALL_REGION
+
+_CONFUSED_SHARE = 0.2
+# Cutting one bell curve in two gives 2.7, and an even cline 3.5.
+_SPLIT_SEPARATION = 4.5
+_MIN_CLUSTER = 5
+_MIN_CLUSTER_SHARE = 0.1
+
+
+class Advice(NamedTuple):
+    kind: str
+    region: str
+    other_region: str
+    value: float
+    advice: str
+
+
+def hudson_fst(counts: AlleleCounts) -> Floats:
+    """Hudson's Fst between all regions, as a ratio of sums (Bhatia et al. 2013).
+
+    Each pair uses the SNPs called in both. It can be slightly negative, and is 0 with no such SNP.
+    """
+    called = (counts.called > 0).astype(float)
+    frequency = counts.alternate / np.maximum(counts.called, 1)
+    diversity = frequency * (1 - frequency) * counts.called / np.maximum(counts.called - 1, 1)
+    one_way = frequency.T @ (called - frequency)
+    within = diversity.T @ called
+    between = one_way + one_way.T
+    fst = np.divide(between - within - within.T, between, where=between > 0, out=0 * between)
+    np.fill_diagonal(fst, 0)
+    return np.asarray(fst)
+
+
+def fst_table(fst: Floats, regions: Sequence[str]) -> pd.DataFrame:
+    pairs = [(regions[a], regions[b], fst[a, b]) for a, b in combinations(range(len(regions)), 2)]
+    return pd.DataFrame(pairs, columns=["region", "other_region", "fst"])
+
+
+def indistinct_regions(
+    shares: Floats, sample_region: Integers, fst: Floats, regions: Sequence[str]
+) -> Iterator[Advice]:
+    """Pairs of regions of which one's members, left out in turn, get much of the other."""
+    means = pd.DataFrame(shares).groupby(sample_region).mean().to_numpy()
+    for pair in combinations(range(len(regions)), 2):
+        loser, gainer = max(pair, pair[::-1], key=lambda cell: means[cell])
+        if (share := means[loser, gainer]) >= _CONFUSED_SHARE:
+            first, second = regions[loser], regions[gainer]
+            text = (
+                f"{first} and {second} are hard to tell apart (Fst {fst[pair]:.4f}): members of "
+                f"{first} get {share:.0%} {second} on average. Consider merging them."
+            )
+            yield Advice("indistinct", first, second, share, text)
+
+
+def split_region(region: str, scores: Floats, populations: pd.Series) -> Iterator[Advice]:
+    """Advice if a region's members fall into two clusters on one of its informative components."""
+    least = max(_MIN_CLUSTER, int(np.ceil(_MIN_CLUSTER_SHARE * len(scores))))
+    for number, column in enumerate(scores.T if len(scores) >= 2 * least else (), start=1):
+        upper, separation = _two_clusters(column, least)
+        if separation >= _SPLIT_SEPARATION:
+            sides = [_describe(populations, side) for side in (upper, ~upper)]
+            text = (
+                f"{region} falls into clusters of {sides[0]} and {sides[1]} on its component "
+                f"{number}, {separation:.1f} standard deviations apart. Consider splitting it."
+            )
+            yield Advice("splits", region, "", separation, text)
+            return
+
+
+def small_regions(sample_region: Integers, regions: Sequence[str]) -> Iterator[Advice]:
+    for region, size in zip(regions, np.bincount(sample_region), strict=True):
+        if size < SMALL_REGION:
+            text = f"{region} has only {size} references. Add some, or merge it with a neighbour."
+            yield Advice("small", region, "", size, text)
+
+
+def _two_clusters(values: Floats, least: int) -> tuple[Flags, float]:
+    """The best cut that leaves `least` on each side, and the gap between the sides' means."""
+    ordered = np.sort(values - values.mean())
+    below = np.arange(least, len(values) - least + 1)
+    above = len(values) - below
+    gaps = -ordered.cumsum()[below - 1] * (1 / below + 1 / above)
+    explained = gaps**2 * below * above / len(values)
+    best = explained.argmax()
+    within = max(ordered @ ordered - explained[best], 1e-12) / (len(values) - 2)
+    return values - values.mean() >= ordered[below[best]], float(gaps[best] / np.sqrt(within))
+
+
+def _describe(populations: pd.Series, side: Flags) -> str:
+    usual = f" (mostly {populations[side].mode()[0]})" if populations.nunique() > 1 else ""
+    return f"{side.sum()} people{usual}"

@@ -1,0 +1,118 @@
+"""The step that removes leave-one-out failures, and the advice that follows from it."""
+
+import pickle
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pipeline.ancestry.counts import AlleleCounts
+from pipeline.ancestry.leave_one_out import leave_one_out
+from pipeline.ancestry.reference import Reference, prepare_reference
+from pipeline.arrays import Floats, Integers
+from pipeline.genotypes.dataset import spans
+from pipeline.panel.bits import BitFiles
+from pipeline.panel.boundaries import fst_table, hudson_fst, indistinct_regions, small_regions
+from pipeline.panel.panel import continent_numbers
+from pipeline.panel.pool import Pool
+from pipeline.panel.recovery import poorly_recovered
+from pipeline.workflows.panel_build.refinement import Refinement
+
+_PEOPLE_PER_TASK = 96
+_LEAST_RECORDED = 0.0005
+
+type _People = tuple[BitFiles, Integers]
+"""Some references' calls and regions."""
+
+
+def remove_poorly_recovered(work: Refinement) -> None:
+    """Remove failures, and estimate again without them, until there are none."""
+    before = None
+    rule = "Left out, gets far less of the labelled region than its other members do."
+    for round_ in range(1, len(work.pool.samples)):
+        pool, counts = work.pool, work.count_alleles()
+        shares, fst = _estimate(work, counts), hudson_fst(counts)
+        before = _long_table(pool, shares, "before") if before is None else before
+        failed = poorly_recovered(shares, pool.sample_region, fst, work.thresholds)
+        why = {pool.ids[row]: _explain(pool, shares, row) for row in np.flatnonzero(failed)}
+        work.remove(f"Leave-one-out, round {round_}", "leave_one_out", rule, why)
+        if len(work.pool.samples) == len(pool.samples):
+            break
+    regions = list(pool.regions["region"])
+    work.tables["leave_one_out"] = pd.concat([before, _long_table(pool, shares, "after")])
+    work.tables["fst"] = fst_table(fst, regions)
+    work.advice += indistinct_regions(shares, pool.sample_region, fst, regions)
+    work.advice += small_regions(pool.sample_region, regions)
+
+
+def own_shares_apart(work: Refinement, kin: Mapping[int, Integers]) -> Floats:
+    """Some people's shares of their own regions, each left out together with their `kin`."""
+    pool = work.pool
+    families = [(_people(pool, np.array([row])), _people(pool, rest)) for row, rest in kin.items()]
+    jobs = [families[some] for some in spans(len(families), _PEOPLE_PER_TASK)]
+    reference = _save_reference(pool, work.count_alleles())
+    return np.concatenate(work.stages.map("check-labels", _own_shares, jobs, reference))
+
+
+def _estimate(work: Refinement, counts: AlleleCounts) -> Floats:
+    pool = work.pool
+    jobs = [_people(pool, rows) for rows in spans(len(pool.samples), _PEOPLE_PER_TASK)]
+    reference = _save_reference(pool, counts)
+    shares = np.concatenate(work.stages.map("leave-one-out", _leave_out, jobs, reference))
+    reference.unlink()
+    return shares
+
+
+def _people(pool: Pool, rows: slice | Integers) -> _People:
+    return pool.bits.select(rows), pool.sample_region[rows]
+
+
+def _save_reference(pool: Pool, counts: AlleleCounts) -> Path:
+    path = pool.bits.paths[0].with_name(f"reference-{uuid.uuid4().hex}.pickle")
+    reference = prepare_reference(counts, pool.variants, continent_numbers(pool.regions))
+    path.write_bytes(pickle.dumps(reference))
+    return path
+
+
+def _load_reference(path: Path) -> Reference:
+    reference: Reference = pickle.loads(path.read_bytes())
+    return reference
+
+
+def _leave_out(people: _People, reference: Path) -> Floats:
+    bits, regions = people
+    return leave_one_out(bits.calls(), regions, _load_reference(reference))
+
+
+def _own_shares(families: list[tuple[_People, _People]], path: Path) -> list[float]:
+    reference = _load_reference(path)
+    return [
+        leave_one_out(own.calls(), region, reference.without(kin.calls(), regions))[0, region[0]]
+        for (own, region), (kin, regions) in families
+    ]
+
+
+def _explain(pool: Pool, shares: Floats, row: int) -> str:
+    regions, own = pool.regions["region"], pool.sample_region[row]
+    other = np.where(regions.index == own, -1, shares[row]).argmax()
+    usual = np.median(shares[pool.sample_region == own, own])
+    return (
+        f"Left out, gets {shares[row, own]:.0%} {regions[own]}, where its median member gets "
+        f"{usual:.0%}, and {shares[row, other]:.0%} {regions[other]}."
+    )
+
+
+def _long_table(pool: Pool, shares: Floats, stage: str) -> pd.DataFrame:
+    own = np.eye(len(pool.regions), dtype=np.bool_)[pool.sample_region]
+    rows, columns = np.nonzero(own | (shares >= _LEAST_RECORDED))
+    return (
+        pool.samples[["sample_id", "region"]]
+        .iloc[rows]
+        .assign(
+            stage=stage,
+            estimated_region=pool.regions["region"].to_numpy()[columns],
+            share=shares[rows, columns],
+        )
+    )

@@ -1,0 +1,171 @@
+"""The steps that go through everyone's calls a stretch of genome at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.arrays import Calls, Flags, Floats, Integers
+from pipeline.errors import InputError
+from pipeline.genotypes.dataset import spans
+from pipeline.genotypes.packed import WORD, unpack
+from pipeline.panel.bits import BitFiles
+from pipeline.panel.thresholds import PanelThresholds
+from pipeline.qc.linkage import Covariation, thin
+from pipeline.qc.snps import (
+    count_genotypes,
+    hardy_weinberg_p,
+    minor_allele_frequency,
+    poorly_called,
+)
+from pipeline.workflows.panel_build.merge import keep_snps
+from pipeline.workflows.panel_build.refinement import Refinement
+
+_STRETCH_CALLS = 2**25
+_STRETCH_WORDS = (16, 256)
+# A SNP with under this share of the calls of its source's median SNP is at fault, not the people.
+_WORKING_SNP = 0.9
+
+type _Groups = Sequence[Integers]
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Consecutive SNPs, from the start of a word."""
+
+    bits: BitFiles
+    snps: slice
+
+    def read(self, beyond: int = 0) -> Callable[[Integers], Calls]:
+        """A function that gives any people's calls here, and at so many SNPs `beyond`."""
+        start, stop = self.snps.start, min(self.snps.stop + beyond, self.bits.snps)
+        bits = self.bits[:, :, start // WORD : -(-stop // WORD)]
+        return lambda people: unpack(bits[people], stop - start)
+
+
+def _stretches(bits: BitFiles) -> Iterator[_Stretch]:
+    words = int(np.clip(_STRETCH_CALLS // (WORD * bits.shape[0]), *_STRETCH_WORDS))
+    return (_Stretch(bits, snps) for snps in spans(bits.snps, words * WORD))
+
+
+def remove_poorly_called_samples(work: Refinement) -> None:
+    pool, least = work.pool, work.thresholds.sample_call_rate
+    tallies = work.stages.map("call-rate", _tally, _stretches(pool.bits), pool.groups("source"))
+    called, tried = np.sum(tallies, axis=0)
+    rates = called / tried
+    work.decisions.call_rates.update(zip(pool.ids, rates, strict=True))
+    why = {
+        sample_id: f"Call rate {rate:.4f} is under {least:g}."
+        for sample_id, rate in zip(pool.ids, rates, strict=True)
+        if rate < least
+    }
+    work.remove("Sample call rate", "call_rate", f"Call rate under {least:g}.", why)
+
+
+def _tally(stretch: _Stretch, sources: _Groups) -> Integers:
+    """Each person's calls at the SNPs that work in their source, and the number of those SNPs."""
+    calls_of, tally = stretch.read(), np.empty((2, stretch.bits.shape[0]), np.int64)
+    for people in sources:
+        called = calls_of(people) >= 0
+        by_snp = called.sum(axis=1, dtype=np.int32)
+        working = by_snp >= _WORKING_SNP * np.median(by_snp)
+        called &= working[:, None]
+        tally[0, people], tally[1, people] = called.sum(axis=0, dtype=np.int32), working.sum()
+    return tally
+
+
+def remove_poor_snps(work: Refinement) -> None:
+    """Remove SNPs for their call rate, their rarity and Hardy-Weinberg, and then thin the rest."""
+    pool, limits = work.pool, work.thresholds
+    groups = pool.groups("source"), pool.groups("region"), pool.populations
+    results = work.stages.map("snp-qc", _check_snps, _stretches(pool.bits), *groups, limits)
+    poor, highest, p_value, mean = (np.concatenate(column) for column in zip(*results, strict=True))
+    wanted = np.ones(len(pool.variants), np.bool_)
+    rare, unlikely = limits.minor_allele_frequency, limits.hardy_weinberg_p
+    for step, reason, rule, failed in (
+        (
+            "SNP call rate",
+            "call_rate",
+            f"Call rate under {limits.snp_call_rate:g} in a source.",
+            poor,
+        ),
+        (
+            "Rare SNPs",
+            "rare",
+            f"Minor allele frequency under {rare:g} in every region.",
+            highest < rare,
+        ),
+        (
+            "Hardy-Weinberg",
+            "hardy_weinberg",
+            f"Exact p under {unlikely:g} in a population.",
+            p_value < unlikely,
+        ),
+    ):
+        work.decisions.remove_snps(step, reason, rule, int((wanted & failed).sum()))
+        wanted &= ~failed
+        if wanted.sum() < min(limits.min_shared_snps, len(wanted) / 2):
+            raise InputError(
+                f"only {wanted.sum():,} of {len(wanted):,} SNPs are left after the step "
+                f"{step!r}; check the sources, or relax that threshold under qc"
+            )
+    work.pool = keep_snps(work.stages, pool, wanted)
+    _thin(work, priority=mean[wanted])
+
+
+def _check_snps(
+    stretch: _Stretch,
+    sources: _Groups,
+    regions: _Groups,
+    populations: _Groups,
+    limits: PanelThresholds,
+) -> tuple[Flags, Floats, Floats, Floats]:
+    """Poor call rate; the regions' highest minor allele frequency; the least p; their mean."""
+    calls_of = stretch.read()
+    counts: dict[bytes, Integers] = {}
+
+    def count(people: Integers) -> Integers:
+        # Most regions are a single population.
+        if (key := people.tobytes()) not in counts:
+            counts[key] = count_genotypes(calls_of(people))
+        return counts[key]
+
+    poor = [poorly_called(count(people), len(people), limits.snp_call_rate) for people in sources]
+    frequencies = np.array([minor_allele_frequency(count(people)) for people in regions])
+    p_values = [hardy_weinberg_p(count(people)) for people in populations]
+    return (
+        np.any(poor, axis=0),
+        frequencies.max(axis=0),
+        np.min(p_values, axis=0),
+        frequencies.mean(axis=0),
+    )
+
+
+def _thin(work: Refinement, priority: Floats) -> None:
+    pool, limits = work.pool, work.thresholds
+    continents: dict[str, list[Integers]] = {}
+    for people in pool.populations:
+        continents.setdefault(pool.samples["continent"][people[0]], []).append(people)
+    parts = work.stages.map(
+        "thin", _linked, _stretches(pool.bits), list(continents.values()), limits
+    )
+    linked = np.concatenate(parts)
+    contigs = pool.variants["contig"].factorize()[0]
+    for step in range(1, min(limits.ld_window, len(contigs))):
+        linked[:-step, step - 1] &= contigs[:-step] == contigs[step:]
+    wanted = thin(linked, priority)
+    rule = (
+        f"In a window of {limits.ld_window} SNPs, r-squared with a kept SNP over {limits.ld_r2:g} "
+        f"within populations, or over {limits.ld_continent_r2:g} within those of one continent."
+    )
+    work.decisions.remove_snps("LD thinning", "linkage", rule, int((~wanted).sum()))
+    work.pool = keep_snps(work.stages, pool, wanted)
+
+
+def _linked(stretch: _Stretch, continents: Sequence[_Groups], limits: PanelThresholds) -> Flags:
+    calls_of = stretch.read(beyond=limits.ld_window - 1)
+    parts = [Covariation.within(map(calls_of, people), limits.ld_window) for people in continents]
+    linked = Covariation.pooled(parts).linked(limits.ld_r2)
+    for part in parts:
+        linked |= part.linked(max(limits.ld_r2, limits.ld_continent_r2))
+    return linked[: stretch.snps.stop - stretch.snps.start]

@@ -15,6 +15,9 @@ from pipeline.arrays import Calls, Flags, Floats, Integers
 # low side for the regions that a person does have. Each end is a mean of percentiles, which is
 # steadier than a single one.
 _LOW, _HIGH = slice(1, 9), slice(99, 100)
+# Real people vary within a region, which the model leaves out, so upper ends reach this much
+# further from the estimate.
+_UPPER_ALLOWANCE = 1.15
 # A median jumps when a region is as likely absent as present; a mean of 40 percentiles does not.
 _SMOOTHING = 40
 # The prior may move a continent's total this far from the likelihood's, so that it erases no real
@@ -119,4 +122,5 @@ def _with_total(rising: Floats, total: float) -> Floats:
 
 def _ranged(estimate: Floats, percentiles: Floats) -> Floats:
     low, high = percentiles[_LOW].mean(axis=0), percentiles[_HIGH].mean(axis=0)
-    return np.stack([estimate, np.minimum(low, estimate), np.maximum(high, estimate)])
+    high = estimate + _UPPER_ALLOWANCE * (high - estimate)
+    return np.stack([estimate, np.minimum(low, estimate), np.clip(high, estimate, 1)])

@@ -123,7 +123,8 @@ def _standardise(
         sums[1, k] += total_noise
         sums[2, k] += total_called
         sums[3, k] += seen
-        gaps |= seen < size
+        if seen < size:
+            gaps = True
     return gaps
 
 

@@ -42,7 +42,7 @@ def test_agrees_with_a_naive_optimiser(seed, regions, drift, missing, floor):
     assert_agrees_with_naive(*problem(seed, regions, drift, missing, floor=floor))
 
 
-@pytest.mark.parametrize("drift", [0.001, 0.1])
+@pytest.mark.parametrize("drift", [0.001, pytest.param(0.1, marks=pytest.mark.slow)])
 def test_a_hundred_regions(drift):
     assert_agrees_with_naive(*problem(0, 100, drift, missing=0.05))
 

@@ -13,6 +13,7 @@ from pipeline.compiled import kernel
 from pipeline.genotypes.packed import WORD, unpack
 
 _BLOCK_WORDS = 32
+_TILE_PEOPLE = 16
 # Keeps an expected heterozygosity above zero, which marks a SNP with no call.
 _LEAST_HETEROZYGOSITY = 1e-6
 
@@ -43,13 +44,15 @@ def compare_residuals(
     `frequencies` is shaped (variants, regions).
     """
     proportions = proportions.astype(np.float32)
-    pairs = np.column_stack([first, second]).astype(np.int64)
+    # Taken in this order, a few of the first stay in cache while the second stream past.
+    order = np.lexsort((second, first // _TILE_PEOPLE))
+    pairs = np.column_stack([first, second]).astype(np.int64)[order]
     sums = np.zeros((len(pairs), 6))
     for start in range(0, bits.shape[2], _BLOCK_WORDS):
         block = frequencies[start * WORD : (start + _BLOCK_WORDS) * WORD].astype(np.float32)
         calls = unpack(bits[:, :, start : start + _BLOCK_WORDS], len(block))
         _add_block(calls.T, proportions @ block.T, pairs, sums)
-    product, first_squares, second_squares, *expected = sums.T
+    product, first_squares, second_squares, *expected = sums[np.argsort(order)].T
     scale = np.sqrt(first_squares * second_squares)
     return Residuals(product / np.where(scale > 0, scale, np.inf), *expected)
 

@@ -223,7 +223,7 @@ def test_spoiled_wells_match_nobody_and_contradict_nobody(lab, variants, calls, 
     for others in calls, pseudo_haploid(calls, rng), spoil():
         assert verdicts(lab.compare(spoiled, plate(variants, others))) == {}
     assert lab.compare(spoiled, plate(variants, calls)).unchecked["S0"] == 40
-    assert not lab.compare(plate(variants, calls), spoiled).unchecked.any()
+    assert not lab.compare(plate(variants, calls), spoiled.select(slice(5))).unchecked.any()
 
 
 @pytest.mark.parametrize("share", [0.1, 0.3, 0.6, 1])

@@ -1,1 +1,1 @@
-"""Self-contained HTML pages for customers, operators and scientists."""
+"""Pages for people to read: single HTML files with inline SVG, and no scripts."""

@@ -1,0 +1,159 @@
+"""What pages are composed of. Each function returns markup, and takes text or other blocks."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from pipeline import __version__
+from pipeline.reports.markup import UNKNOWN, Content, Format, formatted, join, tag
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("pipeline.reports", "assets"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    auto_reload=False,
+)
+_SECTIONS_WORTH_A_MENU = 5
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    body: Markup
+
+    @property
+    def anchor(self) -> str:
+        return "-".join(self.title.lower().split())
+
+
+def section(title: str, *content: Content) -> Section:
+    """A headed part of a page. One with no content is left out."""
+    return Section(title, join(content))
+
+
+def page(kind: str, title: str, *parts: Section | Content, menu: bool = True) -> str:
+    """A whole document. Parts that are not sections open it, under the title."""
+    sections = [part for part in parts if isinstance(part, Section) and part.body]
+    return template(
+        "page.html",
+        kind=kind,
+        title=title,
+        opening=join(part for part in parts if not isinstance(part, Section)),
+        sections=sections,
+        menu=menu and len(sections) >= _SECTIONS_WORTH_A_MENU,
+        style=Markup(asset("style.css")),
+        version=__version__,
+    )
+
+
+def template(file: str, /, **values: object) -> Markup:
+    return Markup(_TEMPLATES.get_template(file).render(values))
+
+
+@cache
+def asset(name: str) -> str:
+    return (files("pipeline.reports") / "assets" / name).read_text(encoding="utf-8")
+
+
+def lede(*content: Content) -> Markup:
+    """The page's finding, in a sentence or two."""
+    return tag("p", content, class_="lede")
+
+
+def heading(*content: Content) -> Markup:
+    return tag("h3", content)
+
+
+def paragraph(*content: Content) -> Markup:
+    return tag("p", content)
+
+
+def small_print(*content: Content) -> Markup:
+    return tag("p", content, class_="small")
+
+
+def note(*content: Content) -> Markup:
+    """A remark that the reader should not miss."""
+    return tag("p", content, class_="note")
+
+
+def bullets(items: Iterable[Content]) -> Markup:
+    return tag("ul", (tag("li", item) for item in items))
+
+
+def facts(values: Mapping[str, Content]) -> Markup:
+    """A few headline figures, by label."""
+    pairs = (tag("div", tag("dt", label), tag("dd", value)) for label, value in values.items())
+    return tag("dl", pairs, class_="facts")
+
+
+def figure(title: Content, *content: Content, caption: Content = None) -> Markup:
+    head = tag("figcaption", tag("b", title) if title else None, caption and tag("span", caption))
+    return tag("figure", head if title or caption else None, content)
+
+
+def columns(*content: Content, narrow: bool = False) -> Markup:
+    """Figures side by side, two (or three if `narrow`) to a line, and one on a phone."""
+    return tag("div", content, class_="columns narrow" if narrow else "columns")
+
+
+def fold(summary: Content, *content: Content, opened: bool = False) -> Markup:
+    """Detail that the reader may open."""
+    return tag("details", tag("summary", summary), content, open="" if opened else None)
+
+
+def command(words: Sequence[str], purpose: str) -> Markup:
+    """A shell command, which one click selects."""
+    return tag("div", tag("span", purpose), tag("code", shlex.join(words)), class_="command")
+
+
+def swatch(colour: str, *label: Content) -> Markup:
+    return join(tag("i", class_="swatch", style=f"background:{colour}"), label)
+
+
+def legend(colours: Mapping[str, str], title: str = "") -> Markup:
+    keys = (tag("span", swatch(colour, label)) for label, colour in colours.items())
+    return tag("div", tag("b", title) if title else None, keys, class_="legend")
+
+
+def table(
+    rows: pd.DataFrame, formats: Mapping[str, Format] = {}, limit: int = 500, source: str = ""
+) -> Markup:
+    """A table headed by its columns' names; nothing if it has no rows.
+
+    Args:
+        formats: By column. Other numbers get thousands separators, or three decimals.
+        limit: The most rows shown.
+        source: The file that holds the rest.
+    """
+    if rows.empty:
+        return Markup()
+    heads, cells = [], []
+    for name, values in rows.head(limit).items():
+        kind = None
+        if values.dtype.kind in "iuf":
+            style = formats.get(name, ".3f" if values.dtype.kind == "f" else ",")
+            texts = [UNKNOWN if pd.isna(value) else formatted(value, style) for value in values]
+            kind = "number"
+        else:
+            texts = ["" if pd.isna(v) else v if isinstance(v, str) else str(v) for v in values]
+        heads.append(tag("th", str(name), scope="col", class_=kind))
+        cells.append([tag("td", text, class_=kind) for text in texts])
+    body = tag("tbody", (tag("tr", row) for row in zip(*cells, strict=True)))
+    rest = f"The first {limit:,} of {len(rows):,} rows" + (source and f"; {source} has them all")
+    return join(
+        scrolling(tag("table", tag("thead", tag("tr", heads)), body)),
+        small_print(rest, ".") if len(rows) > limit else None,
+    )
+
+
+def scrolling(*content: Content) -> Markup:
+    """Something that may be wider than a phone."""
+    return tag("div", content, class_="scroll", tabindex=0)

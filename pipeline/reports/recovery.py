@@ -1,0 +1,50 @@
+"""Where people of known origin are placed: the white paper's Figures 3.4, 5.2 and 5.3.
+
+`shares` has a row per person and a column per region. `origins` is each row's own region.
+"""
+
+import pandas as pd
+from markupsafe import Markup
+
+from pipeline.reports.axes import Axis
+from pipeline.reports.bars import Box, box_plots
+from pipeline.reports.blocks import columns, figure
+from pipeline.reports.colours import Palette
+from pipeline.reports.grids import confusion_grid
+from pipeline.reports.markup import counted
+
+_MOST_OTHERS = 4
+_LEAST_OTHER = 0.005
+
+
+def own_share_boxes(shares: pd.DataFrame, origins: pd.Series, colours: Palette) -> Markup:
+    """How much of their own region each region's members get."""
+    boxes = [
+        Box(region, members[region], colours.regions[region])
+        for region, members in _members(shares, origins, colours).items()
+    ]
+    return box_plots(boxes, Axis("Share of own region"))
+
+
+def mean_share_grid(shares: pd.DataFrame, origins: pd.Series, colours: Palette) -> Markup:
+    """The mean share, in percent, that each region's members get of every region."""
+    means = {region: rows.mean() for region, rows in _members(shares, origins, colours).items()}
+    grid = pd.DataFrame(means).T.filter(list(colours.regions))
+    return confusion_grid(grid, "own region", "estimate", colours.regions)
+
+
+def destination_boxes(shares: pd.DataFrame, origins: pd.Series, colours: Palette) -> Markup:
+    """A figure for each region: its members' own share, and where most of the rest goes."""
+    figures = []
+    for region, members in _members(shares, origins, colours).items():
+        others = members.mean().drop(region).nlargest(_MOST_OTHERS)
+        shown = [region, *others.index[others >= _LEAST_OTHER]]
+        boxes = [Box(name, members[name], colours.regions[name]) for name in shown]
+        caption = counted(len(members), "person", "people")
+        figures.append(figure(region, box_plots(boxes, Axis("Estimated share")), caption=caption))
+    return columns(figures)
+
+
+def _members(shares: pd.DataFrame, origins: pd.Series, colours: Palette) -> dict[str, pd.DataFrame]:
+    groups = dict(list(shares.groupby(origins.to_numpy())))
+    return {region: groups[region] for region in colours.regions if region in groups}

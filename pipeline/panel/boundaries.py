@@ -79,7 +79,7 @@ def split_region(region: str, scores: Floats, populations: pd.Series) -> Iterato
 
 
 def small_regions(sample_region: Integers, regions: Sequence[str]) -> Iterator[Advice]:
-    for region, size in zip(regions, np.bincount(sample_region), strict=True):
+    for region, size in zip(regions, np.bincount(sample_region).tolist(), strict=True):
         if size < SMALL_REGION:
             text = f"{region} has only {size} references. Add some, or merge it with a neighbour."
             yield Advice("small", region, "", size, text)

@@ -45,14 +45,19 @@ class Decisions:
         return self.candidates[~self.candidates["sample_id"].isin(list(self._reasons))]
 
     def remove_samples(self, step: str, reason: str, rule: str, why: Mapping[str, str]) -> set[str]:
-        """Remove the samples that `why` explains, by ID, and return those that really go."""
+        """Remove the samples that `why` explains, by ID, and return those that really go.
+
+        The rounds of a step that is repeated add up to one row of `step_table`.
+        """
         gone = set(why) - self.keep - set(self._reasons)
         for sample_id, explanation in why.items():
             if sample_id in self.keep:
                 explanation = f"Kept by the keep list, against this finding: {explanation}"
             self._notes.setdefault(sample_id, {})[reason] = explanation
         self._reasons |= dict.fromkeys(gone, reason)
-        self._steps.append(_Step(step, reason, len(gone), 0, rule))
+        repeated = self._steps and self._steps[-1].step == step
+        earlier = self._steps.pop().samples_removed if repeated else 0
+        self._steps.append(_Step(step, reason, earlier + len(gone), 0, rule))
         if gone:
             log.info("%s: removed %s of the samples", step, f"{len(gone):,}")
             self.refuse_tiny_regions()

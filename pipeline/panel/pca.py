@@ -10,6 +10,7 @@ from pipeline.compiled import kernel
 from pipeline.genotypes.dataset import spans
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
 from pipeline.panel.bits import BitSource
+from pipeline.panel.spread import INDEPENDENT_SHARE
 
 # Up to this many people, forming the whole relationship matrix is the faster way.
 _EXACT_PEOPLE = 1000
@@ -19,8 +20,6 @@ _TOLERANCE = 5e-3
 
 _READ_BYTES = 2**27
 _BLOCK_CALLS = 2**21
-# Thinning leaves some linkage, so noise acts as if there were fewer SNPs.
-_INDEPENDENT_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Components:
     @property
     def noise(self) -> float:
         """The standard deviation of a score that comes from the sampling of SNPs alone."""
-        return float((_INDEPENDENT_SHARE * max(self.snps, 1)) ** -0.5)
+        return float((INDEPENDENT_SHARE * max(self.snps, 1)) ** -0.5)
 
     @property
     def informative(self) -> int:

@@ -14,7 +14,7 @@ from pipeline.relatedness.sharing import Sharing, count_sharing
 
 _SCREEN_WORDS = 256
 _SCREEN_ERRORS = 2.5
-_SUSPECT_ERRORS = 3.0
+_SUSPECT_ERRORS = 4.0
 _CERTAIN_ERRORS = 5.0
 # KING's kinship is noisier than P(IBD1) / 4, so it need confirm only this much of the threshold.
 _CONFIRMED = 2 / 3
@@ -43,7 +43,8 @@ def suspect_pairs(first: Bits, second: Bits, wanted: Flags, ibd1: float) -> pd.D
 
 def related_by_kinship(sharing: Sharing, ibd1: float) -> Flags:
     """Whether KING alone shows pairs to share at least `ibd1`."""
-    return sharing.king >= np.maximum(ibd1 / 4, _CERTAIN_ERRORS * standard_error(sharing))
+    least = np.maximum(ibd1 / 4, _CERTAIN_ERRORS * standard_error(sharing))
+    return np.asarray(sharing.king >= least)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,9 @@ import numpy as np
 
 from pipeline.arrays import Floats
 
+INDEPENDENT_SHARE = 0.5
+"""Thinning leaves some linkage, so noise acts as if there were only this share of the SNPs."""
+
 # A subgroup larger than the remainder widens the spread, and so is never called outlying.
 _USUAL = 0.85
 _IN_STANDARD_DEVIATIONS = NormalDist().inv_cdf((1 + _USUAL) / 2)

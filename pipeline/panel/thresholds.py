@@ -27,4 +27,5 @@ class PanelThresholds(Settings):
     pca_components: Annotated[int, Field(ge=2, le=50)] = 10
     pca_deviations: PositiveFloat = 6
     own_share: Fraction = 0.5
-    share_deviations: PositiveFloat = 4
+    share_deviations: PositiveFloat = 3
+    distinct_fst: Fraction = 0.005

@@ -11,35 +11,50 @@ import pandas as pd
 from pipeline.ancestry.counts import AlleleCounts
 from pipeline.ancestry.leave_one_out import leave_one_out
 from pipeline.ancestry.reference import Reference, prepare_reference
-from pipeline.arrays import Floats, Integers
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.genotypes.dataset import spans
 from pipeline.panel.bits import BitFiles
 from pipeline.panel.boundaries import fst_table, hudson_fst, indistinct_regions, small_regions
 from pipeline.panel.panel import continent_numbers
 from pipeline.panel.pool import Pool
-from pipeline.panel.recovery import poorly_recovered
+from pipeline.panel.recovery import Recovery
 from pipeline.workflows.panel_build.refinement import Refinement
 
 _PEOPLE_PER_TASK = 96
 _LEAST_RECORDED = 0.0005
+_RULE = (
+    "Left out, gets little of the labelled region, and the rest from further away than its other "
+    "members do. Repeated until nobody fails."
+)
 
 type _People = tuple[BitFiles, Integers]
 """Some references' calls and regions."""
 
 
 def remove_poorly_recovered(work: Refinement) -> None:
-    """Remove failures, and estimate again without them, until there are none."""
-    before = None
-    rule = "Left out, gets far less of the labelled region than its other members do."
-    for round_ in range(1, len(work.pool.samples)):
-        pool, counts = work.pool, work.count_alleles()
-        shares, fst = _estimate(work, counts), hudson_fst(counts)
-        before = _long_table(pool, shares, "before") if before is None else before
-        failed = poorly_recovered(shares, pool.sample_region, fst, work.thresholds)
-        why = {pool.ids[row]: _explain(pool, shares, row) for row in np.flatnonzero(failed)}
-        work.remove(f"Leave-one-out, round {round_}", "leave_one_out", rule, why)
-        if len(work.pool.samples) == len(pool.samples):
+    """Remove failures and estimate again, until everyone left passes against the final panel.
+
+    While removals go on, only the doubtful are estimated again. The rest follow at the end.
+    """
+    pool, counts = work.pool, work.count_alleles()
+    current = np.ones(len(pool.samples), np.bool_)
+    shares = _estimate(work, counts, current)
+    before = _long_table(pool, shares, "before")
+    while True:
+        fst = hudson_fst(counts)
+        recovery = Recovery.judge(shares, pool.sample_region, fst, pool.bits.snps, work.thresholds)
+        failed = np.flatnonzero(recovery.failed & current).tolist()
+        why = {pool.ids[row]: _explain(pool, shares, row) for row in failed}
+        work.remove("Leave-one-out", "leave_one_out", _RULE, why)
+        stay = pool.ids.isin(work.pool.ids).to_numpy()
+        if stay.all() and current.all():
             break
+        if stay.all():
+            again, current = ~current, stay
+        else:
+            pool, counts, shares = work.pool, work.count_alleles(), shares[stay]
+            again = current = recovery.doubtful[stay]
+        shares[again] = _estimate(work, counts, again)
     regions = list(pool.regions["region"])
     work.tables["leave_one_out"] = pd.concat([before, _long_table(pool, shares, "after")])
     work.tables["fst"] = fst_table(fst, regions)
@@ -56,16 +71,16 @@ def own_shares_apart(work: Refinement, kin: Mapping[int, Integers]) -> Floats:
     return np.concatenate(work.stages.map("check-labels", _own_shares, jobs, reference))
 
 
-def _estimate(work: Refinement, counts: AlleleCounts) -> Floats:
-    pool = work.pool
-    jobs = [_people(pool, rows) for rows in spans(len(pool.samples), _PEOPLE_PER_TASK)]
+def _estimate(work: Refinement, counts: AlleleCounts, people: Flags) -> Floats:
+    pool, rows = work.pool, np.flatnonzero(people)
+    jobs = [_people(pool, rows[some]) for some in spans(len(rows), _PEOPLE_PER_TASK)]
     reference = _save_reference(pool, counts)
-    shares = np.concatenate(work.stages.map("leave-one-out", _leave_out, jobs, reference))
+    parts = work.stages.map("leave-one-out", _leave_out, jobs, reference)
     reference.unlink()
-    return shares
+    return np.concatenate([np.empty((0, len(pool.regions))), *parts])
 
 
-def _people(pool: Pool, rows: slice | Integers) -> _People:
+def _people(pool: Pool, rows: Integers) -> _People:
     return pool.bits.select(rows), pool.sample_region[rows]
 
 

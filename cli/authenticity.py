@@ -1,6 +1,5 @@
 """`pipeline authenticity`."""
 
-import gc
 import textwrap
 from dataclasses import asdict
 from math import isnan
@@ -142,13 +141,8 @@ def plan(
 
 
 def _read(table: Path) -> "pd.DataFrame":
-    # Tables need pandas. Collecting garbage among its objects, as it loads and again at exit,
-    # would take a quarter of the command's time.
-    gc.disable()
     from pipeline.authenticity.studies import read_studies
 
-    gc.freeze()
-    gc.enable()
     return read_studies(table)
 
 

@@ -1,5 +1,7 @@
 """The commands, and how their failures reach the user."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -69,6 +71,10 @@ def _start(
 def main() -> None:
     # Dask supplies the parallelism. Said before numpy loads, this also saves starting a pool.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting garbage among the libraries' objects, as they load and again at exit, would take
+    # a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

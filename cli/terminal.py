@@ -103,8 +103,8 @@ def _progress_lines() -> Progress:
 
 
 def _plain(value: Any) -> Any:
-    if hasattr(value, "to_json"):
-        return json.loads(value.to_json(orient="records", double_precision=15))
+    if hasattr(value, "columns"):
+        return value.astype(object).where(value.notna(), None).to_dict("records")
     return value.item() if hasattr(value, "item") else str(value)
 
 

@@ -13,6 +13,10 @@ class InputError(PipelineError):
     """A data file is damaged, unrecognised or past a limit."""
 
 
+class MissingColumnError(InputError):
+    """A table's header lacks a column that is needed."""
+
+
 class StorageError(PipelineError):
     """Something that we stored is missing, damaged or from a newer release."""
 

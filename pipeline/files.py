@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,13 +20,16 @@ _MAX_STEM = 100
 def atomic(target: Path, scratch: Path | None = None) -> Iterator[Path]:
     """Yield a path at which to make a file or a folder; on success it replaces `target`.
 
-    The draft lies beside `target`, or in `scratch`, which must be on the same file system.
+    The draft lies beside `target`, or in `scratch`, which must be on the same file system. A file
+    in a private folder is open to the same people as the folder.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = (scratch or target.parent) / f".{uuid.uuid4().hex}.partial"
     displaced = draft.with_suffix(".displaced")
     try:
         yield draft
+        if draft.is_file() and not (mode := target.parent.stat().st_mode) & stat.S_IRWXO:
+            draft.chmod(mode & 0o660)
         if draft.is_dir() and target.is_dir():
             target.rename(displaced)
         draft.replace(target)

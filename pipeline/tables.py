@@ -14,7 +14,7 @@ from typing import NoReturn
 
 import pandas as pd
 
-from pipeline.errors import InputError, UsageError
+from pipeline.errors import InputError, MissingColumnError, UsageError
 from pipeline.files import atomic
 
 MAX_BYTES = 256 * 2**20
@@ -164,7 +164,7 @@ def _find_header(
                     return row, rows
                 nearest = max(nearest, present, key=len)
     lacking = ", ".join(name for name in required if name not in nearest)
-    raise InputError(f"{path}: no column named {lacking}; add it to the header row")
+    raise MissingColumnError(f"{path}: no column named {lacking}; add it to the header row")
 
 
 def _readings(path: Path) -> Iterator[Iterator[_Row]]:

@@ -1,5 +1,6 @@
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -28,3 +29,16 @@ def data():
 def program():
     """Find a system program, such as plink2, by name."""
     return lambda name: shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+@pytest.fixture(scope="session")
+def simulated_lab(tmp_path_factory):
+    from tests.lab import Lab
+
+    return Lab.simulate(tmp_path_factory.mktemp("lab"))
+
+
+@pytest.fixture
+def lab(simulated_lab, tmp_path):
+    """The simulated lab, with a folder and a workspace of this test's own."""
+    return replace(simulated_lab, home=tmp_path)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.authenticity.counts import COUNTS, REPEAT_RULE, TALLIES, check_counts
-from pipeline.errors import InputError, UsageError
+from pipeline.errors import InputError, MissingColumnError, UsageError
 from pipeline.tables import Table, read_table
 
 __all__ = ["COUNTS", "REPEAT_RULE", "count_reactions", "read_studies"]
@@ -66,9 +66,7 @@ def _open(path: Path) -> tuple[Table, Callable[[Table], pd.DataFrame]]:
     ):
         try:
             return read_table(path, ("study", *required), optional, _ALIASES), read
-        except InputError as error:
-            if "no column named" not in str(error):
-                raise
+        except MissingColumnError as error:
             faults.append(str(error).removeprefix(f"{path}: ").partition(";")[0])
     raise InputError(
         f"{path}: for a row per study, there is {faults[0]}; for a row per reaction, {faults[1]}; "

@@ -13,9 +13,9 @@ from pipeline.tables import write_table
 from pipeline.workflows.lookup import batch_results, stored_plate
 
 
-def export_plate(workspace: Path | str, name: str, output: Path) -> list[Path]:
+def export_plate(workspace: Path | str, name: str, output: Path | str) -> list[Path]:
     """Write a stored plate as PLINK or VCF, as `output` ends: `.bed`, `.vcf` or `.vcf.gz`."""
-    genotypes = stored_plate(workspace, name)
+    genotypes, output = stored_plate(workspace, name), Path(output)
     if output.suffix == ".bed":
         names = [output.with_suffix(ending).name for ending in (".bed", ".bim", ".fam")]
         with new_files(output.parent, names) as draft:
@@ -29,9 +29,9 @@ def export_plate(workspace: Path | str, name: str, output: Path) -> list[Path]:
     return [output.with_name(name) for name in names]
 
 
-def export_ancestry(workspace: Path | str, batch: str, output: Path) -> list[Path]:
+def export_ancestry(workspace: Path | str, batch: str, output: Path | str) -> list[Path]:
     """Write a batch's estimates as a .Q file, and beside it the names of its rows and columns."""
-    ancestry = batch_results(workspace, batch).ancestry
+    ancestry, output = batch_results(workspace, batch).ancestry, Path(output)
     stem = output.name.removesuffix(".Q")
     names = [f"{stem}.Q", f"{stem}.samples.tsv", f"{stem}.regions.tsv"]
     rows = {name: ancestry[name].to_numpy() for name in ("sample_id", "plate")}

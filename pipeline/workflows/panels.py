@@ -1,12 +1,14 @@
 """A panel as tasks see it: named by a small handle, and loaded once per worker."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from pipeline.ancestry.reference import Reference, prepare_reference
 from pipeline.errors import StorageError
+from pipeline.genotypes.packed import unpack
 from pipeline.panel.panel import Panel, open_panel
 
 _LOADING = threading.Lock()
@@ -16,6 +18,11 @@ _LOADING = threading.Lock()
 class LoadedPanel:
     panel: Panel
     reference: Reference
+
+    def without(self, rows: Sequence[int]) -> Reference:
+        """The reference as if built without these of the panel's samples."""
+        calls = unpack(self.panel.bits[list(rows)], len(self.panel.variants))
+        return self.reference.without(calls, self.panel.sample_region[list(rows)])
 
 
 @dataclass(frozen=True)

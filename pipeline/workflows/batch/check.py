@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.estimate import point_fit
 from pipeline.genotypes.align import align
 from pipeline.genotypes.dataset import spans
-from pipeline.genotypes.packed import pack
+from pipeline.genotypes.packed import pack, unpack
 from pipeline.genotypes.store import CHUNK_SAMPLES, open_store
 from pipeline.qc.metrics import array_metrics
 from pipeline.qc.panel_fit import fit_metrics
@@ -66,6 +67,37 @@ def check_samples(batch: Batch, samples: pd.DataFrame) -> Checked:
     return Checked(parts, metrics, alignment.reset_index())
 
 
+def recheck_references(
+    batch: Batch, samples: pd.DataFrame, kinship: pd.DataFrame, parts: list[Part]
+) -> pd.DataFrame:
+    """The samples, with any that look contaminated measured again without their kin in the panel.
+
+    Someone who makes up much of a small region looks too heterozygous for that region.
+    """
+    excessive = samples["heterozygosity_excess"] > batch.plan.settings.qc.heterozygosity_excess
+    members = kinship[
+        (kinship["reference"] != "") & kinship["first"].isin(samples.index[excessive])
+    ]
+    kin = members.groupby("first")["second"].agg(tuple)
+    jobs = [
+        (next(part for part in parts if row in part.rows), row, references, batch.panel)
+        for row, references in kin.items()
+    ]
+    samples = samples.copy()
+    for metrics in batch.stages.map_saved("sample-qc", _measure_again, jobs, batch.work):
+        samples.update(metrics)
+    return samples
+
+
+def _measure_again(job: tuple[Part, int, tuple[int, ...], PanelHandle]) -> pd.DataFrame:
+    part, row, references, handle = job
+    person = part.cohort.load()[np.array([part.rows.index(row)])]
+    reference = handle.load().without(references)
+    calls = unpack(person.bits, len(reference.frequencies))
+    proportions = point_fit(calls, reference)
+    return fit_metrics(calls, reference.frequencies, proportions, person.haploid).set_axis([row])
+
+
 def _parts(batch: Batch, samples: pd.DataFrame) -> Iterator[Part]:
     for digest, plate in samples.groupby("digest", sort=False):
         rows = range(plate.index[0], plate.index[-1] + 1)
@@ -84,6 +116,6 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
     proportions = point_fit(aligned.calls, loaded.reference)
     part.cohort.save(Cohort(pack(aligned.calls), proportions, haploid))
     fit = fit_metrics(aligned.calls, loaded.reference.frequencies, proportions, haploid)
-    refusal = genotypes.samples["sample_id"].map(aligned.refusals).fillna("").astype(str)
+    refusal = genotypes.samples["sample_id"].map(lambda name: aligned.refusals.get(name, ""))
     fit["snps_used"] = fit["snps_used"].where(refusal == "", 0)
     return pd.concat([metrics, fit, refusal.rename("note")], axis=1), aligned.counts

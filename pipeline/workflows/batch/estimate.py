@@ -134,15 +134,12 @@ def _bundles(runs: Sequence[Run]) -> Iterator[tuple[Run, ...]]:
 
 def _fit(job: _Job) -> list[Fit]:
     loaded = job.panel.load()
-    panel, variants = loaded.panel, len(loaded.panel.variants)
     cohort, rows = load_cohort(job.parts)
     fits = []
     for run in job.runs:
-        people, gone = cohort[np.searchsorted(rows, run.rows)], list(run.excluded)
-        reference = loaded.reference.without(
-            unpack(panel.bits[gone], variants), panel.sample_region[gone]
-        )
-        fits.append(fit(unpack(people.bits, variants), reference, job.method, people.haploid))
+        people = cohort[np.searchsorted(rows, run.rows)]
+        calls = unpack(people.bits, len(loaded.panel.variants))
+        fits.append(fit(calls, loaded.without(run.excluded), job.method, people.haploid))
     return fits
 
 

@@ -10,7 +10,7 @@ from pipeline.errors import StorageError
 from pipeline.files import atomic, remove
 from pipeline.results import BatchResults, no_ancestry, read_results, write_results
 from pipeline.workflows.batch import tabulate
-from pipeline.workflows.batch.check import check_samples
+from pipeline.workflows.batch.check import check_samples, recheck_references
 from pipeline.workflows.batch.context import Batch
 from pipeline.workflows.batch.estimate import estimate_samples
 from pipeline.workflows.batch.identity import check_identities
@@ -55,6 +55,7 @@ def _process_samples(
     identities = check_identities(batch, samples)
     kinship = find_kinship(batch, checked.parts)
     samples = samples.join(checked.metrics).assign(duplicate_check=identities.check)
+    samples = recheck_references(batch, samples, kinship, checked.parts)
     _update_samples(batch, samples.fillna({"call_rate": 0}), "call_rate")
     samples, plates = judge(batch, samples, identities.reasons)
     samples, ancestry = estimate_samples(batch, samples, kinship, checked.parts, before)

@@ -1,0 +1,130 @@
+"""The command line's operations, for Python. docs/python.md shows them at work."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from pipeline.authenticity.analysis import analyse as analyse_studies
+from pipeline.authenticity.studies import read_studies
+from pipeline.errors import InputError
+from pipeline.genotypes import read
+from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.interop import as_genotypes
+from pipeline.genotypes.store import write_store
+from pipeline.panel.summary import PanelSummary
+from pipeline.qc.thresholds import Thresholds
+from pipeline.results import BatchResults, read_results, shares_table
+from pipeline.settings import Settings, load_settings
+from pipeline.workflows import review
+from pipeline.workflows.batch.settings import BatchSettings, EstimateSettings, PlateSettings
+from pipeline.workflows.batch.submit import resume_batch, submit_batch
+from pipeline.workflows.export import export_ancestry, export_plate
+from pipeline.workflows.forget import forget
+from pipeline.workflows.lookup import batch_results, sample_result, stored_plate
+from pipeline.workflows.nightly import Night, NightlySettings, run_nightly
+from pipeline.workflows.panel_build import build
+from pipeline.workflows.panel_build.settings import PanelSettings
+from pipeline.workflows.progress import Progress, unwatched
+from pipeline.workflows.review import decide
+from pipeline.workflows.status import batch_status, cancel_batch, list_batches
+from pipeline.workflows.verify import verify_workspace
+
+__all__ = [
+    "BatchResults",
+    "BatchSettings",
+    "EstimateSettings",
+    "NightlySettings",
+    "PanelSettings",
+    "PlateSettings",
+    "Thresholds",
+    "analyse_studies",
+    "batch_results",
+    "batch_status",
+    "build_panel",
+    "cancel_batch",
+    "decide",
+    "estimate",
+    "export_ancestry",
+    "export_plate",
+    "forget",
+    "list_batches",
+    "nightly",
+    "read_genotypes",
+    "read_results",
+    "read_studies",
+    "resume",
+    "review_queue",
+    "sample_result",
+    "shares_table",
+    "stored_plate",
+    "submit",
+    "verify_workspace",
+]
+
+
+def build_panel(panel: PanelSettings | Path | str, progress: Progress = unwatched) -> PanelSummary:
+    """Build a panel from its settings or its YAML file."""
+    return build.build_panel(_settings(panel, PanelSettings), progress)
+
+
+def submit(batch: BatchSettings | Path | str, progress: Progress = unwatched) -> BatchResults:
+    """Run a batch from its settings or its YAML file. `plates` tells of any that failed."""
+    status = submit_batch(_settings(batch, BatchSettings), progress)
+    return batch_results(status.workspace, status.name)
+
+
+def resume(workspace: Path | str, batch: str, progress: Progress = unwatched) -> BatchResults:
+    """Finish a batch that stopped, or estimate the samples that have since been cleared."""
+    return batch_results(workspace, resume_batch(workspace, batch, progress).name)
+
+
+def nightly(settings: NightlySettings | Path | str, progress: Progress = unwatched) -> Night:
+    """Run one nightly round from its settings or its YAML file."""
+    return run_nightly(_settings(settings, NightlySettings), progress)
+
+
+def estimate(
+    genotypes: object,
+    panel: Path | str,
+    settings: EstimateSettings | None = None,
+    qc: Thresholds | None = None,
+) -> BatchResults:
+    """Check and estimate some people as a batch would, and keep nothing on disk.
+
+    Args:
+        genotypes: A path, an sgkit Dataset, a pandas-plink DataArray or `Genotypes`.
+
+    Raises:
+        InputError: The genotypes cannot be read.
+    """
+    with TemporaryDirectory() as folder:
+        if isinstance(genotypes, Path | str):
+            source = Path(genotypes)
+        else:
+            write_store(as_genotypes(genotypes), source := Path(folder, "genotypes.zarr"))
+        batch = BatchSettings(
+            name="estimate",
+            panel=Path(panel),
+            workspace=Path(folder, "workspace"),
+            plates=[PlateSettings(name="plate", genotypes=source)],
+            estimate=settings or EstimateSettings(),
+            qc=qc or Thresholds(),
+        )
+        if (status := submit_batch(batch)).message:
+            raise InputError(status.message)
+        return batch_results(status.workspace, status.name)
+
+
+def read_genotypes(source: Path | str, manifest: Path | str | None = None) -> Genotypes:
+    """Read a file, a glob or a folder in any supported format."""
+    return read.read_genotypes(Path(source), Path(manifest) if manifest else None)
+
+
+def review_queue(workspace: Path | str) -> pd.DataFrame:
+    """The plates and samples that wait for a decision."""
+    return pd.DataFrame(review.review_queue(workspace), columns=review.QUEUE_COLUMNS)
+
+
+def _settings[S: Settings](given: S | Path | str, model: type[S]) -> S:
+    return load_settings(Path(given), model) if isinstance(given, Path | str) else given

@@ -1,0 +1,88 @@
+"""The commands of a lab's day, as processes."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.lab import with_wrong_sex
+
+
+def run(lab, *words, status=0):
+    command = [sys.executable, "-m", "cli", *map(str, words)]
+    done = subprocess.run(command, cwd=lab.home, capture_output=True, text=True, check=False)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def write_batch(lab, **more):
+    settings = {"name": "night", "panel": str(lab.panel)} | more
+    settings.setdefault("plates", [{"name": "P1", "genotypes": "P1.bed"}])
+    (lab.home / "batch.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
+
+
+@pytest.fixture(autouse=True)
+def _default_workspace(monkeypatch):
+    monkeypatch.delenv("PIPELINE_WORKSPACE", raising=False)
+
+
+def test_submit_review_resume_show(lab):
+    lab.plate("P1", with_wrong_sex(lab.people([0, 1], ["A", "B"]), [0]))
+    write_batch(lab)
+    assert "plate P1" in run(lab, "submit", "batch.yaml", "--dry-run").stdout
+    assert not lab.workspace.exists()
+
+    done = run(lab, "submit", "batch.yaml")
+    assert "1 estimated, 1 review" in done.stdout
+    assert "pipeline review list" in done.stdout
+    assert "Dashboard: http://127.0.0.1:" in done.stderr
+    assert "sample-qc: 1/1" in run(lab, "logs", "night").stdout
+    (waiting,) = json.loads(run(lab, "review", "list", "--json").stdout)
+    assert (waiting["sample_id"], waiting["reasons"]) == ("A", "sex_mismatch")
+    run(lab, "review", "clear", "--sample", "A", "--reason", "confirmed")
+    assert json.loads(run(lab, "resume", "night", "--json").stdout)["samples"] == {"estimated": 2}
+    assert "█" in run(lab, "show", "A").stdout
+    assert "nothing to cancel" in run(lab, "cancel", "night", status=2).stderr
+
+
+def test_a_detached_batch_can_be_cancelled_and_resumed(lab):
+    lab.plate("P1", lab.people([0, 1]))
+    write_batch(lab)
+    assert "running" in run(lab, "submit", "batch.yaml", "--detach").stdout
+    assert "cancelled" in run(lab, "cancel", "night").stdout
+    assert not (lab.workspace / "batches/night").exists()
+    run(lab, "submit", "batch.yaml", "--detach")
+    (batch,) = json.loads(run(lab, "status", "--watch", "--json").stdout)
+    assert (batch["state"], batch["samples"]) == ("done", {"estimated": 2})
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"estimat": {}}, "batch.yaml, line 3: unknown key 'estimat'; the nearest valid key is"),
+        ({"name": "../up"}, "batch.yaml, line 1: '../up' cannot name the results' folder"),
+        ({}, "P1.bed: no such file"),
+    ],
+)
+def test_a_mistake_is_one_line_and_starts_nothing(lab, settings, message):
+    write_batch(lab, **settings)
+    (line,) = run(lab, "submit", "batch.yaml", status=2).stderr.splitlines()
+    assert message in line
+    assert not lab.workspace.exists()
+
+
+def test_a_truncated_plate_exits_with_1(lab):
+    bed = lab.plate("P1", lab.people([0, 1]))["genotypes"]
+    bed.write_bytes(bed.read_bytes()[:100])
+    write_batch(lab)
+    assert "Error: plate P1 failed: " in run(lab, "submit", "batch.yaml", status=1).stderr
+    assert list((lab.workspace / "plates").iterdir()) == []
+
+
+def test_help_and_status_load_no_heavy_library(lab):
+    script = "import sys, cli.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "pandas", "pydantic", "dask", "numba"} & set(loaded)

@@ -1,50 +1,58 @@
 """Starting or joining a Dask cluster."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import dask
-from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
-from threadpoolctl import threadpool_limits
 
-from pipeline.errors import ClusterError
 from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.configuration import DASK_SETTINGS
+from pipeline.workflows.clusters.connection import Connection
+from pipeline.workflows.clusters.existing import join_scheduler
+from pipeline.workflows.clusters.jobs import start_jobs
+from pipeline.workflows.clusters.local import start_local
+from pipeline.workflows.clusters.tasks import Terms
 
-LOOPBACK = "127.0.0.1"
+_DASK_LOGGERS = (
+    *("asyncio", "bokeh", "dask_jobqueue"),
+    *("distributed", "distributed.client", "tornado", "tornado.application"),
+)
 
 
 @contextmanager
 def open_cluster(
-    settings: ClusterSettings, shared: Sequence[Path] = (), *, large: bool = False
-) -> Iterator[Client]:
-    """A client whose workers are ready.
+    settings: ClusterSettings, terms: Terms, *, large: bool = False
+) -> Iterator[Connection]:
+    """A cluster to run tasks on. Once the block is left, none that has these `terms` runs.
 
     Args:
-        shared: Paths that every worker must be able to see.
         large: Whether the work repays the seconds that local worker processes take to start.
     """
+    cluster: AbstractContextManager[Connection]
+    if settings.scheduler:
+        cluster = join_scheduler(settings.scheduler, settings, terms)
+    elif settings.jobs:
+        cluster = start_jobs(settings.jobs, settings.workers, terms)
+    else:
+        cluster = start_local(settings.workers, terms, large=large)
+    with dask.config.set(DASK_SETTINGS), _quiet(), cluster as connection:
+        yield connection
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back Dask's own account of failures, which reach the caller as exceptions anyway.
+
+    Whoever has set Dask's `logging` key wants that account, and gets it.
+    """
     with ExitStack() as stack:
-        if not settings.scheduler:
-            link = f"http://{LOOPBACK}:{{port}}/status"
-            stack.enter_context(dask.config.set({"distributed.dashboard.link": link}))
-        stack.enter_context(threadpool_limits(1))
-        workers = settings.workers or CPU_COUNT
-        address = settings.scheduler or stack.enter_context(
-            LocalCluster(
-                n_workers=workers if large else 1,
-                threads_per_worker=1 if large else workers,
-                processes=large,
-                host=LOOPBACK if large else None,
-                dashboard_address=f"{LOOPBACK}:0",
-                worker_dashboard_address=f"{LOOPBACK}:0",
-                silence_logs=logging.ERROR,
-            )
-        )
-        try:
-            client = Client(address, set_as_default=False, timeout=settings.timeout)
-        except OSError as error:
-            raise ClusterError(f"no scheduler answers at {address}; check it") from error
-        yield stack.enter_context(client)
+        if not dask.config.get("logging", None):
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", module=r"(bokeh|dask_jobqueue|distributed)\b")
+            warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+            for logger in map(logging.getLogger, _DASK_LOGGERS):
+                stack.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.CRITICAL + 1)
+        yield

@@ -1,18 +1,99 @@
 """The `cluster:` section of a settings file."""
 
-from pydantic import PositiveFloat, PositiveInt
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from pipeline.settings import Settings
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from pipeline.settings import AnyCase, InputPath, Settings
+
+MAX_WORKERS = 10_000
+
+_Word = Annotated[str, Field(pattern=r"^[\w.,:@+-]+$")]
+"""Text that dask-jobqueue writes into a job's script without quoting it."""
+
+
+class TlsSettings(Settings):
+    """PEM files: the cluster's authority, and the client's certificate and key."""
+
+    ca_file: InputPath
+    cert: InputPath
+    key: InputPath
+
+
+class JobSettings(Settings):
+    """Workers that are jobs of a batch system.
+
+    Attributes:
+        memory: For each worker.
+        directives: More lines for the job's header, without their `#SBATCH` or the like.
+        prologue: Shell commands that a job runs before its workers start.
+        host: This machine's name or address, as the nodes reach it. By default its host name.
+        folder: Where the run's certificate and the jobs' output lie. The nodes must see it.
+    """
+
+    system: Annotated[Literal["slurm", "pbs", "sge", "lsf", "moab", "oar"], AnyCase]
+    queue: _Word | None = None
+    account: _Word | None = None
+    walltime: _Word = "08:00:00"
+    workers_per_job: PositiveInt = 1
+    memory: ByteSize = ByteSize(4 * 2**30)
+    directives: tuple[str, ...] = ()
+    prologue: tuple[str, ...] = ()
+    host: _Word | None = None
+    folder: InputPath = Field(Path("~/.cache/pipeline/jobs"), validate_default=True)
+
+    @field_validator("memory")
+    @classmethod
+    def _has_a_unit(cls, memory: ByteSize) -> ByteSize:
+        if memory < 2**28:
+            raise ValueError(f"{memory:,} bytes cannot hold a worker; give a size such as 4GiB")
+        return memory
+
+    @field_validator("folder")
+    @classmethod
+    def _needs_no_quotes(cls, folder: Path) -> Path:
+        if not re.fullmatch(r"[\w/.,:@+=-]+", str(folder)):
+            raise ValueError(f"a job's script cannot name {folder}; set `folder` to a plainer path")
+        return folder
 
 
 class ClusterSettings(Settings):
-    """Where tasks run. By default, on a local cluster sized to the machine and the work."""
+    """Where tasks run. By default, on a local cluster sized to the machine and the work.
 
+    Attributes:
+        workers: How many to start, here or as jobs.
+        scheduler: The address of a running scheduler, whose workers are used instead.
+        unencrypted: Allows a scheduler on another machine without TLS.
+        timeout: Seconds to do without any worker before giving up.
+    """
+
+    workers: int | None = Field(None, ge=1, le=MAX_WORKERS)
     scheduler: str | None = None
-    workers: PositiveInt | None = None
-    timeout: PositiveFloat = 120
+    tls: TlsSettings | None = None
+    unencrypted: bool = False
+    jobs: JobSettings | None = None
+    timeout: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if self.scheduler and self.jobs:
+            raise ValueError("`scheduler` joins a cluster and `jobs` starts one; keep one of them")
+        return self
+
+    @property
+    def patience(self) -> float:
+        """`timeout`, or its default: jobs may have to wait their turn in a queue."""
+        return self.timeout or (3600 if self.jobs else 60)
 
     def overridden(self, scheduler: str | None, workers: int | None) -> "ClusterSettings":
-        """These settings with the command line's `--scheduler` and `--workers` applied."""
-        given = {"scheduler": scheduler, "workers": workers}
-        return self.model_copy(update={k: v for k, v in given.items() if v is not None})
+        """These settings with the command line's `--scheduler` and `--workers` applied.
+
+        `--workers` alone asks for workers to be started, so it sets a scheduler aside.
+        """
+        if scheduler:
+            return self.model_copy(update={"scheduler": scheduler, "jobs": None})
+        if workers:
+            return self.model_copy(update={"scheduler": None, "workers": workers})
+        return self

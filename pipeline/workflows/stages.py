@@ -1,21 +1,24 @@
 """Running a workflow's stages as named Dask tasks."""
 
+import concurrent.futures
 import logging
 import queue
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, Future, KilledWorker
+from distributed import Future, KilledWorker
 
-from pipeline.errors import ClusterError
+from pipeline.errors import ClusterError, PipelineError
 from pipeline.workflows.checkpoint import Checkpoint
 from pipeline.workflows.cluster import open_cluster
 from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.connection import SCHEDULER_LOST, Connection
+from pipeline.workflows.clusters.tasks import Call, TaskError, Terms, run_task
 from pipeline.workflows.progress import Progress, unwatched
 
 log = logging.getLogger(__name__)
@@ -25,24 +28,32 @@ _POLL_SECONDS = 0.5
 
 @dataclass
 class Stages:
-    """Submits tasks under their stage's name, waits for them, and times each stage."""
+    """Submits tasks under their stage's name, waits for them, and times each stage.
 
-    client: Client
+    Attributes:
+        patience: Seconds to do without any worker. Dask alone would wait for ever.
+    """
+
+    cluster: Connection
+    terms: Terms
     progress: Progress
-    timeout: float
+    patience: float
     seconds: dict[str, float] = field(default_factory=dict)
 
     @property
     def dashboard(self) -> str:
-        return str(self.client.dashboard_link or "")
+        return self.cluster.dashboard
 
     def submit(self, stage: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Start one task. An argument that is another task's future arrives as its result."""
         # A key is never reused: Dask would answer with the old result, though files have changed.
         key = f"{stage}-{uuid.uuid4().hex}"
+        call = Call.of(self.terms, function, arguments)
+        inputs = [arguments[place] for place in call.places]
         # A task that consumes a result goes first, so that results do not pile up in memory.
-        priority = any(isinstance(argument, Future) for argument in arguments)
-        future: Future[Any] = self.client.submit(function, *arguments, key=key, priority=+priority)
+        future: Future[Any] = self.cluster.client.submit(
+            run_task, call, *inputs, key=key, priority=len(inputs)
+        )
         return future
 
     def map[T](
@@ -80,52 +91,59 @@ class Stages:
 
     def gather(self, stage: str, futures: Sequence[Future[Any]]) -> list[Any]:
         """The tasks' results, in order. The first failure is raised at once."""
-        results = {future.key: future.result() for future in self._finished(stage, futures)}
-        return [results[future.key] for future in futures]
+        return self._wait(stage, futures, _result)
 
     def release(self, stage: str, futures: Sequence[Future[Any]]) -> None:
         """Wait for tasks whose results only other tasks need, so that workers can let them go."""
-        for future in self._finished(stage, futures):
-            future.release()
+        self._wait(stage, futures, _release)
 
-    def _finished(self, stage: str, futures: Sequence[Future[Any]]) -> Iterator[Future[Any]]:
+    def await_workers(self) -> None:
+        """Wait for a first worker, as the stage `workers` if there is none yet."""
+        started = time.monotonic()
+        if self._last_staffed(started) == started:
+            while self._last_staffed(started) == started:
+                self.progress("workers", 0, 1)
+                time.sleep(_POLL_SECONDS)
+            self.progress("workers", 1, 1)
+
+    def _wait(
+        self,
+        stage: str,
+        futures: Sequence[Future[Any]],
+        outcome: Callable[[Future[Any]], Coroutine[None, None, Any]],
+    ) -> list[Any]:
+        """Each future's `outcome`.
+
+        They are awaited on the client's event loop, since a result that is lost with its worker
+        may take any time to come again, and meanwhile this thread must heed a cancellation.
+        """
         if not futures:
-            return
+            return []
         started = staffed = time.monotonic()
-        finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
-        for future in futures:
-            future.add_done_callback(finished.put)
+        outcomes = [self.cluster.schedule(outcome(future)) for future in futures]
+        finished: queue.SimpleQueue[concurrent.futures.Future[Any]] = queue.SimpleQueue()
+        for pending in outcomes:
+            pending.add_done_callback(finished.put)
         done = 0
         while done < len(futures):
             self.progress(stage, done, len(futures))
             try:
-                future = finished.get(timeout=_POLL_SECONDS)
+                ended = finished.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 staffed = self._last_staffed(staffed)
             else:
-                self._check(stage, future)
-                done += 1
-                yield future
+                _raise_failure(stage, ended)
+                done, staffed = done + 1, time.monotonic()
         self.progress(stage, done, len(futures))
         self.seconds[stage] = self.seconds.get(stage, 0) + time.monotonic() - started
-
-    def _check(self, stage: str, future: Future[Any]) -> None:
-        if future.cancelled():
-            raise ClusterError(f"the scheduler was lost during {stage}; restart it and resume")
-        try:
-            if future.status == "error":
-                future.result()
-        except KilledWorker as error:
-            raise ClusterError(
-                f"a task of {stage} killed every worker that ran it; give workers more memory"
-            ) from error
+        return [pending.result() for pending in outcomes]
 
     def _last_staffed(self, before: float) -> float:
-        """When the cluster last had a worker. Without one, Dask would wait for ever."""
-        if self.client.status == "running" and self.client.scheduler_info()["workers"]:
+        """When the cluster last had a worker."""
+        if self.cluster.count_workers():
             return time.monotonic()
-        if time.monotonic() - before > self.timeout:
-            raise ClusterError(f"no worker for {self.timeout:g} s; start some and resume")
+        if time.monotonic() - before > self.patience:
+            raise ClusterError(f"no worker for {self.patience:g} s; {self.cluster.remedy()}")
         return before
 
 
@@ -137,9 +155,47 @@ def open_stages(
     *,
     large: bool = False,
 ) -> Iterator[Stages]:
-    """Start or join a cluster (see `open_cluster`) and log its dashboard's address."""
-    with open_cluster(settings, shared, large=large) as client:
-        stages = Stages(client, progress, settings.timeout)
-        if stages.dashboard:
-            log.info("Dashboard: %s", stages.dashboard)
-        yield stages
+    """Start or join a cluster, and log its dashboard's address. No task outlasts the block.
+
+    Args:
+        shared: Paths that every worker must be able to see.
+        large: Whether the work repays the seconds that local worker processes take to start.
+    """
+    terms = Terms(tuple(path.absolute() for path in shared))
+    with open_cluster(settings, terms, large=large) as cluster:
+        if cluster.dashboard:
+            log.info("Dashboard: %s", cluster.dashboard)
+        stages = Stages(cluster, terms, progress, settings.patience)
+        try:
+            if settings.scheduler or settings.jobs:
+                stages.await_workers()
+                cluster.check(terms)
+            yield stages
+        except Exception as error:
+            # Dask has several exceptions for this, depending on the moment.
+            if cluster.lost and not isinstance(error, PipelineError):
+                raise ClusterError(SCHEDULER_LOST) from error
+            raise
+
+
+async def _result(future: Future[Any]) -> Any:
+    return await future.client.gather(future)
+
+
+async def _release(future: Future[Any]) -> None:
+    if await future.exception():
+        await _result(future)
+    future.release()
+
+
+def _raise_failure(stage: str, ended: concurrent.futures.Future[Any]) -> None:
+    try:
+        ended.result()
+    except TaskError as error:
+        raise error.original() from None
+    except KilledWorker as error:
+        raise ClusterError(
+            f"a task of {stage} killed every worker that ran it; give workers more memory"
+        ) from error
+    except concurrent.futures.CancelledError as error:
+        raise ClusterError(SCHEDULER_LOST) from error

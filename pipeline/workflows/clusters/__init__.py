@@ -1,0 +1,1 @@
+"""The kinds of Dask cluster, and what runs on their workers."""

@@ -1,0 +1,124 @@
+"""Workers as jobs of Slurm or its kin, through dask-jobqueue, always with mutual TLS."""
+
+import math
+import shlex
+import shutil
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import dask
+from distributed import Client, Security
+
+from pipeline.errors import ClusterError, UsageError
+from pipeline.workflows.cluster_settings import JobSettings
+from pipeline.workflows.clusters.configuration import LOOPBACK, ONE_THREAD, WORKER_SETTINGS
+from pipeline.workflows.clusters.connection import Connection
+from pipeline.workflows.clusters.dashboard import SCHEDULER_OPTIONS, add_dashboard
+from pipeline.workflows.clusters.tasks import Terms
+
+# Each system's class in dask-jobqueue, and its word for an account.
+_SYSTEMS = {
+    "slurm": ("SLURMCluster", "account"),
+    "pbs": ("PBSCluster", "account"),
+    "moab": ("MoabCluster", "account"),
+    "sge": ("SGECluster", "project"),
+    "lsf": ("LSFCluster", "project"),
+    "oar": ("OARCluster", "project"),
+}
+
+
+@contextmanager
+def start_jobs(settings: JobSettings, workers: int | None, terms: Terms) -> Iterator[Connection]:
+    """Run a scheduler in this process, and submit jobs for its workers (by default, one job)."""
+    cluster_type = _cluster_type(settings.system)
+    jobs = math.ceil((workers or 1) / settings.workers_per_job)
+    settings.folder.mkdir(parents=True, exist_ok=True)
+    with (
+        TemporaryDirectory(dir=settings.folder, ignore_cleanup_errors=True) as folder,
+        dask.config.set({"temporary-directory": folder}),
+        _start_scheduler(cluster_type, settings, folder) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        _submit(cluster, jobs)
+        # Held at one size, the cluster replaces a job that fails or reaches its time limit.
+        cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
+        connection = Connection(client, add_dashboard(cluster), lambda: _remedy(Path(folder)))
+        with connection.stopping_tasks(terms):
+            yield connection
+
+
+def job_options(settings: JobSettings, folder: str) -> dict[str, Any]:
+    """What dask-jobqueue needs to write a job's script."""
+    environment = ONE_THREAD | {
+        "DASK_" + key.upper().replace(".", "__"): value for key, value in WORKER_SETTINGS.items()
+    }
+    exports = [f"export {name}={value}" for name, value in environment.items()]
+    return {
+        "job_name": "pipeline",
+        "queue": settings.queue,
+        _SYSTEMS[settings.system][1]: settings.account,
+        "walltime": settings.walltime,
+        "cores": settings.workers_per_job,
+        "processes": settings.workers_per_job,
+        "memory": f"{settings.workers_per_job * settings.memory}B",
+        "job_extra_directives": list(settings.directives),
+        "job_script_prologue": [*settings.prologue, *exports],
+        "python": f"{shlex.quote(sys.executable)} -P",
+        "worker_extra_args": ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"],
+        "log_directory": folder,
+    }
+
+
+def _cluster_type(system: str) -> Any:
+    try:
+        import dask_jobqueue
+    except ImportError as error:
+        raise UsageError("`jobs` needs dask-jobqueue; install pipeline's `hpc` extra") from error
+    cluster_type = getattr(dask_jobqueue, _SYSTEMS[system][0])
+    if not shutil.which(command := cluster_type.job_cls.submit_command):
+        raise UsageError(f"{command} is not on the PATH; submit from one of {system}'s login nodes")
+    return cluster_type
+
+
+def _start_scheduler(cluster_type: Any, settings: JobSettings, folder: str) -> Any:
+    host = settings.host or socket.gethostname()
+    try:
+        socket.create_server((host, 0)).close()
+    except OSError as error:
+        raise UsageError(
+            f"cannot listen on {host} ({error.strerror}); set `host` to this machine's address"
+        ) from error
+    return cluster_type(
+        security=Security.temporary(),
+        shared_temp_directory=folder,
+        scheduler_options=SCHEDULER_OPTIONS | {"host": host},
+        silence_logs=False,
+        **job_options(settings, folder),
+    )
+
+
+def _submit(cluster: Any, jobs: int) -> None:
+    """Submit the jobs and hear whether they were accepted, which `scale` alone does not."""
+
+    async def submit() -> None:
+        await cluster.scale(jobs=jobs)
+        await cluster
+
+    try:
+        cluster.sync(submit)
+    except RuntimeError as error:
+        answer = " ".join(str(error).rpartition("stderr:")[2].split())
+        raise ClusterError(f"the job was refused ({answer}); check `jobs` in `cluster:`") from error
+
+
+def _remedy(folder: Path) -> str:
+    outputs = (path for path in sorted(folder.iterdir()) if path.is_file() and path.name[0] != ".")
+    for output in outputs:
+        if lines := output.read_text(errors="replace").strip().splitlines():
+            return f"a job's last words were {lines[-1]!r}; check `host` and `prologue`"
+    return f"look at the queue, check that the nodes see {folder.parent}, or raise `timeout`"

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from cli import (
+    admixture,
     authenticity,
     batches,
     demo,
@@ -46,6 +47,7 @@ for command in (
     simulate.simulate,
 ):
     app.command()(command)
+app.command(context_settings=admixture.CONTEXT)(admixture.admixture)
 app.add_typer(review.app, name="review")
 app.add_typer(panel.app, name="panel")
 app.add_typer(authenticity.app, name="authenticity")

@@ -8,6 +8,7 @@ from pipeline.ancestry.calibrated import fit_calibrated
 from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import Estimates, Shares
 from pipeline.ancestry.solver import solve
+from pipeline.ancestry.supervised import fit_supervised
 from pipeline.arrays import Calls, Flags, Floats
 
 __all__ = ["Estimates", "Fit", "Method", "Shares", "fit", "point_fit", "resample"]
@@ -37,6 +38,8 @@ def fit(
         haploid = np.zeros(calls.shape[1], np.bool_)
     if method == "calibrated":
         return fit_calibrated(calls, reference, haploid)
+    if method == "supervised":
+        return fit_supervised(calls, reference, haploid)
     raise ValueError(f"unknown method {method!r}")
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from pipeline.qc.reasons import RECOLLECT_REASONS
 from pipeline.qc.sex import FEMALE, MALE
 from pipeline.qc.thresholds import Thresholds
 
 BLANK_ROLES = ("extraction_blank", "pcr_blank")
-RECOLLECT_REASONS = frozenset({"call_rate", "heterozygosity", "too_few_snps"})
 
 # On a small panel, chance alone must not carry a clean sample over a limit.
 _STANDARD_ERRORS = 4.0

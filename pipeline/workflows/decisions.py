@@ -5,9 +5,6 @@ from dataclasses import dataclass
 
 from pipeline.workflows.ledger import Ledger
 
-UNCLEARABLE = frozenset({"too_few_snps", "not_converged"})
-"""Reasons for which there is no estimate to release."""
-
 
 @dataclass(frozen=True)
 class Decision:

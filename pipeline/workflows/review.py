@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from pipeline.errors import UsageError
-from pipeline.workflows.decisions import UNCLEARABLE, Decision, standing_decisions
+from pipeline.qc.reasons import UNCLEARABLE
+from pipeline.workflows.decisions import Decision, standing_decisions
 from pipeline.workflows.ledger import Ledger, Row, now, open_ledger
 from pipeline.workflows.workspace import Workspace
 

@@ -22,7 +22,7 @@ from pipeline.simulation.assay import genotype
 from pipeline.simulation.people import admixed
 
 PEOPLE, SEGMENTS = 192, 60
-MINORITY = 0.03
+MINORITY, MINORITY_PEOPLE = 0.03, 400
 # Simulated regions that are not themselves intermediate between continents.
 DISTINCT = ("Great Britain", "Nigeria", "East Asia", "Andes", "Melanesia")
 
@@ -102,12 +102,12 @@ def minorities_found(world, reference, sources, rng):
     """How often the range is above zero for a continent that 3% of a person comes from."""
     continent = reference.region_continent
     pairs = np.array([(a, b) for a in sources for b in sources if continent[a] != continent[b]])
-    major, minor = rng.choice(pairs, PEOPLE).T
+    major, minor = rng.choice(pairs, MINORITY_PEOPLE).T
     whole = np.eye(len(continent))
     shares = (1 - MINORITY) * whole[major] + MINORITY * whole[minor]
     calls, _ = simulated_people(world, shares, rng)
     low = resample(fit(calls, reference), 0).continents.low
-    return (low[np.arange(PEOPLE), continent[minor]] > 0).mean()
+    return (low[np.arange(MINORITY_PEOPLE), continent[minor]] > 0).mean()
 
 
 def simulation(rng):

@@ -11,10 +11,10 @@ from pipeline.ancestry.shares import Estimates, Shares, by_continent
 from pipeline.ancestry.solver import solve
 from pipeline.arrays import Calls, Flags, Floats, Integers
 
-# Ranges leave 4.5% of the posterior below and 0.5% above: a prior that favours absence errs on the
-# low side for the regions that a person does have. Each end is a mean of percentiles, which is
-# steadier than a single one.
-_LOW, _HIGH = slice(1, 9), slice(99, 100)
+# A prior that favours absence errs on the low side for the regions that a person does have. So a
+# range leaves about 5% of the posterior below and 0.5% above, and for its lower end only some of
+# the exact zeros count. Each end is a mean of many draws, which is steadier than one quantile.
+_LOW_LEVELS, _HIGH_TAIL, _ZEROS_COUNTED = np.linspace(0.01, 0.09, 100), 0.01, 0.25
 # Real people vary within a region, which the model leaves out, so upper ends reach this much
 # further from the estimate.
 _UPPER_ALLOWANCE = 1.15
@@ -73,8 +73,8 @@ def _summarise(belief: Posterior, continent: Integers) -> tuple[Floats, Floats]:
     at the same percentile of its own posterior. That rule divides the whole among the continents,
     and then each continent among its regions.
     """
-    regions = _percentiles(belief.draws.T)
-    continents = _percentiles(by_continent(belief.draws.T, continent))
+    regions = np.sort(belief.draws)
+    continents = np.sort(np.ascontiguousarray(by_continent(belief.draws.T, continent).T))
 
     likeliest = by_continent(belief.optimum, continent)
     pull = _largest_pull(belief.precision, continent)
@@ -95,15 +95,12 @@ def _largest_pull(precision: Floats, continent: Integers) -> Floats:
     return pull
 
 
-def _percentiles(draws: Floats) -> Floats:
-    """The mean of each hundredth of the sorted draws (draws, groups), as (100, groups)."""
-    ordered = np.sort(np.ascontiguousarray(draws.T, np.float32), axis=1)
-    means: Floats = ordered.reshape(len(ordered), 100, -1).mean(axis=2, dtype=np.float64).T
-    return means
+def _rising(ordered: Floats, likeliest: Floats) -> Floats:
+    """Smoothed percentiles (levels, groups) of sorted draws (groups, draws).
 
-
-def _rising(percentiles: Floats, likeliest: Floats) -> Floats:
-    """Running means of the percentiles, with a row at each end so as to span any total needed."""
+    A row is added at each end, so that the rows span any total that may be asked for.
+    """
+    percentiles = ordered.reshape(len(ordered), 100, -1).mean(axis=2, dtype=np.float64).T
     first, last = percentiles[:1], percentiles[-1:]
     padded = np.concatenate([first.repeat(_SMOOTHING, 0), percentiles, last.repeat(_SMOOTHING, 0)])
     sums = padded.cumsum(axis=0)
@@ -120,7 +117,11 @@ def _with_total(rising: Floats, total: float) -> Floats:
     return np.clip(row, 0, 1)
 
 
-def _ranged(estimate: Floats, percentiles: Floats) -> Floats:
-    low, high = percentiles[_LOW].mean(axis=0), percentiles[_HIGH].mean(axis=0)
+def _ranged(estimate: Floats, ordered: Floats) -> Floats:
+    draws = ordered.shape[1]
+    skipped = (1 - _ZEROS_COUNTED) * (ordered == 0).sum(axis=1, keepdims=True)
+    ranks = (skipped + (draws - skipped) * _LOW_LEVELS).astype(np.intp)
+    low = np.take_along_axis(ordered, ranks, axis=1).mean(axis=1)
+    high = ordered[:, -round(_HIGH_TAIL * draws) :].mean(axis=1, dtype=np.float64)
     high = estimate + _UPPER_ALLOWANCE * (high - estimate)
     return np.stack([estimate, np.minimum(low, estimate), np.clip(high, estimate, 1)])

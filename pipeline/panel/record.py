@@ -54,6 +54,12 @@ class BuildRecord:
             rows = rows[list(types)] if len(rows) else pd.DataFrame(columns=list(types))
             object.__setattr__(self, table.name, rows.astype(types).reset_index(drop=True))
 
+    def leave_one_out_shares(self, stage: str) -> pd.DataFrame:
+        """The estimates `before` or `after` removal: a row per sample ID, a column per region."""
+        rows = self.leave_one_out[self.leave_one_out["stage"] == stage]
+        shares = rows.pivot(index="sample_id", columns="estimated_region", values="share")
+        return shares.reindex(columns=self.regions["region"]).fillna(0)
+
 
 def write_record(record: BuildRecord, folder: Path) -> None:
     for table in fields(record):

@@ -1,4 +1,4 @@
-"""Scales. Marks are placed in percentages, so a chart fits any width and its text keeps its size."""
+"""Scales. Marks are placed in percentages: a chart fits any width, and its text keeps its size."""
 
 import math
 from dataclasses import dataclass

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pipeline import __version__
+from pipeline.reports.colours import Palette
 from pipeline.reports.markup import UNKNOWN, Content, Format, formatted, join, tag
 
 _TEMPLATES = Environment(
@@ -109,6 +110,12 @@ def fold(summary: Content, *content: Content, opened: bool = False) -> Markup:
     return tag("details", tag("summary", summary), content, open="" if opened else None)
 
 
+def line(name: Content, aside: Content, *content: Content) -> Markup:
+    """An entry of a list, as a fold's summary. Unlike other closed folds, these are printed."""
+    head = tag("span", tag("b", name), tag("small", aside))
+    return tag("span", head, tag("span", content), class_="line")
+
+
 def command(words: Sequence[str], purpose: str) -> Markup:
     """A shell command, which one click selects."""
     return tag("div", tag("span", purpose), tag("code", shlex.join(words)), class_="command")
@@ -121,6 +128,16 @@ def swatch(colour: str, *label: Content) -> Markup:
 def legend(colours: Mapping[str, str], title: str = "") -> Markup:
     keys = (tag("span", swatch(colour, label)) for label, colour in colours.items())
     return tag("div", tag("b", title) if title else None, keys, class_="legend")
+
+
+def region_legend(colours: Palette) -> Markup:
+    """Every region's colour, a continent to a line."""
+    if all(members == [name] for name, members in colours.members.items()):
+        return legend(colours.regions)
+    return join(
+        legend({name: colours.regions[name] for name in members}, continent)
+        for continent, members in colours.members.items()
+    )
 
 
 def table(

@@ -16,6 +16,7 @@ from pipeline.files import atomic, remove
 from pipeline.genotypes.read import source_name
 from pipeline.genotypes.store import open_store
 from pipeline.panel.panel import open_panel
+from pipeline.reports.batch.page import write_batch_page
 from pipeline.results import TABLES, BatchResults, read_results, write_results
 from pipeline.workflows.batch.ingest import write_plate
 from pipeline.workflows.ledger import Ledger, now, open_ledger
@@ -126,6 +127,7 @@ def _rewrite_results(
     with atomic(folder, workspace.work) as draft:
         draft.mkdir()
         write_results(new, draft)
+        write_batch_page(new, workspace.root, draft)
         for page in filter(None, new.samples["page"]):
             (draft / page).parent.mkdir(exist_ok=True)
             shutil.copyfile(folder / page, draft / page)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pipeline.errors import StorageError
 from pipeline.files import atomic, remove
+from pipeline.reports.batch.page import write_batch_page
 from pipeline.results import BatchResults, no_ancestry, read_results, write_results
 from pipeline.workflows.batch import tabulate
 from pipeline.workflows.batch.check import check_samples, recheck_references
@@ -16,6 +17,7 @@ from pipeline.workflows.batch.estimate import estimate_samples
 from pipeline.workflows.batch.identity import check_identities
 from pipeline.workflows.batch.intake import take_in
 from pipeline.workflows.batch.judge import judge
+from pipeline.workflows.batch.pages import write_pages
 from pipeline.workflows.batch.provenance import provenance
 from pipeline.workflows.batch.relate import find_kinship
 from pipeline.workflows.batch.studies import analyse_studies
@@ -37,10 +39,12 @@ def run_batch(batch: Batch) -> None:
         authenticity=analyse_studies(batch, samples),
     )
     earlier_seconds = before.provenance.get("stage_seconds", {})
-    results = replace(results, provenance=provenance(batch, earlier_seconds))
     with atomic(batch.workspace.results(batch.name), batch.work) as draft:
         draft.mkdir()
+        write_pages(batch, results, draft)
+        results = replace(results, provenance=provenance(batch, earlier_seconds))
         write_results(results, draft)
+        write_batch_page(results, batch.workspace.root, draft)
         batch.workspace.finish(draft)
     _record(batch, samples, plates, results, last_decision)
     # Checkpoints spare the work of a later `resume`, so they stay only while one is likely.

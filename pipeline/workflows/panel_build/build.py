@@ -14,9 +14,11 @@ from pipeline.errors import UsageError
 from pipeline.files import atomic
 from pipeline.panel.decisions import Decisions
 from pipeline.panel.panel import write_panel
+from pipeline.panel.polygons import outline_regions, write_outlines
 from pipeline.panel.pool import Pool
 from pipeline.panel.record import BuildRecord, write_record
 from pipeline.panel.summary import SUMMARY_FILE, PanelSummary, damaged, describe_panel
+from pipeline.reports.panel import panel_page
 from pipeline.workflows.panel_build.admission import admit
 from pipeline.workflows.panel_build.inputs import Inputs, gather_inputs, provenance
 from pipeline.workflows.panel_build.merge import merge_sources, open_sources, remove_repeats
@@ -79,7 +81,7 @@ def _build(
     (summary,) = stages.map("write-panel", _write, [pool], draft, settings.name, settings.version)
     record = _record(decisions, pool, findings)
     write_record(record, draft)
-    # Maps, evaluations and report.html are added to `draft` here, from `summary` and `record`.
+    stages.map("report", _report, [record], summary, draft)
     return summary
 
 
@@ -97,6 +99,12 @@ def _write(pool: Pool, draft: Path, name: str, version: str) -> PanelSummary:
     with atomic(draft) as folder:
         tables = {"variants": pool.variants, "samples": pool.samples, "regions": pool.regions}
         return write_panel(folder, name, version, bits=pool.bits, **tables)
+
+
+def _report(record: BuildRecord, summary: PanelSummary, draft: Path) -> None:
+    outlines = outline_regions(record)
+    write_outlines(outlines, draft)
+    (draft / "report.html").write_text(panel_page(summary, record, outlines), encoding="utf-8")
 
 
 def _record(decisions: Decisions, pool: Pool, findings: Mapping[str, pd.DataFrame]) -> BuildRecord:

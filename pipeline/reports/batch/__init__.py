@@ -1,0 +1,1 @@
+"""The operator's report on a batch."""

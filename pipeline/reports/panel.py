@@ -1,0 +1,147 @@
+"""A panel's report.html: how it was made, and how well it works."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from pipeline.panel.polygons import Feature
+from pipeline.panel.record import BuildRecord
+from pipeline.panel.summary import PanelSummary
+from pipeline.reports import blocks, maps, recovery
+from pipeline.reports.colours import Palette, palette
+from pipeline.reports.markup import Content, counted, tag
+from pipeline.reports.structure import ibd_plots, pca_plots
+
+_CLOSEST_PAIRS = 15
+
+
+def panel_page(
+    summary: PanelSummary, record: BuildRecord, outlines: Sequence[Feature], *more: blocks.Section
+) -> str:
+    """`more` are further sections, which follow the leave-one-out evaluation."""
+    colours = palette(record.regions["region"], record.regions["continent"])
+    before, after = (_own_shares(record, stage) for stage in ("before", "after"))
+    totals = {
+        "References": f"{summary.references:,}",
+        "Candidates": f"{len(record.samples):,}",
+        "Regions": f"{summary.regions:,}",
+        "SNPs": f"{summary.snps:,}",
+    }
+    return blocks.page(
+        "Reference panel",
+        f"{summary.name} {summary.version}",
+        blocks.lede(_finding(before["share"], after["share"])),
+        blocks.facts(totals),
+        blocks.small_print("Checksum ", tag("code", summary.checksum)),
+        blocks.section("Advice", map(blocks.note, record.advice["advice"])),
+        blocks.section("Regions", _regions(record, outlines, colours)),
+        blocks.section("What was removed", _removals(record)),
+        blocks.section("Leave-one-out", _leave_one_out(record, before, after, colours)),
+        *more,
+        blocks.section("Relatives", ibd_plots(record, colours)),
+        blocks.section("Principal components", pca_plots(record, colours)),
+    )
+
+
+def _own_shares(record: BuildRecord, stage: str) -> pd.DataFrame:
+    rows = record.leave_one_out
+    return rows[(rows["stage"] == stage) & (rows["region"] == rows["estimated_region"])]
+
+
+def _finding(before: pd.Series, after: pd.Series) -> str:
+    if after.empty:
+        return "This panel was built without refinement, so its accuracy has not been measured."
+    finding = (
+        f"Left out in turn, its references get {after.mean():.1%} of their own region on average"
+    )
+    if len(before) == len(after):
+        return f"{finding}. Nobody was removed for failing that test."
+    return f"{finding}, or {before.mean():.1%} before those who failed that test were removed."
+
+
+def _regions(
+    record: BuildRecord, outlines: Sequence[Feature], colours: Palette
+) -> Iterator[Content]:
+    shapes = maps.project_regions(outlines)
+    if shapes:
+        yield maps.region_map(shapes, colours.regions, list(colours.regions), tier=2)
+        yield blocks.small_print(
+            "Shapes are the second of each region's three tiers. A dot is the centre of a region "
+            f"with too few places for a shape. {maps.CREDIT}"
+        )
+    regions = record.regions.set_index("region").loc[list(colours.regions)]
+    rows = {
+        "Region": pd.Series(
+            [blocks.swatch(colours.regions[name], name) for name in regions.index],
+            regions.index,
+            object,
+        ),
+        "Continent": regions["continent"],
+        "Description": regions["description"],
+        "Candidates": regions["candidates"],
+        "References": regions["references"],
+    }
+    if not regions["description"].any():
+        del rows["Description"]
+    yield blocks.table(pd.DataFrame(rows), source="regions.tsv")
+    if len(record.fst):
+        closest = record.fst.nsmallest(_CLOSEST_PAIRS, "fst")
+        closest = closest.set_axis(["Region", "Other region", "Fst"], axis=1)
+        yield blocks.fold("The closest regions", blocks.table(closest, {"Fst": ".4f"}))
+
+
+def _removals(record: BuildRecord) -> Iterator[Content]:
+    steps = record.steps
+    titles = [
+        tag("span", step, tag("small", rule), class_="name")
+        for step, rule in zip(steps["step"], steps["rule"], strict=True)
+    ]
+    rows = {
+        "Step": pd.Series(titles, dtype=object),
+        "Samples removed": steps["samples_removed"],
+        "Samples left": steps["samples_left"],
+        "SNPs removed": steps["snps_removed"],
+        "SNPs left": steps["snps_left"],
+    }
+    removals = dict.fromkeys(("Samples removed", "SNPs removed"), _removed)
+    yield blocks.table(pd.DataFrame(rows), removals)
+    removed = record.samples[record.samples["status"] == "removed"]
+    if len(removed):
+        rows = removed[["sample_id", "region", "reasons", "explanation"]]
+        rows = rows.set_axis(["Sample", "Region", "Reasons", "Why"], axis=1)
+        title = f"{counted(len(removed), 'candidate')} removed"
+        yield blocks.fold(title, blocks.table(rows, source="samples.tsv"))
+
+
+def _removed(count: int) -> str:
+    return tag("b", f"{count:,}") if count else "0"
+
+
+def _leave_one_out(
+    record: BuildRecord, before: pd.DataFrame, after: pd.DataFrame, colours: Palette
+) -> Iterator[Content]:
+    if after.empty:
+        return
+    origins = record.samples.set_index("sample_id")["region"]
+    removed = len(before) - len(after)
+    yield blocks.paragraph(
+        "Each reference is estimated against the panel without them. ",
+        f"Removing the {removed:,} who failed flatters the result, so it is shown both ways."
+        if removed
+        else "Nobody failed, so the result is the same before and after removal.",
+    )
+    stages = {"before": "Before removal", "after": "After removal"} if removed else {"after": ""}
+    figures = []
+    for stage, title in stages.items():
+        shares = record.leave_one_out_shares(stage)
+        boxes = recovery.own_share_boxes(shares, origins[shares.index], colours)
+        caption = f"{counted(len(shares), 'person', 'people')}. Whiskers hold the middle 90%."
+        figures.append(blocks.figure(title, boxes, caption=caption))
+    yield blocks.columns(figures) if removed else figures
+    members = shares, origins[shares.index], colours
+    yield blocks.figure(
+        "Confusion between regions",
+        recovery.mean_share_grid(*members),
+        caption="The mean percentage that each region's references get of every region.",
+    )
+    yield blocks.fold("Where the rest goes, region by region", recovery.destination_boxes(*members))

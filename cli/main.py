@@ -14,6 +14,7 @@ from cli import (
     authenticity,
     batches,
     demo,
+    evaluate,
     export,
     monitor,
     panel,
@@ -50,6 +51,7 @@ for command in (
 app.command(context_settings=admixture.CONTEXT)(admixture.admixture)
 app.add_typer(review.app, name="review")
 app.add_typer(panel.app, name="panel")
+app.add_typer(evaluate.app, name="evaluate")
 app.add_typer(authenticity.app, name="authenticity")
 app.add_typer(export.app, name="export")
 

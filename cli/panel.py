@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from cli.evaluate import compare
 from cli.options import AsJson, Scheduler, Workers
 from cli.terminal import print_json, print_table, say, watching
 
@@ -58,3 +59,6 @@ def show(panel: Annotated[Path, typer.Argument(metavar="PANEL")], as_json: AsJso
     if len(record.advice):
         say("", *record.advice["advice"])
     say("", f"The decision on each candidate is in {panel / 'samples.tsv'}")
+
+
+app.command()(compare)

@@ -45,11 +45,13 @@ def print_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2, ensure_ascii=False, default=_plain))
 
 
-def print_table(rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None) -> None:
+def print_table(
+    rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None, decimals: int = 3
+) -> None:
     """Print aligned columns, numbers to the right. Nothing is cut short to fit the terminal."""
     rows = list(rows)
     names = list(columns or (rows[0] if rows else ()))
-    lines = [names, *([_cell(row[name]) for name in names] for row in rows)]
+    lines = [names, *([_cell(row[name], decimals) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     numeric = [any(isinstance(row[name], int | float) for row in rows) for name in names]
     for line in lines:
@@ -108,7 +110,7 @@ def _plain(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else str(value)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, decimals: int) -> str:
     if isinstance(value, float):
-        return "" if value != value else f"{value:.3f}"
+        return "" if value != value else f"{value:.{decimals}f}"
     return "" if value is None else printable(str(value))

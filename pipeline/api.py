@@ -19,6 +19,15 @@ from pipeline.settings import Settings, load_settings
 from pipeline.workflows import review
 from pipeline.workflows.batch.settings import BatchSettings, EstimateSettings, PlateSettings
 from pipeline.workflows.batch.submit import resume_batch, submit_batch
+from pipeline.workflows.evaluate.batch_effect import evaluate_batch_effect
+from pipeline.workflows.evaluate.compare import compare_panels
+from pipeline.workflows.evaluate.people import (
+    evaluate_known,
+    evaluate_pedigrees,
+    evaluate_relatives,
+)
+from pipeline.workflows.evaluate.references import evaluate_leave_one_out
+from pipeline.workflows.evaluate.replicates import evaluate_replicates
 from pipeline.workflows.export import export_ancestry, export_plate
 from pipeline.workflows.forget import forget
 from pipeline.workflows.lookup import batch_results, sample_result, stored_plate
@@ -43,8 +52,15 @@ __all__ = [
     "batch_status",
     "build_panel",
     "cancel_batch",
+    "compare_panels",
     "decide",
     "estimate",
+    "evaluate_batch_effect",
+    "evaluate_known",
+    "evaluate_leave_one_out",
+    "evaluate_pedigrees",
+    "evaluate_relatives",
+    "evaluate_replicates",
     "export_ancestry",
     "export_plate",
     "forget",

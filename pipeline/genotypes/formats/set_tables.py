@@ -52,16 +52,22 @@ def read_variants(path: Path, columns: Columns) -> pd.DataFrame:
 
 def read_samples(path: Path, columns: Columns) -> pd.DataFrame:
     """A .fam, .psam or .ind as `Genotypes.samples`."""
+    people = read_people(path, columns, ("IID", "SEX", "FID"))
+    return sample_table(path, people["IID"], people.get("SEX"), people.get("FID"))
+
+
+def read_people(path: Path, columns: Columns, wanted: Sequence[str]) -> dict[str, list[str]]:
+    """Those of the `wanted` columns, of which IID must be one, that such a file has."""
     skip, layout, names = _header(path, columns, ("#FID", "#IID"))
     if "IID" not in names:
         raise InputError(f"{path}, line {skip}: has no IID column; export the set again")
-    people: dict[str, list[str]] = {name: [] for name in ("IID", "SEX", "FID") if name in names}
+    people: dict[str, list[str]] = {name: [] for name in wanted if name in names}
     for block in line_blocks(path, skip):
         read = block.columns(layout, [names.index(name) for name in people])
         for values, column in zip(people.values(), read, strict=True):
             values += column.to_pylist()
         check_size(path, samples=len(people["IID"]))
-    return sample_table(path, people["IID"], people.get("SEX"), people.get("FID"))
+    return people
 
 
 def _header(

@@ -1,0 +1,132 @@
+"""An array's performance, SNP by SNP: the white paper's Table 2.1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from pipeline.arrays import Calls, Flags, Integers
+from pipeline.genotypes.align import align
+from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
+
+SNP = ["id", "contig", "position"]
+COUNTS = ["assays", "calls", "pairs", "discordant"]
+MIN_CALL_RATE = 0.95
+MIN_CONCORDANCE = 0.99
+
+# The chance of listing any SNP of an array whose SNPs are all alike.
+_FALSE_ALARM = 0.05
+
+
+@dataclass(frozen=True)
+class ArrayPerformance:
+    """docs/evaluation.md defines the columns.
+
+    Attributes:
+        summary: Table 2.1, for the autosomes and then for each other kind of contig.
+        estimates: How far the replicates' ancestry estimates differ, by region and by continent.
+        pairs: Each assay that repeats an earlier one.
+        poor_snps: The rows of `snps` that are consistently poor, with their `reasons`.
+        snps: A row per SNP.
+    """
+
+    summary: pd.DataFrame
+    estimates: pd.DataFrame
+    pairs: pd.DataFrame
+    poor_snps: pd.DataFrame
+    snps: pd.DataFrame
+
+
+def count_calls(genotypes: Genotypes, male: Flags) -> pd.DataFrame:
+    """`SNP` and `COUNTS` for each variant, with no pairs yet. On Y, only the `male` count."""
+    assays, calls = np.zeros((2, len(genotypes.variants)), np.int64)
+    on_y = (genotypes.variants["contig"] == "Y").to_numpy()
+    for rows, block in genotypes.blocks():
+        counted = ~on_y[rows, None] | male
+        assays[rows] = np.count_nonzero((block != ABSENT) & counted, axis=1)
+        calls[rows] = np.count_nonzero((block >= 0) & counted, axis=1)
+    return genotypes.variants[SNP].assign(assays=assays, calls=calls, pairs=0, discordant=0)
+
+
+def compare_calls(ours: Genotypes, theirs: Genotypes) -> tuple[Flags, Flags]:
+    """Where the same people were called in both, and where differently. Both are like our calls."""
+    calls = ours.calls[:, :]
+    if not (ours.merged or theirs.merged) and ours.variants.equals(theirs.variants):
+        other = theirs.calls[:, :]
+    elif ours.merged:
+        other = np.full(calls.shape, MISSING, np.int8)
+        for person, own in enumerate(calls.T):
+            rows, alone = np.flatnonzero(own != ABSENT), slice(person, person + 1)
+            other[rows, alone] = _at(theirs.select(alone), ours.variants.iloc[rows])
+    else:
+        other = _at(theirs, ours.variants)
+    both = (calls >= 0) & (other >= 0)
+    return both, both & (calls != other)
+
+
+def _at(genotypes: Genotypes, target: pd.DataFrame) -> Calls:
+    """Align to a plate's variants, lending them the letters that nobody on that plate carried.
+
+    Without those, a call of the other allele could not be placed, and its discordance would hide.
+    """
+    target = target.reset_index(drop=True)
+    named = genotypes.variants[genotypes.variants["id"] != ""].drop_duplicates("id")
+    theirs = target[["id"]].merge(named, how="left")
+    for unseen, seen in (("ref", "alt"), ("alt", "ref")):
+        for same, other in (("ref", "alt"), ("alt", "ref")):
+            lent = (target[unseen] == "") & (target[seen] != "") & (theirs[same] == target[seen])
+            target[unseen] = target[unseen].mask(lent, theirs[other])
+    return align(genotypes, target).calls
+
+
+def add_counts(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Sum tables of `count_calls`, which may be of different arrays."""
+    first = tables[0][SNP]
+    if all(table[SNP].equals(first) for table in tables):
+        return first.join(sum(table[COUNTS] for table in tables))
+    return pd.concat(tables).groupby(SNP, sort=False, as_index=False).sum()
+
+
+def snp_rates(counts: pd.DataFrame) -> pd.DataFrame:
+    """A row per SNP, with its `call_rate` and `concordance`, each NaN if never measured."""
+    snps = counts.groupby(SNP, sort=False, as_index=False).sum()
+    return snps.assign(
+        call_rate=snps["calls"] / snps["assays"], concordance=1 - snps["discordant"] / snps["pairs"]
+    )
+
+
+def summarise_snps(snps: pd.DataFrame, poor: pd.DataFrame) -> pd.DataFrame:
+    """The means over SNPs, as the white paper takes them."""
+    kind = snps["contig"].mask(snps["contig"].isin(AUTOSOMES), "autosomes").replace("0", "unplaced")
+    groups = snps.assign(poor=snps.index.isin(poor.index)).groupby(kind.rename("contigs"))
+    summary = groups.agg(
+        snps=("id", "size"),
+        call_rate=("call_rate", "mean"),
+        snps_compared=("concordance", "count"),
+        concordance=("concordance", "mean"),
+        poor_snps=("poor", "sum"),
+    )
+    return summary.sort_index(key=lambda kinds: kinds != "autosomes", kind="stable").reset_index()
+
+
+def poor_snps(snps: pd.DataFrame, min_call_rate: float, min_concordance: float) -> pd.DataFrame:
+    """The SNPs that are below a threshold, and fail more often than the array's luck explains."""
+    failures = {
+        "call_rate": (snps["assays"] - snps["calls"], snps["assays"], min_call_rate),
+        "concordance": (snps["discordant"], snps["pairs"], min_concordance),
+    }
+    reasons = pd.Series("", snps.index, str)
+    for name, (failed, trials, threshold) in failures.items():
+        poor = (snps[name] < threshold) & _beyond_chance(failed.to_numpy(), trials.to_numpy())
+        reasons[poor] += ";" + name
+    return snps.assign(reasons=reasons.str[1:])[reasons != ""]
+
+
+def _beyond_chance(failed: Integers, trials: Integers) -> Flags:
+    usual = failed.sum() / max(trials.sum(), 1)
+    repeated = failed > 1
+    chance = np.ones(len(failed))
+    chance[repeated] = bdtrc(failed[repeated] - 1, trials[repeated], usual)
+    return chance < _FALSE_ALARM / len(failed)

@@ -1,0 +1,98 @@
+"""How far a person's estimate moves with the company that it is fitted in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pipeline.ancestry.estimate import Method
+from pipeline.ancestry.shares import by_continent
+from pipeline.arrays import Floats, Integers
+from pipeline.evaluation.measures import misassigned
+
+METHODS: tuple[Method, ...] = ("supervised", "calibrated")
+RUN_SIZES = (8, 32, 96)
+PEOPLE = 8
+
+type Run = tuple[int, ...]
+"""People who are fitted together, by number, in ascending order."""
+
+
+@dataclass(frozen=True)
+class BatchEffect:
+    """A `shift` is the share of a person's ancestry that moves from their estimate when alone.
+
+    Attributes:
+        summary: A row per `method`, `run_size` and kind of run-`mates`.
+        people: The same for each person.
+    """
+
+    summary: pd.DataFrame
+    people: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One person in one run. `mates` is `none`, `random` or `similar`."""
+
+    person: int
+    mates: str
+    run: Run
+
+
+def plan_trials(proportions: Floats, people: int, sizes: Sequence[int], seed: int) -> list[Trial]:
+    """Put a few people alone, and in runs of each size with random and with similar run-mates.
+
+    Similar run-mates are the worst case, since they pull the same regions' frequencies one way.
+
+    Args:
+        proportions: Everyone's rough ancestry, (samples, regions).
+        sizes: One that exceeds the number of samples is cut down to it.
+    """
+    order = np.random.default_rng(seed).permutation(len(proportions)).tolist()
+    trials = []
+    for place, person in enumerate(order[:people]):
+        trials.append(Trial(person, "none", (person,)))
+        distance = misassigned(proportions, proportions[person])
+        distance[person] = -1
+        nearest = np.argsort(distance, kind="stable").tolist()
+        for size in sorted({min(size, len(order)) for size in sizes} - {1}):
+            # The people under test share their random runs where they can, which saves fits.
+            start = min(place // size * size, len(order) - size)
+            trials.append(Trial(person, "random", tuple(sorted(order[start : start + size]))))
+            trials.append(Trial(person, "similar", tuple(sorted(nearest[:size]))))
+    return trials
+
+
+def measure_batch_effect(
+    trials: Sequence[Trial],
+    estimates: Mapping[tuple[Method, Run], Floats],
+    sample_ids: Sequence[str],
+    region_continent: Integers,
+) -> BatchEffect:
+    """`estimates` holds each method's shares (members, regions) for each of the trials' runs."""
+    rows = []
+    for method in METHODS:
+        for trial in (trial for trial in trials if trial.mates != "none"):
+            alone = estimates[method, (trial.person,)][0]
+            together = estimates[method, trial.run][trial.run.index(trial.person)]
+            totals = (by_continent(shares, region_continent) for shares in (together, alone))
+            rows.append(
+                {
+                    "method": method,
+                    "run_size": len(trial.run),
+                    "mates": trial.mates,
+                    "sample_id": sample_ids[trial.person],
+                    "shift": round(float(misassigned(together, alone)), 6),
+                    "continent_shift": round(float(misassigned(*totals)), 6),
+                }
+            )
+    people = pd.DataFrame(rows)
+    summary = people.groupby(["method", "run_size", "mates"], sort=False, as_index=False).agg(
+        people=("shift", "size"),
+        mean_shift=("shift", "mean"),
+        largest_shift=("shift", "max"),
+        mean_continent_shift=("continent_shift", "mean"),
+    )
+    return BatchEffect(summary, people)

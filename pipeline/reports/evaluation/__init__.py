@@ -1,0 +1,1 @@
+"""The pages of `pipeline evaluate` and `pipeline panel compare`."""

@@ -1,0 +1,122 @@
+"""A panel's leave-one-out evaluation, and two panels side by side."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from pipeline.evaluation.comparison import SIDES, PanelComparison
+from pipeline.evaluation.recovery import LeaveOneOut
+from pipeline.evaluation.truth import origins
+from pipeline.panel.summary import PanelSummary
+from pipeline.reports import blocks, recovery
+from pipeline.reports.axes import Axis
+from pipeline.reports.bars import Box, box_plots
+from pipeline.reports.colours import Palette
+from pipeline.reports.evaluation.accuracy import where_it_goes
+from pipeline.reports.evaluation.tables import colours_of, shown, skipped_section
+from pipeline.reports.markup import Content, counted
+
+_MOST_OTHERS = 4
+_LEAST_OTHER = 0.005
+
+
+def leave_one_out_page(
+    panel: PanelSummary,
+    result: LeaveOneOut,
+    stages: Mapping[str, tuple[pd.DataFrame, pd.Series]],
+    continent: pd.Series,
+) -> str:
+    """`stages` has the shares and the labels `before` and `after` removal."""
+    colours, (before, after) = colours_of(continent), result.summary.to_dict("records")
+    removed = before["people"] - after["people"]
+    titles = {"before": "Before removal", "after": "After removal"} if removed else {"after": ""}
+    figures = [
+        blocks.figure(title, recovery.own_share_boxes(*stages[stage], colours))
+        for stage, title in titles.items()
+    ]
+    worst = result.people[result.people["stage"] == "after"].sort_values("own_share")
+    return blocks.page(
+        "Leave-one-out",
+        f"{panel.name} {panel.version}",
+        blocks.lede(
+            f"Left out in turn, {counted(after['people'], 'reference')} get "
+            f"{after['own_share']:.1%} of their own region and {after['own_continent']:.1%} of "
+            "their own continent. ",
+            f"Before the {removed:,} who failed this test were removed, it was "
+            f"{before['own_share']:.1%} and {before['own_continent']:.1%}."
+            if removed
+            else "Nobody was removed for failing this test.",
+        ),
+        blocks.section(
+            "Own region", blocks.columns(figures) if removed else figures, shown(result.regions)
+        ),
+        blocks.section("Where the rest goes", where_it_goes(*stages["after"], colours)),
+        blocks.section(
+            "People", blocks.fold("Lowest first", shown(worst.drop(columns="stage"), "people.tsv"))
+        ),
+    )
+
+
+def comparison_page(
+    panels: Sequence[PanelSummary],
+    result: PanelComparison,
+    shares: Sequence[pd.DataFrame],
+    truth: pd.DataFrame | None,
+) -> str:
+    """`panels` and `shares` are the old and the new. The shares are by common region."""
+    colours = colours_of(result.regions.set_index("region")["continent"])
+    names = [f"{panel.name} {panel.version}" for panel in panels]
+    sizes = pd.DataFrame(
+        {"panel": side.capitalize(), "name": name}
+        | {size: getattr(panel, size) for size in ("regions", "references", "snps")}
+        for side, name, panel in zip(SIDES, names, panels, strict=True)
+    )
+    mapping = result.mapping[result.mapping["region"] != result.mapping["compared_as"]]
+    moved = result.people.sort_values("moved", ascending=False)
+    return blocks.page(
+        "Panel comparison",
+        " against ".join(reversed(names)),
+        blocks.lede(_finding(result.summary.iloc[0])),
+        shown(result.summary),
+        blocks.section("Panels", shown(sizes), shown(mapping)),
+        blocks.section("Regions", shown(result.regions)),
+        blocks.section("People of one region", _side_by_side(shares, truth, colours)),
+        blocks.section("People", blocks.fold("Most moved first", shown(moved, "people.tsv"))),
+        skipped_section(result.skipped),
+    )
+
+
+def _finding(overall: pd.Series) -> str:
+    people = counted(overall["people"], "person", "people")
+    finding = f"In {people}, {overall['moved']:.1%} of ancestry moves to another region."
+    if "change" not in overall:
+        return finding
+    return (
+        f"{finding} The old panel mis-assigns {overall['old_misassigned']:.1%}, "
+        f"and the new one {overall['new_misassigned']:.1%}."
+    )
+
+
+def _side_by_side(
+    shares: Sequence[pd.DataFrame], truth: pd.DataFrame | None, colours: Palette
+) -> Iterator[Content]:
+    """The white paper's Figure 5.1 for each region, with the same rows for both panels."""
+    if truth is None or not (single := (origin := origins(truth)) != "").any():
+        return
+    titles = [f"{side.capitalize()} panel" for side in SIDES]
+    yield blocks.columns(
+        blocks.figure(title, recovery.own_share_boxes(each[single], origin[single], colours))
+        for title, each in zip(titles, shares, strict=True)
+    )
+    for region in filter(set(origin).__contains__, colours.regions):
+        sides = [each[origin == region] for each in shares]
+        means = pd.concat([side.mean() for side in sides], axis=1).max(axis=1)
+        others = means.drop(region).nlargest(_MOST_OTHERS)
+        rows = [region, *others.index[others >= _LEAST_OTHER]]
+        boxes = ([Box(name, side[name], colours.regions[name]) for name in rows] for side in sides)
+        figures = (
+            blocks.figure(title, box_plots(each, Axis("Estimated share")))
+            for title, each in zip(titles, boxes, strict=True)
+        )
+        people = counted(len(sides[0]), "person", "people")
+        yield blocks.fold(f"{region}, {people}", blocks.columns(figures))

@@ -1,0 +1,1 @@
+"""`pipeline evaluate` and `pipeline panel compare`: gather the estimates, measure, write."""

@@ -1,0 +1,97 @@
+"""The published estimates of some batches, a row per person."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from pipeline.errors import UsageError
+from pipeline.evaluation.accuracy import Ranged
+from pipeline.panel.summary import describe_panel
+from pipeline.results import BatchResults, read_results
+from pipeline.workflows.lookup import batch_results
+from pipeline.workflows.panels import PanelHandle
+
+type Batch = BatchResults | Path | str
+"""Results, the folder that holds them, or the name of a batch in the workspace."""
+
+type Batches = Batch | Sequence[Batch]
+
+
+@dataclass(frozen=True)
+class Estimated:
+    """Someone who was estimated more than once counts once, by their last estimate.
+
+    Attributes:
+        ranges: By `region` and by `continent`, indexed by sample ID.
+        continent: Of each region.
+        absences: Why each of the others who were submitted has no estimate, by sample ID.
+    """
+
+    batches: list[BatchResults]
+    ranges: dict[str, Ranged]
+    continent: pd.Series
+    absences: pd.Series
+
+    @classmethod
+    def of(cls, workspace: Path | str, batches: Batches) -> Self:
+        given = [batches] if isinstance(batches, BatchResults | Path | str) else batches
+        every = [_results(workspace, batch) for batch in given]
+        useful = [results for results in every if results.ancestry.sizes["sample"]]
+        if not useful:
+            raise UsageError(
+                f"nobody was estimated in {_names(every)}; `pipeline status` tells what happened"
+            )
+        if len({results.provenance["panel"]["checksum"] for results in useful}) > 1:
+            raise UsageError(f"{_names(useful)} are on different panels; evaluate each by itself")
+
+        def together(name: str) -> pd.DataFrame:
+            rows = pd.concat(
+                results.ancestry[name].to_pandas().set_axis(results.ancestry["sample_id"].values)
+                for results in useful
+            )
+            return rows[~rows.index.duplicated("last")].rename_axis(index="sample_id", columns=None)
+
+        ranges = {
+            level: Ranged(*(together(prefix + name) for name in ("estimate", "low", "high")))
+            for level, prefix in (("region", ""), ("continent", "continent_"))
+        }
+        samples = pd.concat(results.samples for results in every)
+        samples = samples.drop_duplicates("sample_id", keep="last").set_index("sample_id")
+        absent = samples.drop(ranges["region"].estimate.index)
+        why = "has no estimate (" + (absent["status"] + ": " + absent["reasons"]).str.rstrip(": ")
+        return cls(useful, ranges, useful[0].ancestry["region_continent"].to_pandas(), why + ")")
+
+    @property
+    def shares(self) -> pd.DataFrame:
+        return self.ranges["region"].estimate
+
+    @property
+    def title(self) -> str:
+        return _names(self.batches)
+
+    @property
+    def panel(self) -> PanelHandle:
+        """The panel that they were estimated on, which must still be where it was."""
+        provenance = self.batches[0].provenance
+        path, checksum = Path(provenance["settings"]["panel"]), provenance["panel"]["checksum"]
+        if describe_panel(path).checksum != checksum:
+            raise UsageError(f"{path}: no longer the panel of {self.title}; restore it")
+        return PanelHandle(path, checksum)
+
+
+def _results(workspace: Path | str, batch: Batch) -> BatchResults:
+    if isinstance(batch, BatchResults):
+        return batch
+    # A batch's name never has a slash in it.
+    if isinstance(batch, str) and "/" not in batch:
+        return batch_results(workspace, batch)
+    if not Path(batch, "provenance.json").is_file():
+        raise UsageError(f"{batch}: not a folder of results; give that, or a batch's name")
+    return read_results(batch)
+
+
+def _names(batches: Sequence[BatchResults]) -> str:
+    return ", ".join(results.provenance["batch"] for results in batches)

@@ -11,7 +11,8 @@ from pipeline.ancestry.counts import AlleleCounts
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.panel.decisions import SMALL_REGION
 
-_CONFUSED_SHARE = 0.2
+_CONFUSED_SHARE = 0.15
+_INDISTINCT_FST = 0.001
 # Cutting one bell curve in two gives 2.7, and an even cline 3.5.
 _SPLIT_SEPARATION = 4.5
 _MIN_CLUSTER = 5
@@ -50,11 +51,11 @@ def fst_table(fst: Floats, regions: Sequence[str]) -> pd.DataFrame:
 def indistinct_regions(
     shares: Floats, sample_region: Integers, fst: Floats, regions: Sequence[str]
 ) -> Iterator[Advice]:
-    """Pairs of regions of which one's members, left out in turn, get much of the other."""
+    """Pairs that hardly differ, or of which one's members, left out, get much of the other."""
     means = pd.DataFrame(shares).groupby(sample_region).mean().to_numpy()
     for pair in combinations(range(len(regions)), 2):
         loser, gainer = max(pair, pair[::-1], key=lambda cell: means[cell])
-        if (share := means[loser, gainer]) >= _CONFUSED_SHARE:
+        if (share := means[loser, gainer]) >= _CONFUSED_SHARE or fst[pair] < _INDISTINCT_FST:
             first, second = regions[loser], regions[gainer]
             text = (
                 f"{first} and {second} are hard to tell apart (Fst {fst[pair]:.4f}): members of "

@@ -3,13 +3,11 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 import zarr
-from numpy.typing import NDArray
 from zarr.storage import LocalStore
 
 from pipeline.ancestry.counts import AlleleCounts, count_alleles
@@ -17,6 +15,7 @@ from pipeline.arrays import Bits, Integers
 from pipeline.checksums import faults
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.store import CHUNK_SAMPLES, _CompleteStore, _create, reading_store
+from pipeline.genotypes.store_text import read_text, write_text
 from pipeline.panel.bits import BitSource, by_people
 from pipeline.panel.summary import (
     FORMAT_VERSION,
@@ -107,17 +106,18 @@ def write_panel(
     )
     content = hashlib.sha256()
 
-    def put(array: str, values: NDArray[Any], *dimensions: str) -> None:
-        _create(group, array, values.shape, values.dtype, dimensions)[...] = values
-
     for (kind, columns), table in zip(_TABLES.items(), (variants, samples, regions), strict=True):
         for column in columns:
-            values = table[column].to_numpy()
-            put(_array_name(kind, column), values, f"{kind}s")
+            values, array = table[column].to_numpy(), _array_name(kind, column)
+            stored = _create(group, array, values.shape, values.dtype, (f"{kind}s",))
+            if values.dtype.kind == "O":
+                write_text(folder / STORE / array, [table[column]], stored.chunks)
+            else:
+                stored[...] = values
             content.update(repr(values.tolist()).encode())
     counts = count_packed(bits, len(variants), region_numbers(samples, regions), len(regions))
-    put("count_alternate", counts.alternate.T, "regions", "variants")
-    put("count_called", counts.called.T, "regions", "variants")
+    for array, values in ("count_alternate", counts.alternate.T), ("count_called", counts.called.T):
+        _create(group, array, values.shape, values.dtype, ("regions", "variants"))[...] = values
     dimensions = ("samples", "planes", "words")
     stored = _create(group, "call_bits", bits.shape, np.dtype(np.uint64), dimensions)
     for rows, block in by_people(bits, CHUNK_SAMPLES):
@@ -150,7 +150,12 @@ def open_panel(path: Path) -> Panel:
             decode_cf=False,
         )
         variants, samples, regions = (
-            pd.DataFrame({column: _column(dataset[_array_name(kind, column)]) for column in names})
+            pd.DataFrame(
+                {
+                    column: _column(path / STORE, dataset[_array_name(kind, column)])
+                    for column in names
+                }
+            )
             for kind, names in _TABLES.items()
         )
         counts = AlleleCounts(
@@ -165,6 +170,7 @@ def _array_name(kind: str, column: str) -> str:
     return f"{kind}_{'id' if column in (kind, f'{kind}_id') else column}"
 
 
-def _column(array: xr.DataArray) -> pd.Series:
-    values = array.to_numpy()
-    return pd.Series(values) if values.dtype.kind in "if" else pd.Series(values.tolist(), dtype=str)
+def _column(store: Path, array: xr.DataArray) -> pd.Series:
+    if array.dtype.kind in "if":
+        return pd.Series(array.to_numpy())
+    return read_text(store / str(array.name), len(array), array.encoding["chunks"])[0].to_pandas()

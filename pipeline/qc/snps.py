@@ -15,17 +15,17 @@ _TIE = 1 + 1e-9
 
 
 def count_genotypes(calls: Calls) -> Integers:
-    """
+    """The genotype counts of each variant.
+
     >>> count_genotypes(np.array([[0, 1, 1, -1]], np.int8)).tolist()
     [[1, 2, 0]]
     """
     return np.stack([(calls == copies).sum(axis=1, dtype=np.int32) for copies in range(3)], axis=1)
 
 
-def poorly_called(counts: Integers, people: int, call_rate: float) -> Flags:
-    """The SNPs that have a call in under `call_rate` of these people."""
-    called = counts.sum(axis=-1)
-    return np.asarray((called / people < call_rate) & (people - called > _FORGIVEN_CALLS))
+def poorly_called(called: Integers, people: int, call_rate: float) -> Flags:
+    """The SNPs whose numbers of calls are under `call_rate` of so many people."""
+    return np.asarray((called / max(people, 1) < call_rate) & (people - called > _FORGIVEN_CALLS))
 
 
 def minor_allele_frequency(counts: Integers) -> Floats:

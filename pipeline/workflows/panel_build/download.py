@@ -10,6 +10,7 @@ from urllib.request import urlopen
 from pipeline.checksums import digest
 from pipeline.errors import InputError
 from pipeline.files import atomic, file_stem
+from pipeline.genotypes.formats.names import SETS
 from pipeline.workflows.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -17,14 +18,6 @@ log = logging.getLogger(__name__)
 MAX_BYTES = 2**38
 _MIB = 2**20
 _TIMEOUT_SECONDS = 60
-
-# An address names one file of these sets, and the others lie beside it.
-_SETS = (
-    (".bed", ".bim", ".fam"),
-    (".pgen", ".pvar", ".psam"),
-    (".ped", ".map"),
-    (".geno", ".snp", ".ind"),
-)
 
 
 def default_cache() -> Path:
@@ -48,7 +41,7 @@ def fetch(url: str, cache: Path, progress: Progress) -> Path:
         first, *rest = (PurePosixPath(stem.path).name + suffix).split(".")
         return folder / ".".join([file_stem(first), *filter(str.isalnum, rest[-3:])])
 
-    for suffix in next((set_ for set_ in _SETS if ending in set_), (ending,)):
+    for suffix in next((endings for endings in SETS.values() if ending in endings), (ending,)):
         if not copy_of(suffix).exists():
             _download(stem._replace(path=stem.path + suffix).geturl(), copy_of(suffix), progress)
     return copy_of(ending)

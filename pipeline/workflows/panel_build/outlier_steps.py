@@ -23,7 +23,7 @@ _LEVELS = {
 }
 _RECORDED_COMPONENTS = 4
 # An allele that a few people carry would give them a component of their own.
-MIN_FREQUENCY = 0.05
+_MIN_FREQUENCY = 0.05
 
 
 class _Analysis(NamedTuple):
@@ -41,7 +41,7 @@ def remove_outliers(work: Refinement) -> None:
         pool, why = work.pool, {}
         groups = [group for group in _groups(pool, level) if group[2] not in analyses]
         jobs = [pool.bits.select(people) for _, people, _ in groups]
-        results = work.stages.map(f"pca-{level}", principal_components, jobs, count, MIN_FREQUENCY)
+        results = work.stages.map(f"pca-{level}", principal_components, jobs, count, _MIN_FREQUENCY)
         for (name, people, key), components in zip(groups, results, strict=True):
             analyses[key] = _Analysis(level, name, pool.samples.iloc[people], components)
             points.append(table := _points(analyses[key], limit))
@@ -73,6 +73,8 @@ def _groups(pool: Pool, level: str) -> Iterator[tuple[str, Integers, frozenset[t
         members = pool.samples.iloc[people]
         if len(people) >= SMALL_REGION or not columns:
             name = members[columns[-1]].iloc[0] if columns else "all"
+            if level == "population" and (pool.samples[level] == name).sum() > len(people):
+                name = f"{name} ({members['region'].iloc[0]})"
             yield (
                 name,
                 people,

@@ -1,12 +1,11 @@
 """panel.yaml."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, model_validator
 
 from pipeline.panel.thresholds import PanelThresholds
-from pipeline.settings import InputPath, Name, Settings, _from_settings_folder
+from pipeline.settings import InputPath, Name, Settings
 from pipeline.workflows.cluster_settings import ClusterSettings
 
 
@@ -19,7 +18,7 @@ def _locate(typed: Any, info: ValidationInfo) -> Any:
         return typed
     if isinstance(typed, str) and "://" in typed:
         raise ValueError(f"cannot download {typed}; give an https:// or http:// address")
-    return str(_from_settings_folder(Path(typed), info)) if isinstance(typed, str | Path) else typed
+    return str(TypeAdapter(InputPath).validate_python(typed, context=info.context))
 
 
 Location = Annotated[str, BeforeValidator(_locate)]

@@ -12,6 +12,7 @@ from pipeline.genotypes.packed import WORD, unpack
 from pipeline.panel.bits import BitFiles
 from pipeline.panel.thresholds import PanelThresholds
 from pipeline.qc.linkage import Covariation, thin
+from pipeline.qc.metrics import HAPLOID_HETEROZYGOSITY
 from pipeline.qc.snps import (
     count_genotypes,
     hardy_weinberg_p,
@@ -23,8 +24,9 @@ from pipeline.workflows.panel_build.refinement import Refinement
 
 _STRETCH_CALLS = 2**25
 _STRETCH_WORDS = (16, 256)
-# A SNP with under this share of the calls of its source's median SNP is at fault, not the people.
+# A SNP with under this share of the calls of its source's best SNPs is at fault, not the people.
 _WORKING_SNP = 0.9
+_BEST_SNPS = 0.95
 
 type _Groups = Sequence[Integers]
 
@@ -49,28 +51,33 @@ def _stretches(bits: BitFiles) -> Iterator[_Stretch]:
 
 
 def remove_poorly_called_samples(work: Refinement) -> None:
+    """Remove samples with few calls, and those whose calls each show only one allele."""
     pool, least = work.pool, work.thresholds.sample_call_rate
     tallies = work.stages.map("call-rate", _tally, _stretches(pool.bits), pool.groups("source"))
-    called, tried = np.sum(tallies, axis=0)
-    rates = called / tried
-    work.decisions.call_rates.update(zip(pool.ids, rates, strict=True))
+    tried, called, heterozygous = np.sum(tallies, axis=0)
+    rates = dict(zip(pool.ids, called / tried, strict=True))
+    work.decisions.call_rates |= rates
     why = {
         sample_id: f"Call rate {rate:.4f} is under {least:g}."
-        for sample_id, rate in zip(pool.ids, rates, strict=True)
+        for sample_id, rate in rates.items()
         if rate < least
     }
     work.remove("Sample call rate", "call_rate", f"Call rate under {least:g}.", why)
+    if len(haploid := pool.ids[heterozygous < HAPLOID_HETEROZYGOSITY * called]):
+        rule = "Next to no heterozygous calls, which would make sound SNPs fail Hardy-Weinberg."
+        work.remove("Pseudo-haploid samples", "pseudo_haploid", rule, dict.fromkeys(haploid, rule))
 
 
 def _tally(stretch: _Stretch, sources: _Groups) -> Integers:
-    """Each person's calls at the SNPs that work in their source, and the number of those SNPs."""
-    calls_of, tally = stretch.read(), np.empty((2, stretch.bits.shape[0]), np.int64)
+    """For each person: the SNPs that work in their source, and their calls and heterozygotes."""
+    calls_of, tally = stretch.read(), np.empty((3, stretch.bits.shape[0]), np.int64)
     for people in sources:
-        called = calls_of(people) >= 0
-        by_snp = called.sum(axis=1, dtype=np.int32)
-        working = by_snp >= _WORKING_SNP * np.median(by_snp)
-        called &= working[:, None]
-        tally[0, people], tally[1, people] = called.sum(axis=0, dtype=np.int32), working.sum()
+        calls = calls_of(people)
+        called = (calls >= 0).sum(axis=1, dtype=np.int32)
+        working = ~poorly_called(called, int(np.quantile(called, _BEST_SNPS)), _WORKING_SNP)
+        tally[0, people] = working.sum()
+        for row, counted in ((1, calls >= 0), (2, calls == 1)):
+            tally[row, people] = (counted & working[:, None]).sum(axis=0, dtype=np.int32)
     return tally
 
 
@@ -130,7 +137,10 @@ def _check_snps(
             counts[key] = count_genotypes(calls_of(people))
         return counts[key]
 
-    poor = [poorly_called(count(people), len(people), limits.snp_call_rate) for people in sources]
+    poor = [
+        poorly_called(count(people).sum(axis=1), len(people), limits.snp_call_rate)
+        for people in sources
+    ]
     frequencies = np.array([minor_allele_frequency(count(people)) for people in regions])
     p_values = [hardy_weinberg_p(count(people)) for people in populations]
     return (

@@ -1,0 +1,133 @@
+"""A panel build at the white paper's size, and its heavy steps beside plink2's.
+
+uv run python -m benchmarks.panel [--candidates N --snps N] [--genotypes SET.bed --samples TABLE]
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import psutil
+import yaml
+
+from benchmarks.timing import print_ratios, time_call, time_program
+from pipeline.ancestry.leave_one_out import leave_one_out
+from pipeline.ancestry.reference import prepare_reference
+from pipeline.genotypes.dataset import Genotypes, spans
+from pipeline.genotypes.formats.plink import write_plink
+from pipeline.genotypes.packed import unpack
+from pipeline.panel.bits import BitFiles, save_bits
+from pipeline.panel.panel import Panel, open_panel
+from pipeline.panel.pca import principal_components
+from pipeline.panel.pool import Pool
+from pipeline.panel.record import read_record
+from pipeline.panel.thresholds import PanelThresholds
+from pipeline.simulation.references import simulate_references
+from pipeline.simulation.world import simulate_world
+from pipeline.tables import write_table
+from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.panel_build.relative_steps import find_pairs
+from pipeline.workflows.stages import open_stages
+
+
+def simulate(folder: Path, candidates: int, snps: int) -> tuple[Path, Path]:
+    world = simulate_world(snps, sex_chromosomes=False)
+    simulated = simulate_references(world, candidates, np.random.default_rng(0), faults=True)
+    write_plink(simulated.genotypes, folder / "candidates")
+    write_table(simulated.table, folder / "candidates.tsv")
+    print(f"Planted {len(simulated.faults)} wrong labels and relatives")
+    return folder / "candidates.bed", folder / "candidates.tsv"
+
+
+def whole_build(folder: Path, genotypes: Path, samples: Path) -> None:
+    source = {"genotypes": str(genotypes.absolute()), "samples": str(samples.absolute())}
+    settings = {"name": "benchmark", "version": "1", "output": "panel", "sources": [source]}
+    (folder / "panel.yaml").write_text(yaml.safe_dump(settings))
+    command = [sys.executable, "-m", "cli", "panel", "build", folder / "panel.yaml", "--workers=2"]
+    started, peak, seconds = time.monotonic(), 0, {}
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as build:
+        while build.poll() is None:
+            try:
+                family = [build, *build.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in family))
+                seconds |= {process.pid: sum(process.cpu_times()[:2]) for process in family}
+            except psutil.NoSuchProcess:
+                continue
+            time.sleep(0.1)
+    if build.returncode:
+        sys.exit(build.returncode)
+    print(read_record(folder / "panel").steps.drop(columns=["reason", "rule"]).to_string())
+    print(
+        f"Whole build on two workers: {sum(seconds.values()):.0f} CPU s, "
+        f"{time.monotonic() - started:.0f} s in all, {peak / 1e9:.2f} GB over all processes"
+    )
+
+
+def beside_plink(folder: Path, pool: Pool, plink2: str) -> None:
+    samples = pool.samples.assign(sex="")
+    write_plink(Genotypes(pool.variants, samples, pool.bits.calls()), folder / "thinned")
+
+    def peer(*options: object) -> float:
+        return time_program([plink2, "--bfile", "thinned", "--threads", 1, *options], folder)
+
+    with open_stages(ClusterSettings(workers=1)) as stages:
+        relatives = time_call(lambda: find_pairs(stages, pool, PanelThresholds()), repeats=2)
+    components = time_call(lambda: principal_components(pool.bits, 10))
+    rows = [
+        ("Relatives, all pairs", relatives, peer("--make-king-table", "--king-table-filter", 0.04)),
+        ("10 principal components", components, peer("--pca", "approx", 10)),
+    ]
+    print_ratios(rows, "plink2")
+
+
+def leave_out(panel: Panel, people: int) -> None:
+    reference = prepare_reference(panel.counts, panel.variants, panel.region_continent)
+    rows = np.linspace(0, len(panel.samples) - 1, min(people, len(panel.samples))).astype(int)
+
+    def run() -> None:
+        for some in spans(len(rows), 96):
+            calls = unpack(panel.bits[rows[some]], len(panel.variants))
+            leave_one_out(calls, panel.sample_region[rows[some]], reference)
+
+    print(f"Leave-one-out of {len(rows):,} people: {time_call(run):.1f} CPU s")
+
+
+def memory_at_ten_times(pool: Pool) -> None:
+    """The global PCA is the one task that goes through everyone's every call."""
+    tracemalloc.start()
+    principal_components(pool.bits.select(np.tile(np.arange(len(pool.samples)), 10)), 10)
+    peak = tracemalloc.get_traced_memory()[1]
+    print(f"PCA of {10 * len(pool.samples):,} people: {peak / 1e9:.2f} GB of arrays at most")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--candidates", type=int, default=4245)
+    parser.add_argument("--snps", type=int, default=300_000)
+    parser.add_argument("--genotypes", type=Path, help="labelled candidates, instead of simulated")
+    parser.add_argument("--samples", type=Path, help="their sample_id, region and continent")
+    parser.add_argument("--leave-out", type=int, default=3000, metavar="PEOPLE")
+    parser.add_argument("--plink2", default="plink2", help="one that is linked to OpenBLAS")
+    parser.add_argument("--folder", type=Path, help="keep the files here, and reuse them")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = options.folder or Path(name)
+        if not (folder / "panel").exists():
+            given = (options.genotypes, options.samples) if options.genotypes else None
+            whole_build(folder, *(given or simulate(folder, options.candidates, options.snps)))
+        panel = open_panel(folder / "panel")
+        save_bits(panel.bits, folder / "bits.npy")
+        bits = BitFiles.of([folder / "bits.npy"], [len(panel.samples)], len(panel.variants))
+        pool = Pool(panel.variants, panel.samples, panel.regions, bits)
+        beside_plink(folder, pool, options.plink2)
+        leave_out(panel, options.leave_out)
+        memory_at_ten_times(pool)
+
+
+if __name__ == "__main__":
+    main()

@@ -11,10 +11,13 @@ from pipeline.ancestry.shares import Estimates, Shares, by_continent
 from pipeline.ancestry.solver import solve
 from pipeline.arrays import Calls, Flags, Floats, Integers
 
-# A prior that favours absence errs on the low side for the regions that a person does have. So a
-# range leaves about 5% of the posterior below and 0.5% above, and for its lower end only some of
-# the exact zeros count. Each end is a mean of many draws, which is steadier than one quantile.
-_LOW_LEVELS, _HIGH_TAIL, _ZEROS_COUNTED = np.linspace(0.01, 0.09, 100), 0.01, 0.25
+# A prior that favours absence errs on the low side for the regions that a person does have, so a
+# range leaves about 4.5% of the posterior below and 0.5% above. Each end is a mean of many draws,
+# which is steadier than one quantile.
+_LOW_LEVELS, _HIGH_TAIL = np.linspace(0.01, 0.09, 100), 0.01
+# That prior would also hide small shares that the likelihood shows at three standard errors, so
+# only this much of a continent's chance of being absent counts towards its lower end.
+_ABSENCE_COUNTED = 0.25
 # Real people vary within a region, which the model leaves out, so upper ends reach this much
 # further from the estimate.
 _UPPER_ALLOWANCE = 1.15
@@ -84,7 +87,11 @@ def _summarise(belief: Posterior, continent: Integers) -> tuple[Floats, Floats]:
     estimate = np.zeros(len(continent))
     for number, total in enumerate(totals):
         estimate[continent == number] = _with_total(rising[:, continent == number], total)
-    return _ranged(estimate, regions), _ranged(by_continent(estimate, continent), continents)
+    whole_continent = np.bincount(continent)[continent, None] == 1
+    return (
+        _ranged(estimate, regions, np.where(whole_continent, _ABSENCE_COUNTED, 1)),
+        _ranged(by_continent(estimate, continent), continents, _ABSENCE_COUNTED),
+    )
 
 
 def _largest_pull(precision: Floats, continent: Integers) -> Floats:
@@ -117,9 +124,9 @@ def _with_total(rising: Floats, total: float) -> Floats:
     return np.clip(row, 0, 1)
 
 
-def _ranged(estimate: Floats, ordered: Floats) -> Floats:
+def _ranged(estimate: Floats, ordered: Floats, absence_counted: Floats | float) -> Floats:
     draws = ordered.shape[1]
-    skipped = (1 - _ZEROS_COUNTED) * (ordered == 0).sum(axis=1, keepdims=True)
+    skipped = (1 - absence_counted) * (ordered == 0).sum(axis=1, keepdims=True)
     ranks = (skipped + (draws - skipped) * _LOW_LEVELS).astype(np.intp)
     low = np.take_along_axis(ordered, ranks, axis=1).mean(axis=1)
     high = ordered[:, -round(_HIGH_TAIL * draws) :].mean(axis=1, dtype=np.float64)

@@ -13,7 +13,6 @@ from pipeline.workflows.clusters.connection import Connection
 from pipeline.workflows.clusters.existing import join_scheduler
 from pipeline.workflows.clusters.jobs import start_jobs
 from pipeline.workflows.clusters.local import start_local
-from pipeline.workflows.clusters.tasks import Terms
 
 _DASK_LOGGERS = (
     *("asyncio", "bokeh", "dask_jobqueue"),
@@ -22,21 +21,19 @@ _DASK_LOGGERS = (
 
 
 @contextmanager
-def open_cluster(
-    settings: ClusterSettings, terms: Terms, *, large: bool = False
-) -> Iterator[Connection]:
-    """A cluster to run tasks on. Once the block is left, none that has these `terms` runs.
+def open_cluster(settings: ClusterSettings, *, large: bool = False) -> Iterator[Connection]:
+    """The cluster that the settings describe. One that we start ends with the block.
 
     Args:
         large: Whether the work repays the seconds that local worker processes take to start.
     """
     cluster: AbstractContextManager[Connection]
     if settings.scheduler:
-        cluster = join_scheduler(settings.scheduler, settings, terms)
+        cluster = join_scheduler(settings.scheduler, settings)
     elif settings.jobs:
-        cluster = start_jobs(settings.jobs, settings.workers, terms)
+        cluster = start_jobs(settings.jobs, settings.workers)
     else:
-        cluster = start_local(settings.workers, terms, large=large)
+        cluster = start_local(settings.workers, large=large)
     with dask.config.set(DASK_SETTINGS), _quiet(), cluster as connection:
         yield connection
 

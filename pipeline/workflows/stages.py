@@ -51,9 +51,10 @@ class Stages:
         call = Call.of(self.terms, function, arguments)
         inputs = [arguments[place] for place in call.places]
         # A task that consumes a result goes first, so that results do not pile up in memory.
-        future: Future[Any] = self.cluster.client.submit(
-            run_task, call, *inputs, key=key, priority=len(inputs)
-        )
+        with self.stopping_on_failure():
+            future: Future[Any] = self.cluster.client.submit(
+                run_task, call, *inputs, key=key, priority=len(inputs)
+            )
         return future
 
     def map[T](
@@ -90,12 +91,33 @@ class Stages:
         return [computed[entry] if entry in computed else entry.load() for entry in entries]
 
     def gather(self, stage: str, futures: Sequence[Future[Any]]) -> list[Any]:
-        """The tasks' results, in order. The first failure is raised at once."""
-        return self._wait(stage, futures, _result)
+        """The tasks' results, in order. The first failure stops all tasks, and is raised."""
+        with self.stopping_on_failure():
+            return self._wait(stage, futures, _result)
 
     def release(self, stage: str, futures: Sequence[Future[Any]]) -> None:
         """Wait for tasks whose results only other tasks need, so that workers can let them go."""
-        self._wait(stage, futures, _release)
+        with self.stopping_on_failure():
+            self._wait(stage, futures, _release)
+
+    @contextmanager
+    def stopping_on_failure(self) -> Iterator[None]:
+        """Let an exception out only once every task so far has stopped.
+
+        Whoever handles it may then clear up without a task writing behind them.
+        """
+        terms = self.terms
+        try:
+            yield
+        except BaseException as error:
+            if self.terms is terms:
+                self.cluster.stop_tasks(terms)
+                self.terms = Terms(terms.shared)
+            # Dask has several exceptions for a lost scheduler, depending on the moment.
+            lost = self.cluster.lost and isinstance(error, Exception)
+            if lost and not isinstance(error, PipelineError):
+                raise ClusterError(SCHEDULER_LOST) from error
+            raise
 
     def await_workers(self) -> None:
         """Wait for a first worker, as the stage `workers` if there is none yet."""
@@ -162,20 +184,15 @@ def open_stages(
         large: Whether the work repays the seconds that local worker processes take to start.
     """
     terms = Terms(tuple(path.absolute() for path in shared))
-    with open_cluster(settings, terms, large=large) as cluster:
+    with open_cluster(settings, large=large) as cluster:
         if cluster.dashboard:
             log.info("Dashboard: %s", cluster.dashboard)
         stages = Stages(cluster, terms, progress, settings.patience)
-        try:
+        with stages.stopping_on_failure():
             if settings.scheduler or settings.jobs:
                 stages.await_workers()
                 cluster.check(terms)
             yield stages
-        except Exception as error:
-            # Dask has several exceptions for this, depending on the moment.
-            if cluster.lost and not isinstance(error, PipelineError):
-                raise ClusterError(SCHEDULER_LOST) from error
-            raise
 
 
 async def _result(future: Future[Any]) -> Any:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from distributed import Security
 from threadpoolctl import threadpool_limits
 
 LOOPBACK = "127.0.0.1"
@@ -26,6 +27,11 @@ DASK_SETTINGS = WORKER_SETTINGS | {
     "distributed.admin.large-graph-warning-threshold": "1GB",
     "distributed.diagnostics.nvml": False,
 }
+
+
+def without_tls() -> Security:
+    """Unlike a bare `Security`, this ignores the certificates in Dask's own configuration."""
+    return Security(require_encryption=False, tls_ca_file=None)
 
 
 @contextmanager

@@ -3,8 +3,8 @@
 import asyncio
 import concurrent.futures
 import pkgutil
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -12,13 +12,11 @@ from typing import Any
 from distributed import Client
 
 from pipeline.errors import ClusterError
-from pipeline.workflows.clusters.tasks import Terms, admit, require_version, stop_tasks_on_worker
+from pipeline.workflows.clusters.tasks import Terms, admit, require_version, stop_tasks
 
 SCHEDULER_LOST = "the scheduler was lost; restart it and resume"
 
 _REPLY_SECONDS = 120
-# Others may go on using these workers, so a task gets time to end before it is interrupted.
-_GRACE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -28,11 +26,13 @@ class Connection:
     Attributes:
         dashboard: Its address, or nothing.
         remedy: What to do if there are no workers.
+        grace: Seconds that a task which is to stop gets to end, before it is interrupted.
     """
 
     client: Client
     dashboard: str
     remedy: Callable[[], str]
+    grace: float = 0.5
 
     @property
     def lost(self) -> bool:
@@ -65,15 +65,10 @@ class Connection:
             if isinstance(outcome, Exception):
                 raise outcome
 
-    @contextmanager
-    def stopping_tasks(self, terms: Terms) -> Iterator[None]:
-        """If the block fails, wait until its tasks have stopped on every worker."""
-        try:
-            yield
-        except BaseException:
-            with suppress(ClusterError):  # Workers that have lost their scheduler close anyway.
-                self._on_workers(stop_tasks_on_worker, terms.workflow, _GRACE_SECONDS)
-            raise
+    def stop_tasks(self, terms: Terms) -> None:
+        """Return once no task that has these terms runs on any worker, or ever will."""
+        with suppress(ClusterError):  # Workers that have lost their scheduler close anyway.
+            self._on_workers(stop_tasks, terms.workflow, self.grace)
 
     def _on_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         """Each worker's result or exception. One that dies meanwhile is left out."""

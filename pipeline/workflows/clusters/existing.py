@@ -12,15 +12,17 @@ from distributed import Client, Security
 
 from pipeline.errors import ClusterError, UsageError
 from pipeline.workflows.cluster_settings import ClusterSettings, TlsSettings
+from pipeline.workflows.clusters.configuration import without_tls
 from pipeline.workflows.clusters.connection import Connection
-from pipeline.workflows.clusters.tasks import Terms
 
 _DEFAULT_PORT = 8786
 _CONNECT_SECONDS = 10
+# Others will go on using these workers, so it is better that a task ends than is interrupted.
+_GRACE_SECONDS = 5
 
 
 @contextmanager
-def join_scheduler(address: str, settings: ClusterSettings, terms: Terms) -> Iterator[Connection]:
+def join_scheduler(address: str, settings: ClusterSettings) -> Iterator[Connection]:
     scheme, host, port = _parse(address, "tls" if settings.tls else "tcp")
     address = f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
     if scheme == "tls":
@@ -28,7 +30,7 @@ def join_scheduler(address: str, settings: ClusterSettings, terms: Terms) -> Ite
     elif settings.tls:
         raise UsageError(f"{address} would not use the certificates in `tls`; start it with tls://")
     elif settings.unencrypted or _is_this_machine(host):
-        security = Security(require_encryption=False)
+        security = without_tls()
     else:
         raise UsageError(
             f"{address} would carry genotypes over the network in the clear; "
@@ -41,13 +43,12 @@ def join_scheduler(address: str, settings: ClusterSettings, terms: Terms) -> Ite
         raise ClusterError(_diagnose(address, host, port, error)) from error
     with closing(client):
         served = "dashboard" in client.scheduler_info().get("services", {})
-        connection = Connection(
+        yield Connection(
             client,
             client.dashboard_link if served else "",
             lambda: f"start some with `dask worker {address}`",
+            _GRACE_SECONDS,
         )
-        with connection.stopping_tasks(terms):
-            yield connection
 
 
 def _parse(address: str, default_scheme: str) -> tuple[str, str, int]:

@@ -19,7 +19,6 @@ from pipeline.workflows.cluster_settings import JobSettings
 from pipeline.workflows.clusters.configuration import LOOPBACK, ONE_THREAD, WORKER_SETTINGS
 from pipeline.workflows.clusters.connection import Connection
 from pipeline.workflows.clusters.dashboard import SCHEDULER_OPTIONS, add_dashboard
-from pipeline.workflows.clusters.tasks import Terms
 
 # Each system's class in dask-jobqueue, and its word for an account.
 _SYSTEMS = {
@@ -33,7 +32,7 @@ _SYSTEMS = {
 
 
 @contextmanager
-def start_jobs(settings: JobSettings, workers: int | None, terms: Terms) -> Iterator[Connection]:
+def start_jobs(settings: JobSettings, workers: int | None) -> Iterator[Connection]:
     """Run a scheduler in this process, and submit jobs for its workers (by default, one job)."""
     cluster_type = _cluster_type(settings.system)
     jobs = math.ceil((workers or 1) / settings.workers_per_job)
@@ -47,9 +46,7 @@ def start_jobs(settings: JobSettings, workers: int | None, terms: Terms) -> Iter
         _submit(cluster, jobs)
         # Held at one size, the cluster replaces a job that fails or reaches its time limit.
         cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
-        connection = Connection(client, add_dashboard(cluster), lambda: _remedy(Path(folder)))
-        with connection.stopping_tasks(terms):
-            yield connection
+        yield Connection(client, add_dashboard(cluster), lambda: _remedy(Path(folder)))
 
 
 def job_options(settings: JobSettings, folder: str) -> dict[str, Any]:

@@ -17,11 +17,10 @@ from distributed.comm import inproc
 from distributed.system import MEMORY_LIMIT
 
 from pipeline.errors import ClusterError, UsageError
-from pipeline.workflows.clusters.configuration import LOOPBACK, one_blas_thread
+from pipeline.workflows.clusters.configuration import LOOPBACK, one_blas_thread, without_tls
 from pipeline.workflows.clusters.connection import Connection
 from pipeline.workflows.clusters.dashboard import SCHEDULER_OPTIONS, add_dashboard
 from pipeline.workflows.clusters.processes import worker_processes
-from pipeline.workflows.clusters.tasks import Terms, stop_tasks
 from pipeline.workflows.clusters.worker import LoopbackWorker
 
 WORKER_BYTES = 2 * 2**30
@@ -29,7 +28,6 @@ WORKER_BYTES = 2 * 2**30
 
 _IDLE_WORKER_BYTES = 2**28
 _START_SECONDS = 300
-_GRACE_SECONDS = 0.5
 
 
 def machine_workers(cores: int = CPU_COUNT, memory: int = MEMORY_LIMIT) -> int:
@@ -38,7 +36,7 @@ def machine_workers(cores: int = CPU_COUNT, memory: int = MEMORY_LIMIT) -> int:
 
 
 @contextmanager
-def start_local(workers: int | None, terms: Terms, *, large: bool) -> Iterator[Connection]:
+def start_local(workers: int | None, *, large: bool) -> Iterator[Connection]:
     count = workers or machine_workers()
     if count > (most := max(1, MEMORY_LIMIT // _IDLE_WORKER_BYTES)):
         raise UsageError(f"{count:,} workers cannot fit in this machine; use at most {most:,}")
@@ -49,13 +47,13 @@ def start_local(workers: int | None, terms: Terms, *, large: bool) -> Iterator[C
         TemporaryDirectory(prefix="pipeline-", ignore_cleanup_errors=True) as scratch,
         dask.config.set({"temporary-directory": scratch}),
         one_blas_thread(),
-        _processes(count, scratch) if on_processes else _threads(count, terms) as connection,
+        _processes(count, scratch) if on_processes else _threads(count) as connection,
     ):
         yield connection
 
 
 @contextmanager
-def _threads(count: int, terms: Terms) -> Iterator[Connection]:
+def _threads(count: int) -> Iterator[Connection]:
     # To name its in-process addresses, Dask would look up the route to a public DNS server.
     inproc.global_manager._ip = inproc.global_manager._ip or LOOPBACK
     with (
@@ -63,15 +61,12 @@ def _threads(count: int, terms: Terms) -> Iterator[Connection]:
             n_workers=1,
             threads_per_worker=count,
             protocol="inproc://",
-            security=Security(require_encryption=False),
+            security=without_tls(),
             worker_class=LoopbackWorker,
         ) as cluster,
         _connected(cluster) as connection,
     ):
-        try:
-            yield connection
-        finally:
-            stop_tasks(terms.workflow, _GRACE_SECONDS)
+        yield connection
 
 
 @contextmanager

@@ -130,21 +130,21 @@ def require_version(place: str, package: str, found: object, wanted: str) -> Non
         raise ClusterError(f"{place} {has}, and this machine has {wanted}; install {wanted} there")
 
 
-def stop_tasks(workflow: str, grace: float) -> None:
+async def stop_tasks(workflow: str, grace: float) -> None:
     """Return once no task of a workflow runs in this process, or ever will.
 
     One that has not ended after `grace` seconds is interrupted, as Ctrl-C would do it.
     """
+    await asyncio.to_thread(_stop_tasks, workflow, grace)
+
+
+def _stop_tasks(workflow: str, grace: float) -> None:
     with _changed:
         _stopped.add(workflow)
         while not _changed.wait_for(lambda: workflow not in _running.values(), grace):
             for thread in (thread for thread, owner in _running.items() if owner == workflow):
                 _raise_in(thread, _StoppedError)
             grace = _SECONDS_BETWEEN_INTERRUPTS  # A callback from C may have swallowed it.
-
-
-async def stop_tasks_on_worker(workflow: str, grace: float) -> None:
-    await asyncio.to_thread(stop_tasks, workflow, grace)
 
 
 @contextmanager

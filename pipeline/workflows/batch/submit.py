@@ -1,12 +1,13 @@
 """Submitting and resuming a batch."""
 
+import errno
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.checksums import faults
-from pipeline.errors import CancelledError
+from pipeline.errors import CancelledError, StorageError
 from pipeline.files import remove
 from pipeline.workflows.batch.context import Batch
 from pipeline.workflows.batch.entry import claimed, entered
@@ -33,6 +34,8 @@ log = logging.getLogger(__name__)
 # From about this much input, worker processes repay the time that they take to start.
 _LARGE_BYTES = 200 * 2**20
 _LARGE_PLATES = 8
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def submit_batch(settings: BatchSettings, progress: Progress = unwatched) -> BatchStatus:
@@ -84,11 +87,26 @@ def _run(
     with (
         logging_to(workspace, name),
         _recording_failure(ledger, name),
+        _naming_full_disk(workspace),
         open_stages(cluster, watch, shared, large=large) as stages,
     ):
         update_batch(ledger, name, dashboard=stages.dashboard)
         run_batch(Batch(row["id"], plan, workspace, ledger, stages))
+    # Drafts of killed processes. Only now is it sure that no task of an earlier run is at one.
+    for draft in (workspace.work / name).glob(".*"):
+        remove(draft)
     return batch_status(workspace.root, name)
+
+
+@contextmanager
+def _naming_full_disk(workspace: Workspace) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        place = error.filename or workspace.root
+        raise StorageError(f"{place}: {error.strerror}; free some space and resume") from error
 
 
 @contextmanager

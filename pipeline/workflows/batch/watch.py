@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from pipeline.errors import CancelledError, PipelineError
 from pipeline.workflows.ledger import Ledger
@@ -19,12 +19,24 @@ _file_only = logging.getLogger(f"{__name__}.file")
 _file_only.propagate = False
 
 
+class _LogFile(logging.FileHandler):
+    """On a full disk it loses lines, so that the batch's own error is the one that is heard."""
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            super().flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
 @contextmanager
 def logging_to(workspace: Workspace, name: str) -> Iterator[None]:
     """Add the package's messages, and how the work inside ends, to a batch's log."""
     loggers = logging.getLogger("pipeline"), _file_only
     path = workspace.make_file(workspace.log(name))
-    with closing(logging.FileHandler(path, encoding="utf-8")) as handler:
+    with closing(_LogFile(path, encoding="utf-8")) as handler:
         handler.setFormatter(_FORMAT)
         for logger in loggers:
             logger.setLevel(logger.level or logging.INFO)

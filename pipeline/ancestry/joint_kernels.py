@@ -40,6 +40,7 @@ def step_frequencies(
     """
     zero, one, two, trace = np.float32(0), np.float32(1), np.float32(2), np.float32(1e-7)
     least, most = np.float32(BOUND), np.float32(1 - BOUND)
+    rounding = np.float32(2e-7)  # With many alleles, a move this small would pass for a gain.
     up, down, up_bend, down_bend = scratch[-1], scratch[-2], scratch[-3], scratch[-4]
     for tile in range(len(tiles)):
         start, size = tiles[tile, 0], tiles[tile, 1] - tiles[tile, 0]
@@ -75,7 +76,7 @@ def step_frequencies(
                 moved = min(max(frequency[j] + step, least), most)
                 up[j], down[j], frequency[j] = moved - frequency[j], u - d, moved
             for j in range(size):
-                gain[j] += up[j] * down[j] / two
+                gain[j] += up[j] * down[j] / two if abs(up[j]) > rounding else zero
                 free = (frequency[j] > least) & (frequency[j] < most)
                 variance[j] = (one if free else zero) / (up_bend[j] + down_bend[j])
             for person in range(len(calls)):

@@ -59,9 +59,9 @@ def run_admixture(request: Request, folder: Path = Path()) -> list[Path]:
 
     They replace earlier files of those names, once all are complete.
     """
-    members = [request.bed.with_suffix(ending) for ending in (".bed", ".bim", ".fam")]
-    if request.bed != members[0]:
+    if request.bed.suffix != ".bed":
         raise UsageError(f"{request.bed}: is not a .bed; convert it with plink --make-bed")
+    members = [request.bed.with_suffix(ending) for ending in (".bed", ".bim", ".fam")]
     for member in members:
         if not member.is_file():
             raise UsageError(f"{member}: no such file; a set needs its .bed, .bim and .fam")
@@ -129,7 +129,8 @@ def _supervise(request: Request, genotypes: Genotypes) -> tuple[Floats, Floats]:
 def _project(request: Request, genotypes: Genotypes, source: Path) -> tuple[Floats, Floats]:
     """The frequencies of `alt`, and everyone's `_figures`."""
     given = read_frequencies(source, len(genotypes.variants), request.regions)
-    frequencies = np.asfortranarray(1 - given.clip(BOUND, 1 - BOUND), np.float32)
+    frequencies = np.subtract(1, given, out=np.empty(given.shape, np.float32, order="F"))
+    frequencies.clip(BOUND, 1 - BOUND, out=frequencies)
     _check_alleles(genotypes, frequencies, source)
     log.info("Frequencies: %s", source)
     block = block_length(genotypes.variants)

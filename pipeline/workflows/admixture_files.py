@@ -9,11 +9,13 @@ import numpy as np
 
 from pipeline.arrays import Floats, Integers
 from pipeline.errors import UsageError
+from pipeline.genotypes.dataset import spans
 
 UNKNOWN = -1
 
 _MAX_BYTES_PER_VALUE, _SPARE_BYTES = 200, 2**20
 _LABELS_SHOWN = 8
+_CACHED_ROWS = 1024
 
 
 def read_labels(path: Path, samples: int, regions: int) -> tuple[Integers, list[str]]:
@@ -64,14 +66,19 @@ def write_numbers(values: Floats, path: Path) -> None:
     if (values < 0).any():
         np.savetxt(path, values, "%.6f")
         return
-    # Without signs all values have one width, and millions are written a digit at a time.
+    with path.open("wb") as file:
+        file.writelines(_unsigned_text(values[rows]) for rows in spans(len(values), _CACHED_ROWS))
+
+
+def _unsigned_text(values: Floats) -> bytes:
+    """Without signs all values have one width, so they can be spelled a digit at a time."""
     text = np.empty((*values.shape, len("0.000000 ")), np.uint8)
     rest = np.rint(np.multiply(values, 1e6, dtype=np.float64, order="C")).astype(np.uint32)
     for place in (7, 6, 5, 4, 3, 2, 0):
         tens = rest // 10
         text[..., place], rest = rest - 10 * tens + ord("0"), tens
     text[..., 1], text[..., -1], text[:, -1, -1] = b". \n"
-    path.write_bytes(text.data)
+    return text.tobytes()
 
 
 def _frequencies(lines: list[str], regions: int) -> Floats | None:

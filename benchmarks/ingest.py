@@ -98,8 +98,8 @@ def compare_report(path: Path) -> None:
     runs = [(alone(read_genotypes, path, 1), alone(parse_columns, path, 1)) for _ in range(REPEATS)]
     (ours, megabytes), (theirs, _) = map(min, zip(*runs, strict=True))
     print(
-        f"\nFinal Report of {path.stat().st_size / 1e9:.2f} GB: {ours:.2f} CPU s and {megabytes} MB; "
-        f"{ours / theirs:.2f} times the {theirs:.2f} s in which pyarrow parses its four columns"
+        f"\nFinal Report of {path.stat().st_size / 1e9:.2f} GB: {ours:.2f} CPU s and "
+        f"{megabytes} MB; {ours / theirs:.2f} times the {theirs:.2f} s that pyarrow takes to parse it"
     )
 
 

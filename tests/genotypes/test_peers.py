@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from pipeline.genotypes.formats.vcf_export import write_vcf
 from pipeline.genotypes.interop import as_genotypes
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import write_store
-from tests.genotypes.people import letters
+from tests.genotypes.people import at_rows, letters
 
 pytestmark = pytest.mark.slow
 
@@ -33,15 +34,26 @@ def run(*command):
 @pytest.fixture
 def isolated(program):
     """Run a command among other packages, in an environment of its own."""
-    start = [program("uv"), "run", "-q", "--isolated", "--no-project", "--python", sys.executable]
+    start = [
+        program("uv"),
+        "run",
+        "-q",
+        "--isolated",
+        "--no-compile-bytecode",
+        "--no-project",
+        "--python",
+        sys.executable,
+    ]
     return lambda package, *command: run(*start, "--with", package, *command)
 
 
 def bcftools_letters(bcftools, path):
     """As `letters`, with a row for each alternate allele, in which any other is no call."""
     rows = []
-    for line in run(bcftools, "query", "-u", "-f", r"%REF,%ALT[\t%GT]\n", path).splitlines():
-        alleles, *calls = line.split("\t")
+    for line in run(bcftools, "query", "-u", "-f", r"%REF,%ALT\t%INFO[\t%GT]\n", path).splitlines():
+        alleles, info, *calls = line.split("\t")
+        if alleles.partition(",")[2] == "<*>" and "END=" in info:
+            continue
         ref, *alts = (
             "" if a in ("N", ".", "<*>", "<NON_REF>") else a.upper() for a in alleles.split(",")
         )
@@ -88,7 +100,7 @@ def test_every_sample_set_agrees_with_plink(data, program, tmp_path):
         flag = {".bed": "--bfile", ".ped": "--pedmap", ".pgen": "--pfile"}[path.suffix]
         run(program("plink2"), flag, prefix, "--make-pgen", "--sort-vars", "--out", out)
         run(program("plink2"), "--pfile", out, "--export", "vcf", "--out", out)
-        ours = read_genotypes(path)
+        ours = read_genotypes(path).load()
         theirs = bcftools_letters(program("bcftools"), out.with_suffix(".vcf"))
         order = np.lexsort(
             (
@@ -98,7 +110,7 @@ def test_every_sample_set_agrees_with_plink(data, program, tmp_path):
                 .astype(int),
             )
         )
-        assert [letters(ours)[row] for row in order] == theirs, path
+        assert letters(at_rows(ours, order)) == theirs, path
 
 
 def test_real_people_through_plinks_own_conversions(data, program, tmp_path):
@@ -134,10 +146,11 @@ def test_vcztools_reads_our_store(people, isolated, program, tmp_path):
     assert bcftools_letters(program("bcftools"), tmp_path / "a.vcf") == letters(plate)
 
 
-def test_we_read_bio2zarrs_store(data, isolated, tmp_path):
-    source = data / "formats" / "vcf_plink_bio2zarr" / "sample.vcf.gz"
+def test_we_read_bio2zarrs_store(data, isolated, program, tmp_path):
+    source = shutil.copy(data / "formats" / "vcf_plink_bio2zarr" / "sample.vcf.gz", tmp_path)
+    run(program("bcftools"), "index", source)
     isolated("bio2zarr[vcf]", "vcf2zarr", "convert", source, tmp_path / "a.vcz")
-    theirs, ours = read_genotypes(tmp_path / "a.vcz").load(), read_genotypes(source)
+    theirs, ours = read_genotypes(tmp_path / "a.vcz").load(), read_genotypes(Path(source))
     assert theirs.variants.equals(ours.variants)
     assert_array_equal(theirs.calls, ours.calls)
 

@@ -1,4 +1,4 @@
-"""Slow, obvious writers of every format. Each takes genotypes and a folder, and returns a source."""
+"""Slow, obvious writers of every format. Each writes into a folder and returns the source."""
 
 import bz2
 import gzip
@@ -221,7 +221,7 @@ def downloads(genotypes, folder):
 
 
 def manifest(variants, path, seed=0):
-    """Write one, and return the allele A and the TOP-strand flip of each SNP, for the plus strand."""
+    """Write one; return where `ref` is allele A, and where Design and Top are the minus strand."""
     rng = np.random.default_rng(seed)
     minus, bottom, ref_first = rng.random((3, len(variants))) < 0.5
     rows = ["Illumina, Inc.", "[Heading]", ("Loci Count ", len(variants)), "[Assay]"]

@@ -70,9 +70,9 @@ def _fam_text(path: Path, samples: pd.DataFrame) -> str:
     names = [re.sub(r"\s", "_", name) for name in samples["sample_id"]]
     sample_table(path, names)
     sexes = [{"male": 1, "female": 2}.get(sex, 0) for sex in samples["sex"]]
-    # PLINK 2 takes a line that starts with # for a header.
+    # sgkit expects spaces, as PLINK 1 writes. PLINK 2 takes a line that starts with # for a header.
     return "".join(
-        f"{name.lstrip('#') or 0}\t{name}\t0\t0\t{sex}\t-9\n"
+        f"{name.lstrip('#') or 0} {name} 0 0 {sex} -9\n"
         for name, sex in zip(names, sexes, strict=True)
     )
 

@@ -120,7 +120,8 @@ def _in_one_order(path: Path, blocks: Iterator[_Rows]) -> Body | None:
             check_size(path, variants=done, samples=len(ids), in_memory=True)
         masks += rows.masks.tobytes()
     sites = site_table(parts)
-    if len(sites) >= _REPEATED_SAMPLE * sites["id"].nunique():
+    names = sites["id"]
+    if (names == names[0]).sum() > 1 and len(names) >= _REPEATED_SAMPLE * names.nunique():
         return None
     if order is not None and done != len(order):
         raise InputError(

@@ -18,6 +18,7 @@ from pipeline.arrays import Integers
 from pipeline.errors import InputError
 from pipeline.genotypes import limits
 from pipeline.genotypes.formats.compression import HEAD_BYTES, open_bytes
+from pipeline.genotypes.strings import string_bytes
 
 BLOCK_BYTES = 2**22
 HEADER_LINES = 500
@@ -73,7 +74,7 @@ class Block:
             never_empty = columns[:1]
         else:
             never_empty = columns = _parse(self.data.replace(b"\t", b" "), layout, wanted)
-        if not columns or any(pc.min(pc.binary_length(c)).as_py() == 0 for c in never_empty):
+        if not columns or any(map(_has_empty_cell, never_empty)):
             return self._untidy_columns(layout, wanted)
         return columns
 
@@ -163,6 +164,11 @@ def bare(name: str) -> str:
 def shown(value: str) -> str:
     """A cell, quoted and short enough for a message."""
     return repr(value if len(value) <= 40 else f"{value[:40]}...")
+
+
+def _has_empty_cell(column: pa.Array) -> bool:
+    _, bounds = string_bytes(column)
+    return bool((bounds[1:] == bounds[:-1]).any())
 
 
 def _parse(data: bytes, layout: Layout, wanted: Sequence[int]) -> list[pa.Array]:

@@ -83,8 +83,10 @@ def _sites(path: Path, reader: VCF) -> Iterator[_Site]:
 
 
 def _is_reference_block(record: Variant) -> bool:
-    alts = record.ALT
-    return not (alts and allele_name(alts[0])) and record.INFO.get("END") is not None
+    """A stretch with no named alternate allele. Some tools also give single sites an END."""
+    if any(map(allele_name, record.ALT)) or record.INFO.get("END") is None:
+        return False
+    return bool(record.ALT or record.end > record.POS)
 
 
 def _rows(sites: tuple[_Site, ...], samples: int) -> tuple[pd.DataFrame, Calls]:

@@ -61,7 +61,9 @@ def _samples(dataset: xr.Dataset, path: Path) -> pd.DataFrame:
         _text(dataset[name]) if name in dataset else None
         for name in ("sample_sex", "sample_family_id")
     )
-    return sample_table(path, _text(dataset["sample_id"]), sexes, families).assign(from_vcf=True)
+    return sample_table(path, _text(dataset["sample_id"]), sexes, families).assign(
+        from_vcf=not families
+    )
 
 
 def _text(values: object) -> list[str]:

@@ -1,6 +1,6 @@
 """Regional polygons, as in the white paper's Figures 3.6 and 3.7.
 
-A region's surface is the mean share of it among the references who were born near each point.
+A region's surface is the mean share of it among the references whose places are near a point.
 Its tiers are contours of that surface, so each lies inside the one before.
 """
 
@@ -19,20 +19,20 @@ from pipeline.panel.record import BuildRecord
 from pipeline.panel.summary import damaged
 
 OUTLINES_FILE = "regions.geojson"
-TIERS = (0.25, 0.5, 0.75)
+TIERS = (0.1, 0.4, 0.75)
 """The contours, outermost first, as shares of the surface's peak."""
 
 type Feature = dict[str, Any]
 type _Polygons = list[list[list[list[float]]]]
 
 _MIN_PLACED = 5
-_BANDWIDTH_KM = (120.0, 700.0)
+_BANDWIDTH_KM = (150.0, 700.0)
+_NEIGHBOUR_DISTANCES = 1.25
 _BANDWIDTH_SAMPLE = 500
-_REACH = 3.0
-_CELLS_PER_BANDWIDTH = 4
+_FAINTEST = 0.01
+_REACH = 3.5
+_CELLS_PER_BANDWIDTH = 3
 _KM_PER_DEGREE = 111.2
-# The weight of a neighbour with no share who is everywhere, and ends the surface where people do.
-_EMPTY_WEIGHT = 0.5
 
 
 def outline_regions(record: BuildRecord) -> list[Feature]:
@@ -50,7 +50,7 @@ def outline_regions(record: BuildRecord) -> list[Feature]:
         tiers = []
         if own.sum() >= _MIN_PLACED and np.ptp(places[own], axis=0).any():
             shares = estimates[region["region"]][placed["sample_id"]] if len(estimates) else own
-            tiers = list(_tiers(places, np.asarray(shares, float), _bandwidth(places[own])))
+            tiers = list(_tiers(places, np.asarray(shares, float), places[own]))
         for tier, (level, polygons) in enumerate(tiers, start=1):
             features.append(_feature(region, "MultiPolygon", polygons, tier=tier, share=level))
         if not tiers:
@@ -92,18 +92,22 @@ def _bandwidth(places: Floats) -> float:
     """The usual distance to a near neighbour, which distant clusters and strays do not inflate."""
     some = places[:: -(-len(places) // _BANDWIDTH_SAMPLE)]
     distances = np.sort(distances_km(some, some), axis=1)
-    return float(np.clip(np.median(distances[:, round(len(some) ** 0.5)]), *_BANDWIDTH_KM))
+    usual = np.median(distances[:, round(len(some) ** 0.5)])
+    return float(np.clip(_NEIGHBOUR_DISTANCES * usual, *_BANDWIDTH_KM))
 
 
-def _tiers(places: Floats, shares: Floats, bandwidth: float) -> Iterator[tuple[float, _Polygons]]:
+def _tiers(places: Floats, shares: Floats, members: Floats) -> Iterator[tuple[float, _Polygons]]:
     """Each tier's level and polygons. The grid ends at the date line, as RFC 7946 asks."""
     from contourpy import FillType, contour_generator  # Batches only read outlines.
 
+    bandwidth = _bandwidth(members)
     rows = round(180 * _KM_PER_DEGREE * _CELLS_PER_BANDWIDTH / bandwidth)
     latitudes, longitudes = np.linspace(-90, 90, rows + 1), np.linspace(-180, 180, 2 * rows + 1)
-    surface = np.array([_along(y, longitudes, places, shares, bandwidth) for y in latitudes])
+    sums = np.array([_sums(y, longitudes, places, shares, bandwidth) for y in latitudes])
+    # Every point also has some neighbours with no share, so the surface fades where people end.
+    surface = sums[:, 0] / (sums[:, 1] + len(members) ** 0.5 / 2)
     contours = contour_generator(longitudes, latitudes, surface, fill_type=FillType.OuterOffset)
-    for level in surface.max() * np.array(TIERS) if surface.any() else ():
+    for level in surface.max() * np.array(TIERS) if surface.max() > _FAINTEST else ():
         filled: Any = contours.filled(level, 2)
         polygons = [
             [ring.round(3).tolist() for ring in np.split(points, offsets[1:-1])]
@@ -112,23 +116,20 @@ def _tiers(places: Floats, shares: Floats, bandwidth: float) -> Iterator[tuple[f
         yield round(float(level), 4), polygons
 
 
-def _along(
+def _sums(
     latitude: float, longitudes: Floats, places: Floats, shares: Floats, bandwidth: float
 ) -> Floats:
-    """The surface along one parallel."""
-    surface, reach = np.zeros(len(longitudes)), _REACH * bandwidth / _KM_PER_DEGREE
+    """Along one parallel: the weighted sum of shares, and the sum of weights; (2, longitudes)."""
+    sums, reach = np.zeros((2, len(longitudes))), _REACH * bandwidth / _KM_PER_DEGREE
     near = np.abs(places[:, 0] - latitude) < reach
     if not shares[near].any():
-        return surface
+        return sums
     places, shares = places[near], shares[near]
-    apart = np.abs(
-        (longitudes[:, None] - np.unique(places[shares > 0, 1].round()) + 180) % 360 - 180
-    )
-    shrink = np.cos(np.radians(min(abs(latitude) + reach, 90)))
-    columns = apart.min(axis=1) * shrink < reach + 0.5
+    meridians = np.unique(places[shares > 0, 1].round())
+    apart = np.abs((longitudes[:, None] - meridians + 180) % 360 - 180).min(axis=1)
+    columns = apart * np.cos(np.radians(min(abs(latitude) + reach, 90))) < reach + 0.5
     cells = np.stack(np.broadcast_arrays(latitude, longitudes[columns]), axis=1)
     weights = np.exp(-0.5 * (distances_km(cells, places) / bandwidth) ** 2)
-    # Without its largest term, the sum cannot draw a ring round any one person's birthplace.
-    support = weights @ shares - (weights * shares).max(axis=1)
-    surface[columns] = support / (weights.sum(axis=1) + _EMPTY_WEIGHT)
-    return surface
+    # A sum less its norm is 0 for a single term, so no ring is drawn round one person's place.
+    sums[:, columns] = weights @ shares - np.sqrt(weights**2 @ shares**2), weights.sum(axis=1)
+    return sums

@@ -46,16 +46,19 @@ def bars(rows: Sequence[Bar], axis: Axis, style: Format = "", heads: Sequence[st
     for row in rows:
         marks, extent = [], ""
         if not math.isnan(row.value):
-            marks.append(_span(axis, 0, row.value, y=4, height=11, rx=2, fill=row.colour))
+            marks.append(_span(axis, 0, row.value, y=6, height=11, rx=2, fill=row.colour))
         if not math.isnan(row.low):
-            marks.append(_bracket(axis, row.low, row.high, 20))
+            marks.append(_bracket(axis, row.low, row.high, 22))
             extent = _extent(row.low, row.high, style)
         lines.append(_row(row.label, marks, formatted(row.value, style), extent, row.total))
-    return _chart(lines, axis, heads)
+    return _chart("bars", lines, axis, heads)
 
 
 def box_plots(rows: Sequence[Box], axis: Axis, style: Format = "") -> Markup:
-    """The median, the middle half, whiskers to the 5th and 95th percentiles, and dots beyond."""
+    """The median, the middle half, whiskers to the 5th and 95th percentiles, and dots beyond.
+
+    The figure beside each is its mean, since a median hides a minority who get nothing.
+    """
     style, lines = style or axis.style, []
     for row in rows:
         values = np.asarray(row.values, float)
@@ -73,8 +76,10 @@ def box_plots(rows: Sequence[Box], axis: Axis, style: Format = "") -> Markup:
             _span(axis, lower, upper, y=5, height=14, rx=2, fill=row.colour),
             tag("line", x1=middle, x2=middle, y1=2, y2=22, class_="median"),
         ]
-        lines.append(_row(row.label, marks, formatted(median, style), _extent(lower, upper, style)))
-    return _chart(lines, axis, ("Median", "Middle half"))
+        lines.append(
+            _row(row.label, marks, formatted(values.mean(), style), _extent(lower, upper, style))
+        )
+    return _chart("boxes", lines, axis, ("Mean", "Middle half"))
 
 
 def ribbon(amounts: Mapping[str, float], colours: Mapping[str, str], style: Format) -> Markup:
@@ -114,23 +119,19 @@ def _row(label: Content, marks: Content, value: str, extent: str, total: bool = 
     )
 
 
-def _chart(rows: Iterable[Markup], axis: Axis, heads: Sequence[str]) -> Markup:
+def _chart(kind: str, rows: Iterable[Markup], axis: Axis, heads: Sequence[str]) -> Markup:
     titles = (
-        tag("span", title, class_=kind, role="columnheader")
-        for title, kind in zip(("", *heads), ("name", "value", "extent"), strict=False)
+        tag("span", title, class_=column, role="columnheader")
+        for title, column in zip(("", *heads), ("name", "value", "extent"), strict=False)
     )
     ticks = (
         (
             tag("line", x1=at(share), x2=at(share), y2=4),
-            tag("text", label, x=at(share), y=16, text_anchor=_anchor(share)),
+            tag("text", label, x=at(share), y=16, text_anchor="middle"),
         )
         for share, label in axis.ticks
     )
     scale = tag("svg", tag("line", x2="100%"), ticks, class_="track")
     foot = tag("div", scale, tag("span", axis.title), class_="row scale", aria_hidden="true")
     head = tag("div", titles, class_="row head", role="row") if heads else None
-    return tag("div", head, rows, foot, class_="rows", role="table", aria_label=axis.title)
-
-
-def _anchor(share: float) -> str:
-    return "start" if share < 0.02 else "end" if share > 0.98 else "middle"
+    return tag("div", head, rows, foot, class_=f"rows {kind}", role="table", aria_label=axis.title)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from itertools import chain, repeat
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -86,7 +87,8 @@ def note(*content: Content) -> Markup:
 
 
 def bullets(items: Iterable[Content]) -> Markup:
-    return tag("ul", (tag("li", item) for item in items))
+    entries = join(tag("li", item) for item in items)
+    return entries and tag("ul", entries)
 
 
 def facts(values: Mapping[str, Content]) -> Markup:
@@ -141,7 +143,11 @@ def region_legend(colours: Palette) -> Markup:
 
 
 def table(
-    rows: pd.DataFrame, formats: Mapping[str, Format] = {}, limit: int = 500, source: str = ""
+    rows: pd.DataFrame,
+    formats: Mapping[str, Format] = {},
+    limit: int = 500,
+    source: str = "",
+    remarks: Iterable[str] = (),
 ) -> Markup:
     """A table headed by its columns' names; nothing if it has no rows.
 
@@ -149,6 +155,7 @@ def table(
         formats: By column. Other numbers get thousands separators, or three decimals.
         limit: The most rows shown.
         source: The file that holds the rest.
+        remarks: A sentence for each row, written under it, where a phone has room for it.
     """
     if rows.empty:
         return Markup()
@@ -163,7 +170,12 @@ def table(
             texts = ["" if pd.isna(v) else v if isinstance(v, str) else str(v) for v in values]
         heads.append(tag("th", str(name), scope="col", class_=kind))
         cells.append([tag("td", text, class_=kind) for text in texts])
-    body = tag("tbody", (tag("tr", row) for row in zip(*cells, strict=True)))
+    under = (
+        text and tag("tr", tag("td", text, colspan=len(heads)), class_="remark")
+        for text in chain(remarks, repeat(""))
+    )
+    lines = (tag("tr", row) for row in zip(*cells, strict=True))
+    body = tag("tbody", zip(lines, under, strict=False))
     rest = f"The first {limit:,} of {len(rows):,} rows" + (source and f"; {source} has them all")
     return join(
         scrolling(tag("table", tag("thead", tag("tr", heads)), body)),

@@ -11,9 +11,12 @@ ALERT = "#c2371f"
 
 # These differ in lightness too, so that they stay apart under the common colour blindnesses.
 HUES = ("#e39b17", "#c4461c", "#1b9a7a", "#2466b3", "#cf7fb4", "#6cbdea", "#5b2a72", "#5c5a1e")
-_LIGHTNESS = (0.27, 0.76)
+_LIGHTNESS = (0.27, 0.72)
 _LIGHTNESS_STEP = 0.15
 _HUE_SPREAD = 0.06
+_SATURATION = 0.72
+# A light green glares at a saturation that suits the other hues.
+_GREEN_SATURATION = 0.48
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def _shades(colour: str, count: int) -> list[str]:
             colorsys.hls_to_rgb(
                 hue + _HUE_SPREAD * (number / (count - 1) - 0.5) * (count > 2),
                 start + spread * rank / (count - 1),
-                saturation * 0.9,
+                min(saturation, _GREEN_SATURATION if 0.2 < hue < 0.5 else _SATURATION),
             )
         )
         for number, rank in enumerate(ranks)

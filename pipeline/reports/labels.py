@@ -1,6 +1,6 @@
 """Names written beside the things that they name, so that colour is never the only key."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -10,16 +10,23 @@ from pipeline.reports.markup import tag
 
 _LETTER, _CAPITAL, _LINE = 6.4, 8.8, 15
 _LONGEST = 28
+# Where a label may lie from its point, across and down, best first.
+_SIDES = ((1, 0), (-1, 0), (0, -1), (0, 1), (1, -1), (1, 1), (-1, -1), (-1, 1))
+_ANCHORS = {1: "start", 0: "middle", -1: "end"}
 
 type _Area = tuple[float, float, float, float]
 
 
 class Label(NamedTuple):
-    """`x` and `y` are shares of the chart's width and height, from its top left."""
+    """A text for a thing at `x` and `y`: shares of the chart's size, from its top left.
+
+    `radius` is the thing's own, as a share of the width.
+    """
 
     text: str
     x: float
     y: float
+    radius: float = 0
 
 
 def place_labels(labels: Sequence[Label], width: float, height: float, gap: int = 8) -> Markup:
@@ -27,36 +34,28 @@ def place_labels(labels: Sequence[Label], width: float, height: float, gap: int 
 
     Earlier labels choose first, and one that finds no room is left out.
     """
-    points = [(label.x * width, label.y * height) for label in labels]
-    taken = [(x - gap / 2, y - gap / 2, x + gap / 2, y + gap / 2) for x, y in points]
+    taken = [_area(label.x * width, label.y * height, gap, gap) for label in labels]
     texts = []
-    for label, (x, y) in zip(labels, points, strict=True):
-        text = label.text if len(label.text) <= _LONGEST else label.text[: _LONGEST - 1] + "…"
+    for name, x, y, radius in labels:
+        text = name if len(name) <= _LONGEST else name[: _LONGEST - 1] + "…"
         length = sum(_LETTER if letter.islower() or letter == " " else _CAPITAL for letter in text)
-        for dx, dy in _offsets(length, gap):
-            area = (
-                x + dx - length / 2,
-                y + dy - _LINE / 2,
-                x + dx + length / 2,
-                y + dy + _LINE / 2,
-            )
+        for across, down in _SIDES:
+            clear = 1 if not (across and down) else 0.7
+            edge = x + clear * across * radius, y + clear * down * radius * width / height
+            dx, dy = clear * across * gap, down * (clear * gap + _LINE / 2)
+            centre = edge[0] * width + dx + across * length / 2, edge[1] * height + dy
+            area = _area(*centre, length, _LINE)
             inside = min(area[:2]) >= 0 and area[2] <= width and area[3] <= height
             if inside and not any(_overlap(area, other) for other in taken):
                 taken.append(area)
-                # Text is anchored at the end next to its point, as its length is only a guess.
-                side = (dx > 0) - (dx < 0)
-                place = {"x": at(label.x), "y": at(label.y), "dx": round(dx - side * length / 2)}
-                anchor = ("middle", "start", "end")[side]
-                texts.append(tag("text", text, **place, dy=round(dy + 4), text_anchor=anchor))
+                place = {"x": at(edge[0]), "y": at(edge[1]), "dx": round(dx), "dy": round(dy + 4)}
+                texts.append(tag("text", text, **place, text_anchor=_ANCHORS[across]))
                 break
     return tag("g", texts, class_="labels")
 
 
-def _offsets(length: float, gap: int) -> Iterator[tuple[float, float]]:
-    """Where a label's centre may lie from its point, best first."""
-    across, down = gap + length / 2, gap + _LINE / 2
-    yield from ((across, 0), (-across, 0), (0, -down), (0, down))
-    yield from ((x * (across - gap / 2), y * (down - 2)) for x in (1, -1) for y in (-1, 1))
+def _area(x: float, y: float, width: float, height: float) -> _Area:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
 def _overlap(a: _Area, b: _Area) -> bool:

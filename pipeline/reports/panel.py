@@ -13,6 +13,7 @@ from pipeline.reports.markup import Content, counted, tag
 from pipeline.reports.structure import ibd_plots, pca_plots
 
 _CLOSEST_PAIRS = 15
+_BOX_KEY = "The tick is the median, and whiskers hold 90%."
 
 
 def panel_page(
@@ -33,7 +34,7 @@ def panel_page(
         blocks.lede(_finding(before["share"], after["share"])),
         blocks.facts(totals),
         blocks.small_print("Checksum ", tag("code", summary.checksum)),
-        blocks.section("Advice", map(blocks.note, record.advice["advice"])),
+        blocks.section("Advice", blocks.bullets(record.advice["advice"])),
         blocks.section("Regions", _regions(record, outlines, colours)),
         blocks.section("What was removed", _removals(record)),
         blocks.section("Leave-one-out", _leave_one_out(record, before, after, colours)),
@@ -62,13 +63,7 @@ def _finding(before: pd.Series, after: pd.Series) -> str:
 def _regions(
     record: BuildRecord, outlines: Sequence[Feature], colours: Palette
 ) -> Iterator[Content]:
-    shapes = maps.project_regions(outlines)
-    if shapes:
-        yield maps.region_map(shapes, colours.regions, list(colours.regions), tier=2)
-        yield blocks.small_print(
-            "Shapes are the second of each region's three tiers. A dot is the centre of a region "
-            f"with too few places for a shape. {maps.CREDIT}"
-        )
+    yield maps.region_map(maps.project_regions(outlines), colours.regions, tier=2)
     regions = record.regions.set_index("region").loc[list(colours.regions)]
     rows = {
         "Region": pd.Series(
@@ -77,13 +72,10 @@ def _regions(
             object,
         ),
         "Continent": regions["continent"],
-        "Description": regions["description"],
         "Candidates": regions["candidates"],
         "References": regions["references"],
     }
-    if not regions["description"].any():
-        del rows["Description"]
-    yield blocks.table(pd.DataFrame(rows), source="regions.tsv")
+    yield blocks.table(pd.DataFrame(rows), source="regions.tsv", remarks=regions["description"])
     if len(record.fst):
         closest = record.fst.nsmallest(_CLOSEST_PAIRS, "fst")
         closest = closest.set_axis(["Region", "Other region", "Fst"], axis=1)
@@ -92,25 +84,23 @@ def _regions(
 
 def _removals(record: BuildRecord) -> Iterator[Content]:
     steps = record.steps
-    titles = [
-        tag("span", step, tag("small", rule), class_="name")
-        for step, rule in zip(steps["step"], steps["rule"], strict=True)
-    ]
     rows = {
-        "Step": pd.Series(titles, dtype=object),
+        "Step": steps["step"],
         "Samples removed": steps["samples_removed"],
         "Samples left": steps["samples_left"],
         "SNPs removed": steps["snps_removed"],
         "SNPs left": steps["snps_left"],
     }
     removals = dict.fromkeys(("Samples removed", "SNPs removed"), _removed)
-    yield blocks.table(pd.DataFrame(rows), removals)
+    yield blocks.table(pd.DataFrame(rows), removals, remarks=steps["rule"])
     removed = record.samples[record.samples["status"] == "removed"]
     if len(removed):
-        rows = removed[["sample_id", "region", "reasons", "explanation"]]
-        rows = rows.set_axis(["Sample", "Region", "Reasons", "Why"], axis=1)
+        rows = removed[["sample_id", "region", "reasons"]]
+        rows = rows.set_axis(["Sample", "Region", "Reasons"], axis=1)
         title = f"{counted(len(removed), 'candidate')} removed"
-        yield blocks.fold(title, blocks.table(rows, source="samples.tsv"))
+        yield blocks.fold(
+            title, blocks.table(rows, source="samples.tsv", remarks=removed["explanation"])
+        )
 
 
 def _removed(count: int) -> str:
@@ -135,7 +125,7 @@ def _leave_one_out(
     for stage, title in stages.items():
         shares = record.leave_one_out_shares(stage)
         boxes = recovery.own_share_boxes(shares, origins[shares.index], colours)
-        caption = f"{counted(len(shares), 'person', 'people')}. Whiskers hold the middle 90%."
+        caption = f"{counted(len(shares), 'person', 'people')}. {_BOX_KEY}"
         figures.append(blocks.figure(title, boxes, caption=caption))
     yield blocks.columns(figures) if removed else figures
     members = shares, origins[shares.index], colours

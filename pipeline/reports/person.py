@@ -21,6 +21,7 @@ from pipeline.reports.studies import verdict
 
 _LEAST_SHOWN = 0.005
 _LEAST_NAMED = 0.05
+_LEAST_POSSIBLE = 0.1
 _MOST_NAMED = 4
 _FST_SNPS = 10_000
 # A share moves between two regions with a standard deviation near 1 / sqrt(4 x SNPs x Fst), which
@@ -90,7 +91,9 @@ def person_page(person: Person, atlas: Atlas) -> str:
         person.sample_id,
         blocks.lede(_finding(shown)),
         _caution(person.study),
-        _map(list(shown), atlas),
+        maps.region_map(
+            atlas.shapes, atlas.colours.regions, {n: bar.value for n, bar in shown.items()}
+        ),
         blocks.section(
             "Regions",
             ribbon(shares, atlas.colours.regions, ".0%"),
@@ -101,7 +104,7 @@ def person_page(person: Person, atlas: Atlas) -> str:
             ),
             _traces(shown),
             _close_regions(shown, person.snps_used, atlas),
-            _others(rest, ranged),
+            _others(rest),
         ),
         blocks.section("Is this ancient DNA authentic?", person.study and verdict(person.study)),
         blocks.section(
@@ -130,7 +133,7 @@ def _finding(shown: Mapping[str, Bar]) -> Markup:
     return join(
         f"This DNA is most similar to the reference {'regions' if len(named) > 1 else 'region'} ",
         listed(parts),
-        f", with less from {counted(more, 'other')}." if more else ".",
+        f", and less so to {counted(more, 'other')}." if more else ".",
     )
 
 
@@ -139,20 +142,6 @@ def _caution(study: Mapping[str, Any] | None) -> Content:
         "This is an ancient sample. The verdict on its study is ",
         tag("b", study["verdict"]),
         ". If the DNA is a contaminant, the estimate describes the contaminant.",
-    )
-
-
-def _map(names: Sequence[str], atlas: Atlas) -> Content:
-    outlined = {bool(atlas.shapes[name].tiers) for name in names if name in atlas.shapes}
-    if not outlined:
-        return None
-    keys = {
-        True: "Darker shading is where reference people are most like the region. ",
-        False: "A dot is where the panel places a region's reference group. ",
-    }
-    return (
-        maps.region_map(atlas.shapes, atlas.colours.regions, names),
-        blocks.small_print((key for kind, key in keys.items() if kind in outlined), maps.CREDIT),
     )
 
 
@@ -175,41 +164,35 @@ def _traces(shown: Mapping[str, Bar]) -> Content:
     doubtful = [tag("b", name) for name, bar in shown.items() if bar.low < _LEAST_SHOWN]
     if not doubtful:
         return None
-    ending = "reach 0%, so these may" if len(doubtful) > 1 else "reaches 0%, so it may"
-    opening = "The ranges for " if len(doubtful) > 1 else "The range for "
-    return blocks.note(opening, listed(doubtful), f" {ending} not be part of this ancestry at all.")
+    if len(doubtful) == 1:
+        return blocks.note("The range for ", doubtful, " reaches 0%, so it may be absent.")
+    ending = " reach 0%, so any one of them may be absent."
+    return blocks.note("The ranges for ", listed(doubtful), ending)
 
 
-def _close_regions(shown: Mapping[str, Bar], snps: int, atlas: Atlas) -> Iterator[Markup]:
-    names, told = list(atlas.continent), set[str]()
+def _close_regions(shown: Mapping[str, Bar], snps: int, atlas: Atlas) -> Content:
+    names, told, sentences = list(atlas.continent), set[str](), []
     limit = max(_CLOSE_FST, _CLOSE_FST_TIMES_SNPS / max(snps, 1))
     for name, bar in shown.items():
         fst = atlas.fst[names.index(name)]
         close = [names[n] for n in np.argsort(fst) if fst[n] < limit and names[n] != name]
-        if bar.value < _LEAST_NAMED or not close or {name, *close} <= told:
-            continue
-        told |= {name, *close}
-        continent = atlas.continent[name]
-        within = all(atlas.continent[other] == continent for other in close)
-        yield blocks.note(
-            tag("b", name),
-            " is hard to tell apart from ",
-            listed([tag("b", other) for other in close]),
-            ". They are genetically close, so a share given to one may belong to another.",
-            f" The total for {continent} is more certain." if within else None,
-        )
+        close = close[:_MOST_NAMED]
+        if bar.value >= _LEAST_NAMED and close and name not in told:
+            told |= {name, *close}
+            others = listed([tag("b", other) for other in close])
+            sentences.append(join(tag("b", name), " is hard to tell apart from ", others, ". "))
+    advice = "Such regions are genetically close, so a share given to one may belong to another."
+    return blocks.note(sentences, advice) if sentences else None
 
 
-def _others(rest: Mapping[str, Bar], ranged: bool) -> Content:
+def _others(rest: Mapping[str, Bar]) -> Content:
+    """The regions at 0%. Those whose range leaves room for a real share come first."""
     if not rest:
         return None
-    if not ranged:
-        names = listed(list(rest))
-        return blocks.small_print(tag("b", "Also compared, and estimated at 0%: "), names, ".")
-    ranked = sorted(rest, key=lambda name: -rest[name].high)
-    return blocks.small_print(
-        tag("b", "Also compared, and estimated at 0%"),
-        " (with the top of each likely range): ",
-        listed([f"{name}\N{NO-BREAK SPACE}({rest[name].high:.0%})" for name in ranked]),
-        ".",
+    possible = sorted(
+        (name for name in rest if rest[name].high >= _LEAST_POSSIBLE), key=lambda n: -rest[n].high
     )
+    names = [f"{name} (could be up to {rest[name].high:.0%})" for name in possible[:1]]
+    names += [f"{name} (up to {rest[name].high:.0%})" for name in possible[1:]]
+    names += [name for name in sorted(rest) if name not in possible]
+    return blocks.small_print(tag("b", "Also compared, and estimated at 0%: "), listed(names), ".")

@@ -8,13 +8,21 @@ from markupsafe import Markup
 from pipeline.panel.record import BuildRecord
 from pipeline.reports import blocks
 from pipeline.reports.axes import Axis
-from pipeline.reports.colours import ALERT, INK, NEUTRAL, Palette, distinct
+from pipeline.reports.colours import ALERT, INK, Palette, distinct
 from pipeline.reports.markup import Content, counted
 from pipeline.reports.plots import Limit, Points, scatter
 
 _MOST_OPEN = 6
+_PAIRS = {
+    "sample_id": "Sample",
+    "other_id": "Other",
+    "population": "Population",
+    "kinship": "Kinship",
+    "ibd1": "IBD1",
+    "ibd2": "IBD2",
+}
 _LEVELS = {
-    "global": "All candidates",
+    "global": "Global",
     "continent": "Continents",
     "region": "Regions",
     "population": "Populations",
@@ -25,18 +33,18 @@ def ibd_plots(record: BuildRecord, colours: Palette) -> Iterator[Content]:
     """A plot per population. Those with relatives are shown, and the rest folded away."""
     if record.ibd_pairs.empty:
         return
-    groups = dict(list(record.ibd_pairs.groupby(["region", "population"])))
+    within = record.ibd_pairs[record.ibd_pairs["region"] != ""]
+    groups = dict(list(within.groupby(["region", "population"])))
     limits = record.ibd_thresholds.set_index(["region", "population"]).to_dict("index")
     plots: dict[bool, list[Markup]] = {True: [], False: []}
     for (region, population), pairs in groups.items():
         title = population if population == region else f"{population}, {region}"
-        colour, limit = colours.regions.get(region, NEUTRAL), limits.get((region, population))
-        plot = _ibd_plot(title or "Across populations", pairs, colour, limit)
+        plot = _ibd_plot(title, pairs, colours.regions[region], limits[region, population])
         plots[bool(pairs["related"].any())].append(plot)
     yield blocks.paragraph(
         "How much of the genome each pair shares by descent, on one chromosome (IBD1) or on both "
         "(IBD2). The dashed limits follow each population's background. Large populations show "
-        "their closest pairs and an even sample of the rest."
+        "their closest pairs and an even sample of the rest. Related pairs are ringed."
     )
     yield blocks.columns(plots[True], narrow=True)
     if quiet := plots[False]:
@@ -44,20 +52,21 @@ def ibd_plots(record: BuildRecord, colours: Palette) -> Iterator[Content]:
         yield blocks.fold(
             title, blocks.columns(quiet, narrow=True), opened=len(quiet) <= _MOST_OPEN
         )
+    if len(related := record.ibd_pairs[record.ibd_pairs["related"]]):
+        rows = related.replace({"population": {"": "Two different ones"}})[list(_PAIRS)]
+        table = blocks.table(rows.rename(columns=_PAIRS), source="ibd_pairs.tsv")
+        yield blocks.fold(counted(len(related), "related pair"), table)
 
 
-def _ibd_plot(
-    title: str, pairs: pd.DataFrame, colour: str, limit: dict[str, float] | None
-) -> Markup:
+def _ibd_plot(title: str, pairs: pd.DataFrame, colour: str, limit: dict[str, float]) -> Markup:
     related, others = pairs[pairs["related"]], pairs[~pairs["related"]]
     names = list(map(" and ".join, zip(related["sample_id"], related["other_id"], strict=True)))
     series = [
         Points("", others["ibd1"], others["ibd2"], colour),
         Points("", related["ibd1"], related["ibd2"], ALERT, "ring", names),
     ]
-    rules = [Limit("x", limit["ibd1"]), Limit("y", limit["ibd2"])] if limit else []
-    caption = counted(len(related), "related pair") + (f" of {limit['pairs']:,}" if limit else "")
-    caption += ", ringed" if names else ""
+    rules = [Limit("x", limit["ibd1"]), Limit("y", limit["ibd2"])]
+    caption = f"{counted(len(related), 'related pair')} of {limit['pairs']:,}"
     x, y = (Axis(name, -0.04, 1.04, "g") for name in ("P(IBD1)", "P(IBD2)"))
     return blocks.figure(
         title, scatter(series, x, y, f"{title}: {caption}", rules), caption=caption
@@ -85,7 +94,7 @@ def pca_plots(record: BuildRecord, colours: Palette) -> Iterator[Content]:
             yield blocks.heading(heading), blocks.columns(plots)
         elif plots:
             outliers = sum(rows["outlier"].sum() for rows in groups.values())
-            title = f"{heading}: {len(groups):,}, with {counted(outliers, 'outlier')}"
+            title = f"{counted(len(groups), level)}, with {counted(outliers, 'outlier')}"
             yield blocks.fold(
                 title, blocks.columns(plots, narrow=True), opened=len(plots) <= _MOST_OPEN
             )

@@ -36,7 +36,7 @@ def verdict(study: Mapping[str, Any]) -> Markup:
     )
 
 
-def studies(authenticity: pd.DataFrame) -> Iterator[Content]:
+def study_figures(authenticity: pd.DataFrame) -> Iterator[Content]:
     if authenticity.empty:
         return
     for study in authenticity.head(_MOST_DRAWN).to_dict("records"):

@@ -10,11 +10,12 @@ from pipeline.qc.sex import FEMALE, MALE
 from pipeline.reports import blocks
 from pipeline.reports.axes import Axis, short_percent
 from pipeline.reports.colours import ACCENT, ALERT, HUES, NEUTRAL
-from pipeline.reports.markup import Content, Format, counted
+from pipeline.reports.markup import Content, Format, counted, listed
 from pipeline.reports.plots import Limit, Points, scatter
 from pipeline.results import BatchResults
 
 _SHORT_TABLE = 12
+_SHARING = dict.fromkeys(("Kinship", "IBD1", "IBD2"), ".3f")
 _PAIRS = {
     "sample_id": "Sample",
     "plate": "Plate",
@@ -47,12 +48,15 @@ def _call_rates(samples: pd.DataFrame, limit: float) -> Markup:
         Points("Low call rate", *_xy(rows[low]), ALERT, "cross", _titles(rows[low])),
         Points("Too heterozygous", *_xy(rows[mixed]), ALERT, "ring", _titles(rows[mixed])),
     ]
-    x = Axis.around("Call rate", [*rows["x"], limit, 1], short_percent, margin=0.03)
+    floor = limit - max(1 - limit, 0.01) / 2
+    x = Axis.around("Call rate", [*rows["x"].clip(floor), limit, 1], short_percent, margin=0.03)
     y = Axis.around("Heterozygosity", rows["y"])
     caption = (
         f"{low.sum():,} under the dashed limit of {short_percent(limit)}; "
         f"{mixed.sum():,} too heterozygous for their ancestry."
     )
+    if (rows["x"] < x.low).any():
+        caption += " The lowest call rates are drawn at the edge."
     if exempt.any():
         caption += f" Leaves out {counted(exempt.sum(), 'ancient or pseudo-haploid sample')}."
     plot = scatter(series, x, y, caption, [Limit("x", limit)])
@@ -62,7 +66,9 @@ def _call_rates(samples: pd.DataFrame, limit: float) -> Markup:
 def _sexes(samples: pd.DataFrame, limits: Mapping[str, float]) -> Markup:
     ratio = samples["x_heterozygosity"] / samples["heterozygosity"].replace(0, np.nan)
     if ratio.isna().all():
-        return blocks.figure("Sex check", caption="No sample has X heterozygosity to plot.")
+        return blocks.figure(
+            "Sex check", caption="Not made: these samples have too few calls on X."
+        )
     if samples["y_call_rate"].notna().any():
         up, y = samples["y_call_rate"].fillna(0), Axis("Y call rate", -0.05, 1.05)
     else:
@@ -100,17 +106,19 @@ def relatives_and_runs(results: BatchResults) -> Iterator[Content]:
     if results.samples.empty:
         return
     runs = _runs(results.samples)
+    kinds = results.relatives["relationship"].value_counts()
+    found = listed([f"{count:,} {_relationship(kind)}" for kind, count in kinds.items()])
     yield blocks.paragraph(
-        f"{counted(len(results.relatives), 'related pair')} and {counted(len(runs), 'run')}. "
+        ("Related pairs: ", found, ". ") if found else "No related pairs were found. ",
         "Relatives are fitted in separate runs, and a run leaves out of the panel any reference "
-        "who is related to its members."
+        "who is related to its members.",
     )
-    yield folded_table("related pair", _pairs(results.relatives), "relatives.tsv")
+    yield folded_table("related pair", _pairs(results.relatives), "relatives.tsv", _SHARING)
     yield folded_table("run", runs, "samples.tsv")
     repeats = _pairs(results.replicates)
     yield folded_table("repeated assay", repeats, "replicates.tsv", {"Concordance": ".2%"})
     if unchecked := (results.samples["duplicate_check"] == "not checked").sum():
-        yield blocks.note(
+        yield blocks.small_print(
             f"{counted(unchecked, 'sample')} could not be compared with every other in the "
             "workspace, for lack of shared calls, so a duplicate could be missed. "
             "See duplicate_check in samples.tsv."
@@ -133,8 +141,12 @@ def _pairs(pairs: pd.DataFrame) -> pd.DataFrame:
     places = zip(pairs["other_source"], pairs["other_plate"], strict=True)
     pairs = pairs.assign(other_plate=[words[source].format(plate) for source, plate in places])
     if "relationship" in pairs:
-        pairs["relationship"] = [name.replace("_", " ") for name in pairs["relationship"]]
+        pairs["relationship"] = pairs["relationship"].map(_relationship)
     return pairs.filter(_PAIRS).rename(columns=_PAIRS)
+
+
+def _relationship(code: str) -> str:
+    return code.replace("_", "-")
 
 
 def folded_table(

@@ -15,7 +15,7 @@ from pipeline.reports.batch.plates import plate_maps
 from pipeline.reports.batch.queue import Queue
 from pipeline.reports.batch.statuses import STATUSES
 from pipeline.reports.markup import Content, counted
-from pipeline.reports.studies import studies
+from pipeline.reports.studies import study_figures
 from pipeline.results import BatchResults
 
 _FATES = {
@@ -48,7 +48,7 @@ def batch_page(results: BatchResults, workspace: Path) -> str:
         blocks.section("Sample checks", checks.sample_plots(results.samples, limits)),
         blocks.section("Relatives and runs", checks.relatives_and_runs(results)),
         blocks.section("Ancestry", ancestry_bars(results.ancestry)),
-        blocks.section("Studies", studies(results.authenticity)),
+        blocks.section("Studies", study_figures(results.authenticity)),
         blocks.section("Alignment", _alignment(results.alignment, provenance["panel"])),
         blocks.section("How it ran", _running(provenance)),
     )
@@ -57,7 +57,9 @@ def batch_page(results: BatchResults, workspace: Path) -> str:
 def _totals(results: BatchResults) -> dict[str, str]:
     counts = results.counts["samples"]
     totals = {status.label: counts.get(name) for name, status in STATUSES.items()}
-    totals |= {"Plates": len(results.plates), "Studies": len(results.authenticity)}
+    plates, studies = len(results.plates), len(results.authenticity)
+    totals["Plate" if plates == 1 else "Plates"] = plates
+    totals["Study" if studies == 1 else "Studies"] = studies
     return {label: f"{count:,}" for label, count in totals.items() if count}
 
 
@@ -73,11 +75,11 @@ def _running(provenance: dict[str, Any]) -> Iterator[Content]:
         axis = Axis("Seconds, over every attempt", 0, max(seconds.values()) or 1, "g")
         yield bars([Bar(stage, time) for stage, time in seconds.items()], axis, "{:,.2f} s".format)
     panel, estimate = provenance["panel"], provenance["settings"]["estimate"]
-    yield blocks.small_print(
-        panel
-        and f"Panel {panel['name']}, version {panel['version']} (checksum {panel['checksum'][:12]}). "
-        f"Method {estimate['method']}, {counted(estimate['bootstrap'], 'resample')}, "
-        f"seed {estimate['seed']}. ",
-        f"Published {pd.Timestamp(provenance['published']):%Y-%m-%d %H:%M %Z}. ",
-        "provenance.json has every setting and checksum.",
-    )
+    if panel:
+        yield blocks.small_print(
+            f"Panel {panel['name']}, version {panel['version']}, checksum {panel['checksum'][:12]}."
+            f" Method {estimate['method']}, {counted(estimate['bootstrap'], 'resample')},"
+            f" seed {estimate['seed']}."
+        )
+    published = f"{pd.Timestamp(provenance['published']):%Y-%m-%d %H:%M %Z}"
+    yield blocks.small_print(f"Published {published}. provenance.json has every setting.")

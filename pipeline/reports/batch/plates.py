@@ -19,7 +19,10 @@ from pipeline.reports.markup import Content, formatted, join, tag
 _CELL = 22
 _MOST_OPEN = 4
 _MOST_ROWS = 400
-_SHADES = ("#dcebef", "#a9cdd6", "#4f8fa8", ALERT)
+_SHADES = ("#e0edf0", "#a9cdd6", "#62a0b6", "#2b6a8f")
+# Where the shades change, as shares of the way to a limit of QC.
+_STEPS = (0.1, 0.2, 0.6)
+_EMPTY = "#e1e4e6"
 _NO_VALUE = "#ffffff"
 
 
@@ -32,25 +35,35 @@ class _Layout:
     places: Sequence[int]
     by_well: bool
 
+    def centre(self, place: int) -> tuple[int, int]:
+        row, column = divmod(place, self.columns)
+        return _CELL * (column + 1), _CELL * (row + 1)
+
 
 @dataclass(frozen=True)
 class _Metric:
-    """Its shades change at `steps`, which run from good to the limit of QC."""
+    """Its shade deepens at each of `steps`, from good to bad. `reason` is its code for failure."""
 
     title: str
     column: str
-    steps: tuple[float, float, float]
+    reason: str
+    steps: Sequence[float]
     low_is_bad: bool
 
-    def shade(self, value: float) -> str:
+    def look(self, sample: Row) -> tuple[str, str]:
+        """A well's colour and sign."""
+        value = sample[self.column]
+        if self.reason in sample["reasons"].split(";"):
+            return ALERT, "!"
         passed = sum(value < step if self.low_is_bad else value > step for step in self.steps)
-        return _NO_VALUE if math.isnan(value) else _SHADES[passed]
+        return _NO_VALUE if math.isnan(value) else _SHADES[passed], ""
 
     @property
     def key(self) -> dict[str, str]:
-        worse = "<" if self.low_is_bad else ">"
-        steps = (f"{worse}\N{NO-BREAK SPACE}{100 * step:.3g}%" for step in self.steps)
-        return dict(zip(("Better", *steps), _SHADES, strict=True))
+        good, bad = ("≥", "<") if self.low_is_bad else ("≤", ">")
+        steps = [f"{100 * step:.3g}%" for step in self.steps]
+        labels = good + steps[0], *(bad + step for step in steps)
+        return dict(zip(labels, _SHADES, strict=True)) | {"Fails": ALERT}
 
 
 def plate_maps(
@@ -62,11 +75,12 @@ def plate_maps(
         on_plate[sample["plate"]].append(sample)
     missing, excess = 1 - limits["call_rate"], limits["heterozygosity_excess"]
     metrics = (
-        _Metric("Call rate", "call_rate", (1 - missing / 5, 1 - missing * 0.6, 1 - missing), True),
+        _Metric("Call rate", "call_rate", "call_rate", [1 - missing * n for n in _STEPS], True),
         _Metric(
             "Excess heterozygosity",
             "heterozygosity_excess",
-            (excess / 3, excess * 2 / 3, excess),
+            "heterozygosity",
+            [excess * n for n in _STEPS],
             False,
         ),
     )
@@ -101,11 +115,10 @@ def _plate(plate: Row, samples: list[Row], metrics: Sequence[_Metric], opened: b
     wells = [(look.colour, look.sign, title) for look, title in zip(looks, titles, strict=True)]
     figures = [_map(plate, "Status", layout, wells, colours)]
     for metric in metrics:
-        wells = []
-        for name, sample in zip(names, samples, strict=True):
-            value = sample[metric.column]
-            shade = metric.shade(value)
-            wells.append((shade, "!" * (shade == ALERT), f"{name}: {formatted(value, '.1%')}"))
+        wells = [
+            (*metric.look(sample), f"{name}: {formatted(sample[metric.column], '.1%')}")
+            for name, sample in zip(names, samples, strict=True)
+        ]
         figures.append(_map(plate, metric.title, layout, wells, metric.key))
     unplaced = "Samples are drawn in the file's order, as their wells are not all known."
     return blocks.fold(
@@ -143,11 +156,14 @@ def _map(
     """`wells` has each sample's colour, sign and title."""
     marks = []
     for place, (colour, sign, text) in zip(layout.places, wells, strict=True):
-        y, x = (_CELL * (step + 1) for step in divmod(place, layout.columns))
+        x, y = layout.centre(place)
         marks.append(tag("circle", tag("title", text), cx=x, cy=y, r=9.5, fill=colour))
         if sign:
             marks.append(tag("text", sign, x=x, y=y + 4, class_="sign"))
     if layout.by_well:
+        empty = sorted(set(range(layout.rows * layout.columns)).difference(layout.places))
+        centres = (layout.centre(place) for place in empty)
+        marks += (tag("circle", cx=x, cy=y, r=1.5, fill=_EMPTY) for x, y in centres)
         marks += (tag("text", str(n + 1), x=_CELL * (n + 1), y=8) for n in range(layout.columns))
         marks += (
             tag("text", letter, x=4, y=_CELL * (n + 1) + 3)

@@ -69,6 +69,7 @@ class Queue:
             yield blocks.heading("Plates that could not be read")
             yield blocks.bullets((tag("b", p["plate"]), ": ", p["reasons"]) for p in self.failed)
             yield blocks.paragraph("Mend the files, and submit the batch's YAML file again.")
+            yield self._command("Its log", "logs", self.batch)
         if self.held:
             yield blocks.heading("Held plates")
             yield (self._plate(plate, n < _MOST_OPEN) for n, plate in enumerate(self.held))
@@ -95,7 +96,7 @@ class Queue:
             (self._decision(action, "--plate", name) for action in _ACTIONS),
             flagged
             and blocks.fold(
-                f"{counted(len(flagged), 'sample')} on it will stay flagged if the plate is cleared",
+                f"{counted(len(flagged), 'sample')} on it will stay flagged if it is cleared",
                 self._samples(flagged, max(_MOST_LISTED // len(self.held), _MOST_OPEN), False),
             ),
             opened=opened,

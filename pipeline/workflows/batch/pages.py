@@ -17,28 +17,35 @@ _PAGES_PER_TASK = 96
 
 def write_pages(batch: Batch, results: BatchResults, folder: Path) -> None:
     """Write the pages that samples.tsv names, in the draft of the results' `folder`."""
+    if pages := people(results, folder):
+        for parent in {path.parent for path, _ in pages}:
+            batch.workspace.make_folder(parent)
+        jobs = [pages[some] for some in spans(len(pages), _PAGES_PER_TASK)]
+        batch.stages.map("report", write_people, jobs, batch.panel)
+
+
+def people(results: BatchResults, folder: Path) -> list[tuple[Path, Person]]:
+    """Each page's path, and all that it may know of the batch."""
     samples = results.samples[results.samples["status"] == "estimated"]
-    if samples.empty:
-        return
     regions, continents = (
         np.stack([results.ancestry[prefix + name] for name in ("estimate", "low", "high")], axis=1)
         for prefix in ("", "continent_")
     )
     studies = {study["study"]: study for study in results.authenticity.to_dict("records")}
     pages = []
-    for sample, *shares in zip(samples.itertuples(), regions, continents, strict=True):
+    for sample, by_region, by_continent in zip(
+        samples.itertuples(), regions, continents, strict=True
+    ):
         study = None if sample.role == "control" else studies.get(sample.study)
-        person = Person(sample.sample_id, int(sample.snps_used), shares[0], shares[1], study)
+        person = Person(sample.sample_id, int(sample.snps_used), by_region, by_continent, study)
         pages.append((folder / sample.page, person))
-    for parent in {path.parent for path, _ in pages}:
-        batch.workspace.make_folder(parent)
-    jobs = [pages[some] for some in spans(len(pages), _PAGES_PER_TASK)]
-    batch.stages.map("report", _write, jobs, batch.panel)
+    return pages
 
 
-def _write(pages: list[tuple[Path, Person]], panel: PanelHandle) -> None:
+def write_people(pages: list[tuple[Path, Person]], panel: PanelHandle) -> None:
+    atlas = _atlas(panel)
     for path, person in pages:
-        path.write_text(person_page(person, _atlas(panel)), encoding="utf-8")
+        path.write_text(person_page(person, atlas), encoding="utf-8")
 
 
 @lru_cache(maxsize=2)

@@ -3,23 +3,19 @@
 from typing import Any
 
 import dask
-from distributed import Scheduler, SpecCluster
+from distributed import SpecCluster
 from distributed.diagnostics.task_stream import TaskStreamPlugin
 
 from pipeline.workflows.clusters.configuration import LOOPBACK
 
+_PORT = 8787
+
 SCHEDULER_OPTIONS = {
     "dashboard": False,
-    "dashboard_address": f"{LOOPBACK}:8787",  # If that port is taken, Dask picks a free one.
+    "dashboard_address": f"{LOOPBACK}:{_PORT}",  # If that port is taken, Dask picks a free one.
 }
 
-# By default any web page that the user has open may read the dashboard through a websocket.
-_ORIGINS = {
-    "distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin": [
-        f"{LOOPBACK}:*",
-        "localhost:*",
-    ]
-}
+_ORIGINS = "distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin"
 
 
 def add_dashboard(cluster: SpecCluster) -> str:
@@ -34,14 +30,17 @@ def add_dashboard(cluster: SpecCluster) -> str:
 class _OnFirstVisit:
     """Stands in for the dashboard, since importing Bokeh takes longer than starting a cluster."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Any) -> None:
         self._scheduler = scheduler
 
     def find_handler(self, request: Any, **options: Any) -> Any:
         from distributed.dashboard.scheduler import connect
 
-        router = self._scheduler.http_application
+        router, server = self._scheduler.http_application, self._scheduler.http_server
         router.applications.remove(self)
-        with dask.config.set(_ORIGINS):
-            connect(router, self._scheduler.http_server, self._scheduler)
+        # By default any web page that the user has open may read it through a websocket.
+        ports = {server.port, _PORT}  # The second may be the near end of a tunnel.
+        origins = [f"{host}:{port}" for host in (LOOPBACK, "localhost") for port in ports]
+        with dask.config.set({_ORIGINS: origins}):
+            connect(router, server, self._scheduler)
         return router.find_handler(request, **options)

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.arrays import Bits, Calls, Flags, Integers
+from pipeline.genotypes.align import variants_only
 from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
 from pipeline.genotypes.matching import NOWHERE, snp_names, snp_places
 from pipeline.genotypes.packed import pack, unpack
@@ -141,8 +142,7 @@ def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerpr
     void = (heterozygous > _MAX_HETEROZYGOSITY * called) | _lack_an_allele(calls, variants)
     sound = ~void & (called >= _SOUND_CALL_RATE * (calls != ABSENT).sum(axis=0))
     # With its reference calls left out, a genome looks much like a sibling's.
-    if "variants_only" in genotypes.samples:
-        void |= genotypes.samples["variants_only"].to_numpy(dtype=bool)
+    void |= variants_only(genotypes.samples, calls)
     fingerprints = Fingerprints(
         sample_ids=genotypes.samples["sample_id"].tolist(),
         snps=SnpList(np.ascontiguousarray(keys[:, rows])),

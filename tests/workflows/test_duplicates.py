@@ -265,7 +265,7 @@ def test_a_full_plate_of_common_snps_shares_its_list(lab, variants, rng):
 
 def test_a_file_that_omits_reference_calls_is_not_checked(lab, variants, common):
     ours = plate(variants, np.where(common == 0, ABSENT, common))
-    ours = replace(ours, samples=ours.samples.assign(variants_only=True))
+    ours = replace(ours, samples=ours.samples.assign(from_vcf=True))
     matches = lab.compare(ours, plate(variants, common))
     assert matches.pairs.empty
     assert matches.unchecked.eq(6).all()

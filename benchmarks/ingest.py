@@ -99,7 +99,7 @@ def compare_report(path: Path) -> None:
     (ours, megabytes), (theirs, _) = map(min, zip(*runs, strict=True))
     print(
         f"\nFinal Report of {path.stat().st_size / 1e9:.2f} GB: {ours:.2f} CPU s and "
-        f"{megabytes} MB; {ours / theirs:.2f} times the {theirs:.2f} s that pyarrow takes to parse it"
+        f"{megabytes} MB; {ours / theirs:.2f} times the {theirs:.2f} s of pyarrow alone"
     )
 
 

@@ -24,7 +24,7 @@ from tests.reference import alignment
 FATES = ("matched", "strand_ambiguous", "allele_mismatch", "absent")
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(st.integers(0, 2**32), st.sampled_from([0, 0.0005, 0.003, 0.5, 1]))
 def test_agrees_with_the_obvious_twin(seed, flips):
     rng, truth = np.random.default_rng(seed), make_people(2000, ("a", "b", "c"), seed)

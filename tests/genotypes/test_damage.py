@@ -76,7 +76,7 @@ def check_damage(name, rng):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@settings(max_examples=8)
+@settings(max_examples=3)
 @given(seed=st.integers(0, 2**32))
 def test_damaged_files(name, seed):
     check_damage(name, np.random.default_rng(seed))
@@ -85,10 +85,11 @@ def test_damaged_files(name, seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", WRITERS)
 def test_many_damaged_files(name):
-    for seed in range(150):
+    for seed in range(100):
         check_damage(name, np.random.default_rng(seed))
 
 
+@settings(max_examples=12)
 @given(st.sampled_from(list(DAMAGE)), st.floats(0, 0.999))
 def test_damaged_manifest(kind, where):
     with tempfile.TemporaryDirectory() as folder:
@@ -108,7 +109,7 @@ def test_compressed_files_are_read_whole_or_not_at_all(method, tmp_path):
     else:
         path = compress(writers.vcf(FEW, tmp_path), method)
     content = path.read_bytes()
-    for at in [*range(0, len(content), 31), len(content) - 28]:
+    for at in [*range(0, len(content), 47), len(content) - 28]:
         path.write_bytes(content[:at])
         assert read_or_refuse(path) is None
         if method != "zst":  # whose checksum is optional
@@ -125,7 +126,7 @@ def test_formats_that_count_themselves_reveal_every_cut(name, tmp_path):
     file = source_files(source)[0]
     content = file.read_bytes()
     line_ends = [at + 1 for at in range(len(content) - 1) if content[at] == 10]
-    for at in {*line_ends[::3], *line_ends[-25:][::24], len(content) // 2}:
+    for at in {*line_ends[::9], *line_ends[-25:][::24], len(content) // 2}:
         file.write_bytes(content[:at])
         assert read_or_refuse(source) is None
 

@@ -238,7 +238,12 @@ def test_two_downloads_of_one_name_are_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "is empty"), (b"Dear lab,\n", "is not a recognised"), (b"\x1f\x8b\x08", "is truncated")],
+    [
+        (b"", "is empty"),
+        (b"Dear lab,\n", "is not a recognised"),
+        (b"Name,Strand,Code\nrs1,+,AG\nrs2,+,CC\n", "is not a recognised"),
+        (b"\x1f\x8b\x08", "is truncated"),
+    ],
 )
 def test_a_bad_file_fails_by_name_alone_or_among_downloads(content, cause, tmp_path):
     writers.downloads(FEW, tmp_path)

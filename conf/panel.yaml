@@ -14,6 +14,7 @@ sources:                        # merged on the SNPs that they share
 regions: panel-regions.csv      # optional
 pedigrees: panel-pedigrees.csv  # optional
 # snps: array-snps.txt          # only these SNPs: a name on each line, or genotypes of the array
+# exclude_snps: poor_snps.txt   # not these: such a list, as `pipeline evaluate replicates` writes
 
 refine: true                    # false keeps every admitted sample and every usable SNP
 keep: []                        # sample IDs that no step may remove, except for lack of consent

@@ -124,8 +124,14 @@ def poor_snps(snps: pd.DataFrame, min_call_rate: float, min_concordance: float) 
     return snps.assign(reasons=reasons.str[1:])[reasons != ""]
 
 
+def snp_list(snps: pd.DataFrame) -> str:
+    """A line for each SNP, with its name and its place, as a panel's `exclude_snps` takes them."""
+    places = (snps["contig"] + ":" + snps["position"].astype(str)).where(snps["position"] > 0, "")
+    return "".join((snps["id"] + "\t" + places).str.strip() + "\n")
+
+
 def _beyond_chance(failed: Integers, trials: Integers) -> Flags:
-    usual = failed.sum() / max(trials.sum(), 1)
+    usual = int(failed.sum()) / max(int(trials.sum()), 1)
     repeated = failed > 1
     chance = np.ones(len(failed))
     chance[repeated] = bdtrc(failed[repeated] - 1, trials[repeated], usual)

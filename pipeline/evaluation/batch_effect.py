@@ -34,7 +34,7 @@ class BatchEffect:
 
 @dataclass(frozen=True)
 class Trial:
-    """One person in one run. `mates` is `none`, `random` or `similar`."""
+    """One person in one run. `mates` is `random` or `similar`."""
 
     person: int
     mates: str
@@ -42,7 +42,7 @@ class Trial:
 
 
 def plan_trials(proportions: Floats, people: int, sizes: Sequence[int], seed: int) -> list[Trial]:
-    """Put a few people alone, and in runs of each size with random and with similar run-mates.
+    """Put a few people in runs of each size with random and with similar run-mates.
 
     Similar run-mates are the worst case, since they pull the same regions' frequencies one way.
 
@@ -53,16 +53,21 @@ def plan_trials(proportions: Floats, people: int, sizes: Sequence[int], seed: in
     order = np.random.default_rng(seed).permutation(len(proportions)).tolist()
     trials = []
     for place, person in enumerate(order[:people]):
-        trials.append(Trial(person, "none", (person,)))
         distance = misassigned(proportions, proportions[person])
         distance[person] = -1
         nearest = np.argsort(distance, kind="stable").tolist()
-        for size in sorted({min(size, len(order)) for size in sizes} - {1}):
+        for size in sorted({min(size, len(order)) for size in sizes}):
             # The people under test share their random runs where they can, which saves fits.
             start = min(place // size * size, len(order) - size)
             trials.append(Trial(person, "random", tuple(sorted(order[start : start + size]))))
             trials.append(Trial(person, "similar", tuple(sorted(nearest[:size]))))
     return trials
+
+
+def fits_needed(trials: Sequence[Trial]) -> list[tuple[Method, Run]]:
+    """Each trial's run, and its person alone, by each method and once only."""
+    runs = dict.fromkeys(run for trial in trials for run in (trial.run, (trial.person,)))
+    return [(method, run) for method in METHODS for run in runs]
 
 
 def measure_batch_effect(
@@ -71,10 +76,10 @@ def measure_batch_effect(
     sample_ids: Sequence[str],
     region_continent: Integers,
 ) -> BatchEffect:
-    """`estimates` holds each method's shares (members, regions) for each of the trials' runs."""
+    """`estimates` holds the shares (members, regions) from each of the `fits_needed`."""
     rows = []
     for method in METHODS:
-        for trial in (trial for trial in trials if trial.mates != "none"):
+        for trial in trials:
             alone = estimates[method, (trial.person,)][0]
             together = estimates[method, trial.run][trial.run.index(trial.person)]
             totals = (by_continent(shares, region_continent) for shares in (together, alone))

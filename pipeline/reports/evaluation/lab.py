@@ -24,10 +24,10 @@ _BANDS = {
 def replicates_page(result: ArrayPerformance, assays: int, plates: int) -> str:
     first, pairs = result.summary.iloc[0], result.pairs
     agreement = (
-        f"In {counted(len(pairs), 'pair')} of replicates, their calls agree "
+        f"In {counted(len(pairs), 'pair')} of replicates, the calls agree "
         f"{first['concordance']:.3%} of the time."
         if first["snps_compared"]
-        else "No sample has been assayed twice, so their concordance is not known."
+        else "No sample has been assayed twice, so concordance is not known."
     )
     poor = result.poor_snps.sort_values(["call_rate", "concordance"])
     return blocks.page(
@@ -46,11 +46,11 @@ def replicates_page(result: ArrayPerformance, assays: int, plates: int) -> str:
                 _bands("Concordance", result.snps["concordance"]),
             ),
         ),
+        blocks.section("Replicates", _pairs(result) if len(pairs) else None),
         blocks.section(
             "Poor SNPs",
             shown(poor, "poor_snps.tsv", position="d") or blocks.paragraph("No SNP keeps failing."),
         ),
-        blocks.section("Replicates", _pairs(result) if len(pairs) else None),
     )
 
 
@@ -94,7 +94,7 @@ def batch_effect_page(title: str, result: BatchEffect) -> str:
 def batch_effect_summary(result: BatchEffect) -> list[Content]:
     """The finding, as text, and its charts."""
     largest = result.people.groupby("method")["shift"].max()
-    axis = Axis("Shift", 0, max(1.05 * largest.max(), 0.01), short_percent)
+    axis = Axis("Shift", 0, max(1.05 * result.summary["mean_shift"].max(), 0.01), short_percent)
     figures = []
     for method, rows in result.summary.groupby("method", sort=False):
         shifts = [Bar(f"{row.run_size}, {row.mates}", row.mean_shift) for row in rows.itertuples()]
@@ -108,7 +108,9 @@ def batch_effect_summary(result: BatchEffect) -> list[Content]:
         f"under the supervised method, and {largest['calibrated']:.1%} under the calibrated one.",
         blocks.columns(figures),
         blocks.small_print(
-            "The shift is the share that moves from the estimate that the person gets alone. "
-            "Similar run-mates, those nearest in ancestry, are the worst case."
+            "The shift is the share that moves from the estimate that the person gets alone.",
+            " Similar run-mates, those nearest in ancestry, pull the hardest."
+            if "similar" in set(result.summary["mates"])
+            else None,
         ),
     ]

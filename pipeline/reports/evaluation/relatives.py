@@ -55,7 +55,7 @@ def relatives_summary(result: RelativesAgreement, least_share: float) -> list[Co
 def _overlap(result: RelativesAgreement) -> Content:
     groups = dict(list(result.pairs.groupby("relationship")))
     kinds = [kind for kind in result.summary["relationship"] if kind in groups]
-    return blocks.columns(
+    return (
         blocks.figure(
             title, box_plots([Box(words(k), groups[k][column]) for k in kinds], Axis("Overlap"))
         )

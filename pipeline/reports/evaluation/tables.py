@@ -43,7 +43,7 @@ def words(code: str) -> str:
     >>> words("full_siblings")
     'Full siblings'
     """
-    return code.replace("_", " ").capitalize()
+    return code.replace("parent_child", "parent and child").replace("_", " ").capitalize()
 
 
 def colours_of(continent: pd.Series) -> Palette:

@@ -10,11 +10,11 @@ from pipeline.ancestry.estimate import Method, fit, point_fit, resample
 from pipeline.arrays import Floats, Integers
 from pipeline.errors import UsageError
 from pipeline.evaluation.batch_effect import (
-    METHODS,
     PEOPLE,
     RUN_SIZES,
     BatchEffect,
     Run,
+    fits_needed,
     measure_batch_effect,
     plan_trials,
 )
@@ -74,7 +74,7 @@ def evaluate_batch_effect(
         loading = stages.submit("align", _load, plates, handle)
         (cohort,) = stages.gather("align", [loading])
         trials = plan_trials(cohort.proportions, people, run_sizes, seed)
-        jobs = list(dict.fromkeys((method, trial.run) for method in METHODS for trial in trials))
+        jobs = fits_needed(trials)
         fits = stages.map("fit", _fit, jobs, loading, handle, excluded)
         estimates = dict(zip(jobs, fits, strict=True))
         result = measure_batch_effect(trials, estimates, sample_ids, panel.region_continent)

@@ -79,7 +79,7 @@ def evaluate_replicates(
     plates = list(_plates(assays, duplicates))
     large = len(plates) > _LARGE_PLATES
     with (
-        publishing(ArrayPerformance, output) as publish,
+        publishing(ArrayPerformance, output, "poor_snps.txt") as publish,
         open_stages(cluster or ClusterSettings(), progress, [opened.root], large=large) as stages,
     ):
         tallies = [stages.submit("replicates", _tally, p, opened, duplicates) for p in plates]
@@ -96,7 +96,11 @@ def evaluate_replicates(
         pairs = _describe(pairs, history, opened)
         summary = array.summarise_snps(snps, poor)
         result = ArrayPerformance(summary, _summarise_estimates(pairs), pairs, poor, snps)
-        return publish(result, lambda: replicates_page(result, len(assays), len(plates)))
+        return publish(
+            result,
+            lambda: replicates_page(result, len(assays), len(plates)),
+            lambda: array.snp_list(poor),
+        )
 
 
 def _sound(history: pd.DataFrame) -> pd.DataFrame:
@@ -111,7 +115,7 @@ def _plates(assays: pd.DataFrame, duplicates: bool) -> Iterator[_Plate]:
     sound = by_plate["sample_id"].agg(list).to_dict()
     arrival = {digest: number for number, digest in enumerate(sound)}
     by_id = assays.groupby("sample_id")["digest"]
-    before = pd.concat([by_id.shift(back + 1) for back in range(_ASSAYS_BACK)], axis=1)
+    before = pd.DataFrame({back: by_id.shift(back + 1) for back in range(_ASSAYS_BACK)})
     for digest, rows in by_plate:
         if duplicates:
             earlier = list(sound)[: arrival[digest] + 1]

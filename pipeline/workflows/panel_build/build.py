@@ -18,8 +18,10 @@ from pipeline.panel.polygons import outline_regions, write_outlines
 from pipeline.panel.pool import Pool
 from pipeline.panel.record import BuildRecord, write_record
 from pipeline.panel.summary import SUMMARY_FILE, PanelSummary, damaged, describe_panel
+from pipeline.reports.blocks import Section
 from pipeline.reports.panel import panel_page
 from pipeline.workflows.panel_build.admission import admit
+from pipeline.workflows.panel_build.evaluation_steps import evaluate_candidates
 from pipeline.workflows.panel_build.inputs import Inputs, gather_inputs, provenance
 from pipeline.workflows.panel_build.merge import merge_sources, open_sources, remove_repeats
 from pipeline.workflows.panel_build.outlier_steps import remove_outliers
@@ -69,30 +71,34 @@ def _build(
 ) -> PanelSummary:
     sources = open_sources(stages, inputs, scratch)
     decisions, regions = admit(settings, inputs, [source.sample_ids for source in sources])
-    pool = merge_sources(
-        stages, sources, decisions, regions, inputs.snps, settings.qc.min_shared_snps
-    )
+    pool = merge_sources(stages, sources, decisions, regions, inputs, settings.qc.min_shared_snps)
     pool = remove_repeats(pool, decisions)
-    findings: Mapping[str, pd.DataFrame] = {}
-    if settings.refine:
-        pool, findings = _refine(Refinement(stages, settings.qc, decisions, pool))
+    work = Refinement(stages, settings.qc, decisions, pool)
+    candidates = _refine(work) if settings.refine else None
+    pool, findings = work.pool, work.tables | {"advice": pd.DataFrame(work.advice)}
     decisions.warn_of_small_regions()
 
     (summary,) = stages.map("write-panel", _write, [pool], draft, settings.name, settings.version)
     record = _record(decisions, pool, findings)
     write_record(record, draft)
-    stages.map("report", _report, [record], summary, draft)
+    sections = evaluate_candidates(work, candidates, record, inputs.pedigrees) if candidates else []
+    stages.map("report", _report, [record], summary, sections, draft)
     return summary
 
 
-def _refine(work: Refinement) -> tuple[Pool, Mapping[str, pd.DataFrame]]:
-    """The white paper's steps. Each relies on those before it: PCA on thinned, unrelated data."""
+def _refine(work: Refinement) -> Pool:
+    """The white paper's steps. Each relies on those before it: PCA on thinned, unrelated data.
+
+    Returns:
+        The well-called candidates at the final SNPs, relatives included.
+    """
     remove_poorly_called_samples(work)
     remove_poor_snps(work)
+    candidates = work.pool
     remove_relatives(work)
     remove_outliers(work)
     remove_poorly_recovered(work)
-    return work.pool, work.tables | {"advice": pd.DataFrame(work.advice)}
+    return candidates
 
 
 def _write(pool: Pool, draft: Path, name: str, version: str) -> PanelSummary:
@@ -101,10 +107,13 @@ def _write(pool: Pool, draft: Path, name: str, version: str) -> PanelSummary:
         return write_panel(folder, name, version, bits=pool.bits, **tables)
 
 
-def _report(record: BuildRecord, summary: PanelSummary, draft: Path) -> None:
+def _report(
+    record: BuildRecord, summary: PanelSummary, sections: list[Section], draft: Path
+) -> None:
     outlines = outline_regions(record)
     write_outlines(outlines, draft)
-    (draft / "report.html").write_text(panel_page(summary, record, outlines), encoding="utf-8")
+    page = panel_page(summary, record, outlines, *sections)
+    (draft / "report.html").write_text(page, encoding="utf-8")
 
 
 def _record(decisions: Decisions, pool: Pool, findings: Mapping[str, pd.DataFrame]) -> BuildRecord:

@@ -38,6 +38,7 @@ class Inputs:
     regions: pd.DataFrame | None
     pedigrees: pd.DataFrame | None
     snps: Path | None
+    exclude_snps: Path | None
     files: list[Path]
 
 
@@ -67,13 +68,14 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
     regions = read_regions(file(settings.regions)) if settings.regions else None
     pedigrees = read_pedigrees(file(settings.pedigrees)) if settings.pedigrees else None
     snps = file(settings.snps) if settings.snps else None
+    excluded = file(settings.exclude_snps) if settings.exclude_snps else None
 
     sources = []
     for source in settings.sources:
         manifest = file(source.manifest) if source.manifest else None
         sources.append(GenotypeFiles(local(source.genotypes), manifest))
         files += source_files(sources[-1].genotypes)
-    return Inputs(sources, labels, label_files, regions, pedigrees, snps, files)
+    return Inputs(sources, labels, label_files, regions, pedigrees, snps, excluded, files)
 
 
 def provenance(settings: PanelSettings, inputs: Inputs) -> dict[str, object]:
@@ -86,6 +88,8 @@ def provenance(settings: PanelSettings, inputs: Inputs) -> dict[str, object]:
             "sources": {"__all__": {"columns", "exclude_regions"}},
         },
     )
+    # A file's checksum does not say whether it lists the SNPs to keep or those to exclude.
+    choices["exclude_snps"] = bool(settings.exclude_snps)
     return {
         "recipe": digest(choices, checksums),
         "pipeline_version": __version__,

@@ -80,7 +80,7 @@ def merge_sources(
     sources: Sequence[OpenedSource],
     decisions: Decisions,
     regions: pd.DataFrame,
-    snp_list: Path | None,
+    inputs: Inputs,
     floor: int,
 ) -> Pool:
     """Align the admitted people to the first source's SNPs, and keep those that all sources call.
@@ -96,11 +96,17 @@ def merge_sources(
         )
     rule = "Not autosomal, without two known alleles, or a repeated probe."
     decisions.remove_snps("Usable SNPs", "unusable", rule, first.variants - len(variants))
-    if snp_list:
+    if snp_list := inputs.snps:
         listed = listed_snps(snp_list, variants)
         _require(int(listed.sum()), min(floor, len(variants)), first.files.genotypes, snp_list)
         decisions.remove_snps("SNP list", "not_listed", "Not in the list.", int((~listed).sum()))
         variants = variants[listed].reset_index(drop=True)
+    if inputs.exclude_snps:
+        listed = listed_snps(inputs.exclude_snps, variants)
+        if listed.all():
+            raise InputError(f"{inputs.exclude_snps}: excludes every SNP; list only the poor ones")
+        decisions.remove_snps("Excluded SNPs", "excluded", "In exclude_snps.", int(listed.sum()))
+        variants = variants[~listed].reset_index(drop=True)
     target = first.usable.with_name("target.feather")
     variants.to_feather(target)
 

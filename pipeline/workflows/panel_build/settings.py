@@ -49,6 +49,7 @@ class PanelSettings(Settings):
     regions: Location | None = None
     pedigrees: Location | None = None
     snps: Location | None = None
+    exclude_snps: Location | None = None
     refine: bool = True
     keep: tuple[Name, ...] = ()
     drop: tuple[Name, ...] = ()

@@ -46,11 +46,11 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
     group = zarr.create_group(path, zarr_format=2, attributes=attributes)
 
     def put(name: str, values: NDArray[Any], *dimensions: str) -> None:
-        _create(group, name, values.shape, values.dtype, dimensions)[...] = values
+        create_array(group, name, values.shape, values.dtype, dimensions)[...] = values
 
     def put_text(name: str, columns: Sequence[Text], *dimensions: str) -> None:
         shape = (len(columns[0]), len(columns))[: len(dimensions)]
-        array = _create(group, name, shape, np.dtype(object), dimensions)
+        array = create_array(group, name, shape, np.dtype(object), dimensions)
         write_text(path / name, columns, array.chunks)
 
     put_text("contig_id", [CONTIGS], "contigs")
@@ -65,7 +65,7 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
         put("sample_from_vcf", samples["from_vcf"].to_numpy(bool), "samples")
 
     shape, dimensions = (len(variants), len(samples), 2), ("variants", "samples", "ploidy")
-    stored = _create(group, "call_genotype", shape, np.dtype(np.int8), dimensions)
+    stored = create_array(group, "call_genotype", shape, np.dtype(np.int8), dimensions)
     for rows in spans(len(variants), CHUNK_VARIANTS):
         for columns in spans(len(samples), _SAMPLES_PER_WRITE):
             stored[rows, columns] = _allele_pairs(genotypes.calls[rows, columns])
@@ -80,13 +80,7 @@ def open_store(path: Path) -> Genotypes:
             of calls is checked when it is read.
     """
     with reading_store(path):
-        dataset = xr.open_zarr(
-            _CompleteStore(LocalStore(path, read_only=True)),
-            chunks=None,
-            zarr_format=2,
-            consolidated=True,
-            decode_cf=False,
-        )
+        dataset = open_dataset(path)
         if (version := dataset.attrs["format_version"]) > FORMAT_VERSION:
             raise StorageError(f"{path}: has format version {version}; upgrade pipeline to read it")
 
@@ -131,13 +125,20 @@ def _calls(pairs: NDArray[np.int8]) -> Calls:
     return calls
 
 
-def _create(
+def open_dataset(path: Path) -> xr.Dataset:
+    """Any of our Zarr stores, lazily. Use it, and read from it, within `reading_store`."""
+    store = _CompleteStore(LocalStore(path, read_only=True))
+    return xr.open_zarr(store, chunks=None, zarr_format=2, consolidated=True, decode_cf=False)
+
+
+def create_array(
     group: zarr.Group,
     name: str,
     shape: tuple[int, ...],
     dtype: np.dtype[Any],
     dimensions: tuple[str, ...],
 ) -> zarr.Array[Any]:
+    """An empty array, chunked along `variants` and `samples`, whose chunks carry checksums."""
     text = dtype.kind == "O"
     return group.create_array(
         name,

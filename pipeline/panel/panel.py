@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 import zarr
-from zarr.storage import LocalStore
 
 from pipeline.ancestry.counts import AlleleCounts, count_alleles
 from pipeline.arrays import Bits, Integers
 from pipeline.checksums import faults
 from pipeline.genotypes.packed import unpack
-from pipeline.genotypes.store import CHUNK_SAMPLES, _CompleteStore, _create, reading_store
+from pipeline.genotypes.store import CHUNK_SAMPLES, create_array, open_dataset, reading_store
 from pipeline.genotypes.store_text import read_text, write_text
 from pipeline.panel.bits import BitSource, by_people
 from pipeline.panel.summary import (
@@ -109,7 +108,7 @@ def write_panel(
     for (kind, columns), table in zip(_TABLES.items(), (variants, samples, regions), strict=True):
         for column in columns:
             values, array = table[column].to_numpy(), _array_name(kind, column)
-            stored = _create(group, array, values.shape, values.dtype, (f"{kind}s",))
+            stored = create_array(group, array, values.shape, values.dtype, (f"{kind}s",))
             if values.dtype.kind == "O":
                 write_text(folder / STORE / array, [table[column]], stored.chunks)
             else:
@@ -117,9 +116,11 @@ def write_panel(
             content.update(repr(values.tolist()).encode())
     counts = count_packed(bits, len(variants), region_numbers(samples, regions), len(regions))
     for array, values in ("count_alternate", counts.alternate.T), ("count_called", counts.called.T):
-        _create(group, array, values.shape, values.dtype, ("regions", "variants"))[...] = values
+        create_array(group, array, values.shape, values.dtype, ("regions", "variants"))[...] = (
+            values
+        )
     dimensions = ("samples", "planes", "words")
-    stored = _create(group, "call_bits", bits.shape, np.dtype(np.uint64), dimensions)
+    stored = create_array(group, "call_bits", bits.shape, np.dtype(np.uint64), dimensions)
     for rows, block in by_people(bits, CHUNK_SAMPLES):
         stored[rows] = block
         content.update(block.tobytes())
@@ -142,13 +143,7 @@ def open_panel(path: Path) -> Panel:
     if found := faults(path, only="panel."):
         raise damaged(found[0])
     with reading_store(path / STORE):
-        dataset = xr.open_zarr(
-            _CompleteStore(LocalStore(path / STORE, read_only=True)),
-            chunks=None,
-            zarr_format=2,
-            consolidated=True,
-            decode_cf=False,
-        )
+        dataset = open_dataset(path / STORE)
         variants, samples, regions = (
             pd.DataFrame(
                 {

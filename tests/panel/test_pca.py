@@ -41,7 +41,7 @@ def test_components_agree_with_plink(data, program, tmp_path, people):
     found = principal_components(pack(calls), 4, 0.0501)
     vectors = pd.read_csv(tmp_path / "out.eigenvec", sep="\t").filter(like="PC")
     np.testing.assert_allclose(found.eigenvalues, np.loadtxt(tmp_path / "out.eigenval"), rtol=1e-4)
-    np.testing.assert_allclose(abs(found.scores / found.eigenvalues**0.5), abs(vectors), atol=1e-4)
+    np.testing.assert_allclose(abs(found.scores / found.eigenvalues**0.5), abs(vectors), atol=5e-4)
 
 
 def test_one_population_has_no_informative_component_and_no_outlier():

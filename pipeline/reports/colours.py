@@ -10,7 +10,7 @@ ACCENT = "#2b6a8f"
 ALERT = "#c2371f"
 
 # These differ in lightness too, so that they stay apart under the common colour blindnesses.
-HUES = ("#e39b17", "#c4461c", "#1b9a7a", "#2466b3", "#cf7fb4", "#6cbdea", "#5b2a72", "#5c5a1e")
+HUES = ("#e39b17", "#c4461c", "#1b9a7a", "#2466b3", "#cf7fb4", "#6cbdea", "#5b2a72", "#3d3d3d")
 _LIGHTNESS = (0.27, 0.72)
 _LIGHTNESS_STEP = 0.15
 _HUE_SPREAD = 0.06

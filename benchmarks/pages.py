@@ -1,0 +1,91 @@
+"""CPU time and size of the pages, on a simulated plate and a panel of 26 regions."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.timing import time_call
+from pipeline import api
+from pipeline.panel.polygons import outline_regions
+from pipeline.panel.record import read_record
+from pipeline.panel.summary import describe_panel
+from pipeline.reports.batch.page import batch_page
+from pipeline.reports.panel import panel_page
+from pipeline.results import BatchResults
+from pipeline.simulation.scenario import Scenario
+from pipeline.workflows.simulate import simulate
+
+# A new process, so that imports, templates and the map's outlines are paid for. What a batch has
+# loaded anyway is loaded before the clock starts.
+COLD = """
+import sys, time
+from pathlib import Path
+import distributed
+from pipeline.panel.summary import describe_panel
+from pipeline.results import read_results
+from pipeline.workflows.batch import context, estimate
+from pipeline.workflows.panels import PanelHandle
+folder, panel, out = map(Path, sys.argv[1:])
+results, handle = read_results(folder), PanelHandle(panel, describe_panel(panel).checksum)
+handle.load()
+start = time.process_time()
+from pipeline.reports.batch.page import write_batch_page
+write_batch_page(results, folder, out)
+middle = time.process_time()
+from pipeline.workflows.batch.pages import people, write_people
+write_people(people(results, out), handle)
+print(middle - start, time.process_time() - middle)
+"""
+
+
+def many_plates(results: BatchResults, plates: int) -> BatchResults:
+    def copies(table: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([table.assign(plate=f"P{n}") for n in range(plates)], ignore_index=True)
+
+    tables = ("samples", "plates", "relatives", "alignment")
+    everyone = np.tile(np.arange(results.ancestry.sizes["sample"]), plates)
+    return replace(
+        results,
+        ancestry=results.ancestry.isel(sample=everyone),
+        **{name: copies(getattr(results, name)) for name in tables},
+    )
+
+
+def measure(home: Path) -> list[tuple[str, float, int]]:
+    scenario = Scenario(20_000, regions=26, references=1_000, plates=1, ancient=0, faults=False)
+    lab, panel = simulate(home, scenario), home / "panels/world"
+    api.build_panel(lab.panel)
+    results, folder = api.submit(lab.batch), home / "workspace/batches/simulated"
+    (home / "out/reports").mkdir(parents=True)
+    command = [sys.executable, "-c", COLD, folder, panel, home / "out"]
+    report, people = map(float, subprocess.check_output(command).split())
+    sizes = [path.stat().st_size for path in (home / "out/reports").iterdir()]
+    large, record = many_plates(results, 100), read_record(panel)
+    pages = {
+        "Batch report, 100 plates": lambda: batch_page(large, home),
+        "Polygons and report of an unrefined panel": lambda: panel_page(
+            describe_panel(panel), record, outline_regions(record)
+        ),
+    }
+    return [
+        (f"{len(sizes)} personal pages, in a new process", people, max(sizes)),
+        (
+            "Batch report, 1 plate, with its imports",
+            report,
+            (folder / "report.html").stat().st_size,
+        ),
+        *((name, time_call(page), len(page().encode())) for name, page in pages.items()),
+    ]
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        rows = measure(Path(scratch))
+    print("| Pages | CPU seconds | Largest file, kB |\n|---|---|---|")
+    for name, seconds, size in rows:
+        print(f"| {name} | {seconds:.2f} | {size / 1000:,.0f} |")

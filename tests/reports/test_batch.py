@@ -1,0 +1,132 @@
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.pages import many_plates
+from pipeline import api
+from pipeline.reports.batch.page import batch_page
+from pipeline.workflows.review import review_history, review_queue
+from tests.reports.reading import AWKWARD, chart_rows, commands, of_class, parse, read, text
+
+
+def sections(page):
+    return [text(heading) for heading in page.iter("h2")]
+
+
+def test_decisions_come_first_and_are_those_of_the_queue(night, folder):
+    page = read(folder / "report.html")
+    assert sections(page)[0] == "Needs a decision"
+    offered = set()
+    for words in (shlex.split(line) for line in commands(page) if "--reason" in line):
+        options = dict(zip(words[3::2], words[4::2], strict=True))
+        offered.add((words[2], options.get("--sample", ""), options["--plate"]))
+    waiting = {(row["sample_id"], row["plate"]) for row in review_queue(night.workspace)}
+    assert {entry[1:] for entry in offered if entry[0] == "recollect"} == waiting
+    assert {("clear", "POOR", "GOOD"), ("clear", "", f"-{AWKWARD}")} <= offered
+    assert ("clear", "EMPTY", "GOOD") not in offered
+
+
+def test_commands_work_when_pasted_into_a_shell(night, lab):
+    lab.copy_workspace(night)
+    lines = commands(parse(batch_page(api.batch_results(lab.workspace, "night"), lab.workspace)))
+    chosen = [line for line in lines if " clear " in line and "$(id)" in line and "C0" not in line]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for line in (*chosen, lines[-1]):
+        subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": path})
+    decided = [(row["sample_id"], row["plate"]) for row in review_history(lab.workspace)]
+    assert decided == [("", f"-{AWKWARD}"), ("-x'$(id)", "GOOD")]
+
+
+@pytest.mark.slow
+def test_a_rejected_plate_is_not_asked_about_again(night, lab):
+    lab.copy_workspace(night)
+    api.decide(lab.workspace, "recollect", "rotated", plate=f"-{AWKWARD}")
+    api.resume(lab.workspace, "night")
+    assert "Held plates" not in text(read(lab.workspace / "batches/night/report.html"))
+
+
+def test_wells_are_drawn_in_their_places_and_pages_are_linked(folder):
+    page = read(folder / "report.html")
+    (status,) = [
+        m for m in of_class(page, "wells") if "Status in each well of GOOD" in m.get("aria-label")
+    ]
+    wells = {
+        text(c): (int(c.get("cy")) // 22, int(c.get("cx")) // 22) for c in status.iter("circle")
+    }
+    assert wells["H12 ../up: estimated"] == (8, 12)
+    assert wells["C03 -x'$(id): review sex_mismatch"] == (3, 3)
+    assert len(list(status.iter("circle"))) == 96
+    links = {a.get("href") for a in page.iter("a") if not a.get("href").startswith("#")}
+    assert {folder / link for link in links} == set((folder / "reports").iterdir())
+
+
+def test_the_report_is_a_function_of_the_published_results(night, folder):
+    again = parse(batch_page(api.read_results(folder), night.workspace)).find(".//main")
+    assert text(again) == text(read(folder / "report.html"))
+
+
+def test_forget_writes_the_report_again_without_the_person(night, lab):
+    lab.copy_workspace(night)
+    report = lab.workspace / "batches/night/report.html"
+    assert "ORDINARY" in report.read_text(encoding="utf-8")
+    api.forget(lab.workspace, "ORDINARY")
+    assert "ORDINARY" not in report.read_text(encoding="utf-8")
+    assert "POOR" in text(read(report))
+
+
+def report_of(lab, *plates, **settings):
+    results = lab.submit("odd", *plates, **settings)
+    page = read(lab.workspace / "batches/odd/report.html")
+    again = batch_page(api.batch_results(lab.workspace, "odd"), lab.workspace)
+    assert sections(parse(again)) == sections(page)
+    assert not {"nan", "nan%", "None", "<NA>"} & set(" ".join(page.itertext()).split())
+    return results, page
+
+
+def test_studies_alone(lab):
+    studies = lab.home / "studies.csv"
+    header = "study,samples,sample_positives,extraction_blanks,extraction_blank_positives"
+    studies.write_text(f"{header}\nNo blanks,5,3,0,0\nCave,20,12,10,1\n")
+    results, page = report_of(lab, studies=studies, panel=None)
+    assert sections(page) == ["Studies", "How it ran"]
+    cave = results.authenticity.iloc[1]
+    figures = f"{cave.gamma:.3f}", f"{cave.gamma_low:.3f} to {cave.gamma_high:.3f}"
+    assert figures in chart_rows(page).values()
+
+
+def test_every_plate_failed(lab):
+    plate = lab.plate("BAD", lab.people(range(3)))
+    plate["genotypes"].write_bytes(plate["genotypes"].read_bytes()[:100])
+    results, page = report_of(lab, plate)
+    assert sections(page) == ["Needs a decision", "How it ran"]
+    assert results.plates["reasons"][0] in text(page)
+
+
+def test_nobody_estimated(lab):
+    people = lab.people(range(3))
+    people.calls[:] = -1
+    _, page = report_of(lab, lab.plate("EMPTY", people))
+    assert "Estimated 0 of 3 samples" in text(page)
+    assert "Ancestry" not in sections(page)
+
+
+def test_one_person_without_resampling(lab):
+    results, page = report_of(lab, lab.plate("P", lab.people([0])), estimate={"bootstrap": 0})
+    assert "Nothing needs a decision" in text(page)
+    assert chart_rows(read(lab.workspace / "batches/odd" / results.samples["page"][0]))
+
+
+@pytest.mark.slow
+def test_a_hundred_plates_are_folded_with_the_held_one_first(lab):
+    results = many_plates(lab.submit("big", lab.plate("P", lab.people(slice(None)))), 100)
+    results.plates.loc[70, "status"] = "held"
+    html = batch_page(results, lab.workspace)
+    plates = parse(html).findall(".//section[@id='plates']/details")
+    assert len(plates) == 100
+    assert text(plates[0][0]).startswith("P70")
+    assert sum("open" in plate.attrib for plate in plates) == 4
+    assert len(html) < 8_000_000

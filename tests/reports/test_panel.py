@@ -1,0 +1,36 @@
+import json
+from dataclasses import replace
+
+import pandas as pd
+
+from pipeline.panel.record import read_record
+from pipeline.panel.summary import describe_panel
+from pipeline.reports.panel import panel_page
+from tests.reports.reading import chart_rows, parse, read, text
+
+
+def test_an_unrefined_panel_has_a_map_and_claims_no_accuracy(simulated_lab):
+    page, record = read(simulated_lab.panel / "report.html"), read_record(simulated_lab.panel)
+    assert "has not been measured" in text(page)
+    features = json.loads((simulated_lab.panel / "regions.geojson").read_bytes())["features"]
+    assert {each["properties"]["region"] for each in features} == set(record.regions["region"])
+    assert all(rule in text(page) for rule in record.steps["rule"])
+
+
+def test_leave_one_out_is_shown_before_and_after_removal(simulated_lab):
+    record = read_record(simulated_lab.panel)
+    own, other = record.regions["region"][:2]
+    kept, failed = record.samples["sample_id"][record.samples["region"] == own][:2]
+    rows = [
+        ("before", kept, own, own, 0.9),
+        ("before", failed, own, own, 0.1),
+        ("after", kept, own, own, 0.8),
+        ("after", kept, own, other, 0.2),
+    ]
+    record = replace(record, leave_one_out=pd.DataFrame(rows, columns=record.leave_one_out.columns))
+    page = parse(panel_page(describe_panel(simulated_lab.panel), record, []))
+    assert "80.0% of their own region on average, or 50.0% before" in text(page)
+    before, after, grid, rest = page.findall(".//section[@id='leave-one-out']//figure")
+    assert [chart_rows(figure)[own][0] for figure in (before, after)] == ["50%", "80%"]
+    assert sorted(cell.text for cell in grid.findall(".//tbody//td") if cell.text) == ["20", "80"]
+    assert chart_rows(rest)[other][0] == "20%"

@@ -74,9 +74,16 @@ class Genotypes:
 
     def blocks(self) -> Iterator[tuple[slice, Calls]]:
         """Everyone's calls, for some consecutive variants at a time, with the rows they are in."""
-        height = getattr(self.calls, "block_height", None)
-        for rows in spans(len(self.variants), height or block_height(len(self.samples))):
-            yield rows, self.calls[rows, :]
+        height = block_height(len(self.samples))
+        for rows in spans(len(self.variants), _chunk_height(self.calls) or height):
+            calls = self.calls[rows, :]
+            for part in spans(len(calls), height):
+                yield slice(rows.start + part.start, rows.start + part.stop), calls[part]
+
+
+def _chunk_height(calls: CallSource) -> int | None:
+    """How many variants a source must decompress together, if it says."""
+    return getattr(calls, "chunk_height", None)
 
 
 def block_height(samples: int) -> int:
@@ -101,8 +108,8 @@ class _Columns:
         return self.source.shape[0], len(self.columns)
 
     @property
-    def block_height(self) -> int | None:
-        return getattr(self.source, "block_height", None)
+    def chunk_height(self) -> int | None:
+        return _chunk_height(self.source)
 
     def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
         rows, wanted = key[0], self.columns[key[1]]
@@ -114,7 +121,8 @@ class _Columns:
             return self.source[rows, covered]
         # A few scattered people can span a whole file, which must not be in memory at once.
         calls = np.empty((len(variants), len(wanted)), np.int8)
-        for part in spans(len(variants), block_height(covered.stop - covered.start)):
+        height = self.chunk_height or block_height(covered.stop - covered.start)
+        for part in spans(len(variants), height):
             some = variants[part]
             block = self.source[some.start : some.stop : some.step, covered]
             calls[part] = block[:, wanted - covered.start]

@@ -33,13 +33,13 @@ def contig_numbers(contigs: Text) -> Integers:
 def contig_name(text: str) -> str:
     """The dataset's name for a chromosome.
 
-    >>> [contig_name(text) for text in ("chr1", "01", "23", "chrM", "chrUn_gl000220")]
-    ['1', '1', 'X', 'MT', '0']
+    >>> [contig_name(text) for text in ("chr1", "01", "1.0", "23", "chrM", "chrUn_gl000220")]
+    ['1', '1', '1', 'X', 'MT', '0']
     """
     name = text.strip().upper().removeprefix("CHR")
     if accession := _REFSEQ.fullmatch(name):
         name = accession[1]
-    name = name.lstrip("0")
+    name = name.removesuffix(".0").lstrip("0")
     name = _CONTIG_SYNONYMS.get(name, name)
     return name if name in CONTIGS else "0"
 

@@ -33,7 +33,7 @@ CHUNK_VARIANTS = 40_000
 
 _CHUNKS = {"variants": CHUNK_VARIANTS, "samples": CHUNK_SAMPLES}
 _FLAGS = ("merged", "from_downloads")
-_SAMPLES_PER_WRITE = 10 * CHUNK_SAMPLES
+_SAMPLES_AT_ONCE = 10 * CHUNK_SAMPLES
 _CACHED_VARIANTS = 1_000
 _NUMBER_CODEC = Blosc("lz4", 5, Blosc.BITSHUFFLE, blocksize=2**18)
 
@@ -67,7 +67,7 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
     shape, dimensions = (len(variants), len(samples), 2), ("variants", "samples", "ploidy")
     stored = create_array(group, "call_genotype", shape, np.dtype(np.int8), dimensions)
     for rows in spans(len(variants), CHUNK_VARIANTS):
-        for columns in spans(len(samples), _SAMPLES_PER_WRITE):
+        for columns in spans(len(samples), _SAMPLES_AT_ONCE):
             stored[rows, columns] = _allele_pairs(genotypes.calls[rows, columns])
     zarr.consolidate_metadata(path, zarr_format=2)
 
@@ -115,14 +115,12 @@ def _allele_pairs(calls: Calls) -> NDArray[np.int8]:
     return pairs.view(np.int8).reshape(*calls.shape, 2)
 
 
-def _calls(pairs: NDArray[np.int8]) -> Calls:
-    """The reverse: the two alleles' sum, which is one too low where it is negative."""
+def _add_up(pairs: NDArray[np.int8], calls: Calls) -> None:
+    """The reverse, into `calls`: the alleles' sum, which is one too low where negative."""
     both = np.ascontiguousarray(pairs).view("<i2")[..., 0]
-    calls = np.empty(both.shape, np.int8)
     for rows in spans(len(calls), _CACHED_VARIANTS):
         calls[rows] = both[rows] + (both[rows] >> 8)
         calls[rows] -= calls[rows] >> 7
-    return calls
 
 
 def open_dataset(path: Path) -> xr.Dataset:
@@ -161,15 +159,19 @@ def create_array(
 class _StoredCalls:
     path: Path
     pairs: "xr.Variable[Any, Any]"
-    block_height = CHUNK_VARIANTS
+    chunk_height = CHUNK_VARIANTS
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.pairs.shape[:2]
 
     def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
+        pairs = self.pairs[key]
+        calls = np.empty(pairs.shape[:2], np.int8)
         with reading_store(self.path):
-            return _calls(self.pairs[key].to_numpy())
+            for columns in spans(calls.shape[1], _SAMPLES_AT_ONCE):
+                _add_up(pairs[:, columns].to_numpy(), calls[:, columns])
+        return calls
 
 
 class _CompleteStore(WrapperStore[LocalStore]):

@@ -45,6 +45,15 @@ def test_round_trip(plate, path, opener):
     assert part.merged
 
 
+def test_blocks_and_selections_of_a_wide_store(plate, path, monkeypatch):
+    monkeypatch.setattr("pipeline.genotypes.dataset._BLOCK_CALLS", 2000)
+    monkeypatch.setattr(store, "_SAMPLES_AT_ONCE", 40)
+    stored, chosen = open_store(path), np.array([102, 0, 50])
+    assert max(calls.size for _, calls in stored.blocks()) <= 2000
+    assert_array_equal(stored.load().calls, plate.calls)
+    assert_array_equal(stored.select(chosen).load().calls, plate.calls[:, chosen])
+
+
 def test_plain_xarray_reads_vcf_zarr(plate, path):
     dataset = xr.open_zarr(path, chunks=None)
     assert dataset["call_genotype"].dtype == np.int8

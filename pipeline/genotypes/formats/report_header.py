@@ -51,7 +51,7 @@ def report_header(lines: Iterable[bytes]) -> ReportHeader | None:
     for number, line in rows:
         separator = separator_of(line)
         names = cells(line, separator) or [""]
-        if (first := names[0].strip().lower()) in ("[header]", "[data]"):
+        if (first := names[0].strip(' "').lower()) in ("[header]", "[data]"):
             in_header = first == "[header]"
         elif in_header:
             facts[bare(first)] = " ".join(names[1:])

@@ -71,6 +71,12 @@ def test_as_a_spreadsheet_saves_it(separator, tmp_path):
     assert plate.samples["sample_id"][0] == f"Doe{separator} a"
 
 
+def test_with_every_cell_quoted(tmp_path):
+    path = writers.report(FEW, tmp_path)
+    rows = [[f'"{cell}"' for cell in line.split("\t")] for line in path.read_text().splitlines()]
+    assert letters(read_genotypes(writers.save(path, rows, ","))) == letters(FEW)
+
+
 def test_a_third_letter_costs_only_its_carrier(tmp_path):
     rows = [
         ("rs1", name, *call) for name, call in zip("abcd", ("AG", "GG", "AC", "A-"), strict=True)

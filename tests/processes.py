@@ -77,16 +77,16 @@ class StandingCluster:
         return cls(folder, make_certificates(folder / "tls"))
 
     @contextmanager
-    def scheduler(self):
+    def scheduler(self, dashboard="--no-dashboard"):
         file = self.folder / "scheduler.json"
         file.unlink(missing_ok=True)
-        options = "--protocol", "tls", "--port", 0, "--scheduler-file", file
+        options = "--protocol", "tls", "--port", 0, "--scheduler-file", file, dashboard
         with self._dask("scheduler", *options) as process:
             until(lambda: file.exists() and file.read_text().endswith("}"), "the scheduler")
             yield process
 
     def worker(self, *options, prefix=(), env=None):
-        options = self.address, "--no-nanny", "--nthreads", 1, *options
+        options = self.address, "--no-nanny", "--no-dashboard", "--nthreads", 1, *options
         return self._dask("worker", *options, prefix=prefix, env=env)
 
     @property
@@ -105,7 +105,7 @@ class StandingCluster:
         text = (ROOT / "deploy/dask.yaml").read_text()
         configuration = self.folder / f"{role}.yaml"
         configuration.write_text(text.replace("/etc/pipeline/tls", str(self.certificates / role)))
-        private = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        private = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"
         command = *prefix, Path(sys.executable).with_name("dask"), role, *options, *private
         env = {"DASK_CONFIG": str(configuration), "TMPDIR": str(self.folder)} | (env or {})
         with (

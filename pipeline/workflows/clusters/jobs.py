@@ -1,5 +1,6 @@
 """Workers as jobs of Slurm or its kin, through dask-jobqueue, always with mutual TLS."""
 
+import asyncio
 import math
 import shlex
 import shutil
@@ -12,7 +13,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
-from distributed import Client, Security
+from dask.utils import parse_timedelta
+from distributed import Client, Scheduler, SchedulerPlugin, Security, Status
 
 from pipeline.errors import ClusterError, UsageError
 from pipeline.workflows.cluster_settings import JobSettings
@@ -43,9 +45,8 @@ def start_jobs(settings: JobSettings, workers: int | None) -> Iterator[Connectio
         _start_scheduler(cluster_type, settings, folder) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        cluster.scheduler.add_plugin(_Replacement(cluster))
         _submit(cluster, jobs)
-        # Held at one size, the cluster replaces a job that fails or reaches its time limit.
-        cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
         yield Connection(client, add_dashboard(cluster), lambda: _remedy(Path(folder)))
 
 
@@ -90,8 +91,18 @@ def _start_scheduler(cluster_type: Any, settings: JobSettings, folder: str) -> A
         raise UsageError(
             f"cannot listen on {host} ({error.strerror}); set `host` to this machine's address"
         ) from error
+
+    class Job(cluster_type.job_cls):  # type: ignore[misc]
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed  # Dask insists on this, and dask-jobqueue omits it.
+
     return cluster_type(
+        job_cls=Job,
         security=Security.temporary(),
+        # Given the default `tls://`, a worker takes the address that leads to the internet, and
+        # not the one that leads to its scheduler.
+        protocol="tls",
         shared_temp_directory=folder,
         scheduler_options=SCHEDULER_OPTIONS | {"host": host},
         silence_logs=False,
@@ -111,6 +122,30 @@ def _submit(cluster: Any, jobs: int) -> None:
     except RuntimeError as error:
         answer = " ".join(str(error).rpartition("stderr:")[2].split())
         raise ClusterError(f"the job was refused ({answer}); check `jobs` in `cluster:`") from error
+
+
+class _Replacement(SchedulerPlugin):
+    """Submits a job for each whose workers came and then all went, as at its time limit."""
+
+    def __init__(self, cluster: Any) -> None:
+        self._cluster = cluster
+        self._jobs: dict[str, str] = {}  # Each present worker's.
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        name = str(scheduler.workers[worker].name)  # Its job's, numbered if the job has several.
+        self._jobs[worker] = name if name in self._cluster.worker_spec else name.rpartition("-")[0]
+
+    def remove_worker(self, scheduler: Scheduler, worker: str, **details: Any) -> None:
+        # A job restarts a worker that dies, so it gets time for that.
+        delay = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+        asyncio.get_running_loop().call_later(delay, self._replace, self._jobs.pop(worker, ""))
+
+    def _replace(self, job: str) -> None:
+        wanted = self._cluster.worker_spec
+        if job in wanted and job not in self._jobs.values():
+            wanted.update(self._cluster.new_worker_spec())  # First, so that its name is new.
+            del wanted[job]
+            self._cluster.scale(jobs=len(wanted))
 
 
 def _remedy(folder: Path) -> str:

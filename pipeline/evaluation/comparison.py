@@ -10,7 +10,7 @@ import pandas as pd
 from pipeline.errors import InputError
 from pipeline.evaluation.accuracy import precision_and_recall
 from pipeline.evaluation.measures import misassigned, regrouped
-from pipeline.evaluation.truth import origins
+from pipeline.evaluation.truth import origins, respelled
 from pipeline.tables import read_table
 
 SIDES = ("old", "new")
@@ -96,10 +96,12 @@ def read_mapping(path: Path, old: Collection[str], new: Collection[str]) -> list
     table = read_table(path, SIDES, aliases=_ALIASES)
     if table.rows.empty:
         raise InputError(f"{path}: has no rows; add one for each renamed region")
+    rows = table.rows[list(SIDES)].copy()
     for side, regions in zip(SIDES, (old, new), strict=True):
-        unknown = ~table.text(side).isin(["", *regions])
+        rows[side] = respelled(rows[side], regions)
+        unknown = ~rows[side].isin(["", *regions])
         table.refuse(unknown, side, f"the {side} panel has no such region, so check its spelling")
-    return [link for link in zip(table.text("old"), table.text("new"), strict=True) if all(link)]
+    return [(one, other) for one, other in rows.to_numpy() if one and other]
 
 
 def infer_links(labels: pd.DataFrame, old: Collection[str], new: Collection[str]) -> list[Link]:

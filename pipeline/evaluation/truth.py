@@ -1,6 +1,8 @@
 """What is known of people's ancestry apart from their genotypes: true shares, labels, pedigrees."""
 
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -32,12 +34,11 @@ class Truth:
 
     @classmethod
     def within(cls, shares: pd.DataFrame, regions: Sequence[str]) -> Self:
-        """The truth in terms of `regions`, whatever the letter case of the columns of `shares`.
+        """The truth in terms of `regions`, as which the columns of `shares` are `respelled`.
 
         No estimate could be right for a person with ancestry from elsewhere, so theirs is unknown.
         """
-        spelling = {name.casefold(): name for name in regions} | {name: name for name in regions}
-        names = [spelling.get(name, spelling.get(name.casefold(), name)) for name in shares]
+        names = respelled(shares.columns, regions)
         shares = shares.T.groupby(names).sum().T.rename_axis(index="sample_id", columns=None)
         inside = shares.reindex(columns=regions, fill_value=0.0)
         outside = shares.drop(columns=regions, errors="ignore")
@@ -55,6 +56,20 @@ class Truth:
         untold = self.unknown.reindex(estimated[~known]).fillna("is not in the table")
         listed = absences[absences.index.isin(self.shares.index)]
         return self.shares.loc[estimated[known]], skipped_table(untold, listed)
+
+
+def respelled(names: Iterable[str], regions: Collection[str]) -> list[str]:
+    """Each name as `regions` spells it, if it differs only in case, spacing or punctuation.
+
+    >>> respelled(["north-west", "South"], ["North West"])
+    ['North West', 'South']
+    """
+
+    def bare(name: str) -> str:
+        return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+    spelling = {bare(region): region for region in regions}
+    return [name if name in regions else spelling.get(bare(name), name) for name in names]
 
 
 def skipped_table(*reasons: pd.Series) -> pd.DataFrame:

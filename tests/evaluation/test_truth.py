@@ -28,7 +28,7 @@ def rows(truth):
         "sample_id,North,South,NA\n010,25%,75 %,0\nNA,0,0,1\n",
         "sample_id,age,note,North,South,NA,West\n010,31,a,.25,.75,0,0\nNA,1,b,0,0,1,0\n",
         "sample_id,North,South,NA\n010,0.25,0.75,0\nNA,0,0,1\nNA,0,0,1\n",
-        "sample_id,region,share\n010,South,0.75\nNA,NA,1\n010,north,0.25\n",
+        "sample_id,region,share\n010,South,0.75\nNA,NA,1\n010,north\N{NO-BREAK SPACE}.,0.25\n",
         "sample_id,region,proportion\n010,South,75\nNA,NA,100\n010,North,25\n",
     ],
 )

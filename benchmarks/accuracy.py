@@ -16,6 +16,7 @@ from pipeline.ancestry.counts import count_alleles
 from pipeline.ancestry.estimate import fit, point_fit, resample
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.ancestry.shares import by_continent
+from pipeline.evaluation import measures as evaluation
 from pipeline.genotypes.align import align, usable_variants
 from pipeline.genotypes.read import read_genotypes
 from pipeline.simulation.assay import genotype
@@ -28,23 +29,23 @@ DISTINCT = ("Great Britain", "Nigeria", "East Asia", "Andes", "Melanesia")
 
 
 def misassigned(estimate, truth):
-    """Half the summed absolute error, averaged over people."""
-    return np.abs(estimate - truth).sum(axis=1).mean() / 2
+    """Averaged over people."""
+    return evaluation.misassigned(estimate, truth).mean()
 
 
 def measure(calls, truth, reference):
     """Errors, and how the ranges hold the true shares (people, regions)."""
     estimates = resample(fit(calls, reference), 0)
-    regions, present = estimates.regions, truth > 0
-    held = (regions.low <= truth + 1e-6) & (truth - 1e-6 <= regions.high)
+    regions = estimates.regions
+    ranges = evaluation.coverage(regions.low, regions.high, truth)
     totals = by_continent(truth, reference.region_continent)
     return {
         "unsharpened": misassigned(point_fit(calls, reference), truth),
         "calibrated": misassigned(regions.estimate, truth),
         "continents": misassigned(estimates.continents.estimate, totals),
-        "zeros held": held[~present].mean(),
-        "shares held": held[present].mean(),
-        "width": (regions.high - regions.low)[present].mean(),
+        "zeros held": ranges["zeros_covered"],
+        "shares held": ranges["shares_covered"],
+        "width": ranges["mean_width"],
     }
 
 

@@ -39,12 +39,16 @@ class ArrayPerformance:
     snps: pd.DataFrame
 
 
+def callable_in(variants: pd.DataFrame, male: Flags) -> Flags:
+    """Where a call is to be expected, (variants, samples): on Y, only in the `male`."""
+    return np.asarray((variants["contig"] != "Y").to_numpy()[:, None] | male)
+
+
 def count_calls(genotypes: Genotypes, male: Flags) -> pd.DataFrame:
-    """`SNP` and `COUNTS` for each variant, with no pairs yet. On Y, only the `male` count."""
+    """`SNP` and `COUNTS` for each variant, with no pairs yet."""
     assays, calls = np.zeros((2, len(genotypes.variants)), np.int64)
-    on_y = (genotypes.variants["contig"] == "Y").to_numpy()
     for rows, block in genotypes.blocks():
-        counted = ~on_y[rows, None] | male
+        counted = callable_in(genotypes.variants.iloc[rows], male)
         assays[rows] = np.count_nonzero((block != ABSENT) & counted, axis=1)
         calls[rows] = np.count_nonzero((block >= 0) & counted, axis=1)
     return genotypes.variants[SNP].assign(assays=assays, calls=calls, pairs=0, discordant=0)

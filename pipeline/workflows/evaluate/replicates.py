@@ -11,21 +11,24 @@ import pandas as pd
 from pipeline.errors import UsageError
 from pipeline.evaluation import array
 from pipeline.evaluation.array import MIN_CALL_RATE, MIN_CONCORDANCE, ArrayPerformance
-from pipeline.evaluation.measures import misassigned
 from pipeline.genotypes.dataset import Genotypes, spans
 from pipeline.genotypes.store import CHUNK_SAMPLES, open_store
 from pipeline.reports.evaluation.lab import replicates_page
-from pipeline.results import read_results
 from pipeline.workflows.cluster_settings import ClusterSettings
 from pipeline.workflows.duplicates import find_matches
 from pipeline.workflows.evaluate.output import publishing
+from pipeline.workflows.evaluate.replicate_pairs import (
+    ASSAY,
+    OTHER,
+    describe_pairs,
+    summarise_differences,
+)
 from pipeline.workflows.ledger import open_ledger
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.stages import open_stages
 from pipeline.workflows.workspace import Workspace
 
-_ASSAY, _OTHER = ["digest", "sample_id"], ["other_digest", "other_id"]
-_PAIR = dict.fromkeys((*_ASSAY, *_OTHER), "str") | {"snps": "int64", "discordant": "int64"}
+_PAIR = dict.fromkeys((*ASSAY, *OTHER), "str") | {"snps": "int64", "discordant": "int64"}
 # An ID's last assay may have been a mix-up, so a few before it are tried as well.
 _ASSAYS_BACK = 3
 _TALLIES_PER_SUM = 8
@@ -93,9 +96,9 @@ def evaluate_replicates(
 
         snps = array.snp_rates(counts)
         poor = array.poor_snps(snps, min_call_rate, min_concordance)
-        pairs = _describe(pairs, history, opened)
+        pairs = describe_pairs(pairs, history, opened)
         summary = array.summarise_snps(snps, poor)
-        result = ArrayPerformance(summary, _summarise_estimates(pairs), pairs, poor, snps)
+        result = ArrayPerformance(summary, summarise_differences(pairs), pairs, poor, snps)
         return publish(
             result,
             lambda: replicates_page(result, len(assays), len(plates)),
@@ -105,7 +108,7 @@ def evaluate_replicates(
 
 def _sound(history: pd.DataFrame) -> pd.DataFrame:
     """The assays that say something of the array. A failed well or a mixture is not its fault."""
-    latest = history.drop_duplicates(_ASSAY, keep="last")
+    latest = history.drop_duplicates(ASSAY, keep="last")
     failed = latest["reasons"].str.contains("call_rate|heterozygosity")
     return latest[latest["role"].isin(["customer", "control"]) & ~failed]
 
@@ -129,13 +132,15 @@ def _plates(assays: pd.DataFrame, duplicates: bool) -> Iterator[_Plate]:
 
 def _tally(plate: _Plate, workspace: Workspace, duplicates: bool) -> _Tally:
     ours = open_store(workspace.store(plate.digest))
-    counts = array.count_calls(_select(ours, plate.sample_ids), np.array(plate.male))
+    male = pd.Series(plate.male, plate.sample_ids)
+    counts = array.count_calls(_select(ours, plate.sample_ids), male.to_numpy())
     measured = []
     for digest, pairs in _find_pairs(plate, workspace, duplicates).groupby("other_digest"):
         theirs = open_store(workspace.store(digest))
         for some in (pairs.iloc[rows] for rows in spans(len(pairs), CHUNK_SAMPLES)):
             sides = _select(ours, some["sample_id"]), _select(theirs, some["other_id"])
-            both, differ = array.compare_calls(*sides)
+            counted = array.callable_in(ours.variants, male[some["sample_id"]].to_numpy())
+            both, differ = (flags & counted for flags in array.compare_calls(*sides))
             counts["pairs"] += both.sum(axis=1)
             counts["discordant"] += differ.sum(axis=1)
             measured.append(some.assign(snps=both.sum(axis=0), discordant=differ.sum(axis=0)))
@@ -150,13 +155,13 @@ def _find_pairs(plate: _Plate, workspace: Workspace, duplicates: bool) -> pd.Dat
     found = found.rename(columns={"other_folder": "other_digest"}).assign(digest=plate.digest)
     order = [(digest, name) for digest, names in plate.earlier.items() for name in names]
     place = {assay: number for number, assay in enumerate(order)}
-    ours = np.array([place.get(assay, len(place)) for assay in found[_ASSAY].itertuples(False)])
-    theirs = np.array([place.get(assay, len(place)) for assay in found[_OTHER].itertuples(False)])
+    ours = np.array([place.get(assay, len(place)) for assay in found[ASSAY].itertuples(False)])
+    theirs = np.array([place.get(assay, len(place)) for assay in found[OTHER].itertuples(False)])
     wanted = found["same_genome"] & found["sample_id"].isin(plate.sample_ids) & (theirs < ours)
     if not duplicates:
         wanted &= found["sample_id"] == found["other_id"]
     found = found.assign(place=theirs)[wanted].sort_values("place")
-    return found.drop_duplicates("sample_id", keep="last")[[*_ASSAY, *_OTHER]]
+    return found.drop_duplicates("sample_id", keep="last")[[*ASSAY, *OTHER]]
 
 
 def _select(genotypes: Genotypes, sample_ids: Sequence[str]) -> Genotypes:
@@ -166,55 +171,3 @@ def _select(genotypes: Genotypes, sample_ids: Sequence[str]) -> Genotypes:
 def _add(*tallies: _Tally) -> _Tally:
     counts, pairs = zip(*tallies, strict=True)
     return array.add_counts(counts), pd.concat(pairs)
-
-
-def _describe(pairs: pd.DataFrame, history: pd.DataFrame, workspace: Workspace) -> pd.DataFrame:
-    """The pairs as users read them, with the difference between their estimates."""
-    pairs = pairs.reset_index(drop=True)
-    plate = history.drop_duplicates(_ASSAY, keep="last").set_index(_ASSAY)["plate"]
-    sides = [pd.MultiIndex.from_frame(pairs[columns]) for columns in (_ASSAY, _OTHER)]
-    estimates = _estimates(history, {*sides[0], *sides[1]}, workspace)
-    differences = np.full((len(pairs), 2), np.nan)
-    for row, (one, other) in enumerate(zip(*sides, strict=True)):
-        ours, theirs = estimates.get(one, {}), estimates.get(other, {})
-        for basis in (basis for basis in ours if basis in theirs):
-            differences[row] = list(map(misassigned, ours[basis], theirs[basis]))
-    described = {
-        "sample_id": pairs["sample_id"],
-        "plate": plate.reindex(sides[0]).to_numpy(),
-        "other_id": pairs["other_id"],
-        "other_plate": plate.reindex(sides[1]).to_numpy(),
-        "snps": pairs["snps"],
-        "concordance": 1 - pairs["discordant"] / pairs["snps"],
-        "difference": differences[:, 0],
-        "continent_difference": differences[:, 1],
-    }
-    return pd.DataFrame(described)
-
-
-def _estimates(
-    history: pd.DataFrame, assays: set[tuple[str, str]], workspace: Workspace
-) -> dict[tuple[str, str], dict[tuple[str, str], list[np.ndarray]]]:
-    """These assays' shares by region and by continent, for each panel and method, oldest first."""
-    wanted = pd.MultiIndex.from_frame(history[_ASSAY]).isin(list(assays))
-    found: dict[tuple[str, str], dict[tuple[str, str], list[np.ndarray]]] = {}
-    for batch, rows in history[wanted & (history["status"] == "estimated")].groupby(
-        "batch", sort=False
-    ):
-        results = read_results(workspace.results(batch))
-        provenance, ancestry = results.provenance, results.ancestry
-        basis = provenance["panel"]["checksum"], provenance["settings"]["estimate"]["method"]
-        labels = zip(ancestry["plate"].values, ancestry["sample_id"].values, strict=True)
-        place = {label: number for number, label in enumerate(labels)}
-        levels = ancestry["estimate"].values, ancestry["continent_estimate"].values
-        for row in rows.itertuples():
-            if (number := place.get((row.plate, row.sample_id))) is not None:
-                shares = [level[number] for level in levels]
-                found.setdefault((row.digest, row.sample_id), {})[basis] = shares
-    return found
-
-
-def _summarise_estimates(pairs: pd.DataFrame) -> pd.DataFrame:
-    levels = {"region": pairs["difference"], "continent": pairs["continent_difference"]}
-    rows = [(level, d.count(), d.mean(), d.max()) for level, d in levels.items() if d.count()]
-    return pd.DataFrame(rows, columns=["level", "pairs", "mean_difference", "largest_difference"])

@@ -102,6 +102,7 @@ def test_only_supervised_has_a_batch_effect(night, tmp_path):
     assert 22 <= result.summary["run_size"].max() <= 26
 
 
+@pytest.mark.slow
 def test_the_command_prints_tables_or_json(night):
     def run(*words):
         command = [sys.executable, "-m", "cli", "evaluate", *words, "--workspace", night.workspace]

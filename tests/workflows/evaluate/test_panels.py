@@ -85,6 +85,7 @@ def test_one_id_on_two_genomes_is_not_one_person(panels, tmp_path):
         api.compare_panels(folder / "old", tmp_path / "shifted")
 
 
+@pytest.mark.slow
 def test_comparing_on_ones_own_people_equals_a_batch(night, panels, tmp_path):
     truth = night.folder / "truth.tsv"
     result = api.compare_panels(

@@ -72,3 +72,17 @@ def test_without_replicates_there_is_still_a_call_rate(night, tmp_path):
     assert result.summary["call_rate"].min() > 0.98
     assert result.summary["concordance"].isna().all()
     assert len(pd.read_csv(tmp_path / "snps.tsv", sep="\t")) == 6_000
+
+
+@pytest.mark.slow
+def test_a_control_on_every_plate_pairs_with_its_last_assay(lab):
+    people = lab.people(range(30))
+    control = int(np.flatnonzero(people.samples["sex"] == "male")[0])
+    others = [row for row in range(30) if row != control]
+    plates = [lab.plate(f"P{n}", lab.people([control, others[n]])) for n in range(10)]
+    lab.submit("many", *plates, **QUICK)
+    result = api.evaluate_replicates(lab.workspace)
+    assert len(result.pairs) == result.pairs["other_plate"].nunique() == 9
+    assert set(result.snps["pairs"]) == {0, 9}
+    assert result.snps["assays"].max() == 20
+    assert result.summary["concordance"].tolist() == [1, 1, 1]

@@ -1,7 +1,7 @@
 """The tables that say who the candidates are, and what the regions are."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -83,7 +83,9 @@ def read_regions(path: Path) -> pd.DataFrame:
         continent=continent.mask(continent.isin(NO_LABEL), ""),
         description=table.text("description"),
     )
-    return regions.set_index(table.unique("region"))
+    names = table.text("region", required=True)
+    table.refuse(names.str.casefold().duplicated(), "region", "an earlier row has it; keep one")
+    return regions.set_index(names)
 
 
 def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.DataFrame:
@@ -94,14 +96,23 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
     """
     names = pd.Index(samples["region"].unique(), name="region")
     columns = ["continent", *PLACE, "description"]
+    if (again := names.str.casefold().duplicated()).any():
+        raise InputError(f"region {names[again][0]} is in two letter cases; spell it one way")
+    if given is not None:
+        given = given.set_axis(spelled_as(pd.Series(given.index), names))
     regions = (pd.DataFrame(columns=columns) if given is None else given).reindex(names)[columns]
     if given is not None and len(unlisted := names.difference(given.index)):
         log.warning("The regions table does not list %s", ", ".join(unlisted))
     places = regions[PLACE].astype(float).fillna(mean_places(samples, samples["region"]))
-    named = samples[samples["continent"] != ""].groupby("region")["continent"]
+    spellings = (
+        pd.concat([regions["continent"].dropna(), samples["continent"]]).value_counts().index
+    )
+    regions["continent"] = spelled_as(regions["continent"].fillna(""), spellings)
+    stated = spelled_as(samples["continent"], spellings)
+    named = stated[stated != ""].groupby(samples["region"])
     continents = [
         continent or (_usual(region, named.get_group(region)) if region in named.groups else region)
-        for region, continent in regions["continent"].fillna("").items()
+        for region, continent in regions["continent"].items()
     ]
     regions = regions.assign(
         continent=pd.Series(continents, names, str),
@@ -109,6 +120,12 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
         **places,
     )
     return regions.reset_index().sort_values(["continent", "region"], ignore_index=True)
+
+
+def spelled_as(names: pd.Series, known: Iterable[str]) -> pd.Series:
+    """Each name as the first of `known` that differs from it only in letter case, if any does."""
+    spellings = {name.casefold(): name for name in reversed(list(known))}
+    return names.map(lambda name: spellings.get(name.casefold(), name)).astype(str)
 
 
 def _usual(region: str, continents: pd.Series) -> str:

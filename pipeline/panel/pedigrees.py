@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.errors import InputError
-from pipeline.panel.labels import ALIASES, NO_LABEL
+from pipeline.panel.labels import ALIASES, NO_LABEL, spelled_as
 from pipeline.panel.places import PLACE, distances_km, mean_places, read_places
 from pipeline.tables import read_table
 
@@ -44,6 +44,7 @@ def read_pedigrees(path: Path) -> pd.DataFrame:
 
 def assign_regions(ancestors: pd.DataFrame, regions: pd.DataFrame, reach_km: float) -> pd.DataFrame:
     """Give ancestors with only coordinates the region whose centre is nearest, within reach."""
+    ancestors = ancestors.assign(region=spelled_as(ancestors["region"], regions["region"]))
     placed = ancestors[(ancestors["region"] == "") & ancestors["latitude"].notna()]
     if placed.empty:
         return ancestors

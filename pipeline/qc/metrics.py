@@ -12,7 +12,7 @@ _TILE_SNPS = 8192  # Stays in cache, and its sums fit 16 bits.
 _LAYERS = 32
 # Real people are tens of times more heterozygous than this, on any array.
 HAPLOID_HETEROZYGOSITY = 0.002
-_FEWEST_HAPLOID_CALLS = 200
+FEWEST_HAPLOID_CALLS = 200
 
 
 def array_metrics(genotypes: Genotypes, thresholds: Thresholds) -> pd.DataFrame:
@@ -47,7 +47,7 @@ def array_metrics(genotypes: Genotypes, thresholds: Thresholds) -> pd.DataFrame:
         }
     )
     homozygous = metrics["heterozygosity"] < HAPLOID_HETEROZYGOSITY
-    metrics["pseudo_haploid"] = homozygous & (autosomes["calls"] >= _FEWEST_HAPLOID_CALLS)
+    metrics["pseudo_haploid"] = homozygous & (autosomes["calls"] >= FEWEST_HAPLOID_CALLS)
     evidence = metrics.assign(x_calls=x["calls"], y_probes=y["probes"])
     return metrics.assign(inferred_sex=infer_sex(evidence, thresholds))
 

@@ -56,9 +56,9 @@ def test_a_doubtful_table_is_refused_by_line(table, lines, message):
 
 
 def test_members_supply_what_the_regions_table_does_not(table):
-    rows = "1,Fiji,Oceania,-17,179", "2,Fiji,,-17,-179", "3,Mali,West,0,0", "4,Sami,,,"
+    rows = "1,Fiji,Oceania,-17,179", "2,Fiji,oceania,-17,-179", "3,Mali,West,0,0", "4,Sami,,,"
     labels = read_labels(table("sample_id,region,continent,latitude,longitude", *rows), {})
-    given = read_regions(table("region,continent,latitude,longitude", "Mali,Africa,17,356"))
+    given = read_regions(table("region,continent,latitude,longitude", "MALI,Africa,17,356"))
     regions = describe_regions(labels, given)
     assert regions["continent"].tolist() == ["Africa", "Oceania", "Sami"]
     assert regions[PLACE].abs().round().fillna(-1).to_numpy().tolist() == [
@@ -76,7 +76,7 @@ def test_a_region_torn_between_continents_is_refused(table):
 
 def test_lineages_are_followed_to_the_deepest_complete_generation(table):
     trees = {
-        "emigrants": {1: ["US", "US"], 2: ["A"] * 4},
+        "emigrants": {1: ["US", "US"], 2: ["A", "A", "A", "a"]},
         "one side deeper": {1: ["A", "A"], 2: ["A", "A"]},
         "mixed": {2: ["A", "A", "A", "B"]},
         "mixed further back": {2: ["A"] * 4, 3: ["B"]},

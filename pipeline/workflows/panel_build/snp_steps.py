@@ -12,7 +12,7 @@ from pipeline.genotypes.packed import WORD, unpack
 from pipeline.panel.bits import BitFiles
 from pipeline.panel.thresholds import PanelThresholds
 from pipeline.qc.linkage import Covariation, thin
-from pipeline.qc.metrics import HAPLOID_HETEROZYGOSITY
+from pipeline.qc.metrics import FEWEST_HAPLOID_CALLS, HAPLOID_HETEROZYGOSITY
 from pipeline.qc.snps import (
     count_genotypes,
     hardy_weinberg_p,
@@ -63,7 +63,8 @@ def remove_poorly_called_samples(work: Refinement) -> None:
         if rate < least
     }
     work.remove("Sample call rate", "call_rate", f"Call rate under {least:g}.", why)
-    if len(haploid := pool.ids[heterozygous < HAPLOID_HETEROZYGOSITY * called]):
+    homozygous = heterozygous < HAPLOID_HETEROZYGOSITY * called
+    if len(haploid := pool.ids[homozygous & (called >= FEWEST_HAPLOID_CALLS)]):
         rule = "Next to no heterozygous calls, which would make sound SNPs fail Hardy-Weinberg."
         work.remove("Pseudo-haploid samples", "pseudo_haploid", rule, dict.fromkeys(haploid, rule))
 

@@ -57,7 +57,9 @@ def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
     ours = samples[["digest", "sample_id", "plate", "role", "study"]].reset_index(names="row")
     pairs = ours.merge(found.astype({"sample_id": str, "digest": str}))
     keys = pd.MultiIndex.from_frame(pairs[["other_folder", "other_id"]])
-    others = [_describe_assay(batch.ledger, batch.id, *key) for key in keys]
+    # A control matches each of its earlier assays from every plate.
+    described = {key: _describe_assay(batch.ledger, batch.id, *key) for key in keys.unique()}
+    others = [described[key] for key in keys]
     pairs[_OTHER] = pd.DataFrame(others, pairs.index, _OTHER).astype(_FLAGS)
     assays = pd.MultiIndex.from_frame(ours[["digest", "sample_id"]])
     pairs["other_row"] = assays.get_indexer(keys)

@@ -23,7 +23,8 @@ from pipeline.workflows.simulate import simulate
 # A new process, so that imports, templates and the map's outlines are paid for. What a batch has
 # loaded anyway is loaded before the clock starts.
 COLD = """
-import sys, time
+import gc, sys, time
+gc.set_threshold(100_000)  # As the command line does.
 from pathlib import Path
 import distributed
 from pipeline.panel.summary import describe_panel

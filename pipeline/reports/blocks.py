@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from pipeline import __version__
 from pipeline.reports.colours import Palette
-from pipeline.reports.markup import UNKNOWN, Content, Format, formatted, join, tag
+from pipeline.reports.markup import UNKNOWN, Content, Format, counted, formatted, join, tag
 
 _TEMPLATES = Environment(
     loader=PackageLoader("pipeline.reports", "assets"),
@@ -23,6 +23,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _SECTIONS_WORTH_A_MENU = 5
+_SHORT_LIST = 10
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,15 @@ def columns(*content: Content, narrow: bool = False) -> Markup:
 def fold(summary: Content, *content: Content, opened: bool = False) -> Markup:
     """Detail that the reader may open."""
     return tag("details", tag("summary", summary), content, open="" if opened else None)
+
+
+def shortened(entries: Iterable[Markup], noun: str) -> Markup:
+    """The first few of a long list, and the rest in a fold."""
+    every = list(entries)
+    if len(every) <= 2 * _SHORT_LIST:
+        return join(every)
+    rest = every[_SHORT_LIST:]
+    return join(every[:_SHORT_LIST], fold(counted(len(rest), f"more {noun}"), rest))
 
 
 def line(name: Content, aside: Content, *content: Content) -> Markup:

@@ -127,7 +127,7 @@ def _area(name: str, tiers: Sequence[str], colour: str, weight: float, only: int
 def _key(shapes: Sequence[Shape], tier: int) -> Iterator[str]:
     if any(shape.tiers for shape in shapes):
         nested = "Shading is darkest where the reference people are most like the region. "
-        yield f"Each shape is tier {tier} of a region's {len(TIERS)}. " if tier else nested
+        yield f"Each region is drawn at tier {tier} of {len(TIERS)}. " if tier else nested
     if not all(shape.tiers for shape in shapes):
         yield "A dot is where the panel places a reference group, which may not be its homeland. "
     yield "Map outlines: Natural Earth."

@@ -128,10 +128,4 @@ def _leave_one_out(
         caption = f"{counted(len(shares), 'person', 'people')}. {_BOX_KEY}"
         figures.append(blocks.figure(title, boxes, caption=caption))
     yield blocks.columns(figures) if removed else figures
-    members = shares, origins[shares.index], colours
-    yield blocks.figure(
-        "Confusion between regions",
-        recovery.mean_share_grid(*members),
-        caption="The mean percentage that each region's references get of every region.",
-    )
-    yield blocks.fold("Where the rest goes, region by region", recovery.destination_boxes(*members))
+    yield recovery.where_it_goes(shares, origins[shares.index], colours)

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from pipeline.reports.axes import Axis
 from pipeline.reports.bars import Box, box_plots
-from pipeline.reports.blocks import columns, figure
+from pipeline.reports.blocks import columns, figure, fold
 from pipeline.reports.colours import Palette
 from pipeline.reports.grids import confusion_grid
 from pipeline.reports.markup import counted
@@ -37,12 +37,27 @@ def destination_boxes(shares: pd.DataFrame, origins: pd.Series, colours: Palette
     """A figure for each region: its members' own share, and where most of the rest goes."""
     figures = []
     for region, members in _members(shares, origins, colours).items():
-        others = members.mean().drop(region).nlargest(_MOST_OTHERS)
-        shown = [region, *others.index[others >= _LEAST_OTHER]]
+        shown = main_regions(members.mean(), region)
         boxes = [Box(name, members[name], colours.regions[name]) for name in shown]
         caption = counted(len(members), "person", "people")
         figures.append(figure(region, box_plots(boxes, Axis("Estimated share")), caption=caption))
     return columns(figures)
+
+
+def where_it_goes(shares: pd.DataFrame, origins: pd.Series, colours: Palette) -> list[Markup]:
+    """The confusion between regions, and each region's boxes in a fold."""
+    members = shares, origins, colours
+    caption = "The mean percentage that each region's members get of every region."
+    return [
+        figure("Confusion between regions", mean_share_grid(*members), caption=caption),
+        fold("Where the rest goes, region by region", destination_boxes(*members)),
+    ]
+
+
+def main_regions(means: pd.Series, own: str) -> list[str]:
+    """Their own region and the few others that a group gets most of, given its mean shares."""
+    others = means.drop(own).nlargest(_MOST_OTHERS)
+    return [own, *others.index[others >= _LEAST_OTHER]]
 
 
 def _members(shares: pd.DataFrame, origins: pd.Series, colours: Palette) -> dict[str, pd.DataFrame]:

@@ -125,7 +125,8 @@ def test_a_hundred_plates_are_folded_with_the_held_one_first(lab):
     results = many_plates(lab.submit("big", lab.plate("P", lab.people(slice(None)))), 100)
     results.plates.loc[70, "status"] = "held"
     html = batch_page(results, lab.workspace)
-    plates = parse(html).findall(".//section[@id='plates']/details")
+    plates = parse(html).findall(".//section[@id='plates']//details[div]")
+    plates = [fold for fold in plates if of_class(fold[0], "line")]
     assert len(plates) == 100
     assert text(plates[0][0]).startswith("P70")
     assert sum("open" in plate.attrib for plate in plates) == 4

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
@@ -14,7 +14,7 @@ from pipeline.reports import blocks
 from pipeline.reports.bars import ribbon
 from pipeline.reports.batch.statuses import STATUSES, Row
 from pipeline.reports.colours import ALERT
-from pipeline.reports.markup import Content, formatted, join, tag
+from pipeline.reports.markup import formatted, join, tag
 
 _CELL = 22
 _MOST_OPEN = 4
@@ -66,9 +66,7 @@ class _Metric:
         return dict(zip(labels, _SHADES, strict=True)) | {"Fails": ALERT}
 
 
-def plate_maps(
-    samples: pd.DataFrame, plates: pd.DataFrame, limits: Mapping[str, float]
-) -> Iterator[Content]:
+def plate_maps(samples: pd.DataFrame, plates: pd.DataFrame, limits: Mapping[str, float]) -> Markup:
     """A fold for each plate. Held plates come first, then those with most flagged samples."""
     on_plate = defaultdict[str, list[Row]](list)
     for sample in samples.to_dict("records"):
@@ -90,8 +88,11 @@ def plate_maps(
         return plate["status"] != "held", -flagged
 
     read = [plate for plate in plates.to_dict("records") if plate["plate"] in on_plate]
-    for number, plate in enumerate(sorted(read, key=urgency)):
-        yield _plate(plate, on_plate[plate["plate"]], metrics, number < _MOST_OPEN)
+    folds = (
+        _plate(plate, on_plate[plate["plate"]], metrics, number < _MOST_OPEN)
+        for number, plate in enumerate(sorted(read, key=urgency))
+    )
+    return blocks.shortened(folds, "plate")
 
 
 def _plate(plate: Row, samples: list[Row], metrics: Sequence[_Metric], opened: bool) -> Markup:

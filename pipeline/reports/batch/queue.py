@@ -72,7 +72,8 @@ class Queue:
             yield self._command("Its log", "logs", self.batch)
         if self.held:
             yield blocks.heading("Held plates")
-            yield (self._plate(plate, n < _MOST_OPEN) for n, plate in enumerate(self.held))
+            held = (self._plate(plate, n < _MOST_OPEN) for n, plate in enumerate(self.held))
+            yield blocks.shortened(held, "held plate")
         for status, title in (
             ("review", "Samples to review"),
             ("recollect", "Samples to recollect"),
@@ -102,17 +103,20 @@ class Queue:
             opened=opened,
         )
 
+    def _sample(self, sample: Row, opened: bool) -> Markup:
+        subject = "--sample", sample["sample_id"], "--plate", sample["plate"]
+        clearable = UNCLEARABLE.isdisjoint(sample["reasons"].split(";"))
+        place = f"{sample['plate']} {sample['well']}"
+        return blocks.fold(
+            blocks.line(sample["sample_id"], place, self._evidence(sample)),
+            self._decision("clear", *subject) if clearable else None,
+            self._decision("recollect", *subject),
+            opened=opened,
+        )
+
     def _samples(self, samples: list[Row], limit: int, all_open: bool) -> Iterator[Markup]:
-        for number, sample in enumerate(samples[:limit]):
-            subject = "--sample", sample["sample_id"], "--plate", sample["plate"]
-            clearable = UNCLEARABLE.isdisjoint(sample["reasons"].split(";"))
-            place = f"{sample['plate']} {sample['well']}"
-            yield blocks.fold(
-                blocks.line(sample["sample_id"], place, self._evidence(sample)),
-                self._decision("clear", *subject) if clearable else None,
-                self._decision("recollect", *subject),
-                opened=all_open or number == 0,
-            )
+        entries = (self._sample(row, all_open or n == 0) for n, row in enumerate(samples[:limit]))
+        yield blocks.shortened(entries, "sample")
         if len(samples) > limit:
             more = f"And {len(samples) - limit:,} more, which "
             yield blocks.paragraph(more, tag("code", "pipeline review list"), " shows.")

@@ -121,15 +121,4 @@ def _single_origin(
 ) -> Iterator[Content]:
     origin = origins(truth)
     if (single := origin != "").any():
-        yield where_it_goes(shares[single], origin[single], colours)
-
-
-def where_it_goes(shares: pd.DataFrame, origin: pd.Series, colours: Palette) -> list[Content]:
-    """The confusion between regions, and the white paper's Figures 5.2 and 5.3."""
-    grid = recovery.mean_share_grid(shares, origin, colours)
-    caption = "The mean percentage that each region's people get of every region."
-    boxes = recovery.destination_boxes(shares, origin, colours)
-    return [
-        blocks.figure("Confusion between regions", grid, caption=caption),
-        blocks.fold("Where the rest goes, region by region", boxes),
-    ]
+        yield recovery.where_it_goes(shares[single], origin[single], colours)

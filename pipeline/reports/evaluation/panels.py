@@ -12,12 +12,8 @@ from pipeline.reports import blocks, recovery
 from pipeline.reports.axes import Axis
 from pipeline.reports.bars import Box, box_plots
 from pipeline.reports.colours import Palette
-from pipeline.reports.evaluation.accuracy import where_it_goes
 from pipeline.reports.evaluation.tables import colours_of, shown, skipped_section
 from pipeline.reports.markup import Content, counted
-
-_MOST_OTHERS = 4
-_LEAST_OTHER = 0.005
 
 
 def leave_one_out_page(
@@ -50,7 +46,7 @@ def leave_one_out_page(
         blocks.section(
             "Own region", blocks.columns(figures) if removed else figures, shown(result.regions)
         ),
-        blocks.section("Where the rest goes", where_it_goes(*stages["after"], colours)),
+        blocks.section("Where the rest goes", recovery.where_it_goes(*stages["after"], colours)),
         blocks.section(
             "People", blocks.fold("Lowest first", shown(worst.drop(columns="stage"), "people.tsv"))
         ),
@@ -111,8 +107,7 @@ def _side_by_side(
     for region in filter(set(origin).__contains__, colours.regions):
         sides = [each[origin == region] for each in shares]
         means = pd.concat([side.mean() for side in sides], axis=1).max(axis=1)
-        others = means.drop(region).nlargest(_MOST_OTHERS)
-        rows = [region, *others.index[others >= _LEAST_OTHER]]
+        rows = recovery.main_regions(means, region)
         boxes = ([Box(name, side[name], colours.regions[name]) for name in rows] for side in sides)
         figures = (
             blocks.figure(title, box_plots(each, Axis("Estimated share")))

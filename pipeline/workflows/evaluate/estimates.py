@@ -10,7 +10,7 @@ import pandas as pd
 from pipeline.errors import UsageError
 from pipeline.evaluation.accuracy import Ranged
 from pipeline.panel.summary import describe_panel
-from pipeline.results import BatchResults, read_results
+from pipeline.results import ANCESTRY_STORE, BatchResults, read_results
 from pipeline.workflows.lookup import batch_results
 from pipeline.workflows.panels import PanelHandle
 
@@ -88,7 +88,7 @@ def _results(workspace: Path | str, batch: Batch) -> BatchResults:
     # A batch's name never has a slash in it.
     if isinstance(batch, str) and "/" not in batch:
         return batch_results(workspace, batch)
-    if not Path(batch, "provenance.json").is_file():
+    if not Path(batch, ANCESTRY_STORE).is_dir():
         raise UsageError(f"{batch}: not a folder of results; give that, or a batch's name")
     return read_results(batch)
 

@@ -35,6 +35,8 @@ def test_a_folder_is_a_batch_and_a_person_counts_once(night):
     twice = [night.workspace / "batches/night", api.batch_results(night.workspace, "night")]
     result = api.evaluate_known("nowhere", twice, night.folder / "truth.tsv")
     assert result.summary["people"][0] == 30
+    with pytest.raises(UsageError, match="not a folder of results"):
+        api.evaluate_known("nowhere", night.panel, night.folder / "truth.tsv")
 
 
 def test_output_is_private_and_replaces_nothing(night, tmp_path):

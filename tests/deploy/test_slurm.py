@@ -13,12 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import dask_jobqueue
 import pytest
 import yaml
 
 from pipeline.workflows.cluster_settings import JobSettings
-from pipeline.workflows.clusters.jobs import job_options
+from pipeline.workflows.clusters.jobs import cluster_class, job_options
 from tests.conftest import unavailable
 from tests.processes import PATIENCE, ROOT, running, until
 
@@ -150,6 +149,16 @@ def test_jobs_use_tls_and_end_with_a_killed_submitter(slurm, lab):
     until(lambda: not slurm.jobs(), "the workers' jobs to end")
 
 
+@pytest.mark.slow
+def test_ctrl_c_cancels_the_jobs(slurm, lab):
+    with slurm.start(*write_settings(lab, directives=["--hold"]), stderr=subprocess.PIPE) as night:
+        assert "workers: 0/1\n" in night.stderr
+        assert slurm.jobs()
+        night.send_signal(signal.SIGINT)
+        assert (night.wait(PATIENCE), night.stderr.read().strip()) == (130, "")
+    assert not slurm.jobs()
+
+
 LOSING_A_JOB = """
 import os, subprocess, sys, time
 from pipeline.workflows.cluster_settings import ClusterSettings
@@ -193,11 +202,13 @@ def test_jobs_that_bring_no_worker_say_why(slurm, lab, jobs, cause):
     until(lambda: not slurm.jobs(), "the jobs to be cancelled")
 
 
+@pytest.mark.filterwarnings("ignore:OAR Job memory")
 @pytest.mark.parametrize("system", ["slurm", "pbs", "sge", "lsf", "moab", "oar"])
 def test_each_systems_script_has_the_settings(system, tmp_path):
     settings = JobSettings(system=system, queue="night", account="lab7", workers_per_job=4)
-    job = getattr(dask_jobqueue, system).__dict__
-    (job_type,) = (value for name, value in job.items() if name.lower() == f"{system}job")
+    handler = signal.getsignal(signal.SIGINT)
+    job_type = cluster_class(system).job_cls
+    assert signal.getsignal(signal.SIGINT) is handler
     extra = {"use_stdin": True} if system == "lsf" else {}  # Otherwise it asks LSF's `lsid`.
     options = job_options(settings, str(tmp_path)) | extra
     script = job_type("tls://127.0.0.1:1", name="worker", **options).job_script()

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import dask
 import psutil
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_info
 
 from pipeline.errors import CancelledError, ClusterError, InputError, UsageError
@@ -96,6 +96,20 @@ def test_no_task_writes_once_a_cancellation_is_heard(tmp_path):
         begun.unlink()
         time.sleep(0.2)
         assert not any(tmp_path.iterdir())
+
+
+def test_ctrl_c_while_the_cluster_starts_leaves_nothing_open(monkeypatch):
+    def interrupted_start(self, *arguments, **options):
+        signal.raise_signal(signal.SIGINT)
+        started.append(self)
+        start(self, *arguments, **options)
+
+    start, started, before = LocalCluster.__init__, [], set(listening([psutil.Process()]))
+    monkeypatch.setattr(LocalCluster, "__init__", interrupted_start)
+    with pytest.raises(KeyboardInterrupt), local():
+        pytest.fail("the interruption was lost")
+    assert [cluster.status.name for cluster in started] == ["closed"]
+    assert set(listening([psutil.Process()])) <= before
 
 
 def test_small_work_listens_only_for_the_dashboard_and_only_on_loopback():

@@ -4,7 +4,8 @@ import ipaddress
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from urllib.parse import urlsplit
 
 import psutil
@@ -14,6 +15,7 @@ from pipeline.errors import ClusterError, UsageError
 from pipeline.workflows.cluster_settings import ClusterSettings, TlsSettings
 from pipeline.workflows.clusters.configuration import without_tls
 from pipeline.workflows.clusters.connection import Connection
+from pipeline.workflows.clusters.interrupts import uninterrupted
 
 _DEFAULT_PORT = 8786
 _CONNECT_SECONDS = 10
@@ -37,11 +39,12 @@ def join_scheduler(address: str, settings: ClusterSettings) -> Iterator[Connecti
             "use tls://, or set `unencrypted: true` in `cluster:`"
         )
     timeout = min(settings.patience, _CONNECT_SECONDS)
-    try:
-        client = Client(address, timeout=timeout, security=security, set_as_default=False)
-    except OSError as error:
-        raise ClusterError(_diagnose(address, host, port, error)) from error
-    with closing(client):
+    connect = partial(Client, address, timeout=timeout, security=security, set_as_default=False)
+    with ExitStack() as stack:
+        try:
+            client = stack.enter_context(uninterrupted(connect))
+        except OSError as error:
+            raise ClusterError(_diagnose(address, host, port, error)) from error
         served = "dashboard" in client.scheduler_info().get("services", {})
         yield Connection(
             client,

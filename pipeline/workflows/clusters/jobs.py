@@ -21,6 +21,7 @@ from pipeline.workflows.cluster_settings import JobSettings
 from pipeline.workflows.clusters.configuration import LOOPBACK, ONE_THREAD, WORKER_SETTINGS
 from pipeline.workflows.clusters.connection import Connection
 from pipeline.workflows.clusters.dashboard import SCHEDULER_OPTIONS, add_dashboard
+from pipeline.workflows.clusters.interrupts import signals_deferred, uninterrupted
 
 # Each system's class in dask-jobqueue, and its word for an account.
 _SYSTEMS = {
@@ -36,14 +37,16 @@ _SYSTEMS = {
 @contextmanager
 def start_jobs(settings: JobSettings, workers: int | None) -> Iterator[Connection]:
     """Run a scheduler in this process, and submit jobs for its workers (by default, one job)."""
-    cluster_type = _cluster_type(settings.system)
+    cluster_type = cluster_class(settings.system)
+    if not shutil.which(command := cluster_type.job_cls.submit_command):
+        raise UsageError(f"{command} is not on the PATH; submit from the cluster's login node")
     jobs = math.ceil((workers or 1) / settings.workers_per_job)
     settings.folder.mkdir(parents=True, exist_ok=True)
     with (
         TemporaryDirectory(dir=settings.folder, ignore_cleanup_errors=True) as folder,
         dask.config.set({"temporary-directory": folder}),
-        _start_scheduler(cluster_type, settings, folder) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        uninterrupted(lambda: _start_scheduler(cluster_type, settings, folder)) as cluster,
+        uninterrupted(lambda: Client(cluster, set_as_default=False)) as client,
     ):
         cluster.scheduler.add_plugin(_Replacement(cluster))
         _submit(cluster, jobs)
@@ -72,15 +75,14 @@ def job_options(settings: JobSettings, folder: str) -> dict[str, Any]:
     }
 
 
-def _cluster_type(system: str) -> Any:
+def cluster_class(system: str) -> Any:
+    """dask-jobqueue's class for a batch system."""
     try:
-        import dask_jobqueue
+        with signals_deferred():  # The import makes Ctrl-C exit with status 0, which this undoes.
+            import dask_jobqueue
     except ImportError as error:
         raise UsageError("`jobs` needs dask-jobqueue; install pipeline's `hpc` extra") from error
-    cluster_type = getattr(dask_jobqueue, _SYSTEMS[system][0])
-    if not shutil.which(command := cluster_type.job_cls.submit_command):
-        raise UsageError(f"{command} is not on the PATH; submit from one of {system}'s login nodes")
-    return cluster_type
+    return getattr(dask_jobqueue, _SYSTEMS[system][0])
 
 
 def _start_scheduler(cluster_type: Any, settings: JobSettings, folder: str) -> Any:

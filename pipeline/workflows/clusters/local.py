@@ -6,7 +6,7 @@ processes, over loopback, with a certificate that only they and this process hol
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -20,6 +20,7 @@ from pipeline.errors import ClusterError, UsageError
 from pipeline.workflows.clusters.configuration import LOOPBACK, one_blas_thread, without_tls
 from pipeline.workflows.clusters.connection import Connection
 from pipeline.workflows.clusters.dashboard import SCHEDULER_OPTIONS, add_dashboard
+from pipeline.workflows.clusters.interrupts import uninterrupted
 from pipeline.workflows.clusters.processes import worker_processes
 from pipeline.workflows.clusters.worker import LoopbackWorker
 
@@ -87,11 +88,13 @@ def _processes(count: int, scratch: str) -> Iterator[Connection]:
         yield connection
 
 
-def _scheduler(**options: Any) -> LocalCluster:
-    return LocalCluster(scheduler_kwargs=SCHEDULER_OPTIONS, silence_logs=False, **options)
+def _scheduler(**options: Any) -> AbstractContextManager[LocalCluster]:
+    return uninterrupted(
+        lambda: LocalCluster(scheduler_kwargs=SCHEDULER_OPTIONS, silence_logs=False, **options)
+    )
 
 
 @contextmanager
 def _connected(cluster: LocalCluster) -> Iterator[Connection]:
-    with Client(cluster, set_as_default=False) as client:
+    with uninterrupted(lambda: Client(cluster, set_as_default=False)) as client:
         yield Connection(client, add_dashboard(cluster), lambda: "check this machine's free memory")

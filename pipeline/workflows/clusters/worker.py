@@ -4,6 +4,7 @@ It lives only as long as that input is open, so it cannot outlive whoever starte
 """
 
 import asyncio
+import gc
 import json
 import os
 import sys
@@ -30,6 +31,7 @@ def main() -> None:
     orders = json.loads(sys.stdin.readline())
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     dask.config.set(DASK_SETTINGS)
+    gc.set_threshold(100_000)  # Libraries load faster with fewer collections.
     asyncio.run(_work(**orders))
 
 

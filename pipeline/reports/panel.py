@@ -129,3 +129,6 @@ def _leave_one_out(
         figures.append(blocks.figure(title, boxes, caption=caption))
     yield blocks.columns(figures) if removed else figures
     yield recovery.where_it_goes(shares, origins[shares.index], colours)
+    if removed:
+        failed = record.leave_one_out_shares("before").drop(shares.index)
+        yield recovery.failure_bars(failed, origins, colours)

@@ -1,4 +1,4 @@
-"""Where people of known origin are placed: the white paper's Figures 3.4, 5.2 and 5.3.
+"""Where people of known origin are placed: the white paper's Figures 3.4, 3.5, 5.2 and 5.3.
 
 `shares` has a row per person and a column per region. `origins` is each row's own region.
 """
@@ -7,7 +7,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from pipeline.reports.axes import Axis
-from pipeline.reports.bars import Box, box_plots
+from pipeline.reports.bars import Bar, Box, bars, box_plots
 from pipeline.reports.blocks import columns, figure, fold
 from pipeline.reports.colours import Palette
 from pipeline.reports.grids import confusion_grid
@@ -15,6 +15,7 @@ from pipeline.reports.markup import counted
 
 _MOST_OTHERS = 4
 _LEAST_OTHER = 0.005
+_MOST_PEOPLE = 50
 
 
 def own_share_boxes(shares: pd.DataFrame, origins: pd.Series, colours: Palette) -> Markup:
@@ -52,6 +53,17 @@ def where_it_goes(shares: pd.DataFrame, origins: pd.Series, colours: Palette) ->
         figure("Confusion between regions", mean_share_grid(*members), caption=caption),
         fold("Where the rest goes, region by region", destination_boxes(*members)),
     ]
+
+
+def failure_bars(shares: pd.DataFrame, origins: pd.Series, colours: Palette) -> Markup:
+    """A fold of each failed candidate's own share, and where most of the rest goes."""
+    figures = []
+    for sample_id, row in shares.head(_MOST_PEOPLE).iterrows():
+        shown = main_regions(row, origins[sample_id])
+        chart = bars([Bar(name, row[name], colours.regions[name]) for name in shown], Axis("Share"))
+        figures.append(figure(sample_id, chart, caption=f"Labelled {origins[sample_id]}"))
+    which = "first " * (len(figures) < len(shares)) + counted(len(figures), "person", "people")
+    return fold(f"The {which} who failed", columns(figures))
 
 
 def main_regions(means: pd.Series, own: str) -> list[str]:

@@ -24,13 +24,16 @@ def test_leave_one_out_is_shown_before_and_after_removal(simulated_lab):
     rows = [
         ("before", kept, own, own, 0.9),
         ("before", failed, own, own, 0.1),
+        ("before", failed, own, other, 0.9),
         ("after", kept, own, own, 0.8),
         ("after", kept, own, other, 0.2),
     ]
     record = replace(record, leave_one_out=pd.DataFrame(rows, columns=record.leave_one_out.columns))
     page = parse(panel_page(describe_panel(simulated_lab.panel), record, []))
     assert "80.0% of their own region on average, or 50.0% before" in text(page)
-    before, after, grid, rest = page.findall(".//section[@id='leave-one-out']//figure")
+    before, after, grid, rest, failure = page.findall(".//section[@id='leave-one-out']//figure")
     assert [chart_rows(figure)[own][0] for figure in (before, after)] == ["50%", "80%"]
     assert sorted(cell.text for cell in grid.findall(".//tbody//td") if cell.text) == ["20", "80"]
     assert chart_rows(rest)[other][0] == "20%"
+    assert failed in text(failure)
+    assert {name: row[0] for name, row in chart_rows(failure).items()} == {own: "10%", other: "90%"}

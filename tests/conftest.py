@@ -1,5 +1,7 @@
+import logging
 import os
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +10,8 @@ from hypothesis import settings
 
 # The tests run side by side, and threads within each would only get in one another's way.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# A background job ignores Ctrl-C, and so would the processes that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
@@ -15,6 +19,12 @@ settings.load_profile("seeded")
 def unavailable(reason):
     """Skip, except in CI, where everything is installed and a skip would hide a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True)
+def _no_inherited_log_handlers():
+    """A command that ran in this process has left its handler behind."""
+    logging.getLogger("pipeline").handlers.clear()
 
 
 @pytest.fixture(scope="session")

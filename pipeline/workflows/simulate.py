@@ -51,9 +51,10 @@ class Simulation:
 
 def simulate(folder: Path, scenario: Scenario) -> Simulation:
     """Write the scenario into `folder`, which may exist but holds none of the files already."""
+    world = simulate_world(scenario.snps, scenario.regions, scenario.seed)
+    references = lab_references(world, scenario)
     with new_files(folder, _OUTPUTS) as draft:
-        world = simulate_world(scenario.snps, scenario.regions, scenario.seed)
-        _write(draft, world, lab_references(world, scenario), scenario)
+        _write(draft, world, references, scenario)
     return Simulation.at(folder)
 
 

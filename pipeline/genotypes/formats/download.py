@@ -6,7 +6,6 @@ All have an ID, a chromosome and a position, and then a genotype in one column o
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ from pipeline.genotypes.formats.text import (
     WHITESPACE,
     Layout,
     cells,
+    content_rows,
     first_lines,
     line_blocks,
     separator_of,
@@ -28,6 +28,8 @@ from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import contig_name, sample_table, site_table
 
 _CALL = re.compile(r"[ACGTDI0N-]{1,2}")
+# Or the comments that vendors put above the names.
+_COLUMN_NAMES = re.compile(rb'(?i)^"?#|chr.*pos')
 _ROWS_TO_JUDGE = 20
 
 
@@ -43,14 +45,13 @@ class DownloadHeader:
 
 def download_header(lines: Iterable[bytes]) -> DownloadHeader | None:
     """How a download is laid out, or None if these are not the first lines of one."""
-    rows = ((number, line.replace(b'"', b"")) for number, line in enumerate(lines))
-    filled = ((number, row) for number, row in rows if row.strip(b" \t\r,;") and row[:1] != b"#")
-    start = list(islice(filled, _ROWS_TO_JUDGE))
+    rows = content_rows(lines, _COLUMN_NAMES)[:_ROWS_TO_JUDGE]
+    start = [(number, line.replace(b'"', b"")) for number, line in rows]
     for names, body in ((b"", start), (start[0][1] if start else b"", start[1:])):
         if not body or (names and not re.search(rb"(?i)chr.*pos", names)):
             continue
         separator = separator_of(body[0][1]).replace("\t", WHITESPACE)
-        first, *others = (cells(row, separator) for _, row in body)
+        first, *others = ([cell.strip() for cell in cells(row, separator)] for _, row in body)
         if len(first) >= 4 and first[2].isdecimal() and _CALL.fullmatch(first[3]):
             single = all(len(row[3]) == 1 for row in (first, *others) if len(row) > 3)
             two_columns = single and len(first) > 4 and bool(_CALL.fullmatch(first[4]))
@@ -63,12 +64,17 @@ def download_header(lines: Iterable[bytes]) -> DownloadHeader | None:
 def read_download(path: Path) -> Genotypes:
     """Read a download. The file's name, less its endings, is the sample's ID."""
     if not (header := download_header(first_lines(path))):
-        raise InputError(f"{path}: is truncated or damaged, with no calls; download it again")
+        raise InputError(
+            f"{path}: its calls are missing, or the first is not an ID, a chromosome, a position "
+            "and a genotype; download it again"
+        )
     parts, count = [], 0
     for block in line_blocks(path, header.lines):
         # MyHeritage doubles its quotes at times, and FamilyTreeDNA repeats the names above X.
         data = block.data.replace(b'"', b"")
-        block = block.edited(data.replace(header.names, b"") if header.names else data)
+        data = data.replace(header.names, b"") if header.names else data
+        spaced = header.layout.separator == WHITESPACE
+        block = block.edited(data if spaced else data.replace(b" ", b""))
         ids, contigs, positions, *calls = block.columns(
             header.layout, range(4 + header.two_columns)
         )

@@ -99,9 +99,14 @@ def apply_manifest(
     """Give the genotypes of `path` positions, if they have none, and plus-strand letters.
 
     `strand` is `plus`, `ab`, `top`, `design` or `forward`; if it is unknown, only A/B calls are
-    translated. A probe that cannot be translated loses its letters, and so goes unused.
+    translated. A probe that cannot be translated loses its letters, and so goes unused. Genotypes
+    that need nothing from a manifest may be of any array.
     """
     variants = genotypes.variants
+    if strand is None and Letters.of(variants).are_a_and_b:
+        strand = "ab"
+    if strand in (None, "plus") and variants["position"].any():
+        return genotypes
     rows = pc.index_in(as_text(variants["id"]), as_text(manifest.probes["name"]))
     if 2 * rows.null_count > len(rows):
         raise InputError(
@@ -116,7 +121,7 @@ def apply_manifest(
             contig=contigs.where(listed, variants["contig"]),
             position=probes["position"].where(listed & (probes["position"] < 2**31), 0),
         )
-    if strand == "ab" or (strand is None and Letters.of(variants).are_a_and_b):
+    if strand == "ab":
         if "alleles" not in probes:
             raise InputError(
                 f"{manifest.path}: has no SNP column, which A/B calls need; "

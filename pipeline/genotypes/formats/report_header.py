@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pipeline.genotypes.formats.text import Layout, bare, cells, separator_of
+from pipeline.genotypes.formats.text import Layout, bare, cells, content_rows, separator_of
 
 STRANDS = ("plus", "forward", "top", "design", "ab")
 
+_FIRST_LINE = re.compile(rb'(?i)^"?\[(Header|Data)\]|SNP.?Name')
 _MATRIX_CELL = re.compile(r"[ACGTBDIN0-]{2}([^A-Za-z].*)?")
 _MATRIX_CORNER = ("", "snp", "snpname", "name")
 
@@ -43,9 +44,7 @@ class ReportHeader:
 
 def report_header(lines: Iterable[bytes]) -> ReportHeader | None:
     """None unless the lines begin a report, standard or matrix, with or without `[Header]`."""
-    rows = (
-        (n, line) for n, line in enumerate(lines) if line.strip(b" \t\r,;") and line[:1] != b"#"
-    )
+    rows = iter(content_rows(lines, _FIRST_LINE))
     facts: dict[str, str] = {}
     in_header = False
     for number, line in rows:

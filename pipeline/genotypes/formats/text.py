@@ -1,13 +1,15 @@
 """Large text files, a block of whole lines at a time, with failures that name the line."""
 
 import csv
+import io
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import IO, Any, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +19,7 @@ import pyarrow.csv
 from pipeline.arrays import Integers
 from pipeline.errors import InputError
 from pipeline.genotypes import limits
-from pipeline.genotypes.formats.compression import HEAD_BYTES, open_bytes
+from pipeline.genotypes.formats.compression import HEAD_BYTES, head, open_bytes
 from pipeline.genotypes.strings import string_bytes
 
 BLOCK_BYTES = 2**22
@@ -26,6 +28,9 @@ WHITESPACE = " "
 """As a separator: any run of spaces and tabs."""
 
 _PADDING = b' \t\r\n,;"'
+_TITLE_LINES = 10
+_HEADER_START = 1_000
+_NO_CONTENT = re.compile(rb'"?#|("?sep=.)?[ \t\r,;"]*$')
 _NOT_TEXT = "this is not UTF-8 text; copy the file again, or save it as UTF-8"
 
 
@@ -56,7 +61,7 @@ class Block:
         """Refuse the file. Lines are counted only now, since that would slow every reading."""
         filled = [n for n, line in enumerate(self.data.split(b"\n")) if line.strip(_PADDING)]
         line = 1 + (filled[row] if filled else 0)
-        with open_bytes(self.path) as stream:
+        with _open_lines(self.path) as stream:
             for start in range(0, self.offset, BLOCK_BYTES):
                 line += stream.read(min(BLOCK_BYTES, self.offset - start)).count(b"\n")
         raise InputError(f"{self.path}, line {line}: {problem}")
@@ -112,7 +117,7 @@ class Block:
 
 def line_blocks(path: Path, skip: int = 0) -> Iterator[Block]:
     """The file after `skip` lines. The first block is small, for those who want only a header."""
-    with open_bytes(path) as stream:
+    with _open_lines(path) as stream:
         offset, size = 0, HEAD_BYTES
         while data := stream.read(size):
             data += (rest := stream.readline(limits.MAX_LINE_BYTES))
@@ -130,6 +135,38 @@ def line_blocks(path: Path, skip: int = 0) -> Iterator[Block]:
                 block = Block(path, offset - len(kept), b"" if skip else kept)
             if block.data:
                 yield block
+
+
+def ends_lines_with_cr(start: bytes) -> bool:
+    """Whether a file that starts so was saved as on a classic Mac, which Excel still offers."""
+    return b"\n" not in start and b"\r" in start[:-1]
+
+
+@contextmanager
+def _open_lines(path: Path) -> Iterator[IO[bytes]]:
+    """The content with LF or CRLF line ends. Translating every file would slow the large ones."""
+    with open_bytes(path) as stream:
+        yield io.BufferedReader(_CrAsLf(stream)) if ends_lines_with_cr(head(path)) else stream
+
+
+class _CrAsLf(io.RawIOBase):
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data.replace(b"\r", b"\n")
+        return len(data)
+
+
+def content_rows(lines: Iterable[bytes], header: re.Pattern[bytes]) -> list[tuple[int, bytes]]:
+    """The numbered lines, less blank ones, comments, `sep=` and any title above the `header`."""
+    numbered = list(enumerate(lines))
+    top = next((n for n, line in numbered[:_TITLE_LINES] if header.search(line[:_HEADER_START])), 0)
+    return [(n, line) for n, line in numbered[top:] if not _NO_CONTENT.match(line)]
 
 
 def first_lines(path: Path) -> Iterator[bytes]:

@@ -18,7 +18,14 @@ from pipeline.errors import InputError
 from pipeline.genotypes.dataset import MISSING, Genotypes
 from pipeline.genotypes.formats.compression import compression, head, open_bytes, plain_file
 from pipeline.genotypes.formats.multiallelic import NO_SECOND_ALLELE, Split, count_allele
-from pipeline.genotypes.formats.text import BLOCK_BYTES, Block, line_blocks, shown
+from pipeline.genotypes.formats.spool import CallSpool
+from pipeline.genotypes.formats.text import (
+    BLOCK_BYTES,
+    Block,
+    ends_lines_with_cr,
+    line_blocks,
+    shown,
+)
 from pipeline.genotypes.limits import MAX_CONTIGS, check_size
 from pipeline.genotypes.normalise import allele_name, sample_table, variant_table
 
@@ -33,22 +40,26 @@ def read_vcf(path: Path) -> Genotypes:
     """Read every record's GT, whatever its FILTER. A gVCF's reference blocks are left out."""
     # htslib would print its complaints among the program's own output.
     set_htslib_log_level(0)
-    tables, calls, count, genotyped = [], bytearray(), 0, False
+    tables, count, genotyped = [], 0, False
     contigs, tidy = _check(path)
-    with _for_htslib(path, tidy) as readable, closing(_open(path, readable, contigs)) as reader:
+    with (
+        _for_htslib(path, tidy) as readable,
+        closing(_open(path, readable, contigs)) as reader,
+        CallSpool() as spool,
+    ):
         samples = sample_table(path, reader.samples).assign(from_vcf=True)
         size = min(20_000, max(1, _BATCH_CALLS // len(samples)))
         for sites in batched(_sites(path, reader), size):
             variants, block = _rows(sites, len(samples))
             tables.append(variants)
-            calls += block.tobytes()
+            spool.write(block.tobytes())
             count += len(variants)
             genotyped = genotyped or any(site[-1] is not None for site in sites)
-            check_size(path, variants=count, samples=len(samples), in_memory=True)
-    if not genotyped:
-        raise InputError(f"{path}: holds no genotypes; export it again with the GT field")
-    matrix = np.frombuffer(calls, np.int8).reshape(count, len(samples))
-    return Genotypes(pd.concat(tables, ignore_index=True), samples, matrix)
+            check_size(path, variants=count, samples=len(samples), spooled=True)
+        if not genotyped:
+            raise InputError(f"{path}: holds no genotypes; export it again with the GT field")
+        calls = spool.calls(count, len(samples))
+    return Genotypes(pd.concat(tables, ignore_index=True), samples, calls)
 
 
 def _open(path: Path, readable: Path, contigs: set[bytes]) -> VCF:
@@ -125,16 +136,16 @@ def _check(path: Path) -> tuple[set[bytes], bool]:
     htslib accepts a line that was cut short, and does not say what is wrong with a header.
 
     Returns:
-        A text file's contigs, and whether it is free of blank lines and a byte-order mark.
+        A text file's contigs, and whether it is free of what `_for_htslib` leaves out.
     """
     width, records, contigs = 0, 0, set[bytes]()
     start = head(path)
-    tidy = not start.startswith(BOM_UTF8)
     if start.startswith(b"BCF"):
         with open_bytes(path) as stream:
             while stream.read(BLOCK_BYTES):
                 pass
-        return contigs, tidy
+        return contigs, True
+    tidy = not (start.startswith(BOM_UTF8) or ends_lines_with_cr(start))
     for block in line_blocks(path):
         rows = block.rows()
         tidy &= len(rows) == block.data.removesuffix(b"\n").count(b"\n") + 1
@@ -150,7 +161,7 @@ def _check(path: Path) -> tuple[set[bytes], bool]:
                 width = len(names)
             elif not row.startswith(b"##"):
                 block.fail(number, "comes before the #CHROM line; export the file again")
-        check_size(path, variants=records, samples=max(0, width - _FIXED_COLUMNS), in_memory=True)
+        check_size(path, variants=records, samples=max(0, width - _FIXED_COLUMNS), spooled=True)
         if len(contigs) > MAX_CONTIGS:
             raise InputError(f"{path}: more than {MAX_CONTIGS:,} contigs; keep the chromosomes")
         unfinished = records and rows and not block.data.endswith((b"\n", b"\r"))

@@ -57,3 +57,8 @@ def test_a_cut_within_the_last_call_is_no_haploid_call(tmp_path):
     (tmp_path / "a.txt").write_text("rs1\t1\t5\tAG\nrs2\t1\t7\tC")
     with pytest.raises(InputError, match="line 2: ends within a call"):
         read_genotypes(tmp_path / "a.txt")
+
+
+def test_spaces_round_cells(tmp_path):
+    path = save(tmp_path / "a.csv", ["rsid, chromosome, position, result", "rs1, 1, 5, AG "])
+    assert letters(read_genotypes(path)) == [["AG"]]

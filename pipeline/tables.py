@@ -67,6 +67,20 @@ class Table:
         self.refuse(cells.duplicated(), column, "an earlier row has that too, so keep only one")
         return cells
 
+    def names(self, column: str, *within: pd.Series) -> pd.Series:
+        """Each name as first typed. Near misses, which would split a group in two, are refused.
+
+        Encodings of one accented letter look the same, so they are the same name.
+        """
+        names = self.text(column)
+        plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+        first = names.groupby([*within, plain]).transform("first")
+        if (differs := names.str.normalize("NFC") != first.str.normalize("NFC")).any():
+            other = first[differs].iloc[0]
+            remedy = f"an earlier row has {other!r}, so spell both alike or rename one"
+            self.refuse(differs, column, remedy)
+        return first
+
     def choice(self, column: str, meanings: Mapping[str, str], default: str = "") -> pd.Series:
         """What each cell means, whatever its letter case; `default` where it says nothing."""
         known = dict.fromkeys(_NOTHING, default) | {_bare(k): v for k, v in meanings.items()}

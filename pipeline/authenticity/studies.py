@@ -89,7 +89,7 @@ def _from_totals(table: Table) -> pd.DataFrame:
 
 def _from_reactions(table: Table) -> pd.DataFrame:
     """Counts indexed by the first line of each study."""
-    study = _names(table, "study", [])
+    study = table.names("study")
     table.refuse(study == "", "study", "fill it in or remove the row")
     role = table.choice("role", {name: name for name in _ROLES})
     table.refuse(role == "", "role", f"write one of {', '.join(_ROLES)}")
@@ -97,19 +97,5 @@ def _from_reactions(table: Table) -> pd.DataFrame:
     table.refuse(positive.isna(), "positive", "write yes or no, or remove the row")
     reactions = pd.DataFrame(
         {"study": study, "role": role, "positive": positive.astype(bool)}
-    ).assign(extraction_id=_names(table, "extraction_id", [study, role]))
+    ).assign(extraction_id=table.names("extraction_id", study, role))
     return count_reactions(reactions).set_axis(study.drop_duplicates().index)
-
-
-def _names(table: Table, column: str, within: list[pd.Series]) -> pd.Series:
-    """Each name as first typed. Near misses, which would split a study or an extract, are refused.
-
-    Encodings of one accented letter look the same, so they are the same name.
-    """
-    names = table.text(column)
-    plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
-    first = names.groupby([*within, plain]).transform("first")
-    if (differs := names.str.normalize("NFC") != first.str.normalize("NFC")).any():
-        remedy = f"an earlier row has {first[differs].iloc[0]!r}, so spell both alike or rename one"
-        table.refuse(differs, column, remedy)
-    return first

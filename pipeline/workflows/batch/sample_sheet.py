@@ -20,6 +20,7 @@ _ALIASES = {
     "sample": "sample_id",
     "gender": "sex",
     "reported_sex": "sex",
+    "expected_sex": "sex",
     "sample_well": "well",
     "plate": "sample_plate",
 }
@@ -38,14 +39,15 @@ def describe_samples(genotyped: pd.DataFrame, sheet: Path | None) -> pd.DataFram
     """
     ids = genotyped["sample_id"]
     table = _read_rows(sheet, ids) if sheet else Table(Path(), pd.DataFrame({"sample_id": []}))
+    study, role = table.names("study"), table.choice("role", _ROLES, default="customer")
     stated = pd.DataFrame(
         {
-            "sheet_plate": table.text("sample_plate"),
+            "sheet_plate": table.names("sample_plate"),
             "reported_sex": table.choice("sex", _SEXES),
             "well": table.text("well"),
-            "role": table.choice("role", _ROLES, default="customer"),
-            "study": table.text("study"),
-            "extraction_id": table.text("extraction_id"),
+            "role": role,
+            "study": study,
+            "extraction_id": table.names("extraction_id", study, role),
             "positive": table.flags("positive"),
         }
     ).set_axis(table.text("sample_id"))
@@ -62,13 +64,29 @@ def _read_rows(sheet: Path, ids: pd.Series) -> Table:
     table = read_table(sheet, ["sample_id"], _OPTIONAL, _ALIASES)
     listed = table.text("sample_id")
     ours = listed.isin(ids)
+    mistyped = ~ours & _loosely(listed).isin(_loosely(ids[~ids.isin(listed)]))
+    table.refuse(mistyped, "sample_id", "the genotypes spell that ID another way, so copy theirs")
     if len(ids) and not ours.any():
         raise InputError(f"{sheet}: lists none of the plate's sample IDs; name the right table")
     # A control has a row for every plate of such a sheet; ours is the one among our other samples.
     repeated, plate = listed.duplicated(keep=False), table.text("sample_plate")
     if (ours & ~repeated).any():
         ours &= ~repeated | plate.isin(plate[ours & ~repeated])
+    absent = ~listed.isin(ids) & (listed != "") & plate.isin(plate[ours])
+    if absent.any():
+        log.warning(
+            "%s, line %d: the plate has no genotypes for this sample (%d such in all); "
+            "such rows get no result and count in no study",
+            *(sheet, absent.idxmax(), absent.sum()),
+        )
     table = Table(sheet, table.rows[ours])
     if unlisted := len(ids) - len(table.unique("sample_id")):
         log.warning("%s has no row for %d of the plate's samples", sheet, unlisted)
     return table
+
+
+def _loosely(ids: pd.Series) -> pd.Series:
+    """IDs less what typing or a spreadsheet changes: case, accents' encoding, leading zeros."""
+    return (
+        ids.astype(str).str.normalize("NFKC").str.casefold().str.replace(r"^0+\B", "", regex=True)
+    )

@@ -30,13 +30,15 @@ def analyse_studies(batch: Batch, samples: pd.DataFrame) -> pd.DataFrame:
 def _count_wells(batch: Batch, study: str) -> pd.DataFrame:
     """Add up a study's wells over every plate of the workspace."""
     query = """
-        SELECT * FROM samples WHERE study = ? AND call_rate IS NOT NULL ORDER BY batch = ?, batch
+        SELECT * FROM samples WHERE call_rate IS NOT NULL
+        AND sample_id IN (SELECT sample_id FROM samples WHERE study = ? AND study != '')
+        ORDER BY batch = ?, batch
     """
     wells = pd.DataFrame(batch.ledger.run(query, study, batch.id))
     # A plate that was estimated again, renamed or corrected counts once, as last seen.
     wells = wells.drop_duplicates(["digest", "sample_id"], keep="last")
     wells = wells.drop_duplicates(["plate", "sample_id"], keep="last")
-    wells = wells[wells["role"] != "control"]
+    wells = wells[(wells["study"] == study) & (wells["role"] != "control")]
     threshold = batch.plan.settings.authenticity.positive_call_rate
     stated = wells["positive"].astype("boolean")
     reactions = wells.assign(

@@ -49,3 +49,23 @@ def test_one_sheet_serves_plates_that_share_a_control(tmp_path):
 def test_a_wrong_sheet_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         describe(written(tmp_path, text), "A")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,role\nA,\n7,pcr_blank\n", "line 3: sample_id is '7'; the genotypes spell"),
+        ("id,role\na,\n007,\n", "line 2: sample_id is 'a'; the genotypes spell"),
+        ("id,study\nA,cave\n007,Cave\n", "line 3: study is 'Cave'; an earlier row has 'cave'"),
+        ("id,plate\nA,P1\n007,p1\n", "line 3: sample_plate is 'p1'"),
+    ],
+)
+def test_a_near_miss_that_would_change_the_result_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        describe(written(tmp_path, text), "A", "007")
+
+
+def test_a_listed_well_without_genotypes_is_not_lost_in_silence(tmp_path, caplog):
+    text = "Sample_ID,Sample_Plate,Expected_Sex\nA,1,F\nB,2,M\nblank,1,\n"
+    assert describe(written(tmp_path, text), "A")["reported_sex"].tolist() == ["female"]
+    assert "line 4: the plate has no genotypes for this sample (1 such" in caplog.text

@@ -1,5 +1,3 @@
-import shutil
-
 from pipeline import api
 from pipeline.authenticity.studies import COUNTS
 from tests.lab import column
@@ -25,8 +23,10 @@ def test_wells_add_up_over_plates_and_count_once(lab):
     assert "call rate of at least 0.05" in results.authenticity["source"][0]
     assert column(results, "status")["blank"] == "blank"
 
-    shutil.copy(first["samples"], lab.home / "renamed.csv")
-    renamed = first | {"name": "P1 again", "samples": lab.home / "renamed.csv"}
+    corrected = lab.home / "corrected.csv"
+    corrected.write_text(first["samples"].read_text().replace("cave,no", "lake,no"))
+    renamed = first | {"name": "P1 again", "samples": corrected}
     results = lab.submit("tuesday", renamed, plate("P2", [3, 4, 5], study="cave"))
-    assert results.authenticity[list(COUNTS)].to_numpy().tolist() == [[4, 3, 2, 0, 0, 0]]
+    counts = results.authenticity[list(COUNTS)].to_numpy().tolist()
+    assert counts == [[3, 3, 2, 0, 0, 0], [1, 0, 0, 0, 0, 0]]
     assert api.sample_result(lab.workspace, "P2-bone").study["sample_positives"] == 3

@@ -35,7 +35,9 @@ def sample_reasons(samples: pd.DataFrame, thresholds: Thresholds, snp_floor: int
 
     excess = samples["heterozygosity_excess"]
     chance = _STANDARD_ERRORS * samples["heterozygosity_error"]
+    # A VCF of variants alone has no usable SNPs, and is too heterozygous for that reason only.
     contaminated = (excess > thresholds.heterozygosity_excess) & (excess > chance)
+    contaminated &= samples["snps_used"] > 0
     sexes = samples[["reported_sex", "inferred_sex"]]
     conflict = sexes.isin([MALE, FEMALE]).all(axis=1) & (
         sexes["reported_sex"] != sexes["inferred_sex"]

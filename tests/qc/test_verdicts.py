@@ -54,6 +54,7 @@ def other_sex(sex):
         ({"call_rate": 0.9, "heterozygosity_excess": 0.2}, "call_rate heterozygosity"),
         ({"heterozygosity_excess": 0.2, "heterozygosity_error": 0.06}, ""),
         ({"heterozygosity_excess": -0.3}, ""),
+        ({"heterozygosity_excess": 0.6, "snps_used": 0}, "too_few_snps"),
         ({"inferred_sex": "female"}, "sex_mismatch"),
         ({"inferred_sex": "female", "role": "control"}, "sex_mismatch"),
         ({"inferred_sex": "undetermined"}, ""),

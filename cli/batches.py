@@ -18,7 +18,9 @@ from cli.options import (
     Workspace,
     WorkspaceOverride,
 )
-from cli.summary import conclude, describe, show_status
+from cli.summary import command, conclude, describe, show_status
+
+_UNUSED = "it holds no genotypes that can be read; if it is a sample sheet, name it as its plate"
 
 
 def submit(
@@ -94,6 +96,10 @@ def nightly(
     else:
         lines = [line for batch in night.batches for line in describe(batch)] or ["No new plates."]
         lines += [f"Left plate {name} for next time: {why}" for name, why in night.waiting.items()]
+        lines += [f"Did not use {name}: {_UNUSED}" for name in night.unused]
+        if night.awaiting_review:
+            listing = command(settings.workspace.resolve(), "review", "list")
+            lines.append(f"Waiting for a decision: {night.awaiting_review:,}. See {listing}")
         terminal.say(*lines, *(f"Error: {error}" for error in night.errors))
     if not night.succeeded:
         raise typer.Exit(1)
@@ -104,10 +110,10 @@ def _resume_in_background(workspace: Path, name: str, as_json: bool) -> None:
     from pipeline.workflows.status import batch_status
 
     # -P keeps the current folder off the import path.
-    command = [sys.executable, "-P", "-m", "cli", "resume", name, "--workspace", str(workspace)]
+    words = [sys.executable, "-P", "-m", "cli", "resume", name, "--workspace", str(workspace)]
     nowhere = subprocess.DEVNULL
     process = subprocess.Popen(
-        command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True
+        words, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True
     )
     while process.poll() is None and batch_status(workspace, name).state != "running":
         time.sleep(0.05)

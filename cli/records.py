@@ -39,6 +39,7 @@ def forget(
         "Panels that still hold them; build these again without them:": gone.panels,
         "Source files that still hold them, unless you have deleted these:": gone.source_files,
         "Samples with the same genome, which were not erased:": gone.duplicates,
+        "Names that look like the ID, and were kept:": gone.kept_names,
     }.items():
         if names:
             terminal.say(heading, *(f"  {name}" for name in names))

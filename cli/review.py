@@ -43,8 +43,13 @@ def _add_decision(action: review.Action, help_text: str) -> None:
         plate: Plate = None,
         batch: Batch = None,
         workspace: Workspace = DEFAULT_WORKSPACE,
+        as_json: AsJson = False,
     ) -> None:
         name = review.decide(workspace, action, reason, sample=sample, plate=plate, batch=batch)
+        if as_json:
+            subject = {"sample_id": sample, "plate": plate, "batch": name}
+            terminal.print_json({"action": action, **subject, "reason": reason})
+            return
         resume = command(Path(workspace).resolve(), "resume", name)
         terminal.say(f"Recorded. The results change at the next nightly run, or now with: {resume}")
 

@@ -11,6 +11,8 @@ from cli import terminal
 from pipeline.workflows.status import BatchStatus
 
 _SAMPLE_STATUSES = ("estimated", "review", "held", "recollect", "blank")
+_RETRY = "Correct what failed and submit the same YAML file again; the other results are kept"
+_RETRY_NIGHTLY = "A nightly run takes a failed plate again once it has been corrected in the inbox"
 
 
 def show_status(status: BatchStatus, as_json: bool) -> None:
@@ -38,16 +40,20 @@ def describe(status: BatchStatus) -> list[str]:
         "Results": status.results and nearby(status.results),
         "Report": status.results and nearby(status.results / "report.html"),
     }
+    steps = []
     if status.state == "running":
-        facts["Next"] = command(status.workspace, "status", name, "--watch")
+        steps.append(command(status.workspace, "status", name, "--watch"))
     elif status.state not in ("done", "partial"):
-        facts["Next"] = command(status.workspace, "resume", name)
+        steps.append(command(status.workspace, "resume", name))
     elif waiting:
-        facts["Next"] = command(status.workspace, "review", "list")
+        steps.append(command(status.workspace, "review", "list"))
+    if status.state == "partial":
+        steps.insert(0, _RETRY_NIGHTLY if status.is_nightly else _RETRY)
     return [
         f"Batch {name}: {status.state}",
         *(f"  {label:<10}{value}" for label, value in facts.items() if value),
         *(f"  {'Error':<10}{line}" for line in status.message.splitlines()),
+        *(f"  {'Next':<10}{step}" for step in steps),
     ]
 
 

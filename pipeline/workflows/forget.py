@@ -1,14 +1,12 @@
 """Erasing one person from a workspace."""
 
 import json
-import re
 import shutil
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pipeline.errors import PipelineError, UsageError
@@ -21,20 +19,19 @@ from pipeline.results import TABLES, BatchResults, read_results, write_results
 from pipeline.workflows.batch.ingest import write_plate
 from pipeline.workflows.ledger import Ledger, now, open_ledger
 from pipeline.workflows.locks import lock
+from pipeline.workflows.redaction import Redactor
 from pipeline.workflows.status import update_batch
-from pipeline.workflows.tombstones import tombstone, without
+from pipeline.workflows.tombstones import tombstone
 from pipeline.workflows.workspace import Workspace
 
-_ERASED = "(forgotten)"
 _FREE_TEXT = {
     "batches": ("message",),
     "decisions": ("plate", "reason"),
     "holds": ("plate",),
     "samples": ("plate",),
+    "sources": ("path",),
     "submissions": ("name",),
 }
-
-type _Redact = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,7 @@ class Forgotten:
 
     Attributes:
         duplicates: Other IDs in the workspace that have their genome. These are not erased.
+        kept_names: Batches, and plates that others are on, with the ID in their name.
     """
 
     plates: list[str]
@@ -50,6 +48,7 @@ class Forgotten:
     panels: list[str]
     source_files: list[str]
     duplicates: list[str]
+    kept_names: list[str]
 
 
 def forget(workspace: Path | str, sample_id: str) -> Forgotten:
@@ -57,7 +56,7 @@ def forget(workspace: Path | str, sample_id: str) -> Forgotten:
 
     The ledger's rows go last, so that if this is interrupted, doing it again finishes it.
     """
-    opened, redact = Workspace.open(workspace), _redactor(sample_id)
+    opened = Workspace.open(workspace)
     busy = "a batch is running in this workspace; wait for it, or cancel it"
     with lock(opened, "workspace", busy=busy), open_ledger(opened) as ledger:
         assays = ledger.run("SELECT digest, plate FROM samples WHERE sample_id = ?", sample_id)
@@ -65,32 +64,29 @@ def forget(workspace: Path | str, sample_id: str) -> Forgotten:
             raise UsageError(f"the workspace has no sample {sample_id!r}; check the ID")
         plates = {row["digest"]: row["plate"] for row in assays}
         ledger.put("tombstones", [{"id_digest": tombstone(sample_id), "time": now()}])
+        redact = Redactor.of(sample_id, ledger)
         _drop_unfinished_work(opened, ledger)
         for digest in plates:
             _rewrite_plate(opened, digest, sample_id)
-        batches = _mentioning(opened, sample_id)
-        twins = [_rewrite_results(opened, ledger, name, sample_id, redact) for name in batches]
-        copies = pd.concat([pd.DataFrame(columns=["id", "other_source"]), *twins])
+        twins = {
+            name: found
+            for name in _mentioning(opened, sample_id)
+            if (found := _rewrite_results(opened, ledger, name, sample_id, redact)) is not None
+        }
+        copies = pd.concat([pd.DataFrame(columns=["id", "other_source"]), *twins.values()])
         in_panel = copies["other_source"] == "panel"
         for log in opened.log("").parent.iterdir():
             log.write_text(redact(log.read_text(encoding="utf-8")), encoding="utf-8")
         forgotten = Forgotten(
-            plates=list(plates.values()),
-            batches=batches,
+            plates=list(dict.fromkeys(plates.values())),
+            batches=list(twins),
             panels=_panels_holding(ledger, {sample_id, *copies["id"][in_panel]}),
-            source_files=_source_files(ledger, list(plates), sample_id),
+            source_files=_source_files(opened, ledger, list(plates), sample_id),
             duplicates=sorted(set(copies["id"][~in_panel])),
+            kept_names=redact.kept_names,
         )
         _erase_from_ledger(ledger, sample_id, redact)
     return forgotten
-
-
-def _redactor(sample_id: str) -> _Redact:
-    """Replaces the ID in free text and paths. One such as `1` is known only in quotes or alone."""
-    word = re.escape(sample_id)
-    distinctive = len(sample_id) >= (6 if sample_id.isdigit() else 3)
-    pattern = rf"(?<![^\W_]){word}(?![^\W_])" if distinctive else rf"(?<='){word}(?=')|^{word}$"
-    return lambda text: re.sub(pattern, _ERASED, text)
 
 
 def _drop_unfinished_work(workspace: Workspace, ledger: Ledger) -> None:
@@ -102,7 +98,8 @@ def _drop_unfinished_work(workspace: Workspace, ledger: Ledger) -> None:
 
 
 def _rewrite_plate(workspace: Workspace, digest: str, sample_id: str) -> None:
-    genotypes = without(open_store(workspace.store(digest)), {tombstone(sample_id)})
+    genotypes = open_store(workspace.store(digest))
+    genotypes = genotypes.select(np.flatnonzero(genotypes.samples["sample_id"] != sample_id))
     with atomic(workspace.plates / digest, workspace.work) as draft:
         write_plate(genotypes, draft, workspace)
 
@@ -118,12 +115,19 @@ def _mentioning(workspace: Workspace, sample_id: str) -> list[str]:
 
 
 def _rewrite_results(
-    workspace: Workspace, ledger: Ledger, name: str, sample_id: str, redact: _Redact
-) -> pd.DataFrame:
-    """Returns the `id` and `other_source` of those whom the batch found to be the same person."""
+    workspace: Workspace, ledger: Ledger, name: str, sample_id: str, redact: Redactor
+) -> pd.DataFrame | None:
+    """Returns the `id` and `other_source` of those whom the batch found to be the same person.
+
+    Results that turn out not to name them are left alone, and give None.
+    """
     folder = workspace.results(name)
     old = read_results(folder)
     new = _results_without(old, sample_id, redact)
+    if new.provenance == old.provenance and all(
+        getattr(new, table).to_csv() == getattr(old, table).to_csv() for table in TABLES
+    ):
+        return None
     with atomic(folder, workspace.work) as draft:
         draft.mkdir()
         write_results(new, draft)
@@ -139,7 +143,7 @@ def _rewrite_results(
     return copies[first | (second & (copies["other_source"] != "panel"))]
 
 
-def _results_without(results: BatchResults, sample_id: str, redact: _Redact) -> BatchResults:
+def _results_without(results: BatchResults, sample_id: str, redact: Redactor) -> BatchResults:
     def cleaned(table: pd.DataFrame) -> pd.DataFrame:
         table = table[~table.filter(["sample_id", "other_id"]).eq(sample_id).any(axis=1)]
         free = table.filter(["plate", "other_plate", "note", "source"])
@@ -147,6 +151,11 @@ def _results_without(results: BatchResults, sample_id: str, redact: _Redact) -> 
 
     tables = {name: cleaned(getattr(results, name)) for name in TABLES}
     tables["plates"]["reasons"] = tables["plates"]["reasons"].map(redact)
+    gone = results.samples["plate"][results.samples["sample_id"] == sample_id]
+    tables["plates"]["samples"] -= results.plates["plate"].isin(gone)
+    emptied = set(gone.map(redact)) - set(tables["samples"]["plate"])
+    for name in ("plates", "alignment"):
+        tables[name] = tables[name][~tables[name]["plate"].isin(emptied)]
     tables["samples"]["excluded_references"] = [
         ";".join(name for name in names.split(";") if name != sample_id)
         for names in tables["samples"]["excluded_references"]
@@ -156,23 +165,9 @@ def _results_without(results: BatchResults, sample_id: str, redact: _Redact) -> 
     return replace(
         results,
         ancestry=ancestry.assign_coords(plate=plate),
-        provenance=_redact_plates(results.provenance, redact),
+        provenance=redact.record(results.provenance),
         **tables,
     )
-
-
-def _redact_plates(value: Any, redact: _Redact, inside: bool = False) -> Any:
-    """JSON with the names and paths of its plates redacted: a download is named after its owner."""
-    if isinstance(value, dict):
-        return {
-            redact(key) if inside else key: _redact_plates(
-                item, redact, inside or key in ("plates", "input_checksums")
-            )
-            for key, item in value.items()
-        }
-    if isinstance(value, list):
-        return [_redact_plates(item, redact, inside) for item in value]
-    return redact(value) if inside and isinstance(value, str) else value
 
 
 def _panels_holding(ledger: Ledger, ids: set[str]) -> list[str]:
@@ -185,31 +180,36 @@ def _panels_holding(ledger: Ledger, ids: set[str]) -> list[str]:
     return holding
 
 
-def _source_files(ledger: Ledger, digests: list[str], sample_id: str) -> list[str]:
+def _source_files(
+    workspace: Workspace, ledger: Ledger, digests: list[str], sample_id: str
+) -> list[str]:
     """The files and sheets of their plates; of a folder of downloads, only their own."""
-    sheets = """
-        SELECT DISTINCT json_extract(value, '$.sheet.path')
+    query = """
+        SELECT DISTINCT json_extract(value, ?)
         FROM batches, json_each(plan, '$.plates') WHERE json_extract(value, '$.digest') = ?
     """
     found = []
     for digest in digests:
         paths = ledger.column("SELECT path FROM sources WHERE digest = ?", digest)
-        found += [path for path in paths if source_name(Path(path)) == sample_id] or paths
-        found += filter(None, ledger.column(sheets, digest))
+        manifests = ledger.column(query, "$.manifest", digest)
+        paths = [path for path in paths if path not in manifests]
+        own = [path for path in paths if source_name(Path(path)) == sample_id]
+        found += own if own and open_store(workspace.store(digest)).from_downloads else paths
+        found += filter(None, ledger.column(query, "$.sheet.path", digest))
     return list(dict.fromkeys(found))
 
 
-def _erase_from_ledger(ledger: Ledger, sample_id: str, redact: _Redact) -> None:
+def _erase_from_ledger(ledger: Ledger, sample_id: str, redact: Redactor) -> None:
     ledger.connection.create_function("redact", 1, redact, deterministic=True)
     with ledger.transaction():
         ledger.run("DELETE FROM samples WHERE sample_id = ?", sample_id)
         ledger.run("DELETE FROM decisions WHERE kind = 'sample' AND subject = ?", sample_id)
-        for table, columns in (_FREE_TEXT | {"sources": ("path",)}).items():
+        for table, columns in _FREE_TEXT.items():
             for column in columns:
                 change = f"{column} = redact({column})"
                 ledger.run(f"UPDATE {table} SET {change} WHERE instr({column}, ?)", sample_id)
         for row in ledger.run("SELECT name, plan FROM batches"):
             plan = json.loads(row["plan"])
-            if (redacted := _redact_plates(plan, redact)) != plan:
+            if (redacted := redact.record(plan)) != plan:
                 update_batch(ledger, row["name"], plan=json.dumps(redacted))
     ledger.run("VACUUM")

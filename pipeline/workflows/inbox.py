@@ -3,6 +3,7 @@
 import re
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from pipeline.errors import PipelineError, UsageError
+from pipeline.genotypes.formats.names import is_clutter
 from pipeline.genotypes.read import find_sources, source_files, source_name
 from pipeline.tables import SPREADSHEET_ENDINGS
 from pipeline.workflows.batch.settings import PlateSettings
@@ -21,10 +23,15 @@ _KIND_OF_FILE = re.compile(r"[\W_]*(final[\W_]?report|sample[\W_]?sheet|samples|
 
 @dataclass(frozen=True)
 class Inbox:
-    """The plates that are `ready`, and why each of the others is `waiting`, by name."""
+    """The plates that are `ready`, and why each of the others is `waiting`, by name.
+
+    Attributes:
+        unused: Tables and text files that are neither a plate nor any plate's sheet.
+    """
 
     ready: list[PlateSettings]
     waiting: dict[str, str]
+    unused: list[Path]
 
 
 def scan_inbox(folder: Path, manifest: Path | None, settle_seconds: float) -> Inbox:
@@ -37,7 +44,7 @@ def scan_inbox(folder: Path, manifest: Path | None, settle_seconds: float) -> In
     first = _look(folder, manifest)[0]
     newest = max((changed for _, _, changed in first.values()), default=0)
     time.sleep(min(max(newest + settle_seconds - time.time(), 0), settle_seconds))
-    second, waiting = _look(folder, manifest)
+    second, waiting, unused = _look(folder, manifest)
     being_written = _open_for_writing()
     ready = []
     for name, (plate, signatures, _) in second.items():
@@ -45,25 +52,26 @@ def scan_inbox(folder: Path, manifest: Path | None, settle_seconds: float) -> In
             waiting[name] = "still being copied"
         else:
             ready.append(plate)
-    return Inbox(ready, waiting)
+    return Inbox(ready, waiting, unused)
 
 
 type _Sighting = tuple[PlateSettings, dict[Path, str], float]
 
 
-def _look(folder: Path, manifest: Path | None) -> tuple[dict[str, _Sighting], dict[str, str]]:
-    """Each whole plate with its files' signatures and last change, and the faults of the rest."""
+def _look(
+    folder: Path, manifest: Path | None
+) -> tuple[dict[str, _Sighting], dict[str, str], list[Path]]:
+    """Whole plates with their files' signatures and last change; the rest's faults; odd tables."""
     sources = find_sources(folder)
     sheets = defaultdict(list)
-    for path in sorted(set(folder.iterdir()) - {*sources, manifest}):
-        if path.suffix.lower() in _TABLE_ENDINGS:
-            sheets[_plate_key(path.stem)].append(path)
+    for path in _tables(folder, [*sources, manifest]):
+        sheets[_plate_key(path.stem)].append(path)
     uses = Counter(map(source_name, sources))
     sightings, faults = {}, {}
     for source in sources:
         name = source_name(source) if uses[source_name(source)] == 1 else source.name
-        own = sheets[_plate_key(source_name(source))]
         try:
+            own = sheets[_plate_key(source_name(source))] or _sheets_inside(source)
             if len(own) > 1:
                 raise UsageError(f"{own[0].name} or {own[1].name} could be its sheet; keep one")
             files = [path.resolve() for path in (*source_files(source), *own)]
@@ -73,7 +81,26 @@ def _look(folder: Path, manifest: Path | None) -> tuple[dict[str, _Sighting], di
             sightings[name] = plate, {path: signature(path) for path in files}, changed
         except (PipelineError, OSError) as error:
             faults[name] = str(error)
-    return sightings, faults
+    keys = {_plate_key(source_name(source)) for source in sources}
+    return sightings, faults, [path for key in sheets if key not in keys for path in sheets[key]]
+
+
+def _tables(folder: Path, taken: Iterable[Path | None]) -> list[Path]:
+    return [
+        path
+        for path in sorted(set(folder.iterdir()).difference(taken))
+        if path.suffix.lower() in _TABLE_ENDINGS and not is_clutter(path.stem)
+    ]
+
+
+def _sheets_inside(source: Path) -> list[Path]:
+    """A delivery's folder may hold its sheet: called one, or named as the folder or its files."""
+    if not source.is_dir():
+        return []
+    files = source_files(source)
+    keys = {"", *(_plate_key(source_name(path)) for path in (source, *files))}
+    tables = _tables(source, files)
+    return [p for p in tables if _plate_key(p.stem) in keys or "sheet" in p.stem.casefold()]
 
 
 def _plate_key(name: str) -> str:

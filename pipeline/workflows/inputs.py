@@ -68,8 +68,13 @@ def plate_files(genotypes: Path, manifest: Path | None) -> list[Path]:
 
 def plate_digest(genotypes: Path, files: Sequence[InputFile]) -> str:
     """What a plate is known by. File names count only where they are samples' IDs."""
-    named = genotypes.is_dir() or any(_is_download(file.path) for file in files)
+    named = names_people(genotypes, files)
     return digest(sorted((file.path.name if named else "", file.sha256) for file in files))[:32]
+
+
+def names_people(genotypes: Path, files: Sequence[InputFile]) -> bool:
+    """Whether a plate's file names may be its samples' IDs."""
+    return genotypes.is_dir() or any(_is_download(file.path) for file in files)
 
 
 def _is_download(path: Path) -> bool:

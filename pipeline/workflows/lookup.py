@@ -9,9 +9,9 @@ from pipeline.errors import UsageError
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.store import open_store
 from pipeline.results import BatchResults, read_results, shares_table
-from pipeline.workflows.batch.plan import stored_digest
 from pipeline.workflows.ledger import Row, open_ledger
 from pipeline.workflows.status import batch_status
+from pipeline.workflows.stored import stored_digest
 from pipeline.workflows.workspace import Workspace
 
 

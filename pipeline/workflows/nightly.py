@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import date
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,17 +21,16 @@ from pipeline.workflows.batch.settings import BatchSettings, LabSettings, PlateS
 from pipeline.workflows.batch.submit import resume_batch, submit_batch
 from pipeline.workflows.decisions import batches_awaiting_decisions
 from pipeline.workflows.inbox import scan_inbox
-from pipeline.workflows.inputs import hash_files, plate_digest, plate_files
+from pipeline.workflows.inputs import InputFile, hash_files, plate_digest, plate_files
 from pipeline.workflows.ledger import Ledger, open_ledger
 from pipeline.workflows.locks import lock
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.review import review_queue
-from pipeline.workflows.status import BatchStatus, list_batches
+from pipeline.workflows.status import NIGHTLY_PREFIX, BatchStatus, list_batches
 from pipeline.workflows.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_PREFIX = "nightly-"
 _NOTIFY_SECONDS = 300
 
 _Command = Annotated[
@@ -56,21 +55,29 @@ class Night:
 
     Attributes:
         batches: Those that it resumed or submitted.
+        updated: The names of those that had finished, and only took in review decisions.
         new_plates: The names of the plates that it took from the inbox.
         waiting: Why each plate that it left for next time was not ready.
+        unused: The inbox's tables and text files that belong to no plate.
         awaiting_review: How many samples and plates are in the manual queue.
         errors: What could not be done, besides the plates that a batch reports as failed.
     """
 
     batches: list[BatchStatus] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
     new_plates: list[str] = field(default_factory=list)
     waiting: dict[str, str] = field(default_factory=dict)
+    unused: list[str] = field(default_factory=list)
     awaiting_review: int = 0
     errors: list[str] = field(default_factory=list)
 
     @property
     def succeeded(self) -> bool:
-        return not self.errors and all(batch.state == "done" for batch in self.batches)
+        """A plate's failure counts on the night that it happened, and not again."""
+        return not self.errors and all(
+            batch.state == "done" or (batch.state == "partial" and batch.name in self.updated)
+            for batch in self.batches
+        )
 
     def summary(self) -> dict[str, Any]:
         return {"succeeded": self.succeeded} | asdict(self)
@@ -103,8 +110,10 @@ def _finish_earlier(
     with open_ledger(workspace) as ledger:
         decided = batches_awaiting_decisions(ledger)
     for batch in list_batches(workspace.root):
-        stopped = batch.state in ("interrupted", "failed") and batch.name.startswith(_PREFIX)
+        stopped = batch.state in ("interrupted", "failed") and batch.is_nightly
         if stopped or (batch.name in decided and batch.state not in ("running", "cancelled")):
+            if batch.state in ("done", "partial"):
+                night.updated.append(batch.name)
             resume = partial(resume_batch, workspace.root, batch.name, cluster=settings.cluster)
             _attempt(partial(resume, progress), workspace, batch.name, night)
 
@@ -114,12 +123,13 @@ def _process_inbox(
 ) -> None:
     inbox = scan_inbox(settings.inbox, settings.manifest, settings.settle_seconds)
     night.waiting = inbox.waiting
+    night.unused = [path.name for path in inbox.unused if path != settings.studies]
     with open_ledger(workspace) as ledger:
         new = _new_plates(inbox.ready, ledger, night)
         if not new and not _studies_changed(settings.studies, ledger):
             return
         taken = set(ledger.column("SELECT lower(name) FROM batches"))
-    today = f"{_PREFIX}{date.today()}"
+    today = f"{NIGHTLY_PREFIX}{date.today()}"
     names = (f"{today}-{number}" if number > 1 else today for number in count(1))
     name = next(name for name in names if name not in taken)
     common = {key: getattr(settings, key) for key in LabSettings.model_fields}
@@ -131,12 +141,14 @@ def _process_inbox(
 def _new_plates(plates: list[PlateSettings], ledger: Ledger, night: Night) -> list[PlateSettings]:
     """The plates whose genotypes, or whose sheet, no batch has had.
 
-    A plate that failed stays failed until it is corrected or renamed.
+    A plate that failed stays failed until it is corrected or renamed, or the manifest changes.
     """
-    query = """
-        SELECT 1 FROM submissions WHERE digest = ? AND ? IN ('', sheet_digest)
-        AND (name = ? OR digest IN (SELECT digest FROM plates))
+    stored = """
+        SELECT 1 FROM submissions JOIN plates USING (digest)
+        WHERE digest = ? AND ? IN ('', sheet_digest)
     """
+    tried = "SELECT 1 FROM submissions WHERE digest = ? AND sheet_digest = ? AND name = ?"
+    manifests = _earlier_manifests(ledger)
     new: dict[str, PlateSettings] = {}
     # Of two copies of a plate, the one with a sheet is taken.
     for plate in sorted(plates, key=lambda plate: plate.samples is None):
@@ -148,9 +160,26 @@ def _new_plates(plates: list[PlateSettings], ledger: Ledger, night: Night) -> li
             night.errors.append(f"plate {plate.name}: {error}")
             continue
         digest = plate_digest(plate.genotypes, list(files.values()))
-        if not ledger.run(query, digest, sheet or "", plate.name):
+        # A manifest is part of a plate's digest, but another manifest makes no plate new.
+        own = [file for path, file in files.items() if path != plate.manifest]
+        earlier = (plate_digest(plate.genotypes, [*own, *manifest]) for manifest in manifests)
+        if not ledger.run(tried, digest, sheet or "", plate.name) and not any(
+            ledger.run(stored, known, sheet or "") for known in chain([digest], earlier)
+        ):
             new.setdefault(digest, plate)
     return [plate for plate in plates if plate in new.values()]
+
+
+def _earlier_manifests(ledger: Ledger) -> list[list[InputFile]]:
+    """What plates have been read with: no manifest, or any of these."""
+    query = """
+        SELECT DISTINCT json_extract(value, '$.files[#-1].path'),
+            json_extract(value, '$.files[#-1].sha256')
+        FROM batches, json_each(plan, '$.plates')
+        WHERE json_extract(value, '$.manifest') = json_extract(value, '$.files[#-1].path')
+    """
+    found = map(dict.values, ledger.run(query))
+    return [[], *([InputFile(Path(path), "", sha256)] for path, sha256 in found)]
 
 
 def _studies_changed(studies: Path | None, ledger: Ledger) -> bool:

@@ -11,6 +11,8 @@ from pipeline.workflows.ledger import Ledger, Row, open_ledger
 from pipeline.workflows.locks import is_held
 from pipeline.workflows.workspace import Workspace
 
+NIGHTLY_PREFIX = "nightly-"
+
 _COLUMNS = "name, state, stage, tasks_done, tasks, dashboard, message, counts, submitted, finished"
 
 
@@ -41,6 +43,10 @@ class BatchStatus:
     finished: str
     workspace: Path
     results: Path | None
+
+    @property
+    def is_nightly(self) -> bool:
+        return self.name.startswith(NIGHTLY_PREFIX)
 
 
 def batch_status(workspace: Path | str, name: str) -> BatchStatus:

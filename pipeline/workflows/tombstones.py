@@ -1,5 +1,6 @@
 """What keeps a forgotten person out when their old files are submitted again."""
 
+import logging
 from collections.abc import Collection
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from pipeline.checksums import digest
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.workflows.ledger import Ledger
+
+log = logging.getLogger(__name__)
 
 
 def tombstone(sample_id: str) -> str:
@@ -21,4 +24,11 @@ def read_tombstones(ledger: Ledger) -> frozenset[str]:
 def without(genotypes: Genotypes, tombstones: Collection[str]) -> Genotypes:
     """The genotypes of those who have not been forgotten."""
     kept = [tombstone(name) not in tombstones for name in genotypes.samples["sample_id"]]
-    return genotypes if all(kept) else genotypes.select(np.flatnonzero(kept))
+    if all(kept):
+        return genotypes
+    log.warning(
+        "left out %d of a plate's %d samples, whose IDs were forgotten; someone new needs a new ID",
+        kept.count(False),
+        len(kept),
+    )
+    return genotypes.select(np.flatnonzero(kept))

@@ -42,7 +42,8 @@ def test_submit_review_resume_show(lab):
     assert "sample-qc: 1/1" in run(lab, "logs", "night").stdout
     (waiting,) = json.loads(run(lab, "review", "list", "--json").stdout)
     assert (waiting["sample_id"], waiting["reasons"]) == ("A", "sex_mismatch")
-    run(lab, "review", "clear", "--sample", "A", "--reason", "confirmed")
+    cleared = run(lab, "review", "clear", "--sample", "A", "--reason", "confirmed", "--json")
+    assert json.loads(cleared.stdout)["batch"] == "night"
     assert json.loads(run(lab, "resume", "night", "--json").stdout)["samples"] == {"estimated": 2}
     assert "█" in run(lab, "show", "A").stdout
     assert "nothing to cancel" in run(lab, "cancel", "night", status=2).stderr
@@ -78,7 +79,9 @@ def test_a_truncated_plate_exits_with_1(lab):
     bed = lab.plate("P1", lab.people([0, 1]))["genotypes"]
     bed.write_bytes(bed.read_bytes()[:100])
     write_batch(lab)
-    assert "Error: plate P1 failed: " in run(lab, "submit", "batch.yaml", status=1).stderr
+    done = run(lab, "submit", "batch.yaml", status=1)
+    assert "Error: plate P1 failed: " in done.stderr
+    assert "submit the same YAML file again" in done.stdout
     assert list((lab.workspace / "plates").iterdir()) == []
 
 

@@ -3,9 +3,11 @@ import xarray as xr
 
 from pipeline import api
 from pipeline.errors import UsageError
+from pipeline.workflows.tombstones import tombstone, without
+from tests.genotypes.writers import downloads
 from tests.lab import with_wrong_sex
 
-PERSON = "Zoë-4711"
+PERSON = "Zoë-Quist"
 
 
 def mentions(workspace, text):
@@ -20,12 +22,12 @@ def test_a_forgotten_person_is_gone_and_stays_gone(lab):
     api.decide(lab.workspace, "clear", f"{PERSON} confirmed it", sample=PERSON)
     before = api.resume(lab.workspace, "monday")
     lab.submit("tuesday", lab.plate("P2", lab.people([1], ["twin"])))
-    assert mentions(lab.workspace, "4711")
+    assert mentions(lab.workspace, "Quist")
 
     gone = api.forget(lab.workspace, PERSON)
     assert (gone.batches, gone.duplicates) == (["monday", "tuesday"], ["twin"])
     assert {str(plate["genotypes"]), str(plate["samples"])} <= set(gone.source_files)
-    assert mentions(lab.workspace, "4711") == []
+    assert mentions(lab.workspace, "Quist") == []
     assert api.stored_plate(lab.workspace, "P1").samples["sample_id"].tolist() == ["A", "C"]
     after = api.batch_results(lab.workspace, "monday")
     xr.testing.assert_identical(after.ancestry, before.ancestry.isel(sample=[0, 2]))
@@ -35,7 +37,7 @@ def test_a_forgotten_person_is_gone_and_stays_gone(lab):
     reordered = lab.plate("P3", people.select(slice(None, None, -1)))
     results = lab.submit("wednesday", plate, reordered)
     assert results.samples["sample_id"].tolist() == ["A", "C", "C", "A"]
-    assert mentions(lab.workspace, "4711") == []
+    assert mentions(lab.workspace, "Quist") == []
     with pytest.raises(UsageError, match="no sample"):
         api.forget(lab.workspace, PERSON)
 
@@ -56,10 +58,10 @@ def test_a_download_named_after_its_owner_leaves_no_trace(lab):
     gone = api.forget(lab.workspace, PERSON)
     assert gone.source_files == [str(inbox / f"{PERSON}.txt"), str(inbox / f"uploads/{PERSON}.txt")]
     assert api.nightly(api.NightlySettings(**night)).batches == []
-    assert mentions(lab.workspace, "4711") == []
+    assert mentions(lab.workspace, "Quist") == []
     results = lab.submit("again", {"name": "uploads", "genotypes": inbox / "uploads"})
     assert results.samples["sample_id"].tolist() == ["B"]
-    assert mentions(lab.workspace, "4711") == []
+    assert mentions(lab.workspace, "Quist") == []
 
 
 def test_a_panel_that_holds_the_person_under_another_id_is_named(lab):
@@ -67,3 +69,39 @@ def test_a_panel_that_holds_the_person_under_another_id_is_named(lab):
     lab.submit("night", lab.plate("P1", members))
     assert api.forget(lab.workspace, "1").panels == [str(lab.panel)]
     assert api.sample_result(lab.workspace, "2").sample["plate"] == "P1"
+
+
+def test_several_people_who_sent_downloads_can_be_forgotten(lab):
+    inbox = lab.home / "inbox"
+    downloads(lab.people([0, 1, 2], ["7", "Ann.Lee", "stays"]), inbox / "uploads")
+    downloads(lab.people([3, 4], ["Solo_1", "Solo_2"]), inbox)
+    night = api.NightlySettings(
+        panel=lab.panel, workspace=lab.workspace, inbox=inbox, settle_seconds=0
+    )
+    (batch,) = api.nightly(night).batches
+    for person in ("7", "Ann.Lee", "Solo_1", "Solo_2"):
+        api.forget(lab.workspace, person)
+    for trace in ("/7.txt", "Ann.Lee", "Solo_"):
+        assert mentions(lab.workspace, trace) == []
+    plates = api.batch_results(lab.workspace, batch.name).plates
+    assert plates[["plate", "samples"]].to_numpy().tolist() == [["uploads", 1]]
+
+    api.decide(lab.workspace, "recollect", "swapped", sample="stays")
+    (batch,) = api.nightly(night).batches
+    assert (batch.state, batch.plates) == ("done", {"passed": 1})
+
+
+def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab, caplog):
+    plate = lab.plate("P001", lab.people([0, 1, 2, 3], ["P001", "digest", "1", "stays"]))
+    lab.submit("monday", plate)
+    lab.submit("tuesday", lab.plate("1", lab.people([4], ["A1"])))
+    assert api.forget(lab.workspace, "P001").kept_names == ["plate P001"]
+    assert api.forget(lab.workspace, "1").batches == ["monday"]
+    api.forget(lab.workspace, "digest")
+    assert api.sample_result(lab.workspace, "stays").sample["plate"] == "P001"
+    assert api.sample_result(lab.workspace, "A1").sample["plate"] == "1"
+    assert api.stored_plate(lab.workspace, "P001").samples["sample_id"].tolist() == ["stays"]
+    assert api.resume(lab.workspace, "monday").samples["sample_id"].tolist() == ["stays"]
+
+    without(lab.people([5, 6], ["1", "2"]), {tombstone("1")})
+    assert "left out 1 of a plate's 2 samples" in caplog.text

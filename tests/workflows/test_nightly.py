@@ -10,6 +10,8 @@ from pipeline.settings import load_settings
 from pipeline.workflows.inbox import scan_inbox
 from pipeline.workflows.locks import lock
 from pipeline.workflows.workspace import Workspace
+from tests.genotypes.people import make_people
+from tests.genotypes.writers import manifest
 from tests.lab import with_wrong_sex
 
 
@@ -33,7 +35,9 @@ def test_each_plate_is_processed_once_by_content(lab):
     assert night.new_plates == ["P1", "P2"]
     assert not notice(lab)["succeeded"]
     assert "P2.bed" in notice(lab)["batches"][0]["message"]
-    assert api.batch_results(lab.workspace, night.batches[0].name).samples["well"][0] == "A1"
+    samples = api.batch_results(lab.workspace, night.batches[0].name).samples
+    first, well = samples.loc[0, ["sample_id", "well"]]
+    assert well == "A1"
 
     for path in (lab.home / "inbox").glob("P1.*"):
         path.rename(path.with_stem("renamed"))
@@ -45,6 +49,10 @@ def test_each_plate_is_processed_once_by_content(lab):
     night = run_night(lab)
     assert night.new_plates == ["P2", "renamed"]
     assert night.batches[0].samples == {"estimated": 3}
+
+    api.decide(lab.workspace, "recollect", "swapped", sample=first, plate="renamed")
+    assert run_night(lab).succeeded
+    assert f"batch {night.batches[0].name} has" in notice(lab)["batches"][0]["message"]
 
 
 def test_cleared_samples_and_interrupted_nights_are_picked_up(lab):
@@ -76,6 +84,30 @@ def test_plates_that_are_still_arriving_wait(lab):
     ]
     assert "P1.fam" in inbox.waiting.pop("P1")
     assert inbox.waiting == dict.fromkeys(["P2", "P3"], "still being copied")
+
+
+def test_a_manifest_makes_no_plate_new_and_fails_none_that_has_no_need_of_it(lab):
+    other_array = lab.home / "array.csv"
+    manifest(make_people(5).variants, other_array)
+    lab.plate("P1", lab.people([0]), "inbox")
+    run_night(lab)
+    lab.plate("P2", lab.people([1], ["B"]), "inbox")
+    night = run_night(lab, manifest=other_array)
+    assert (night.new_plates, night.succeeded) == (["P2"], True)
+    assert str(other_array) not in api.forget(lab.workspace, "B").source_files
+    manifest(make_people(6).variants, other_array)
+    assert run_night(lab, manifest=other_array).batches == run_night(lab).batches == []
+
+
+def test_a_sheet_in_a_delivery_is_used_and_a_stray_one_is_named(lab):
+    inbox = lab.home / "inbox"
+    inbox.mkdir()
+    lab.plate("calls", lab.people([0]), "inbox/P1")
+    for name in ("P1/SampleSheet.csv", "P1/Sample_Map.txt", "layout.csv", "README.txt"):
+        (inbox / name).write_text("Sample_ID,Sample_Well\n")
+    found = scan_inbox(inbox, None, settle_seconds=0)
+    assert [plate.samples for plate in found.ready] == [inbox / "P1/SampleSheet.csv"]
+    assert found.unused == [inbox / "layout.csv"]
 
 
 def test_an_overlapping_run_leaves_the_work_to_the_first(lab):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from pipeline.errors import InputError, PipelineError
+from pipeline.errors import PipelineError
 from pipeline.workflows.batch import sample_sheet
 from pipeline.workflows.batch.context import Batch
 from pipeline.workflows.batch.ingest import StoredPlate, ingest
@@ -43,9 +43,12 @@ def take_in(batch: Batch) -> Intake:
         try:
             if isinstance(outcome, PipelineError):
                 raise outcome
-            described[plate] = _describe(batch, plate, outcome)
+            if outcome.samples.empty:
+                log.warning("a plate was left out, since everyone on it has been forgotten")
+            else:
+                described[plate] = _describe(batch, plate, outcome)
         except PipelineError as error:
-            failures[plate.name] = str(error)
+            failures[plate.name] = _superseded(batch, plate) or str(error)
     for name, cause in failures.items():
         log.error("plate %s failed: %s", name, cause)
     if not described:
@@ -66,6 +69,18 @@ def _distinct(plates: list[PlannedPlate]) -> tuple[list[PlannedPlate], dict[str,
     return list(first.values()), copies
 
 
+def _superseded(batch: Batch, plate: PlannedPlate) -> str | None:
+    """What to say of a plate that failed here, if a later batch has read one of its name."""
+    query = """
+        SELECT batches.name FROM submissions JOIN batches ON batches.id = batch
+        WHERE submissions.name = ? AND batch > ?
+        AND EXISTS (SELECT 1 FROM samples WHERE batch = batches.id AND digest = submissions.digest)
+        AND NOT EXISTS (SELECT 1 FROM samples WHERE batch = ? AND digest = ?)
+    """
+    later = batch.ledger.column(query, plate.name, batch.id, batch.id, plate.digest)
+    return f"it could not be read then, and batch {later[0]} has a later copy" if later else None
+
+
 def _describe(batch: Batch, plate: PlannedPlate, stored: StoredPlate) -> pd.DataFrame:
     """What is known of a plate's wells: from the ledger if it can say, else from the sheet."""
     query = "SELECT max(batch) FROM samples WHERE digest = ? AND (batch = ? OR ?)"
@@ -80,8 +95,6 @@ def _describe(batch: Batch, plate: PlannedPlate, stored: StoredPlate) -> pd.Data
         rows = pd.DataFrame(batch.ledger.run(query, plate.digest, recorded_in))
         rows = rows[["sample_id", *sample_sheet.COLUMNS]].astype({"positive": "boolean"})
         samples = stored.samples[["sample_id"]].merge(rows, how="left")
-    if samples.empty:
-        raise InputError("everyone on it has been forgotten")
     return samples.assign(digest=plate.digest, from_downloads=stored.from_downloads)
 
 

@@ -12,8 +12,9 @@ from pipeline.errors import InputError, UsageError
 from pipeline.genotypes.read import source_name
 from pipeline.panel.summary import PanelSummary, describe_panel
 from pipeline.workflows.batch.settings import BatchSettings, PlateSettings
-from pipeline.workflows.inputs import InputFile, hash_files, plate_digest, plate_files
+from pipeline.workflows.inputs import InputFile, hash_files, names_people, plate_digest, plate_files
 from pipeline.workflows.ledger import Ledger
+from pipeline.workflows.stored import find_stored
 from pipeline.workflows.tombstones import read_tombstones, tombstone
 
 
@@ -76,32 +77,27 @@ def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
     hashed = hash_files((*tables, *(path for paths in sources for path in paths)), ledger)
     forgotten = read_tombstones(ledger) if ledger else frozenset()
 
-    def planned(plate: PlateSettings, paths: list[Path]) -> PlannedPlate:
+    def planned(plate: PlateSettings, paths: list[Path]) -> list[PlannedPlate]:
         files = tuple(hashed[path] for path in paths)
-        content = (
-            plate_digest(plate.genotypes, files)
-            if plate.genotypes
-            else stored_digest(plate.name, ledger)
-        )
-        files = tuple(f for f in files if tombstone(source_name(f.path)) not in forgotten)
         sheet = hashed[plate.samples] if plate.samples else None
-        return PlannedPlate(plate.name, content, plate.genotypes, plate.manifest, files, sheet)
+        if not plate.genotypes:
+            found = find_stored(plate.name, ledger).items()
+            return [PlannedPlate(name, content, None, None, (), sheet) for name, content in found]
+        content = plate_digest(plate.genotypes, files)
+        if forgotten and names_people(plate.genotypes, files):
+            files = tuple(f for f in files if tombstone(source_name(f.path)) not in forgotten)
+        return [PlannedPlate(plate.name, content, plate.genotypes, plate.manifest, files, sheet)]
 
+    plates: dict[str, PlannedPlate] = {}
+    for entry, paths in zip(settings.plates, sources, strict=True):
+        for plate in planned(entry, paths):
+            # A plate's own entry comes before a pattern that also finds it.
+            if plate.name == entry.name or plate.name not in plates:
+                plates[plate.name] = plate
     return Plan(
         settings=settings,
         panel=panel,
-        plates=list(map(planned, settings.plates, sources)),
+        plates=list(plates.values()),
         studies=studies,
         studies_file=hashed[settings.studies] if settings.studies else None,
     )
-
-
-def stored_digest(name: str, ledger: Ledger | None) -> str:
-    """The newest stored plate that a batch has submitted under `name`."""
-    query = """
-        SELECT digest FROM submissions JOIN plates USING (digest)
-        WHERE name = ? ORDER BY arrival DESC, batch DESC LIMIT 1
-    """
-    if found := ledger.column(query, name) if ledger else []:
-        return str(found[0])
-    raise UsageError(f"the workspace holds no plate named {name!r}; give its `genotypes`")

@@ -17,7 +17,7 @@ MAX_RESAMPLES = 2_000
 
 
 class PlateSettings(Settings):
-    """One plate. Without `genotypes`, it is the stored plate of that name."""
+    """One plate. Without `genotypes`, it is the stored plate of that name; `*` is any text."""
 
     name: Name
     genotypes: InputPath | None = None

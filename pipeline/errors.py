@@ -1,5 +1,8 @@
 """Expected failures. Each message is one line that names the place, the cause and the remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PipelineError(Exception):
     """Some of the work could not be done."""
@@ -31,3 +34,12 @@ class BusyError(UsageError):
 
 class CancelledError(PipelineError):
     """Someone cancelled the batch."""
+
+
+@contextmanager
+def as_configuration() -> Iterator[None]:
+    """A fault in a table without which nothing can start is a UsageError."""
+    try:
+        yield
+    except InputError as error:
+        raise UsageError(str(error)) from error

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.authenticity.counts import COUNTS, REPEAT_RULE, TALLIES, check_counts
-from pipeline.errors import InputError, MissingColumnError, UsageError
+from pipeline.errors import InputError, MissingColumnError, UsageError, as_configuration
 from pipeline.tables import Table, read_table
 
 __all__ = ["COUNTS", "REPEAT_RULE", "count_reactions", "read_studies"]
@@ -15,18 +15,16 @@ _ALIASES = dict.fromkeys(("extract", "extract_id", "extraction"), "extraction_id
 _ROLES = {"sample": "ancient"} | {role: role for role in TALLIES}
 
 
-def read_studies(path: Path) -> pd.DataFrame:
+def read_studies(path: Path | str) -> pd.DataFrame:
     """`study` and `COUNTS`, from a table with a row per study or a row per reaction.
 
     A study's counts are all that there is to analyse, so any fault is a UsageError.
     """
-    try:
-        table, read = _open(path)
+    with as_configuration():
+        table, read = _open(Path(path))
         if table.rows.empty:
             raise InputError(f"{path}: no studies; add rows below the header")
         studies = read(table)
-    except InputError as error:
-        raise UsageError(str(error)) from error
     check_counts(studies, lambda row: f"{path}, line {studies.index[row]}", need_samples=True)
     return studies.astype(dict.fromkeys(COUNTS, int)).reset_index(drop=True)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pipeline.errors import InputError
+from pipeline.errors import UsageError
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ class Decisions:
                 members = self.candidates["sample_id"][self.candidates["region"] == region]
                 lost = members.map(self._reasons).value_counts()
                 causes = ", ".join(f"{count} as {reason}" for reason, count in lost.items())
-                raise InputError(
+                raise UsageError(
                     f"region {region} has {size} usable sample{'' if size == 1 else 's'}"
                     f"{f' (removed: {causes})' if causes else ''} and needs at least {MIN_REGION}; "
                     "add samples, merge it with a neighbour, or list it under exclude_regions"

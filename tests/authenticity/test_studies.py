@@ -124,3 +124,8 @@ def test_a_row_of_totals_is_not_a_study(read):
 def test_faults_are_wrong_usage_and_name_their_place(read, text, message):
     with pytest.raises(UsageError, match=f"studies.csv.*{message}"):
         read(text)
+
+
+def test_a_path_may_be_text(tmp_path):
+    (tmp_path / "s.csv").write_text("study,role,positive\ncave,sample,yes\n")
+    assert read_studies(str(tmp_path / "s.csv"))["sample_positives"].tolist() == [1]

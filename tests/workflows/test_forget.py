@@ -71,6 +71,7 @@ def test_a_panel_that_holds_the_person_under_another_id_is_named(lab):
     assert api.sample_result(lab.workspace, "2").sample["plate"] == "P1"
 
 
+@pytest.mark.slow
 def test_several_people_who_sent_downloads_can_be_forgotten(lab):
     inbox = lab.home / "inbox"
     downloads(lab.people([0, 1, 2], ["7", "Ann.Lee", "stays"]), inbox / "uploads")
@@ -91,6 +92,7 @@ def test_several_people_who_sent_downloads_can_be_forgotten(lab):
     assert (batch.state, batch.plates) == ("done", {"passed": 1})
 
 
+@pytest.mark.slow
 def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab, caplog):
     plate = lab.plate("P001", lab.people([0, 1, 2, 3], ["P001", "digest", "1", "stays"]))
     lab.submit("monday", plate)

@@ -8,7 +8,6 @@ from pydantic import BaseModel
 
 from pipeline.authenticity.studies import read_studies
 from pipeline.checksums import digest
-from pipeline.errors import InputError, UsageError
 from pipeline.genotypes.read import source_name
 from pipeline.panel.summary import PanelSummary, describe_panel
 from pipeline.workflows.batch.settings import BatchSettings, PlateSettings
@@ -65,10 +64,7 @@ class Plan(BaseModel, frozen=True, defer_build=True):
 def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
     """Find and hash every input. `ledger` is None if the workspace does not exist yet."""
     panel = describe_panel(settings.panel) if settings.panel else None
-    try:
-        studies = read_studies(settings.studies).to_dict("records") if settings.studies else []
-    except InputError as error:
-        raise UsageError(str(error)) from error
+    studies = read_studies(settings.studies).to_dict("records") if settings.studies else []
     sources = [
         plate_files(plate.genotypes, plate.manifest) if plate.genotypes else []
         for plate in settings.plates

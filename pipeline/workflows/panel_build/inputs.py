@@ -7,12 +7,12 @@ import pandas as pd
 
 from pipeline import __version__
 from pipeline.checksums import digest, file_digest
-from pipeline.errors import UsageError
+from pipeline.errors import UsageError, as_configuration
 from pipeline.genotypes.read import source_files
 from pipeline.panel.labels import read_labels, read_regions
 from pipeline.panel.pedigrees import read_pedigrees
 from pipeline.workflows.panel_build.download import default_cache, fetch
-from pipeline.workflows.panel_build.settings import PanelSettings, is_url
+from pipeline.workflows.panel_build.settings import PanelSettings, Source, is_url
 from pipeline.workflows.progress import Progress
 
 
@@ -59,14 +59,11 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
 
     # The tables come first, so that a mistake in one does not wait for a long download.
     label_files = [file(source.samples) for source in settings.sources]
-    labels = []
-    for source, path in zip(settings.sources, label_files, strict=True):
-        table = read_labels(path, {str(ours): theirs for ours, theirs in source.columns.items()})
-        if unknown := sorted(set(source.exclude_regions) - set(table["region"])):
-            raise UsageError(f"{path}: has no region {unknown[0]!r}; correct exclude_regions")
-        labels.append(table[~table["region"].isin(source.exclude_regions)])
-    regions = read_regions(file(settings.regions)) if settings.regions else None
-    pedigrees = read_pedigrees(file(settings.pedigrees)) if settings.pedigrees else None
+    places, lineages = (file(x) if x else None for x in (settings.regions, settings.pedigrees))
+    with as_configuration():
+        labels = list(map(_candidates, settings.sources, label_files))
+        regions = read_regions(places) if places else None
+        pedigrees = read_pedigrees(lineages) if lineages else None
     snps = file(settings.snps) if settings.snps else None
     excluded = file(settings.exclude_snps) if settings.exclude_snps else None
 
@@ -76,6 +73,13 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
         sources.append(GenotypeFiles(local(source.genotypes), manifest))
         files += source_files(sources[-1].genotypes)
     return Inputs(sources, labels, label_files, regions, pedigrees, snps, excluded, files)
+
+
+def _candidates(source: Source, path: Path) -> pd.DataFrame:
+    table = read_labels(path, {str(ours): theirs for ours, theirs in source.columns.items()})
+    if unknown := sorted(set(source.exclude_regions) - set(table["region"])):
+        raise UsageError(f"{path}: has no region {unknown[0]!r}; correct exclude_regions")
+    return table[~table["region"].isin(source.exclude_regions)]
 
 
 def provenance(settings: PanelSettings, inputs: Inputs) -> dict[str, object]:

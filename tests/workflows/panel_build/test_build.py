@@ -119,10 +119,13 @@ def test_what_cannot_make_a_panel_gets_a_message_and_leaves_nothing(built, tmp_p
     small = source(tmp_path, "small", VARIANTS[:700], CALLS[:700], LABELS)
     with pytest.raises(InputError, match=r"small.bed: shares \d+ usable SNPs with .*one.bed"):
         build(output, entry, small, refine=False)
-    with pytest.raises(InputError, match=r"region NO has 1 usable sample \(removed: 3 as dropped"):
+    with pytest.raises(UsageError, match=r"region NO has 1 usable sample \(removed: 3 as dropped"):
         build(output, entry, drop=["001", "NA", "1E5"])
     with pytest.raises(UsageError, match="keep lists '01', who is not a candidate"):
         build(output, entry, keep=["01"])
+    (tmp_path / "small.csv").write_text("sample_id\n001\n")
+    with pytest.raises(UsageError, match="no column named region"):
+        build(output, entry | {"samples": str(tmp_path / "small.csv")})
     assert {file.stem for file in tmp_path.iterdir()} == {"small"}
 
 

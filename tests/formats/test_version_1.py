@@ -1,0 +1,139 @@
+"""A workspace and a panel of format version 1 still open whole, away from where they were made.
+
+make.sh wrote v1.tar.xz. It also has the source files of the plate P001.
+"""
+
+import json
+import sqlite3
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from typer.testing import CliRunner
+
+from cli.main import app
+from pipeline import api
+from pipeline.checksums import seal
+from pipeline.errors import StorageError
+from tests.lab import Lab, column
+
+NEWER = 1_000
+
+
+@pytest.fixture
+def old(tmp_path):
+    with tarfile.open(Path(__file__).with_name("v1.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="tar")
+    return Lab(tmp_path, tmp_path)
+
+
+def printed(*words):
+    done = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout)
+
+
+def published(old):
+    """The stored estimates, read without the package: a row a person, a column a region."""
+    rows = pd.read_csv(old.workspace / "batches/simulated/ancestry.tsv", sep="\t")
+    return rows.pivot_table("estimate", ["plate", "sample_id"], "region", sort=False)
+
+
+def test_status_and_verify(old):
+    status = printed("status", "simulated", "--workspace", old.workspace)
+    assert status["state"] == "done"
+    assert status["samples"] == {
+        "estimated": 16,
+        "review": 8,
+        "held": 9,
+        "recollect": 2,
+        "blank": 5,
+    }
+    assert status["results"] == str(old.workspace / "batches/simulated")
+    found = printed("verify", "--workspace", old.workspace)
+    assert found == {"plates": 3, "batches": 1, "faults": []}
+
+
+def test_show(old):
+    shown = printed("show", "C00004", "--workspace", old.workspace)
+    shares = {row["region"]: row["estimate"] for row in shown["regions"]}
+    assert shares == pytest.approx(published(old).loc["P001", "C00004"].to_dict(), abs=1e-6)
+    assert "C00004" in Path(shown["page"]).read_text()
+
+
+def test_the_review_queue_and_its_history(old):
+    queue = printed("review", "list", "--workspace", old.workspace)
+    waiting = {row["sample_id"] or row["plate"]: row["status"] for row in queue}
+    assert (waiting["P002"], waiting["C00014"]) == ("held", "review")
+    assert "C00010" not in waiting
+    (decision,) = printed("review", "history", "--workspace", old.workspace)
+    wanted = {"user": "operator", "action": "clear", "sample_id": "C00010"}
+    assert wanted.items() <= decision.items()
+
+
+def test_exports_give_what_went_in_and_came_out(old):
+    exported, *_ = api.export_plate(old.workspace, "P001", old.home / "out.bed")
+    assert exported.read_bytes() == (old.folder / "plates/P001.bed").read_bytes()
+    shares, *_ = api.export_ancestry(old.workspace, "simulated", old.home / "out.Q")
+    np.testing.assert_allclose(np.loadtxt(shares), published(old), atol=2e-6)
+
+
+def test_the_panel_keeps_its_record(old):
+    panel = printed("panel", "show", old.panel)
+    assert (panel["references"], panel["regions"], panel["snps"]) == (60, 3, 2_628)
+    recovery = api.evaluate_leave_one_out(old.panel).summary
+    assert recovery["people"].iloc[-1] == panel["references"]
+
+
+def test_a_stored_plate_is_estimated_again_on_the_stored_panel(old):
+    results = old.submit("again", {"name": "P001"})
+    again = api.shares_table(results.ancestry).pivot_table("estimate", "sample_id", "region")
+    before = published(old).loc["P001"]
+    assert "C00010" in again.index  # The clearance still stands.
+    # Room for a better method, but not for calls or counts that are misread.
+    pd.testing.assert_frame_equal(again, before, check_like=True, atol=0.05)
+
+
+def test_a_new_plate_meets_the_stored_fingerprints_and_tombstones(old):
+    people = old.people(slice(2, 4), ["NEW", "C00030"])
+    results = old.submit("new", old.plate("P9", people))
+    assert column(results, "reasons") == {"NEW": "duplicate"}
+    earlier = results.relatives.query("other_source == 'earlier'")
+    assert earlier[["other_id", "other_plate"]].to_numpy().tolist() == [["C00003", "P001"]]
+
+
+def test_a_person_can_be_forgotten(old):
+    api.forget(old.workspace, "C00004")
+    assert "C00004" not in set(api.stored_plate(old.workspace, "P001").samples["sample_id"])
+    assert "C00004" not in published(old).loc["P001"].index
+    assert api.verify_workspace(old.workspace).faults == []
+
+
+def test_a_newer_ledger_is_refused(old):
+    with closing(sqlite3.connect(old.workspace / "ledger.sqlite")) as ledger:
+        ledger.execute(f"PRAGMA user_version = {NEWER}")
+    with pytest.raises(StorageError, match=r"ledger\.sqlite: .*upgrade pipeline"):
+        api.list_batches(old.workspace)
+
+
+def test_a_newer_plate_is_refused(old):
+    for store in old.workspace.glob("plates/*/genotypes.zarr"):
+        zarr.open_group(store, use_consolidated=False).attrs["format_version"] = NEWER
+        zarr.consolidate_metadata(store)
+        seal(store.parent)
+    with pytest.raises(StorageError, match=r"genotypes\.zarr: .*upgrade pipeline"):
+        api.stored_plate(old.workspace, "P001")
+
+
+def test_newer_results_and_panels_are_refused(old):
+    for file in old.workspace / "batches/simulated/provenance.json", old.panel / "panel.json":
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": NEWER}))
+        seal(file.parent)
+    with pytest.raises(StorageError, match=r"simulated: .*upgrade pipeline"):
+        api.batch_results(old.workspace, "simulated")
+    with pytest.raises(StorageError, match=r"world: .*upgrade pipeline"):
+        old.submit("again", {"name": "P001"})

@@ -106,4 +106,4 @@ def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab, caplog):
     assert api.resume(lab.workspace, "monday").samples["sample_id"].tolist() == ["stays"]
 
     without(lab.people([5, 6], ["1", "2"]), {tombstone("1")})
-    assert "left out 1 of a plate's 2 samples" in caplog.text
+    assert "left out 1 with a forgotten ID" in caplog.text

@@ -22,10 +22,15 @@ from pipeline.workflows.workspace import STORE, Workspace
 
 @dataclass(frozen=True)
 class StoredPlate:
-    """What the later stages need to know of a stored plate without opening it."""
+    """What the later stages need to know of a stored plate without opening it.
+
+    Attributes:
+        left_out: How many of the file's samples were not stored, because their IDs were forgotten.
+    """
 
     samples: pd.DataFrame
     from_downloads: bool
+    left_out: int
 
 
 def ingest(
@@ -42,12 +47,14 @@ def ingest(
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
                 with atomic(workspace.plates / plate.digest, scratch) as draft:
                     require_unchanged(plate.files)
-                    genotypes = without(read_genotypes(plate.genotypes, plate.manifest), tombstones)
+                    offered = read_genotypes(plate.genotypes, plate.manifest)
+                    genotypes = without(offered, tombstones)
                     write_plate(genotypes, draft, workspace)
                     require_unchanged(plate.files)
             else:
-                genotypes = open_store(workspace.store(plate.digest))
-        return StoredPlate(genotypes.samples, genotypes.from_downloads)
+                genotypes = offered = open_store(workspace.store(plate.digest))
+        left_out = len(offered.samples) - len(genotypes.samples)
+        return StoredPlate(genotypes.samples, genotypes.from_downloads, left_out)
     except PipelineError as error:
         return error
 

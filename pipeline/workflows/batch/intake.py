@@ -16,6 +16,7 @@ from pipeline.workflows.tombstones import read_tombstones
 
 log = logging.getLogger(__name__)
 
+_FORGOTTEN = "plate %s: left out %d with a forgotten ID; someone new needs a new ID"
 _RECORDED = ["digest", "sample_id", "plate", *sample_sheet.COLUMNS]
 
 
@@ -45,8 +46,10 @@ def take_in(batch: Batch) -> Intake:
                 raise outcome
             if outcome.samples.empty:
                 log.warning("a plate was left out, since everyone on it has been forgotten")
-            else:
-                described[plate] = _describe(batch, plate, outcome)
+                continue
+            if outcome.left_out:
+                log.warning(_FORGOTTEN, plate.name, outcome.left_out)
+            described[plate] = _describe(batch, plate, outcome)
         except PipelineError as error:
             failures[plate.name] = _superseded(batch, plate) or str(error)
     for name, cause in failures.items():

@@ -3,7 +3,6 @@ import xarray as xr
 
 from pipeline import api
 from pipeline.errors import UsageError
-from pipeline.workflows.tombstones import tombstone, without
 from tests.genotypes.writers import downloads
 from tests.lab import with_wrong_sex
 
@@ -105,5 +104,6 @@ def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab, caplog):
     assert api.stored_plate(lab.workspace, "P001").samples["sample_id"].tolist() == ["stays"]
     assert api.resume(lab.workspace, "monday").samples["sample_id"].tolist() == ["stays"]
 
-    without(lab.people([5, 6], ["1", "2"]), {tombstone("1")})
-    assert "left out 1 with a forgotten ID" in caplog.text
+    later = lab.submit("friday", lab.plate("P3", lab.people([5, 6], ["1", "2"])))
+    assert later.samples["sample_id"].tolist() == ["2"]
+    assert "plate P3: left out 1 with a forgotten ID" in caplog.text

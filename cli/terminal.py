@@ -2,7 +2,9 @@
 
 import json
 import logging
+import math
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +14,8 @@ import typer
 from pipeline.workflows.progress import Progress
 
 log = logging.getLogger("pipeline")
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 class _StandardError(logging.Handler):
@@ -94,11 +98,14 @@ def watching() -> Iterator[Progress]:
 
 
 def _progress_lines() -> Progress:
-    tenths: dict[str, int] = {}
+    """A line as each stage starts and ends, and now and then while it moves."""
+    last: dict[str, tuple[int, float]] = {}
 
     def advance(stage: str, done: int, total: int) -> None:
-        if tenths.get(stage) != (tenth := 10 * done // total):
-            tenths[stage] = tenth
+        shown, when = last.get(stage, (-1, -math.inf))
+        due = done in (0, total) or time.monotonic() > when + _SECONDS_BETWEEN_LINES
+        if due and done != shown:
+            last[stage] = done, time.monotonic()
             typer.echo(f"{stage}: {done}/{total}", err=True)
 
     return advance
@@ -112,5 +119,5 @@ def _plain(value: Any) -> Any:
 
 def _cell(value: Any, decimals: int) -> str:
     if isinstance(value, float):
-        return "" if value != value else f"{value:.{decimals}f}"
+        return "" if math.isnan(value) else f"{value:.{decimals}f}"
     return "" if value is None else printable(str(value))

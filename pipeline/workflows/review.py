@@ -17,8 +17,8 @@ HISTORY_COLUMNS = ("time", "user", "action", "kind", "sample_id", "plate", "reas
 
 # Each assay and plate appears as its newest batch has it.
 _SAMPLES = """
-    SELECT 'sample' AS kind, sample_id AS subject, sample_id, digest, plate, name AS batch, status,
-        reasons, '' AS note
+    SELECT 'sample' AS kind, sample_id AS subject, sample_id, digest, plate, sheet_plate,
+        name AS batch, status, reasons, '' AS note
     FROM samples AS own JOIN batches ON batches.id = own.batch
     WHERE {} AND NOT EXISTS (
         SELECT 1 FROM samples WHERE digest = own.digest AND sample_id = own.sample_id
@@ -32,8 +32,8 @@ _UNRESOLVED = """
     )
 """
 _PLATES = """
-    SELECT 'plate' AS kind, sheet_plate AS subject, '' AS sample_id, digest, plate, name AS batch,
-        'held' AS status, reasons, note
+    SELECT 'plate' AS kind, sheet_plate AS subject, '' AS sample_id, digest, plate, sheet_plate,
+        name AS batch, 'held' AS status, reasons, note
     FROM holds JOIN batches ON batches.id = holds.batch
     WHERE NOT EXISTS (
         SELECT 1 FROM samples WHERE digest = holds.digest AND batch > holds.batch AND status != ''
@@ -111,7 +111,8 @@ def _undecided(ledger: Ledger, rows: list[Row]) -> list[Row]:
     decisions = standing_decisions(ledger, {row["digest"] for row in rows})
 
     def is_decided(row: Row) -> bool:
-        found = decisions.get(_key(row))
+        plate = decisions.get((row["digest"], "plate", row["sheet_plate"]))
+        found = plate if plate and plate.action == "recollect" else decisions.get(_key(row))
         return bool(found and (found.action != "clear" or found.clears(row["reasons"].split(";"))))
 
     return [row for row in rows if not is_decided(row)]

@@ -46,6 +46,16 @@ def test_clearing_a_plate_and_then_a_sample(lab, monkeypatch):
     assert again.samples["status"].tolist() == results.samples["status"][:5].tolist()
 
 
+def test_rejecting_a_plate_settles_its_samples_and_their_alarms(lab):
+    turned = with_wrong_sex(lab.people(range(4), list("ABCD")), [0, 1, 2])
+    results = lab.submit("night", lab.plate("P1", turned), lab.plate("P2", lab.people([0], ["E"])))
+    assert column(results, "reasons")["E"] == "duplicate"
+    api.decide(lab.workspace, "recollect", "turned on the bench", plate="P1")
+    results = api.resume(lab.workspace, "night")
+    assert results.samples["status"].tolist() == ["recollect"] * 4 + ["estimated"]
+    assert api.review_queue(lab.workspace).empty
+
+
 def test_decisions_that_make_no_sense_are_refused(lab):
     people = with_wrong_sex(lab.people(range(3), ["empty", "twice", "fine"]), [1])
     people.calls[:, 0] = -1

@@ -33,12 +33,13 @@ class Queue:
         sound = samples[samples["reasons"] == ""]
         rejected = set(sound["plate"][sound["status"] == "recollect"])
         rejected -= set(sound["plate"][sound["status"] == "held"])
+        rejected &= {plate["plate"] for plate in plates if plate["status"] == "held"}
         self.failed = [plate for plate in plates if plate["status"] == "failed"]
         self.held = [p for p in plates if p["status"] == "held" and p["plate"] not in rejected]
         self.on_held: dict[str, list[Row]] = {plate["plate"]: [] for plate in self.held}
         self.loose: dict[str, list[Row]] = {"review": [], "recollect": []}
         for sample in samples[samples["reasons"] != ""].to_dict("records"):
-            if sample["status"] in self.loose:
+            if sample["status"] in self.loose and sample["plate"] not in rejected:
                 self.on_held.get(sample["plate"], self.loose[sample["status"]]).append(sample)
         self.twins = defaultdict[tuple[str, str], list[str]](list)
         copies = results.relatives[results.relatives["relationship"] == "duplicate"]

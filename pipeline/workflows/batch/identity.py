@@ -10,7 +10,7 @@ from pipeline.workflows.batch.context import Batch
 from pipeline.workflows.duplicates import Matches, find_matches
 from pipeline.workflows.ledger import Ledger
 
-_FLAGS = {"accepted": bool, "rejected": bool}
+_FLAGS = {"accepted": bool, "rejected": bool, "plate_rejected": bool}
 _OTHER = ["other_plate", "other_role", "other_study", *_FLAGS]
 
 
@@ -82,7 +82,7 @@ def _describe_assay(ledger: Ledger, batch: int, digest: str, sample_id: str) -> 
             SELECT action FROM decisions
             WHERE digest = samples.digest AND kind = 'sample' AND subject = sample_id
             ORDER BY id DESC LIMIT 1
-        ) OR 'recollect' IS (
+        ), 'recollect' IS (
             SELECT action FROM decisions
             WHERE digest = samples.digest AND kind = 'plate' AND subject = sheet_plate
             ORDER BY id DESC LIMIT 1
@@ -103,7 +103,8 @@ def _judge(pairs: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
     # An old mix-up must not raise its alarm for ever: not once its assay has been sent for
     # recollection, and not against someone whose ID and genome have been accepted together.
     vouched = pairs["row"].isin(pairs["row"][earlier & same_id & same_genome & pairs["accepted"]])
-    open_question = ~(earlier & (vouched | pairs["rejected"]))
+    # Within a batch, each of a pair needs its own decision unless a whole plate was at fault.
+    open_question = ~(pairs["plate_rejected"] | (earlier & (vouched | pairs["rejected"])))
     flagged = {
         "duplicate": open_question & same_genome & ~same_id & ~expected,
         "identity_conflict": open_question & same_id & ~same_genome,

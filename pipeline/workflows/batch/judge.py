@@ -66,7 +66,7 @@ def _sample_verdict(
     remaining = [code for code in failed if code not in cleared]
     if role in BLANK_ROLES:
         status = "blank"
-    elif decision and decision.action == "recollect":
+    elif plate_fate == "recollect" or (decision and decision.action == "recollect"):
         status = "recollect"
     else:
         status = plate_fate if plate_fate and not remaining else sample_status(remaining)

@@ -30,7 +30,7 @@ from pipeline.panel.thresholds import PanelThresholds
 from pipeline.simulation.references import simulate_references
 from pipeline.simulation.world import simulate_world
 from pipeline.tables import write_table
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.panel_build.relative_steps import find_pairs
 from pipeline.workflows.stages import open_stages
 

@@ -24,9 +24,9 @@ import yaml
 from pipeline.api import build_panel
 from pipeline.files import remove
 from pipeline.simulation.scenario import Scenario
-from pipeline.workflows.ledger import open_ledger
 from pipeline.workflows.simulate import Simulation, simulate
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.ledger import open_ledger
+from pipeline.workflows.storage.workspace import Workspace
 
 PIPELINE = sys.executable, "-m", "cli"
 LEDGER_SAMPLES = 1_000_000

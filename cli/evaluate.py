@@ -10,7 +10,7 @@ from cli.options import DEFAULT_WORKSPACE, AsJson, BatchName, Scheduler, Workers
 from cli.terminal import print_json, print_table, say, watching
 
 if TYPE_CHECKING:
-    from pipeline.workflows.cluster_settings import ClusterSettings
+    from pipeline.workflows.clusters.settings import ClusterSettings
 
 app = typer.Typer(help="Measure estimates, panels and arrays.", no_args_is_help=True)
 
@@ -232,6 +232,6 @@ def present(
 
 
 def _cluster(scheduler: str | None, workers: int | None) -> "ClusterSettings":
-    from pipeline.workflows.cluster_settings import ClusterSettings
+    from pipeline.workflows.clusters.settings import ClusterSettings
 
     return ClusterSettings().overridden(scheduler, workers)

@@ -9,8 +9,8 @@ import typer
 from cli import terminal
 from cli.options import DEFAULT_WORKSPACE, AsJson, BatchName, Workspace
 from cli.summary import conclude, counted, show_status, stage
-from pipeline.workflows import workspace as workspaces
 from pipeline.workflows.status import BatchStatus, batch_status, cancel_batch, list_batches
+from pipeline.workflows.storage import workspace as workspaces
 
 _REFRESH_SECONDS = 0.5
 

@@ -17,12 +17,12 @@ from pipeline.panel.panel import open_panel
 from pipeline.reports.batch.page import write_batch_page
 from pipeline.results import TABLES, BatchResults, read_results, write_results
 from pipeline.workflows.batch.ingest import write_plate
-from pipeline.workflows.ledger import Ledger, now, open_ledger
-from pipeline.workflows.locks import lock
-from pipeline.workflows.redaction import Redactor
 from pipeline.workflows.status import update_batch
-from pipeline.workflows.tombstones import tombstone
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.ledger import Ledger, now, open_ledger
+from pipeline.workflows.storage.locks import lock
+from pipeline.workflows.storage.redaction import Redactor
+from pipeline.workflows.storage.tombstones import tombstone
+from pipeline.workflows.storage.workspace import Workspace
 
 _FREE_TEXT = {
     "batches": ("message",),

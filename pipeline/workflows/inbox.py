@@ -15,7 +15,7 @@ from pipeline.genotypes.formats.names import is_clutter
 from pipeline.genotypes.read import find_sources, source_files, source_name
 from pipeline.tables import SPREADSHEET_ENDINGS
 from pipeline.workflows.batch.settings import PlateSettings
-from pipeline.workflows.inputs import signature
+from pipeline.workflows.storage.inputs import signature
 
 _TABLE_ENDINGS = (".csv", ".tsv", ".txt", *SPREADSHEET_ENDINGS)
 _KIND_OF_FILE = re.compile(r"[\W_]*(final[\W_]?report|sample[\W_]?sheet|samples|sheet)[\W_]*")

@@ -9,10 +9,10 @@ from pipeline.errors import UsageError
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.store import open_store
 from pipeline.results import BatchResults, read_results, shares_table
-from pipeline.workflows.ledger import Row, open_ledger
 from pipeline.workflows.status import batch_status
+from pipeline.workflows.storage.ledger import Row, open_ledger
+from pipeline.workflows.storage.workspace import Workspace
 from pipeline.workflows.stored import stored_digest
-from pipeline.workflows.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -19,15 +19,15 @@ from pipeline.panel.summary import describe_panel
 from pipeline.settings import InputPath
 from pipeline.workflows.batch.settings import BatchSettings, LabSettings, PlateSettings
 from pipeline.workflows.batch.submit import resume_batch, submit_batch
-from pipeline.workflows.decisions import batches_awaiting_decisions
 from pipeline.workflows.inbox import scan_inbox
-from pipeline.workflows.inputs import InputFile, hash_files, plate_digest, plate_files
-from pipeline.workflows.ledger import Ledger, open_ledger
-from pipeline.workflows.locks import lock
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.review import review_queue
 from pipeline.workflows.status import NIGHTLY_PREFIX, BatchStatus, list_batches
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.decisions import batches_awaiting_decisions
+from pipeline.workflows.storage.inputs import InputFile, hash_files, plate_digest, plate_files
+from pipeline.workflows.storage.ledger import Ledger, open_ledger
+from pipeline.workflows.storage.locks import lock
+from pipeline.workflows.storage.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pipeline.errors import UsageError
 from pipeline.qc.reasons import UNCLEARABLE
-from pipeline.workflows.decisions import Decision, standing_decisions
-from pipeline.workflows.ledger import Ledger, Row, now, open_ledger
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.decisions import Decision, standing_decisions
+from pipeline.workflows.storage.ledger import Ledger, Row, now, open_ledger
+from pipeline.workflows.storage.workspace import Workspace
 
 type Action = Literal["clear", "recollect"]
 

@@ -14,12 +14,12 @@ from typing import Any
 from distributed import Future, KilledWorker
 
 from pipeline.errors import ClusterError, PipelineError
-from pipeline.workflows.checkpoint import Checkpoint
-from pipeline.workflows.cluster import open_cluster
-from pipeline.workflows.cluster_settings import ClusterSettings
 from pipeline.workflows.clusters.connection import SCHEDULER_LOST, Connection
+from pipeline.workflows.clusters.opening import open_cluster
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.clusters.tasks import Call, TaskError, Terms, run_task
 from pipeline.workflows.progress import Progress, unwatched
+from pipeline.workflows.storage.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 

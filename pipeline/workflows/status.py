@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import UsageError
-from pipeline.workflows.ledger import Ledger, Row, open_ledger
-from pipeline.workflows.locks import is_held
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.ledger import Ledger, Row, open_ledger
+from pipeline.workflows.storage.locks import is_held
+from pipeline.workflows.storage.workspace import Workspace
 
 NIGHTLY_PREFIX = "nightly-"
 

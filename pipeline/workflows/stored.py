@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from pipeline.errors import UsageError
-from pipeline.workflows.ledger import Ledger
+from pipeline.workflows.storage.ledger import Ledger
 
 _NEWEST_FIRST = """
     SELECT name, digest FROM submissions JOIN plates USING (digest)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.checksums import faults
-from pipeline.workflows.ledger import open_ledger
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.ledger import open_ledger
+from pipeline.workflows.storage.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 import pytest
 import yaml
 
-from pipeline.workflows.cluster_settings import JobSettings
 from pipeline.workflows.clusters.jobs import cluster_class, job_options
+from pipeline.workflows.clusters.settings import JobSettings
 from tests.conftest import unavailable
 from tests.processes import PATIENCE, ROOT, running, until
 
@@ -161,7 +161,7 @@ def test_ctrl_c_cancels_the_jobs(slurm, lab):
 
 LOSING_A_JOB = """
 import os, subprocess, sys, time
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.stages import open_stages
 
 def cancel_own_job_once(marker):

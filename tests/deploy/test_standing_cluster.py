@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 
 from pipeline import __version__
 from pipeline.errors import ClusterError, InputError, UsageError
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.stages import open_stages
 from tests.processes import StandingCluster, client_tls, make_certificates, until
 

@@ -11,7 +11,7 @@ from pipeline import api
 from pipeline.checksums import file_digest
 from pipeline.settings import load_settings
 from pipeline.workflows.batch.submit import resume_batch, submit_batch
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.progress import unwatched
 from pipeline.workflows.status import batch_status
 from pipeline.workflows.verify import verify_workspace

@@ -18,10 +18,10 @@ from threadpoolctl import threadpool_info
 
 from pipeline.errors import CancelledError, ClusterError, InputError, UsageError
 from pipeline.settings import load_settings
-from pipeline.workflows.cluster_settings import ClusterSettings
 from pipeline.workflows.clusters import existing, tasks
 from pipeline.workflows.clusters.dashboard import SCHEDULER_OPTIONS
 from pipeline.workflows.clusters.local import machine_workers
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.stages import open_stages
 from tests.processes import PATIENCE, ROOT, listening, running, session, until
 
@@ -272,7 +272,7 @@ def refuse_strangers(event, arguments):
         raise PermissionError
 
 sys.addaudithook(refuse_strangers)
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.stages import open_stages
 
 for workers in (None, 2):

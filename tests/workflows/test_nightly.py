@@ -8,8 +8,8 @@ from pipeline import api
 from pipeline.errors import UsageError
 from pipeline.settings import load_settings
 from pipeline.workflows.inbox import scan_inbox
-from pipeline.workflows.locks import lock
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.locks import lock
+from pipeline.workflows.storage.workspace import Workspace
 from tests.genotypes.people import make_people
 from tests.genotypes.writers import manifest
 from tests.lab import with_wrong_sex

@@ -17,8 +17,8 @@ from pipeline.qc.panel_fit import fit_metrics
 from pipeline.qc.thresholds import Thresholds
 from pipeline.relatedness.kinship import Cohort
 from pipeline.workflows.batch.context import Batch
-from pipeline.workflows.checkpoint import Checkpoint
 from pipeline.workflows.panels import PanelHandle
+from pipeline.workflows.storage.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.workflows.batch.plan import Plan
-from pipeline.workflows.ledger import Ledger
 from pipeline.workflows.panels import PanelHandle
 from pipeline.workflows.stages import Stages
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.ledger import Ledger
+from pipeline.workflows.storage.workspace import Workspace
 
 
 @dataclass(frozen=True)

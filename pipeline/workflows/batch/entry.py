@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pipeline.errors import UsageError
 from pipeline.workflows.batch.plan import Plan, make_plan
 from pipeline.workflows.batch.settings import BatchSettings
-from pipeline.workflows.ledger import Ledger, now, open_ledger
-from pipeline.workflows.locks import lock
 from pipeline.workflows.status import (
     batch_lock,
 )
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.ledger import Ledger, now, open_ledger
+from pipeline.workflows.storage.locks import lock
+from pipeline.workflows.storage.workspace import Workspace
 
 
 def check_batch(settings: BatchSettings) -> Plan:

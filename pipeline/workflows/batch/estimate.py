@@ -15,8 +15,8 @@ from pipeline.results import BatchResults, labelled, no_ancestry
 from pipeline.workflows.batch.check import Part
 from pipeline.workflows.batch.context import Batch
 from pipeline.workflows.batch.relate import load_cohort
-from pipeline.workflows.checkpoint import Checkpoint
 from pipeline.workflows.panels import PanelHandle
+from pipeline.workflows.storage.checkpoint import Checkpoint
 
 # Small runs share a task, and so the cost of reading their parts.
 _SAMPLES_PER_TASK = 96

@@ -7,8 +7,8 @@ import pandas as pd
 
 from pipeline.qc.samples import BLANK_ROLES
 from pipeline.workflows.batch.context import Batch
-from pipeline.workflows.duplicates import Matches, find_matches
-from pipeline.workflows.ledger import Ledger
+from pipeline.workflows.storage.duplicates import Matches, find_matches
+from pipeline.workflows.storage.ledger import Ledger
 
 _FLAGS = {"accepted": bool, "rejected": bool, "plate_rejected": bool}
 _OTHER = ["other_plate", "other_role", "other_study", *_FLAGS]

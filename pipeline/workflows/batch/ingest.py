@@ -13,11 +13,11 @@ from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import CHUNK_SAMPLES, open_store, write_store
 from pipeline.workflows.batch.plan import PlannedPlate
-from pipeline.workflows.duplicates import write_fingerprints
-from pipeline.workflows.inputs import require_unchanged
-from pipeline.workflows.locks import lock
-from pipeline.workflows.tombstones import without
-from pipeline.workflows.workspace import STORE, Workspace
+from pipeline.workflows.storage.duplicates import write_fingerprints
+from pipeline.workflows.storage.inputs import require_unchanged
+from pipeline.workflows.storage.locks import lock
+from pipeline.workflows.storage.tombstones import without
+from pipeline.workflows.storage.workspace import STORE, Workspace
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from pipeline.workflows.batch import sample_sheet
 from pipeline.workflows.batch.context import Batch
 from pipeline.workflows.batch.ingest import StoredPlate, ingest
 from pipeline.workflows.batch.plan import PlannedPlate
-from pipeline.workflows.inputs import require_unchanged
-from pipeline.workflows.tombstones import read_tombstones
+from pipeline.workflows.storage.inputs import require_unchanged
+from pipeline.workflows.storage.tombstones import read_tombstones
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from pipeline.genotypes.align import overlap_floor
 from pipeline.qc.plates import PlateVerdict, check_plate
 from pipeline.qc.samples import BLANK_ROLES, sample_reasons, sample_status
 from pipeline.workflows.batch.context import Batch
-from pipeline.workflows.decisions import Decision, standing_decisions
+from pipeline.workflows.storage.decisions import Decision, standing_decisions
 
 _PASSED = PlateVerdict(held=False)
 

@@ -11,10 +11,16 @@ from pipeline.checksums import digest
 from pipeline.genotypes.read import source_name
 from pipeline.panel.summary import PanelSummary, describe_panel
 from pipeline.workflows.batch.settings import BatchSettings, PlateSettings
-from pipeline.workflows.inputs import InputFile, hash_files, names_people, plate_digest, plate_files
-from pipeline.workflows.ledger import Ledger
+from pipeline.workflows.storage.inputs import (
+    InputFile,
+    hash_files,
+    names_people,
+    plate_digest,
+    plate_files,
+)
+from pipeline.workflows.storage.ledger import Ledger
+from pipeline.workflows.storage.tombstones import read_tombstones, tombstone
 from pipeline.workflows.stored import find_stored
-from pipeline.workflows.tombstones import read_tombstones, tombstone
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline import __version__
 from pipeline.workflows.batch.context import Batch
-from pipeline.workflows.ledger import now
+from pipeline.workflows.storage.ledger import now
 
 _LIBRARIES = ("dask", "distributed", "numba", "numpy", "pandas", "scipy", "xarray", "zarr")
 

@@ -21,8 +21,8 @@ from pipeline.workflows.batch.pages import write_pages
 from pipeline.workflows.batch.provenance import provenance
 from pipeline.workflows.batch.relate import find_kinship
 from pipeline.workflows.batch.studies import analyse_studies
-from pipeline.workflows.ledger import now
 from pipeline.workflows.status import update_batch
+from pipeline.workflows.storage.ledger import now
 
 
 def run_batch(batch: Batch) -> None:

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 
 from pipeline.qc.thresholds import Thresholds
 from pipeline.settings import AnyCase, InputPath, Name, Settings
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 
 MAX_RESAMPLES = 2_000
 

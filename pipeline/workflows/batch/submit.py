@@ -15,9 +15,7 @@ from pipeline.workflows.batch.plan import Plan
 from pipeline.workflows.batch.run import run_batch
 from pipeline.workflows.batch.settings import BatchSettings
 from pipeline.workflows.batch.watch import logging_to, recording
-from pipeline.workflows.cluster_settings import ClusterSettings
-from pipeline.workflows.decisions import batches_awaiting_decisions
-from pipeline.workflows.ledger import Ledger, open_ledger
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.stages import open_stages
 from pipeline.workflows.status import (
@@ -27,7 +25,9 @@ from pipeline.workflows.status import (
     find_batch,
     update_batch,
 )
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.decisions import batches_awaiting_decisions
+from pipeline.workflows.storage.ledger import Ledger, open_ledger
+from pipeline.workflows.storage.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from pipeline.errors import CancelledError, PipelineError
-from pipeline.workflows.ledger import Ledger
 from pipeline.workflows.progress import Progress
 from pipeline.workflows.status import cancel_request, update_batch
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.ledger import Ledger
+from pipeline.workflows.storage.workspace import Workspace
 
 _FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
 _SECONDS_BETWEEN_RECORDS = 1.0

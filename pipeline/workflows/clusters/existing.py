@@ -12,10 +12,10 @@ import psutil
 from distributed import Client, Security
 
 from pipeline.errors import ClusterError, UsageError
-from pipeline.workflows.cluster_settings import ClusterSettings, TlsSettings
 from pipeline.workflows.clusters.configuration import without_tls
 from pipeline.workflows.clusters.connection import Connection
 from pipeline.workflows.clusters.interrupts import uninterrupted
+from pipeline.workflows.clusters.settings import ClusterSettings, TlsSettings
 
 _DEFAULT_PORT = 8786
 _CONNECT_SECONDS = 10

@@ -17,11 +17,11 @@ from dask.utils import parse_timedelta
 from distributed import Client, Scheduler, SchedulerPlugin, Security, Status
 
 from pipeline.errors import ClusterError, UsageError
-from pipeline.workflows.cluster_settings import JobSettings
 from pipeline.workflows.clusters.configuration import LOOPBACK, ONE_THREAD, WORKER_SETTINGS
 from pipeline.workflows.clusters.connection import Connection
 from pipeline.workflows.clusters.dashboard import SCHEDULER_OPTIONS, add_dashboard
 from pipeline.workflows.clusters.interrupts import signals_deferred, uninterrupted
+from pipeline.workflows.clusters.settings import JobSettings
 
 # Each system's class in dask-jobqueue, and its word for an account.
 _SYSTEMS = {

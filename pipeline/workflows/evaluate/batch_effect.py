@@ -25,14 +25,14 @@ from pipeline.panel.panel import open_panel
 from pipeline.relatedness.kinship import Cohort
 from pipeline.reports.evaluation.lab import batch_effect_page
 from pipeline.results import BatchResults
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.evaluate.estimates import Estimated
 from pipeline.workflows.evaluate.output import publishing
-from pipeline.workflows.ledger import open_ledger
 from pipeline.workflows.panels import PanelHandle
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.stages import open_stages
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.ledger import open_ledger
+from pipeline.workflows.storage.workspace import Workspace
 
 # Run-mates are chosen from this many times the largest run, so that there is a choice.
 _POOL_RUNS = 4

@@ -27,7 +27,7 @@ from pipeline.panel.summary import describe_panel
 from pipeline.reports.evaluation.panels import comparison_page
 from pipeline.workflows.batch.settings import BatchSettings, EstimateSettings, PlateSettings
 from pipeline.workflows.batch.submit import submit_batch
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.evaluate.estimates import Estimated
 from pipeline.workflows.evaluate.output import publishing
 from pipeline.workflows.evaluate.people import scorable

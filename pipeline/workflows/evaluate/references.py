@@ -14,7 +14,7 @@ from pipeline.panel.panel import open_panel
 from pipeline.panel.record import BuildRecord, read_record
 from pipeline.panel.summary import describe_panel
 from pipeline.reports.evaluation.panels import leave_one_out_page
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.evaluate.output import publishing
 from pipeline.workflows.panels import PanelHandle
 from pipeline.workflows.progress import Progress, unwatched

@@ -6,7 +6,7 @@ import pandas as pd
 from pipeline.arrays import Floats
 from pipeline.evaluation.measures import misassigned
 from pipeline.results import read_results
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.workspace import Workspace
 
 ASSAY, OTHER = ["digest", "sample_id"], ["other_digest", "other_id"]
 

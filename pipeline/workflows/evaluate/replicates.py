@@ -14,8 +14,7 @@ from pipeline.evaluation.array import MIN_CALL_RATE, MIN_CONCORDANCE, ArrayPerfo
 from pipeline.genotypes.dataset import Genotypes, spans
 from pipeline.genotypes.store import CHUNK_SAMPLES, open_store
 from pipeline.reports.evaluation.lab import replicates_page
-from pipeline.workflows.cluster_settings import ClusterSettings
-from pipeline.workflows.duplicates import find_matches
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.evaluate.output import publishing
 from pipeline.workflows.evaluate.replicate_pairs import (
     ASSAY,
@@ -23,10 +22,11 @@ from pipeline.workflows.evaluate.replicate_pairs import (
     describe_pairs,
     summarise_differences,
 )
-from pipeline.workflows.ledger import open_ledger
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.stages import open_stages
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.duplicates import find_matches
+from pipeline.workflows.storage.ledger import open_ledger
+from pipeline.workflows.storage.workspace import Workspace
 
 _PAIR = dict.fromkeys((*ASSAY, *OTHER), "str") | {"snps": "int64", "discordant": "int64"}
 # An ID's last assay may have been a mix-up, so a few before it are tried as well.

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, model_
 
 from pipeline.panel.thresholds import PanelThresholds
 from pipeline.settings import InputPath, Name, Settings
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 
 
 def is_url(location: str) -> bool:

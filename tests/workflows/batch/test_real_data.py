@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pipeline import api
-from pipeline.workflows.cluster_settings import ClusterSettings
+from pipeline.workflows.clusters.settings import ClusterSettings
 from tests.lab import Lab
 
 

@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import dask
 
-from pipeline.workflows.cluster_settings import ClusterSettings
 from pipeline.workflows.clusters.configuration import DASK_SETTINGS
 from pipeline.workflows.clusters.connection import Connection
 from pipeline.workflows.clusters.existing import join_scheduler
 from pipeline.workflows.clusters.jobs import start_jobs
 from pipeline.workflows.clusters.local import start_local
+from pipeline.workflows.clusters.settings import ClusterSettings
 
 _DASK_LOGGERS = (
     *("asyncio", "bokeh", "dask_jobqueue"),

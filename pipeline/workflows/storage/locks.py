@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pipeline.errors import BusyError
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.workspace import Workspace
 
 # `is_held` takes a lock for an instant, which must not turn away someone who needs it.
 _PATIENCE_SECONDS = 1.0

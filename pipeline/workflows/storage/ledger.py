@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import StorageError
-from pipeline.workflows.workspace import Workspace
+from pipeline.workflows.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
 

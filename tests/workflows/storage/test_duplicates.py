@@ -10,7 +10,7 @@ import pytest
 from pipeline.errors import StorageError
 from pipeline.genotypes.dataset import ABSENT, Genotypes
 from pipeline.genotypes.read import read_genotypes
-from pipeline.workflows.duplicates import FINGERPRINTS, find_matches, write_fingerprints
+from pipeline.workflows.storage.duplicates import FINGERPRINTS, find_matches, write_fingerprints
 from tests.relatedness.cohorts import children, contaminated, pseudo_haploid, strangers, thinned
 
 SNPS = 20_000

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pipeline.genotypes.read import source_name
-from pipeline.workflows.ledger import Ledger
+from pipeline.workflows.storage.ledger import Ledger
 
 _NAMING_KEYS = ("name", "genotypes", "samples", "path")
 

@@ -11,7 +11,7 @@ from pipeline.errors import InputError, UsageError
 from pipeline.genotypes.formats.detect import Kind, detect
 from pipeline.genotypes.formats.names import set_of
 from pipeline.genotypes.read import source_files
-from pipeline.workflows.ledger import Ledger
+from pipeline.workflows.storage.ledger import Ledger
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pipeline.workflows.ledger import Ledger
+from pipeline.workflows.storage.ledger import Ledger
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.checksums import digest
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.workflows.ledger import Ledger
+from pipeline.workflows.storage.ledger import Ledger
 
 
 def tombstone(sample_id: str) -> str:

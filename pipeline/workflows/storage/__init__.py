@@ -1,0 +1,1 @@
+"""The workspace on disk: its layout, ledger, locks and fingerprints."""

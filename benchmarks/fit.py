@@ -55,13 +55,18 @@ def time_peer(peer, customers, reference):
         return time_program([*command, "--bootstrap-block", reference.block], folder)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", type=Path, help="the fastmixture2 program")
+def parse_options(description):
+    """The peer, and the size of the simulation: by default, the white paper's."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--peer", type=Path, help="the fastmixture2 program; it takes minutes")
     parser.add_argument("--snps", type=int, default=100_000)
     parser.add_argument("--regions", type=int, default=26)
     parser.add_argument("--references", type=int, default=3000)
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options(__doc__)
 
     rng = np.random.default_rng(0)
     world, members, region, reference = simulated_panel(

@@ -3,7 +3,6 @@
 uv run python -m benchmarks.supervised --peer PATH/TO/fastmixture2
 """
 
-import argparse
 import sys
 import tempfile
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.fit import CUSTOMERS, RESAMPLES, random_shares, simulated_panel
+from benchmarks.fit import CUSTOMERS, RESAMPLES, parse_options, random_shares, simulated_panel
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.ancestry.estimate import fit, resample
 from pipeline.ancestry.joint import Stop, solve_jointly
@@ -40,12 +39,7 @@ def write_inputs(folder, variants, members, region, calls, counts):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", type=Path, help="the fastmixture2 program; it takes minutes")
-    parser.add_argument("--snps", type=int, default=100_000)
-    parser.add_argument("--regions", type=int, default=26)
-    parser.add_argument("--references", type=int, default=3000)
-    options = parser.parse_args()
+    options = parse_options(__doc__)
     regions = options.regions
 
     rng = np.random.default_rng(0)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.timing import print_ratios, time_call, time_program
-from pipeline.genotypes.dataset import spans
+from pipeline.arrays import spans
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.packed import pack
 from pipeline.genotypes.read import read_genotypes

@@ -18,7 +18,8 @@ import yaml
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.ancestry.leave_one_out import leave_one_out
 from pipeline.ancestry.reference import prepare_reference
-from pipeline.genotypes.dataset import Genotypes, spans
+from pipeline.arrays import spans
+from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.packed import unpack
 from pipeline.panel.bits import BitFiles, save_bits

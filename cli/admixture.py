@@ -61,7 +61,7 @@ def admixture(
     tolerance, rounds = _criterion(options["-C"]) if "-C" in options else (None, None)
 
     from pipeline.ancestry.joint import Stop
-    from pipeline.workflows.admixture import Request, run_admixture
+    from pipeline.workflows.admixture.run import Request, run_admixture
 
     stop = Stop(tolerance or Stop.tolerance, rounds or Stop.rounds)
     supervised = "--supervised" in options

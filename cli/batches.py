@@ -86,7 +86,8 @@ def nightly(
 ) -> None:
     """Process the inbox's new plates, and finish what earlier nights and reviews left."""
     from pipeline.settings import load_settings
-    from pipeline.workflows.nightly import NightlySettings, run_nightly
+    from pipeline.workflows.nightly.run import run_nightly
+    from pipeline.workflows.nightly.settings import NightlySettings
 
     settings = load_settings(file, NightlySettings).overridden(workspace, scheduler, workers)
     with terminal.watching() as progress:

@@ -113,7 +113,9 @@ def _progress_lines() -> Progress:
 
 def _plain(value: Any) -> Any:
     if hasattr(value, "columns"):
-        return value.astype(object).where(value.notna(), None).to_dict("records")
+        from pipeline.tables import records
+
+        return records(value)
     return value.item() if hasattr(value, "item") else str(value)
 
 

@@ -1,17 +1,13 @@
 """The command line's operations, for Python. docs/python.md shows them at work."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from pipeline.authenticity.analysis import analyse as analyse_studies
 from pipeline.authenticity.studies import read_studies
-from pipeline.errors import InputError
 from pipeline.genotypes import read
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.interop import as_genotypes
-from pipeline.genotypes.store import write_store
 from pipeline.panel.summary import PanelSummary
 from pipeline.qc.thresholds import Thresholds
 from pipeline.results import BatchResults, read_results, shares_table
@@ -19,6 +15,7 @@ from pipeline.settings import Settings, load_settings
 from pipeline.workflows import review
 from pipeline.workflows.batch.settings import BatchSettings, EstimateSettings, PlateSettings
 from pipeline.workflows.batch.submit import resume_batch, submit_batch
+from pipeline.workflows.batch.transient import run_transient
 from pipeline.workflows.evaluate.batch_effect import evaluate_batch_effect
 from pipeline.workflows.evaluate.compare import compare_panels
 from pipeline.workflows.evaluate.people import (
@@ -31,7 +28,8 @@ from pipeline.workflows.evaluate.replicates import evaluate_replicates
 from pipeline.workflows.export import export_ancestry, export_plate
 from pipeline.workflows.forget import forget
 from pipeline.workflows.lookup import batch_results, sample_result, stored_plate
-from pipeline.workflows.nightly import Night, NightlySettings, run_nightly
+from pipeline.workflows.nightly.run import Night, run_nightly
+from pipeline.workflows.nightly.settings import NightlySettings
 from pipeline.workflows.panel_build import build
 from pipeline.workflows.panel_build.settings import PanelSettings
 from pipeline.workflows.progress import Progress, unwatched
@@ -105,31 +103,21 @@ def estimate(
     panel: Path | str,
     settings: EstimateSettings | None = None,
     qc: Thresholds | None = None,
+    *,
+    manifest: Path | str | None = None,
+    progress: Progress = unwatched,
 ) -> BatchResults:
     """Check and estimate some people as a batch would, and keep nothing on disk.
 
     Args:
         genotypes: A path, an sgkit Dataset, a pandas-plink DataArray or `Genotypes`.
+        manifest: The array's, for a Final Report that needs one.
 
     Raises:
         InputError: The genotypes cannot be read.
     """
-    with TemporaryDirectory() as folder:
-        if isinstance(genotypes, Path | str):
-            source = Path(genotypes)
-        else:
-            write_store(as_genotypes(genotypes), source := Path(folder, "genotypes.zarr"))
-        batch = BatchSettings(
-            name="estimate",
-            panel=Path(panel),
-            workspace=Path(folder, "workspace"),
-            plates=[PlateSettings(name="plate", genotypes=source)],
-            estimate=settings or EstimateSettings(),
-            qc=qc or Thresholds(),
-        )
-        if (status := submit_batch(batch)).message:
-            raise InputError(status.message)
-        return batch_results(status.workspace, status.name)
+    chosen = {"estimate": settings or EstimateSettings(), "qc": qc or Thresholds()}
+    return run_transient(genotypes, manifest, progress, panel=panel, **chosen)
 
 
 def read_genotypes(source: Path | str, manifest: Path | str | None = None) -> Genotypes:

@@ -1,5 +1,6 @@
-"""Names for the array types that cross module boundaries."""
+"""Names for the array types that cross module boundaries, and the way through a long array."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,3 +15,8 @@ type Bits = NDArray[np.uint64]
 type Floats = NDArray[np.floating[Any]]
 type Integers = NDArray[np.integer[Any]]
 type Flags = NDArray[np.bool_]
+
+
+def spans(length: int, step: int) -> Iterator[slice]:
+    """Consecutive slices of at most `step` that cover `length` items."""
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))

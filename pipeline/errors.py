@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class PipelineError(Exception):
@@ -43,3 +44,17 @@ def as_configuration() -> Iterator[None]:
         yield
     except InputError as error:
         raise UsageError(str(error)) from error
+
+
+def require_file(path: Path, remedy: str = "check the path") -> Path:
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file; {remedy}")
+    return path
+
+
+def require_format(path: Path, version: int, newest: int) -> None:
+    """Refuse something stored whose format `version` is past the `newest` that we read."""
+    if version > newest:
+        raise StorageError(
+            f"{path}: has format version {version}, from a newer release; upgrade pipeline"
+        )

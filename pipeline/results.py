@@ -12,8 +12,8 @@ import xarray as xr
 
 from pipeline.ancestry.shares import Estimates, Shares
 from pipeline.checksums import faults
-from pipeline.errors import StorageError
-from pipeline.tables import unguard, write_table
+from pipeline.errors import StorageError, require_format
+from pipeline.tables import reread_table, write_table
 
 FORMAT_VERSION = 1
 TABLES = ("samples", "plates", "relatives", "replicates", "alignment", "authenticity")
@@ -26,7 +26,10 @@ _TEXT_COLUMNS = (
     *("other_id", "other_plate", "other_source", "relationship"),
     *("study", "source", "verdict", "explanation"),
 )
-_PREFIXES = {"region": "", "continent": "continent_"}
+_TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | {"run": "Int64"}
+PREFIXES = {"region": "", "continent": "continent_"}
+"""What the names of `BatchResults.ancestry`'s arrays start with, at each level."""
+RANGED = ("estimate", "low", "high")
 _SAMPLES_PER_CHUNK = 960
 
 
@@ -66,9 +69,9 @@ def labelled(estimates: Sequence[Estimates], regions: pd.DataFrame) -> xr.Datase
     """
     arrays: dict[str, tuple[tuple[str, ...], list[Any]]]
     arrays = {"converged": (("sample",), [group.converged for group in estimates])}
-    for by, prefix in _PREFIXES.items():
+    for by, prefix in PREFIXES.items():
         shares: list[Any] = [getattr(group, f"{by}s") for group in estimates]
-        for name in ("estimate", "low", "high"):
+        for name in RANGED:
             arrays[prefix + name] = ("sample", by), [getattr(part, name) for part in shares]
         replicates = [part.replicates.astype(np.float32) for part in shares]
         arrays[f"{prefix}bootstrap"] = ("sample", "replicate", by), replicates
@@ -93,12 +96,12 @@ def no_ancestry() -> xr.Dataset:
 
 def shares_table(ancestry: xr.Dataset, by: str = "region") -> pd.DataFrame:
     """A row per sample and `region` or `continent`: the layout of ancestry.tsv."""
-    prefix = _PREFIXES[by]
+    prefix = PREFIXES[by]
     groups, samples = ancestry.sizes[by], ancestry.sizes["sample"]
     replicates = ancestry[f"{prefix}bootstrap"].to_numpy()
     unknown = np.full((samples, groups), np.nan)
     resamples = replicates.shape[1]
-    figures = {name: ancestry[prefix + name].to_numpy() for name in ("estimate", "low", "high")}
+    figures = {name: ancestry[prefix + name].to_numpy() for name in RANGED}
     figures["bootstrap_mean"] = replicates.mean(axis=1, dtype=float) if resamples else unknown
     figures["bootstrap_sd"] = replicates.std(1, float, ddof=1) if resamples > 1 else unknown
     return pd.DataFrame(
@@ -132,16 +135,9 @@ def read_results(folder: Path | str) -> BatchResults:
         if damage := faults(folder, name):
             raise StorageError(f"{damage[0]}; `pipeline resume {folder.name}` writes it again")
     provenance = json.loads((folder / "provenance.json").read_bytes())
-    if provenance["format_version"] > FORMAT_VERSION:
-        raise StorageError(f"{folder}: from a newer release; upgrade pipeline to read it")
+    require_format(folder, provenance["format_version"], FORMAT_VERSION)
     return BatchResults(
         ancestry=xr.open_zarr(folder / ANCESTRY_STORE, chunks=None).load(),
         provenance=provenance,
-        **{name: _read_table(folder / f"{name}.tsv") for name in TABLES},
+        **{name: reread_table(folder / f"{name}.tsv", _TYPES) for name in TABLES},
     )
-
-
-def _read_table(path: Path) -> pd.DataFrame:
-    types = dict.fromkeys(_TEXT_COLUMNS, "str") | {"run": "Int64"}
-    table = pd.read_csv(path, sep="\t", dtype=types, keep_default_na=False, na_values=[""])
-    return unguard(table.fillna(dict.fromkeys(_TEXT_COLUMNS, "")))

@@ -18,7 +18,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from pipeline.errors import UsageError
+from pipeline.errors import UsageError, require_file
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 1_000_000  # Aliases can expand a small file without end.
@@ -75,9 +75,7 @@ def load_settings[S: Settings](path: Path, model: type[S]) -> S:
 
 
 def _parse(path: Path) -> yaml.Node:
-    if not path.is_file():
-        raise UsageError(f"{path}: no such file; check the path")
-    if path.stat().st_size > MAX_BYTES:
+    if require_file(path).stat().st_size > MAX_BYTES:
         raise UsageError(f"{path}: a settings file may have at most {MAX_BYTES >> 20} MiB")
     try:
         node: yaml.Node | None = yaml.compose(path.read_bytes(), yaml.SafeLoader)

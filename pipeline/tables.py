@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import pandas as pd
 
-from pipeline.errors import InputError, MissingColumnError, UsageError
+from pipeline.errors import InputError, MissingColumnError, require_file
 from pipeline.files import atomic
+from pipeline.spelling import bare
 
 MAX_BYTES = 256 * 2**20
 MAX_TITLE_ROWS = 200
@@ -83,8 +84,8 @@ class Table:
 
     def choice(self, column: str, meanings: Mapping[str, str], default: str = "") -> pd.Series:
         """What each cell means, whatever its letter case; `default` where it says nothing."""
-        known = dict.fromkeys(_NOTHING, default) | {_bare(k): v for k, v in meanings.items()}
-        cells = self.text(column).map(lambda cell: known.get(_bare(cell), known.get(cell.lower())))
+        known = dict.fromkeys(_NOTHING, default) | {_word(k): v for k, v in meanings.items()}
+        cells = self.text(column).map(lambda cell: known.get(_word(cell)))
         names = ", ".join(dict.fromkeys(filter(None, meanings.values())))
         self.refuse(cells.isna(), column, f"write one of {names}")
         return cells.astype(str)
@@ -120,14 +121,14 @@ def read_table(
     of an Illumina sample sheet are passed over. Names match whatever their case and punctuation,
     and `aliases` maps other names to ours. Further columns keep their names as typed.
     """
-    known = {_bare(name): name for name in (*required, *optional)}
-    other_names = {_bare(alias): name for alias, name in aliases.items()}
+    known = {bare(name): name for name in (*required, *optional)}
+    other_names = {bare(alias): name for alias, name in aliases.items()}
 
     def names(cells: list[str]) -> list[str]:
-        bare = [_bare(cell) for cell in cells]
-        named = {known[name] for name in bare if name in known}
+        typed = [bare(cell) for cell in cells]
+        named = {known[name] for name in typed if name in known}
         spelled = known | {k: v for k, v in other_names.items() if v not in named}
-        return [spelled.get(name, cell) for name, cell in zip(bare, cells, strict=True)]
+        return [spelled.get(name, cell) for name, cell in zip(typed, cells, strict=True)]
 
     header, rows = _find_header(path, required, names)
     try:
@@ -137,7 +138,7 @@ def read_table(
     table = Table(path, pd.DataFrame(body.values(), list(body), names(header[1]), dtype=str))
     _check_header(table, header[0], known)
     named = table.rows.loc[:, table.rows.columns != ""]
-    return Table(path, unguard(named))
+    return Table(path, _unguard(named))
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
@@ -147,7 +148,18 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         guarded.to_csv(draft, sep="\t", index=False, float_format="%.6g", lineterminator="\n")
 
 
-def unguard(frame: pd.DataFrame) -> pd.DataFrame:
+def reread_table(path: Path, types: Mapping[str, str]) -> pd.DataFrame:
+    """Read what `write_table` wrote, given some columns' types. Empty text stays text."""
+    table = pd.read_csv(path, sep="\t", dtype=types, keep_default_na=False, na_values=[""])
+    return _unguard(table.fillna({name: "" for name, kind in types.items() if kind == "str"}))
+
+
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """The rows as plain data, with None for what is missing."""
+    return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
+
+
+def _unguard(frame: pd.DataFrame) -> pd.DataFrame:
     """Remove the quotes that `write_table` puts before formulas."""
     return _replace_in_text(frame, f"^'{_FORMULA}", r"\1")
 
@@ -160,8 +172,9 @@ def _replace_in_text(frame: pd.DataFrame, pattern: str, replacement: str) -> pd.
     return result
 
 
-def _bare(text: str) -> str:
-    return re.sub(r"[ \xa0_.#-]", "", text).casefold() or text
+def _word(cell: str) -> str:
+    """A choice less its case and spacing. Signs and doubts stay: `-1` is not `1`, nor `M?` `M`."""
+    return re.sub(r"(?<=\w)[\s_.-]+(?!\d)", "", cell.casefold().removesuffix(".0"))
 
 
 def _find_header(
@@ -183,9 +196,7 @@ def _find_header(
 
 def _readings(path: Path) -> Iterator[Iterator[_Row]]:
     """The file's rows under each separator that it might use."""
-    if not path.is_file():
-        raise UsageError(f"{path}: no such file; check the path")
-    if path.stat().st_size > MAX_BYTES:
+    if require_file(path).stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a table may have at most {MAX_BYTES >> 20} MiB; split it")
     if path.suffix.lower() in SPREADSHEET_ENDINGS:
         yield _sheet_rows(path)
@@ -232,10 +243,10 @@ def _body(path: Path, header: list[str], rows: Iterable[_Row]) -> dict[int, list
 def _check_header(table: Table, line: int, known: Mapping[str, str]) -> None:
     """Refuse a repeated column, and a misspelt one, which would otherwise be silently ignored."""
     columns = [name for name in table.rows.columns if name]
-    lacking = [bare for bare, name in known.items() if name not in columns]
+    lacking = [key for key, name in known.items() if name not in columns]
     for name in columns:
         if columns.count(name) > 1:
             table.fail(line, f"two columns mean {name}; keep one")
         if name not in known.values():
-            for near in difflib.get_close_matches(_bare(name), lacking, n=1, cutoff=0.85):
+            for near in difflib.get_close_matches(bare(name), lacking, n=1, cutoff=0.85):
                 table.fail(line, f"unknown column {name!r}; did you mean {known[near]}?")

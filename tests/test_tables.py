@@ -75,3 +75,10 @@ def test_written_text_is_never_a_formula_and_reads_back_as_typed(tmp_path_factor
     assert not written["sample_id"].str.startswith(("=", "+", "-", "@")).any()
     assert set(written["share"]) == {"-0.5"}
     assert read_table(path, ["sample_id"]).text("sample_id").tolist() == IDS + ids
+
+
+@pytest.mark.parametrize("cell", ["-1", "yes?", "<1", "0.1"])
+def test_a_sign_or_a_doubt_is_not_dropped_from_a_choice(tmp_path, cell):
+    (path := tmp_path / "table.csv").write_text(f"id,positive\na,1.0\nb,{cell}\n")
+    with pytest.raises(InputError, match="line 3: positive is"):
+        read_table(path, ["id", "positive"]).flags("positive")

@@ -6,12 +6,10 @@ import numpy as np
 
 from pipeline.ancestry.calibrated import fit_calibrated
 from pipeline.ancestry.reference import Reference
-from pipeline.ancestry.shares import Estimates, Shares
+from pipeline.ancestry.shares import Estimates
 from pipeline.ancestry.solver import solve
 from pipeline.ancestry.supervised import fit_supervised
 from pipeline.arrays import Calls, Flags, Floats
-
-__all__ = ["Estimates", "Fit", "Method", "Shares", "fit", "point_fit", "resample"]
 
 type Method = Literal["calibrated", "supervised"]
 

@@ -38,7 +38,7 @@ def solve_jointly(profile: Profile, stop: Stop, start: Floats | None = None) -> 
     """
     likelihood = profile.likelihood
     proportions = solve(likelihood).proportions if start is None else start
-    called = (likelihood.calls.max(axis=1, initial=-1) >= 0) & ~likelihood.barred.all()
+    called = likelihood.informed
     gains = np.full(len(proportions), np.inf)
     history = deque[tuple[Floats, Floats]](maxlen=_MEMORY)
     step, promised, floor = np.zeros_like(proportions), 0.0, 1.0

@@ -45,6 +45,11 @@ class Likelihood:
             np.zeros(frequencies.shape[1], np.bool_) if barred is None else barred,
         )
 
+    @property
+    def informed(self) -> Flags:
+        """Who has any call, and any region to be fitted to."""
+        return np.asarray((self.calls.max(axis=1, initial=-1) >= 0) & ~self.barred.all())
+
     def tiles(self, size: int = TILE) -> Integers:
         """The (start, stop) of consecutive stretches of `size` SNPs."""
         variants = self.calls.shape[1]

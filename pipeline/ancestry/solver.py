@@ -30,7 +30,7 @@ def solve(likelihood: Likelihood, start: Floats | None = None) -> Solution:
     """
     tiles = likelihood.tiles()
     proportions = _warm_up(likelihood) if start is None else np.array(start, np.float64)
-    called = (likelihood.calls.max(axis=1, initial=-1) >= 0) & ~likelihood.barred.all()
+    called = likelihood.informed
     proportions[~called] = 1 / proportions.shape[1]
     converged = np.zeros(len(proportions), np.bool_)
     working = proportions > 0

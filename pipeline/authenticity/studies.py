@@ -5,11 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.authenticity.counts import COUNTS, REPEAT_RULE, TALLIES, check_counts
+from pipeline.authenticity.counts import COUNTS, TALLIES, check_counts
 from pipeline.errors import InputError, MissingColumnError, UsageError, as_configuration
 from pipeline.tables import Table, read_table
-
-__all__ = ["COUNTS", "REPEAT_RULE", "count_reactions", "read_studies"]
 
 _ALIASES = dict.fromkeys(("extract", "extract_id", "extraction"), "extraction_id")
 _ROLES = {"sample": "ancient"} | {role: role for role in TALLIES}

@@ -37,12 +37,8 @@ class Verdict(StrEnum):
     AUTHENTIC = "authentic"
 
 
-SUPPORTED = (Verdict.SOME, Verdict.MIXED, Verdict.AUTHENTIC)
-"""The verdicts that rule out contamination as the whole explanation."""
-
-
 def rules_out_contamination(counts: Counts, exact_p_value: Floats, level: float) -> Flags:
-    """Whether the verdict is among `SUPPORTED`: two positives, and both tests passed.
+    """Whether contamination is not the whole explanation: two positives, and both tests passed.
 
     The likelihood-ratio test is passed exactly when the lower limits are above 0.
     """

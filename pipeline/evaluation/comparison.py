@@ -10,7 +10,8 @@ import pandas as pd
 from pipeline.errors import InputError
 from pipeline.evaluation.accuracy import precision_and_recall
 from pipeline.evaluation.measures import misassigned, regrouped
-from pipeline.evaluation.truth import origins, respelled
+from pipeline.evaluation.truth import origins
+from pipeline.spelling import respelled
 from pipeline.tables import read_table
 
 SIDES = ("old", "new")

@@ -1,8 +1,6 @@
 """What is known of people's ancestry apart from their genotypes: true shares, labels, pedigrees."""
 
-import re
-import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,6 +10,8 @@ import pandas as pd
 from pipeline.errors import InputError
 from pipeline.evaluation.measures import one_hot
 from pipeline.panel.labels import ALIASES, NO_LABEL
+from pipeline.panel.pedigrees import complete_depth
+from pipeline.spelling import respelled
 from pipeline.tables import Table, read_table
 
 # Typed shares are rounded: three thirds may come to 0.99.
@@ -58,20 +58,6 @@ class Truth:
         return self.shares.loc[estimated[known]], skipped_table(untold, listed)
 
 
-def respelled(names: Iterable[str], regions: Collection[str]) -> list[str]:
-    """Each name as `regions` spells it, if it differs only in case, spacing or punctuation.
-
-    >>> respelled(["north-west", "South"], ["North West"])
-    ['North West', 'South']
-    """
-
-    def bare(name: str) -> str:
-        return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()) or name
-
-    spelling = {bare(region): region for region in regions}
-    return [name if name in regions else spelling.get(bare(name), name) for name in names]
-
-
 def skipped_table(*reasons: pd.Series) -> pd.DataFrame:
     """`sample_id` and `reason`, from reasons by sample ID."""
     rows = [row for some in reasons for row in some.items()]
@@ -109,11 +95,8 @@ def pedigree_truth(ancestors: pd.DataFrame, regions: Sequence[str]) -> Truth:
 
     They are those of the deepest generation in which every birthplace is known.
     """
-    known = ancestors[ancestors["region"] != ""]
-    sizes = known.groupby(["sample_id", "generation"])["region"].transform("size")
-    complete = known[sizes == 2 ** known["generation"]]
-    depth = complete.groupby("sample_id")["generation"].transform("max")
-    deepest = complete[complete["generation"] == depth]
+    depth = ancestors["sample_id"].map(complete_depth(ancestors))
+    deepest = ancestors[ancestors["generation"] == depth]
     shares = one_hot(deepest["region"]).groupby(deepest["sample_id"]).mean()
     truth = Truth.within(shares, regions)
     gaps = pd.Index(ancestors["sample_id"]).difference(shares.index)

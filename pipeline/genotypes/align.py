@@ -92,7 +92,7 @@ def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
     variants, samples = genotypes.variants, genotypes.samples
     letters, target_letters = Letters.of(variants), Letters.of(target)
     candidates, contigs = find_candidates(variants, letters, target, target_letters)
-    found, found_letters = _read_rows(genotypes, candidates.rows), letters[candidates.rows]
+    found, found_letters = genotypes.calls_at(candidates.rows), letters[candidates.rows]
     if genotypes.merged:
         calls = np.empty((len(target), len(samples)), np.int8, order="F")
         tallies = []
@@ -125,14 +125,6 @@ def variants_only(samples: pd.DataFrame, calls: Calls) -> Flags:
     called, reference = np.count_nonzero(calls >= 0, axis=0), np.count_nonzero(calls == 0, axis=0)
     lacking = (called >= _ENOUGH_CALLS) & (reference < _FEWEST_REFERENCE_CALLS * called)
     return np.asarray(lacking & samples["from_vcf"].to_numpy(bool))
-
-
-def _read_rows(genotypes: Genotypes, rows: Integers) -> Calls:
-    found = np.empty((len(rows), len(genotypes.samples)), np.int8)
-    for span, block in genotypes.blocks():
-        within = slice(*np.searchsorted(rows, (span.start, span.stop)))
-        found[within] = block[rows[within] - span.start]
-    return found
 
 
 def _carried(letters: Letters, calls: Calls) -> Letters:

@@ -1,13 +1,13 @@
 """The one dataset that every reader yields."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
 
-from pipeline.arrays import Calls, Integers
+from pipeline.arrays import Calls, Integers, spans
 
 MISSING = -1
 """The probe was assayed and gave no call."""
@@ -63,6 +63,21 @@ class Genotypes:
         )
         return replace(self, samples=self.samples.iloc[columns].reset_index(drop=True), calls=calls)
 
+    def named(self, sample_ids: Iterable[str]) -> Self:
+        """`select`, by ID. Everyone must be there."""
+        ids = pd.Series(range(len(self.samples)), self.samples["sample_id"])
+        return self.select(ids[list(sample_ids)].to_numpy())
+
+    def calls_at(self, rows: Integers) -> Calls:
+        """Everyone's calls at these variants, in the order given."""
+        order = np.argsort(rows, kind="stable")
+        ascending = rows[order]
+        calls = np.empty((len(rows), len(self.samples)), np.int8)
+        for span, block in self.blocks():
+            within = slice(*np.searchsorted(ascending, (span.start, span.stop)))
+            calls[order[within]] = block[ascending[within] - span.start]
+        return calls
+
     def load(self) -> Self:
         """The same dataset with `calls` as one array in memory."""
         if isinstance(self.calls, np.ndarray):
@@ -89,11 +104,6 @@ def _chunk_height(calls: CallSource) -> int | None:
 def block_height(samples: int) -> int:
     """How many variants of this many people to hold in memory at once."""
     return max(1, _BLOCK_CALLS // max(1, samples))
-
-
-def spans(length: int, step: int) -> Iterator[slice]:
-    """Consecutive slices of at most `step` that cover `length` items."""
-    return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
 @dataclass(frozen=True)

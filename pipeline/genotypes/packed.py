@@ -14,9 +14,11 @@ So `alt | ref` is called, `alt & ref` heterozygous and `alt ^ ref` homozygous, a
 planes exchanges the alleles. Bits past the last variant are zero, so they count as no call.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from pipeline.arrays import Bits, Calls
+from pipeline.arrays import Bits, Calls, spans
 
 HAS_ALT = 0
 HAS_REF = 1
@@ -47,16 +49,15 @@ def pack(calls: Calls) -> Bits:
 def unpack(bits: Bits, variants: int) -> Calls:
     """The first `variants` calls of each sample, Fortran-ordered, with -1 for no call."""
     calls = np.empty((len(bits), variants), dtype=np.int8)
-    step = max(1, _BLOCK_CALLS // max(variants, 1))
-    for start in range(0, len(bits), step):
-        octets = np.ascontiguousarray(bits[start : start + step]).view(np.uint8)
+    for people in spans(len(bits), max(1, _BLOCK_CALLS // max(variants, 1))):
+        octets = np.ascontiguousarray(bits[people]).view(np.uint8)
         planes = np.unpackbits(octets, axis=2, count=variants, bitorder="little").view(np.int8)
         alt, ref = planes[:, HAS_ALT], planes[:, HAS_REF]
-        calls[start : start + step] = alt + alt + (alt ^ ref) - 1
+        calls[people] = alt + alt + (alt ^ ref) - 1
     return calls.T
 
 
-def _blocks(variants: int, samples: int) -> list[slice]:
+def _blocks(variants: int, samples: int) -> Iterator[slice]:
     """Ranges of variants that start on a word."""
     step = WORD * max(8, _BLOCK_CALLS // (WORD * max(samples, 1)))
-    return [slice(start, start + step) for start in range(0, variants, step)]
+    return spans(variants, step)

@@ -20,27 +20,13 @@ from pipeline.genotypes.formats.plink import read_bed
 from pipeline.genotypes.formats.report import read_reports
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.merging import Merger
-from pipeline.genotypes.sources import find_sources, is_zarr, pieces
+from pipeline.genotypes.sources import pieces
 from pipeline.genotypes.stacking import stack
 from pipeline.genotypes.strings import joined
-
-__all__ = ["find_sources", "read_genotypes", "source_files", "source_name"]
 
 type _Read = tuple[Path, Genotypes]
 
 _FORMATS = "PLINK, VCF, BCF, VCF Zarr, EIGENSTRAT, a Final Report or a raw-data download"
-
-
-def source_files(source: Path) -> list[Path]:
-    """Every file that a file, prefix, glob or folder stands for, in a stable order.
-
-    Raises:
-        UsageError: There is none, or a member of a set is missing.
-    """
-    if is_zarr(source):
-        return sorted(path for path in source.rglob("*") if path.is_file())
-    paths = chain.from_iterable(pieces(source))
-    return [file for path in paths for file in (source_files(path) if is_zarr(path) else [path])]
 
 
 def read_genotypes(source: Path, manifest: Path | None = None) -> Genotypes:

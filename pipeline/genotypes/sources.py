@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from pipeline.errors import InputError, UsageError
@@ -37,6 +38,18 @@ def pieces(source: Path) -> list[tuple[Path, ...]]:
         problem = "holds no genotype files" if source.is_dir() else "no such file"
         raise UsageError(f"{source}: {problem}; check the path")
     return [_members(path) if set_of(path) and not path.is_dir() else (path,) for path in found]
+
+
+def source_files(source: Path) -> list[Path]:
+    """Every file that a file, prefix, glob or folder stands for, in a stable order.
+
+    Raises:
+        UsageError: There is none, or a member of a set is missing.
+    """
+    if is_zarr(source):
+        return sorted(path for path in source.rglob("*") if path.is_file())
+    paths = chain.from_iterable(pieces(source))
+    return [file for path in paths for file in (source_files(path) if is_zarr(path) else [path])]
 
 
 def find_sources(folder: Path) -> list[Path]:

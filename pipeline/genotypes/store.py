@@ -1,11 +1,6 @@
-"""Genotypes at rest: a VCF Zarr store, which sgkit and vcztools also open.
+"""Genotypes at rest: a VCF Zarr store, which sgkit and vcztools also open."""
 
-The store is in Zarr format 2, the only one that sgkit reads. Every chunk is written and carries a
-checksum, because Zarr would otherwise read a lost chunk as zeros, which are valid genotypes.
-"""
-
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,28 +9,28 @@ import numpy as np
 import pyarrow as pa
 import xarray as xr
 import zarr
-from numcodecs import CRC32, Blosc
 from numpy.typing import NDArray
-from zarr.abc.store import ByteRequest
-from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.storage import LocalStore, WrapperStore
 
-from pipeline.arrays import Calls
-from pipeline.errors import StorageError
-from pipeline.genotypes.dataset import CONTIGS, Genotypes, spans
+from pipeline.arrays import Calls, spans
+from pipeline.errors import require_format
+from pipeline.genotypes.dataset import CONTIGS, Genotypes
 from pipeline.genotypes.normalise import contig_numbers
-from pipeline.genotypes.store_text import TEXT_FILTERS, read_text, write_text
 from pipeline.genotypes.strings import Text, swapped_text
+from pipeline.genotypes.zarr_arrays import (
+    CHUNK_SAMPLES,
+    CHUNK_VARIANTS,
+    create_array,
+    open_dataset,
+    put_numbers,
+    reading_store,
+)
+from pipeline.genotypes.zarr_text import read_text, write_text
 
 FORMAT_VERSION = 1
-CHUNK_SAMPLES = 96
-CHUNK_VARIANTS = 40_000
 
-_CHUNKS = {"variants": CHUNK_VARIANTS, "samples": CHUNK_SAMPLES}
 _FLAGS = ("merged", "from_downloads")
 _SAMPLES_AT_ONCE = 10 * CHUNK_SAMPLES
 _CACHED_VARIANTS = 1_000
-_NUMBER_CODEC = Blosc("lz4", 5, Blosc.BITSHUFFLE, blocksize=2**18)
 
 
 def write_store(genotypes: Genotypes, path: Path) -> None:
@@ -45,24 +40,21 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
     attributes |= {flag: getattr(genotypes, flag) for flag in _FLAGS}
     group = zarr.create_group(path, zarr_format=2, attributes=attributes)
 
-    def put(name: str, values: NDArray[Any], *dimensions: str) -> None:
-        create_array(group, name, values.shape, values.dtype, dimensions)[...] = values
-
     def put_text(name: str, columns: Sequence[Text], *dimensions: str) -> None:
         shape = (len(columns[0]), len(columns))[: len(dimensions)]
         array = create_array(group, name, shape, np.dtype(object), dimensions)
         write_text(path / name, columns, array.chunks)
 
     put_text("contig_id", [CONTIGS], "contigs")
-    put("variant_contig", contig_numbers(variants["contig"]), "variants")
-    put("variant_position", variants["position"].to_numpy(np.int32), "variants")
+    put_numbers(group, "variant_contig", contig_numbers(variants["contig"]), "variants")
+    put_numbers(group, "variant_position", variants["position"].to_numpy(np.int32), "variants")
     put_text("variant_id", [swapped_text(variants["id"], "", ".")], "variants")
     alleles = [swapped_text(variants["ref"], "", "N"), variants["alt"]]
     put_text("variant_allele", alleles, "variants", "alleles")
     put_text("sample_id", [samples["sample_id"]], "samples")
     put_text("sample_sex", [samples["sex"]], "samples")
     if "from_vcf" in samples:
-        put("sample_from_vcf", samples["from_vcf"].to_numpy(bool), "samples")
+        put_numbers(group, "sample_from_vcf", samples["from_vcf"].to_numpy(bool), "samples")
 
     shape, dimensions = (len(variants), len(samples), 2), ("variants", "samples", "ploidy")
     stored = create_array(group, "call_genotype", shape, np.dtype(np.int8), dimensions)
@@ -81,8 +73,7 @@ def open_store(path: Path) -> Genotypes:
     """
     with reading_store(path):
         dataset = open_dataset(path)
-        if (version := dataset.attrs["format_version"]) > FORMAT_VERSION:
-            raise StorageError(f"{path}: has format version {version}; upgrade pipeline to read it")
+        require_format(path, dataset.attrs["format_version"], FORMAT_VERSION)
 
         def text(name: str) -> list[pa.Array]:
             return read_text(path / name, len(dataset[name]), dataset[name].encoding["chunks"])
@@ -123,38 +114,6 @@ def _add_up(pairs: NDArray[np.int8], calls: Calls) -> None:
         calls[rows] -= calls[rows] >> 7
 
 
-def open_dataset(path: Path) -> xr.Dataset:
-    """Any of our Zarr stores, lazily. Use it, and read from it, within `reading_store`."""
-    store = _CompleteStore(LocalStore(path, read_only=True))
-    return xr.open_zarr(store, chunks=None, zarr_format=2, consolidated=True, decode_cf=False)
-
-
-def create_array(
-    group: zarr.Group,
-    name: str,
-    shape: tuple[int, ...],
-    dtype: np.dtype[Any],
-    dimensions: tuple[str, ...],
-) -> zarr.Array[Any]:
-    """An empty array, chunked along `variants` and `samples`, whose chunks carry checksums."""
-    text = dtype.kind == "O"
-    return group.create_array(
-        name,
-        shape=shape,
-        dtype=str if text else dtype,
-        chunks=tuple(
-            max(1, min(size, _CHUNKS.get(axis, size)))
-            for axis, size in zip(dimensions, shape, strict=True)
-        ),
-        # The checksum comes last, so that it covers few bytes and damage never reaches Blosc.
-        filters=TEXT_FILTERS if text else [_NUMBER_CODEC],
-        compressors=CRC32(),
-        fill_value=None,
-        attributes={"_ARRAY_DIMENSIONS": list(dimensions)},
-        config={"write_empty_chunks": True},
-    )
-
-
 @dataclass(frozen=True)
 class _StoredCalls:
     path: Path
@@ -172,30 +131,3 @@ class _StoredCalls:
             for columns in spans(calls.shape[1], _SAMPLES_AT_ONCE):
                 _add_up(pairs[:, columns].to_numpy(), calls[:, columns])
         return calls
-
-
-class _CompleteStore(WrapperStore[LocalStore]):
-    """A store in which every chunk must exist.
-
-    Zarr's `read_missing_chunks` does the same, but xarray can set it only for the whole process.
-    """
-
-    async def get(
-        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
-        found = await super().get(key, prototype, byte_range)
-        if found is None and key[-1].isdigit():
-            raise FileNotFoundError(f"chunk {key} is missing")
-        return found
-
-
-@contextmanager
-def reading_store(path: Path) -> Iterator[None]:
-    """Report whatever Zarr and its codecs raise at damage as StorageError."""
-    try:
-        yield
-    except (OSError, RuntimeError, ValueError, KeyError, TypeError, IndexError) as error:
-        cause = str(error).partition("\n")[0]
-        raise StorageError(
-            f"{path}: the store is damaged ({cause}); restore it from a backup or make it again"
-        ) from error

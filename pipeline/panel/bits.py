@@ -7,9 +7,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from pipeline.arrays import Bits, Calls, Integers
+from pipeline.arrays import Bits, Calls, Integers, spans
 from pipeline.files import atomic
-from pipeline.genotypes.dataset import spans
 from pipeline.genotypes.packed import WORD, unpack
 
 type BitKey = tuple[slice, slice, slice]

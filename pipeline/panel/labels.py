@@ -99,7 +99,7 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
     if (again := names.str.casefold().duplicated()).any():
         raise InputError(f"region {names[again][0]} is in two letter cases; spell it one way")
     if given is not None:
-        given = given.set_axis(spelled_as(pd.Series(given.index), names))
+        given = given.set_axis(_cased_as(pd.Series(given.index), names))
     regions = (pd.DataFrame(columns=columns) if given is None else given).reindex(names)[columns]
     if given is not None and len(unlisted := names.difference(given.index)):
         log.warning("The regions table does not list %s", ", ".join(unlisted))
@@ -107,8 +107,8 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
     spellings = (
         pd.concat([regions["continent"].dropna(), samples["continent"]]).value_counts().index
     )
-    regions["continent"] = spelled_as(regions["continent"].fillna(""), spellings)
-    stated = spelled_as(samples["continent"], spellings)
+    regions["continent"] = _cased_as(regions["continent"].fillna(""), spellings)
+    stated = _cased_as(samples["continent"], spellings)
     named = stated[stated != ""].groupby(samples["region"])
     continents = [
         continent or (_usual(region, named.get_group(region)) if region in named.groups else region)
@@ -122,7 +122,7 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
     return regions.reset_index().sort_values(["continent", "region"], ignore_index=True)
 
 
-def spelled_as(names: pd.Series, known: Iterable[str]) -> pd.Series:
+def _cased_as(names: pd.Series, known: Iterable[str]) -> pd.Series:
     """Each name as the first of `known` that differs from it only in letter case, if any does."""
     spellings = {name.casefold(): name for name in reversed(list(known))}
     return names.map(lambda name: spellings.get(name.casefold(), name)).astype(str)

@@ -11,17 +11,22 @@ import zarr
 
 from pipeline.ancestry.counts import AlleleCounts, count_alleles
 from pipeline.arrays import Bits, Integers
-from pipeline.checksums import faults
 from pipeline.genotypes.packed import unpack
-from pipeline.genotypes.store import CHUNK_SAMPLES, create_array, open_dataset, reading_store
-from pipeline.genotypes.store_text import read_text, write_text
+from pipeline.genotypes.zarr_arrays import (
+    CHUNK_SAMPLES,
+    create_array,
+    open_dataset,
+    put_numbers,
+    reading_store,
+)
+from pipeline.genotypes.zarr_text import read_text, write_text
 from pipeline.panel.bits import BitSource, by_people
 from pipeline.panel.summary import (
     FORMAT_VERSION,
     STORE,
     PanelSummary,
-    damaged,
     describe_panel,
+    require_sound,
     write_summary,
 )
 
@@ -115,10 +120,8 @@ def write_panel(
                 stored[...] = values
             content.update(repr(values.tolist()).encode())
     counts = count_packed(bits, len(variants), region_numbers(samples, regions), len(regions))
-    for array, values in ("count_alternate", counts.alternate.T), ("count_called", counts.called.T):
-        create_array(group, array, values.shape, values.dtype, ("regions", "variants"))[...] = (
-            values
-        )
+    put_numbers(group, "count_alternate", counts.alternate.T, "regions", "variants")
+    put_numbers(group, "count_called", counts.called.T, "regions", "variants")
     dimensions = ("samples", "planes", "words")
     stored = create_array(group, "call_bits", bits.shape, np.dtype(np.uint64), dimensions)
     for rows, block in by_people(bits, CHUNK_SAMPLES):
@@ -140,19 +143,10 @@ def open_panel(path: Path) -> Panel:
         StorageError: It has changed since it was built, or is from a newer release.
     """
     summary = describe_panel(path)
-    if found := faults(path, only="panel."):
-        raise damaged(found[0])
+    require_sound(path, only="panel.")
     with reading_store(path / STORE):
         dataset = open_dataset(path / STORE)
-        variants, samples, regions = (
-            pd.DataFrame(
-                {
-                    column: _column(path / STORE, dataset[_array_name(kind, column)])
-                    for column in names
-                }
-            )
-            for kind, names in _TABLES.items()
-        )
+        variants, samples, regions = (_table(path / STORE, dataset, kind) for kind in _TABLES)
         counts = AlleleCounts(
             dataset["count_alternate"].to_numpy().T, dataset["count_called"].to_numpy().T
         )
@@ -163,6 +157,11 @@ def open_panel(path: Path) -> Panel:
 
 def _array_name(kind: str, column: str) -> str:
     return f"{kind}_{'id' if column in (kind, f'{kind}_id') else column}"
+
+
+def _table(store: Path, dataset: xr.Dataset, kind: str) -> pd.DataFrame:
+    arrays = {column: dataset[_array_name(kind, column)] for column in _TABLES[kind]}
+    return pd.DataFrame({column: _column(store, array) for column, array in arrays.items()})
 
 
 def _column(store: Path, array: xr.DataArray) -> pd.Series:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Bits, Floats
+from pipeline.arrays import Bits, Floats, spans
 from pipeline.compiled import kernel
-from pipeline.genotypes.dataset import spans
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
 from pipeline.panel.bits import BitSource
 from pipeline.panel.spread import INDEPENDENT_SHARE

@@ -5,8 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.errors import InputError
-from pipeline.panel.labels import ALIASES, NO_LABEL, spelled_as
+from pipeline.panel.labels import ALIASES, NO_LABEL
 from pipeline.panel.places import PLACE, distances_km, mean_places, read_places
+from pipeline.spelling import respelled
 from pipeline.tables import read_table
 
 MAX_GENERATION = 30
@@ -44,7 +45,7 @@ def read_pedigrees(path: Path) -> pd.DataFrame:
 
 def assign_regions(ancestors: pd.DataFrame, regions: pd.DataFrame, reach_km: float) -> pd.DataFrame:
     """Give ancestors with only coordinates the region whose centre is nearest, within reach."""
-    ancestors = ancestors.assign(region=spelled_as(ancestors["region"], regions["region"]))
+    ancestors = ancestors.assign(region=respelled(ancestors["region"], regions["region"]))
     placed = ancestors[(ancestors["region"] == "") & ancestors["latitude"].notna()]
     if placed.empty:
         return ancestors
@@ -66,21 +67,24 @@ def pedigree_faults(ancestors: pd.DataFrame, labels: pd.Series) -> dict[str, str
     Lineages are followed to the deepest generation in which every birthplace is known. All
     ancestors from there back must be of the labelled region; later ones may have emigrated.
     """
-    faults = {}
-    for sample_id, tree in ancestors[ancestors["sample_id"].isin(labels.index)].groupby(
-        "sample_id"
-    ):
-        known = tree[tree["region"] != ""]
-        sizes = known["generation"].value_counts()
-        complete = [generation for generation, size in sizes.items() if size == 2**generation]
-        origins = sorted(set(known["region"][known["generation"] >= max(complete, default=0)]))
-        if set(origins) - {labels[sample_id]}:
-            faults[sample_id] = (
-                f"Labelled {labels[sample_id]}, but the lineages lead to {' and '.join(origins)}."
-            )
-        elif not complete:
-            faults[sample_id] = "Some lineage has no ancestor with a known birthplace."
+    ancestors = ancestors[ancestors["sample_id"].isin(labels.index)]
+    depth = complete_depth(ancestors)
+    known = ancestors[ancestors["region"] != ""]
+    oldest = known[known["generation"] >= known["sample_id"].map(depth).fillna(0)]
+    gaps = pd.Index(ancestors["sample_id"]).difference(depth.index)
+    faults = dict.fromkeys(gaps, "Some lineage has no ancestor with a known birthplace.")
+    for sample_id, origins in oldest.groupby("sample_id")["region"].agg(set).items():
+        if origins != {label := labels[sample_id]}:
+            places = " and ".join(sorted(origins))
+            faults[sample_id] = f"Labelled {label}, but the lineages lead to {places}."
     return faults
+
+
+def complete_depth(ancestors: pd.DataFrame) -> pd.Series:
+    """By sample ID, the deepest generation in which every birthplace is known, if there is one."""
+    known = ancestors[ancestors["region"] != ""]
+    sizes = known.groupby(["sample_id", "generation"], as_index=False).size()
+    return sizes[sizes["size"] == 2 ** sizes["generation"]].groupby("sample_id")["generation"].max()
 
 
 def grandparents_places(ancestors: pd.DataFrame) -> pd.DataFrame:

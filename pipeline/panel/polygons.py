@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 
 from pipeline.arrays import Floats
-from pipeline.checksums import faults
 from pipeline.panel.places import PLACE, distances_km
 from pipeline.panel.record import BuildRecord
-from pipeline.panel.summary import damaged
+from pipeline.panel.summary import require_sound
 
 OUTLINES_FILE = "regions.geojson"
 TIERS = (0.1, 0.4, 0.75)
@@ -74,8 +73,7 @@ def write_outlines(features: list[Feature], folder: Path) -> None:
 
 def read_outlines(folder: Path, regions: pd.DataFrame) -> list[Feature]:
     """Those of the sealed panel in `folder`; for one written without any, its regions' markers."""
-    if found := faults(folder, only=OUTLINES_FILE):
-        raise damaged(found[0])
+    require_sound(folder, only=OUTLINES_FILE)
     path = folder / OUTLINES_FILE
     return list(json.loads(path.read_bytes())["features"]) if path.exists() else markers(regions)
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.checksums import faults
-from pipeline.panel.summary import damaged, describe_panel
-from pipeline.tables import unguard, write_table
+from pipeline.panel.summary import describe_panel, require_sound
+from pipeline.tables import reread_table, write_table
 
 _COLUMNS = {
     "steps": "step reason samples_removed:i snps_removed:i samples_left:i snps_left:i rule",
@@ -54,6 +53,16 @@ class BuildRecord:
             rows = rows[list(types)] if len(rows) else pd.DataFrame(columns=list(types))
             object.__setattr__(self, table.name, rows.astype(types).reset_index(drop=True))
 
+    @property
+    def continent(self) -> pd.Series:
+        """Of each region."""
+        return self.regions.set_index("region")["continent"]
+
+    @property
+    def references(self) -> pd.Series:
+        """The region of each candidate who was kept, by sample ID."""
+        return self.samples[self.samples["status"] == "kept"].set_index("sample_id")["region"]
+
     def leave_one_out_shares(self, stage: str) -> pd.DataFrame:
         """The estimates `before` or `after` removal: a row per sample ID, a column per region."""
         rows = self.leave_one_out[self.leave_one_out["stage"] == stage]
@@ -73,9 +82,5 @@ def read_record(folder: Path) -> BuildRecord:
 
 
 def _read(folder: Path, table: str) -> pd.DataFrame:
-    if found := faults(folder, only=f"{table}.tsv"):
-        raise damaged(found[0])
-    types = _types(table)
-    gaps = {name: [""] for name, kind in types.items() if kind == "float64"}
-    path = folder / f"{table}.tsv"
-    return unguard(pd.read_csv(path, sep="\t", dtype=types, keep_default_na=False, na_values=gaps))
+    require_sound(folder, only=f"{table}.tsv")
+    return reread_table(folder / f"{table}.tsv", _types(table))

@@ -4,7 +4,8 @@ import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from pipeline.errors import StorageError, UsageError
+from pipeline.checksums import faults
+from pipeline.errors import StorageError, UsageError, require_format
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "panel.json"
@@ -34,11 +35,10 @@ def describe_panel(path: Path) -> PanelSummary:
         raise UsageError(f"{path}: no panel here; check the path, or run `pipeline panel build`")
     try:
         values = json.loads((path / SUMMARY_FILE).read_bytes())
-        if (version := values["format_version"]) > FORMAT_VERSION:
-            raise StorageError(f"{path}: has format version {version}; upgrade pipeline to read it")
+        require_format(path, values["format_version"], FORMAT_VERSION)
         return PanelSummary(*(values[field.name] for field in fields(PanelSummary)))
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise damaged(f"{path / SUMMARY_FILE} is missing or damaged") from error
+        raise _damaged(f"{path / SUMMARY_FILE} is missing or damaged") from error
 
 
 def write_summary(summary: PanelSummary, folder: Path) -> None:
@@ -46,5 +46,11 @@ def write_summary(summary: PanelSummary, folder: Path) -> None:
     (folder / SUMMARY_FILE).write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
 
 
-def damaged(fault: str) -> StorageError:
+def require_sound(folder: Path, only: str = "") -> None:
+    """Refuse a panel that has changed since it was sealed, in the files that start with `only`."""
+    if found := faults(folder, only):
+        raise _damaged(found[0])
+
+
+def _damaged(fault: str) -> StorageError:
     return StorageError(f"{fault}; restore the panel from a backup or build it again")

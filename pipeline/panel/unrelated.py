@@ -20,10 +20,7 @@ def people_to_remove(
     >>> people_to_remove([(0, 2), (1, 2), (3, 4)], merit=[0, 0, 9, 1, 2]) == {2, 3}
     True
     """
-    graph: _Graph = defaultdict(set)
-    for first, second in pairs:
-        graph[first].add(second)
-        graph[second].add(first)
+    graph = _graph(pairs)
     safe = set(protected) & set(graph)
     removed = {other for person in safe for other in graph[person]} - safe
     waiting = _families(graph, set(graph) - safe - removed)
@@ -45,17 +42,35 @@ def people_to_remove(
     return removed
 
 
+def families(pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """The groups that related pairs connect, in order.
+
+    >>> families([(4, 3), (0, 2), (1, 2)])
+    [[0, 1, 2], [3, 4]]
+    """
+    graph = _graph(pairs)
+    return sorted(map(sorted, _families(graph, graph)))
+
+
+def _graph(pairs: Iterable[tuple[int, int]]) -> _Graph:
+    graph: _Graph = defaultdict(set)
+    for first, second in pairs:
+        graph[first].add(second)
+        graph[second].add(first)
+    return graph
+
+
 def _families(graph: _Graph, people: Iterable[int]) -> list[frozenset[int]]:
     """The connected groups among `people`."""
-    unseen, families = set(people), []
+    unseen, groups = set(people), []
     while unseen:
         family = [unseen.pop()]
         for person in family:
             found = graph[person] & unseen
             unseen -= found
             family += found
-        families.append(frozenset(family))
-    return families
+        groups.append(frozenset(family))
+    return groups
 
 
 def _most_unrelated(

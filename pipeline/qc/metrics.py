@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.arrays import Calls, Flags, Integers
-from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, Genotypes, spans
+from pipeline.arrays import Calls, Flags, Integers, spans
+from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, Genotypes
 from pipeline.qc.sex import hemizygous_x, infer_sex
 from pipeline.qc.thresholds import Thresholds
 
@@ -12,7 +12,7 @@ _TILE_SNPS = 8192  # Stays in cache, and its sums fit 16 bits.
 _LAYERS = 32
 # Real people are tens of times more heterozygous than this, on any array.
 HAPLOID_HETEROZYGOSITY = 0.002
-FEWEST_HAPLOID_CALLS = 200
+_FEWEST_HAPLOID_CALLS = 200
 
 
 def array_metrics(genotypes: Genotypes, thresholds: Thresholds) -> pd.DataFrame:
@@ -46,10 +46,15 @@ def array_metrics(genotypes: Genotypes, thresholds: Thresholds) -> pd.DataFrame:
             "y_call_rate": y["calls"] / y["probes"],
         }
     )
-    homozygous = metrics["heterozygosity"] < HAPLOID_HETEROZYGOSITY
-    metrics["pseudo_haploid"] = homozygous & (autosomes["calls"] >= FEWEST_HAPLOID_CALLS)
+    metrics["pseudo_haploid"] = is_pseudo_haploid(autosomes["calls"], autosomes["heterozygous"])
     evidence = metrics.assign(x_calls=x["calls"], y_probes=y["probes"])
     return metrics.assign(inferred_sex=infer_sex(evidence, thresholds))
+
+
+def is_pseudo_haploid(calls: Integers, heterozygous: Integers) -> Flags:
+    """Who has next to no heterozygous calls, given their counts on the autosomes."""
+    homozygous = heterozygous < HAPLOID_HETEROZYGOSITY * calls
+    return np.asarray(homozygous & (calls >= _FEWEST_HAPLOID_CALLS))
 
 
 def _count_groups(genotypes: Genotypes, groups: tuple[Flags, ...]) -> Integers:

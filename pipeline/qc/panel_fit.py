@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.arrays import Calls, Flags, Floats
+from pipeline.arrays import Calls, Flags, Floats, spans
 from pipeline.compiled import kernel
-from pipeline.genotypes.dataset import spans
 
 _TILE_SNPS = 2048
 _RARE = 0.1

@@ -24,6 +24,7 @@ from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
 from pipeline.genotypes.matching import NOWHERE, snp_names, snp_places
 from pipeline.genotypes.packed import pack, unpack
 from pipeline.genotypes.strings import as_text
+from pipeline.qc.metrics import HAPLOID_HETEROZYGOSITY
 
 SNPS = 6144
 _SNPS_BY_NAME = 4096
@@ -38,7 +39,6 @@ _STRONG = ("C", "G", "B", "2", "3")
 
 _SOUND_CALL_RATE = 0.8
 _MAX_HETEROZYGOSITY = 0.65
-_HAPLOID_HETEROZYGOSITY = 0.002
 _MIN_ALTERNATE = 0.005
 
 
@@ -130,11 +130,7 @@ def take_fingerprints(genotypes: Genotypes) -> list[tuple[Fingerprints, bool]]:
 
 def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerprints, bool]:
     rows = _choose(keys, usable)
-    calls = np.empty((len(rows), len(genotypes.samples)), np.int8)
-    for span, block in genotypes.blocks():
-        inside = (rows >= span.start) & (rows < span.stop)
-        calls[inside] = block[rows[inside] - span.start]
-    variants = genotypes.variants.iloc[rows]
+    calls, variants = genotypes.calls_at(rows), genotypes.variants.iloc[rows]
 
     called = (calls >= 0).sum(axis=0)
     heterozygous = (calls == 1).sum(axis=0)
@@ -147,7 +143,7 @@ def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerpr
         sample_ids=genotypes.samples["sample_id"].tolist(),
         snps=SnpList(np.ascontiguousarray(keys[:, rows])),
         bits=_pack(np.where(void, MISSING, _count_strong(calls, variants))),
-        haploid=heterozygous <= _HAPLOID_HETEROZYGOSITY * called,
+        haploid=heterozygous <= HAPLOID_HETEROZYGOSITY * called,
         sound=sound,
     )
     # On an array, many SNPs that one person carries go with many that nobody does.

@@ -20,10 +20,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.arrays import Bits, Flags, Integers
-from pipeline.compiled import kernel
+from pipeline.compiled import kernel, popcount, read_only
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF
 from pipeline.relatedness.fingerprints import Fingerprints
-from pipeline.relatedness.sharing import Sharing, popcount, read_only
+from pipeline.relatedness.sharing import Sharing
 
 MIN_SNPS = 200
 

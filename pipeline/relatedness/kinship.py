@@ -1,5 +1,6 @@
 """Finding relatives, down to the third degree: screen every pair, then confirm the few left."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
@@ -47,6 +48,10 @@ class Cohort:
     bits: Bits
     proportions: Floats
     haploid: Flags
+
+    @classmethod
+    def together(cls, cohorts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(c).values() for c in cohorts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.bits)

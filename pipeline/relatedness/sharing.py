@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from pipeline.arrays import Bits, Flags, Floats, Integers
-from pipeline.compiled import kernel
+from pipeline.compiled import kernel, popcount, read_only
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF
 
 # One person's share of a tile stays in the first-level cache, the others' in the second.
@@ -83,23 +81,6 @@ def count_sharing(first: Bits, second: Bits, wanted: Flags | None = None) -> Sha
     counts = np.zeros((5, *shape), dtype=np.int32)
     _count(read_only(first), read_only(second), read_only(wanted), counts)
     return Sharing(*counts)
-
-
-def read_only(array: Any) -> Any:
-    """Numba compiles again for each memory order and for read-only arrays: give it one kind."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def popcount(_context: Any, _word: Any) -> Any:
-    """The number of set bits. LLVM picks the widest instruction that the processor has."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(types.uint64), generate
 
 
 @kernel

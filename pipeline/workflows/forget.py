@@ -11,15 +11,15 @@ import pandas as pd
 
 from pipeline.errors import PipelineError, UsageError
 from pipeline.files import atomic, remove
-from pipeline.genotypes.read import source_name
+from pipeline.genotypes.formats.names import source_name
 from pipeline.genotypes.store import open_store
 from pipeline.panel.panel import open_panel
 from pipeline.reports.batch.page import write_batch_page
 from pipeline.results import TABLES, BatchResults, read_results, write_results
-from pipeline.workflows.batch.ingest import write_plate
-from pipeline.workflows.status import update_batch
+from pipeline.workflows.storage.batches import update_batch
 from pipeline.workflows.storage.ledger import Ledger, now, open_ledger
 from pipeline.workflows.storage.locks import lock
+from pipeline.workflows.storage.plates import write_plate
 from pipeline.workflows.storage.redaction import Redactor
 from pipeline.workflows.storage.tombstones import tombstone
 from pipeline.workflows.storage.workspace import Workspace
@@ -75,7 +75,7 @@ def forget(workspace: Path | str, sample_id: str) -> Forgotten:
         }
         copies = pd.concat([pd.DataFrame(columns=["id", "other_source"]), *twins.values()])
         in_panel = copies["other_source"] == "panel"
-        for log in opened.log("").parent.iterdir():
+        for log in opened.logs.iterdir():
             log.write_text(redact(log.read_text(encoding="utf-8")), encoding="utf-8")
         forgotten = Forgotten(
             plates=list(dict.fromkeys(plates.values())),
@@ -109,7 +109,7 @@ def _mentioning(workspace: Workspace, sample_id: str) -> list[str]:
     written = sample_id.replace('"', '""').encode()
     return [
         folder.name
-        for folder in sorted(workspace.results("").iterdir())
+        for folder in sorted(workspace.batches.iterdir())
         if any(written in path.read_bytes() for n in TABLES for path in folder.glob(f"{n}.tsv"))
     ]
 

@@ -9,10 +9,11 @@ from pipeline.errors import UsageError
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.store import open_store
 from pipeline.results import BatchResults, read_results, shares_table
+from pipeline.tables import records
 from pipeline.workflows.status import batch_status
 from pipeline.workflows.storage.ledger import Row, open_ledger
+from pipeline.workflows.storage.plates import stored_digest
 from pipeline.workflows.storage.workspace import Workspace
-from pipeline.workflows.stored import stored_digest
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,11 @@ def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
     batch, plate = found[0].values()
     results = batch_results(workspace, batch)
     samples, ancestry = results.samples, results.ancestry
-    (sample,) = _rows(samples[(samples["sample_id"] == sample_id) & (samples["plate"] == plate)])
+    (sample,) = records(samples[(samples["sample_id"] == sample_id) & (samples["plate"] == plate)])
     theirs = (ancestry["sample_id"] == sample_id) & (ancestry["plate"] == plate)
     own = ancestry.isel(sample=theirs.to_numpy())
     continent = dict(zip(own["region"].to_numpy(), own["region_continent"].to_numpy(), strict=True))
-    studies = _rows(results.authenticity[results.authenticity["study"] == sample["study"]])
+    studies = records(results.authenticity[results.authenticity["study"] == sample["study"]])
     return SampleResult(
         batch=batch,
         panel=results.provenance["panel"],
@@ -74,8 +75,3 @@ def stored_plate(workspace: Path | str, name: str) -> Genotypes:
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
         return open_store(opened.store(stored_digest(name, ledger)))
-
-
-def _rows(table: pd.DataFrame) -> list[Row]:
-    rows: list[Row] = table.astype(object).where(table.notna(), None).to_dict("records")
-    return rows

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import UsageError
+from pipeline.workflows.storage.batches import batch_lock, cancel_request, find_batch
 from pipeline.workflows.storage.ledger import Ledger, Row, open_ledger
 from pipeline.workflows.storage.locks import is_held
 from pipeline.workflows.storage.workspace import Workspace
@@ -73,25 +74,6 @@ def cancel_batch(workspace: Path | str, name: str, patience: float = 60) -> Batc
     while is_held(opened, batch_lock(status.name)) and time.monotonic() < deadline:
         time.sleep(0.1)
     return batch_status(workspace, name)
-
-
-def find_batch(ledger: Ledger, name: str, columns: str = "*") -> Row:
-    if rows := ledger.run(f"SELECT {columns} FROM batches WHERE name = ?", name):
-        return rows[0]
-    raise UsageError(f"the workspace has no batch named {name!r}; `pipeline status` lists them")
-
-
-def update_batch(ledger: Ledger, name: str, **values: Any) -> None:
-    changes = ", ".join(f"{column} = ?" for column in values)
-    ledger.run(f"UPDATE batches SET {changes} WHERE name = ?", *values.values(), name)
-
-
-def batch_lock(name: str) -> str:
-    return f"batch-{name.casefold()}"
-
-
-def cancel_request(workspace: Workspace, name: str) -> Path:
-    return workspace.root / "locks" / f"cancel-{name}"
 
 
 def _status(workspace: Workspace, ledger: Ledger, row: Row) -> BatchStatus:

@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 from pipeline.authenticity.design import Design
 from pipeline.authenticity.figures import draw
 from pipeline.authenticity.planning import chance_of_limit, chance_of_verdict, outcome, plan
-from pipeline.authenticity.verdicts import SUPPORTED
 from pipeline.errors import UsageError
-from tests.reference.authenticity import chances, every_outcome
+from tests.reference.authenticity import SUPPORTED, chances, every_outcome
 
 designs = st.builds(
     Design,

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 from benchmarks.supervised import write_set
 from cli.main import app
 from pipeline.errors import InputError, PipelineError, UsageError
-from pipeline.workflows import admixture as workflow
-from pipeline.workflows.admixture_files import write_numbers
+from pipeline.workflows.admixture import run as workflow
+from pipeline.workflows.admixture.files import write_numbers
 
 SNPS = 1500
 LABELS = ["Zulu"] * 10 + ["-", "Basque"] * 3 + ["Basque"] * 7 + ["", "-"]

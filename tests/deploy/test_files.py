@@ -9,7 +9,7 @@ import yaml
 
 from pipeline import __version__
 from pipeline.settings import load_settings
-from pipeline.workflows.nightly import NightlySettings
+from pipeline.workflows.nightly.settings import NightlySettings
 from tests.processes import ROOT
 
 DEPLOY = ROOT / "deploy"

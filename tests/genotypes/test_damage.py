@@ -12,7 +12,8 @@ from pipeline.errors import InputError
 from pipeline.genotypes import limits
 from pipeline.genotypes.align import align
 from pipeline.genotypes.formats.vcf_export import write_vcf
-from pipeline.genotypes.read import read_genotypes, source_files
+from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.sources import source_files
 from tests.genotypes import writers
 from tests.genotypes.people import edited, letters, make_people, swapped
 from tests.genotypes.writers import WRITERS, compress

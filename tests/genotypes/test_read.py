@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 from pipeline.errors import InputError
 from pipeline.genotypes.align import align
 from pipeline.genotypes.dataset import ABSENT
-from pipeline.genotypes.read import read_genotypes, source_files
+from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.sources import source_files
 from pipeline.genotypes.store import open_store, write_store
 from tests.genotypes import writers
 from tests.genotypes.people import (

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from pipeline.errors import UsageError
-from pipeline.genotypes.read import find_sources, source_files, source_name
+from pipeline.genotypes.formats.names import source_name
+from pipeline.genotypes.sources import find_sources, source_files
 from tests.genotypes import writers
 from tests.genotypes.people import make_people
 

@@ -14,7 +14,10 @@ from scipy.stats import binom
 
 from pipeline.authenticity.analysis import analyse
 from pipeline.authenticity.counts import COUNTS
-from pipeline.authenticity.verdicts import SUPPORTED
+from pipeline.authenticity.verdicts import Verdict
+
+SUPPORTED = (Verdict.SOME, Verdict.MIXED, Verdict.AUTHENTIC)
+"""The verdicts that rule out contamination as the whole explanation."""
 
 
 def analysed(studies, level=0.95):

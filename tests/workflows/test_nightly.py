@@ -7,7 +7,7 @@ import pytest
 from pipeline import api
 from pipeline.errors import UsageError
 from pipeline.settings import load_settings
-from pipeline.workflows.inbox import scan_inbox
+from pipeline.workflows.nightly.inbox import scan_inbox
 from pipeline.workflows.storage.locks import lock
 from pipeline.workflows.storage.workspace import Workspace
 from tests.genotypes.people import make_people

@@ -11,21 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.errors import InputError, UsageError
+from pipeline.errors import InputError, require_file
 from pipeline.genotypes.alleles import Letters
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.compression import head
-from pipeline.genotypes.formats.text import (
-    Layout,
-    bare,
-    cells,
-    first_lines,
-    line_blocks,
-    separator_of,
-)
+from pipeline.genotypes.formats.text import Layout, cells, first_lines, line_blocks, separator_of
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import contig_name
 from pipeline.genotypes.strings import as_text, map_text
+from pipeline.spelling import bare
 
 _COLUMNS = {
     "name": ("name", "snpname"),
@@ -54,8 +48,7 @@ class Manifest:
 
 def read_manifest(path: Path) -> Manifest:
     """Read the probes, which end at `[Controls]`."""
-    if not path.is_file():
-        raise UsageError(f"{path}: no such file; check the manifest's path")
+    require_file(path, "check the manifest's path")
     if head(path).startswith(b"BPM"):
         raise InputError(f"{path}: is a binary manifest; name the array's manifest CSV instead")
     skip, layout, columns, declared = _header(path)

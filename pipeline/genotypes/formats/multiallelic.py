@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.arrays import Calls, Integers
-from pipeline.genotypes.dataset import ABSENT, MISSING, block_height, spans
+from pipeline.arrays import Calls, Integers, spans
+from pipeline.genotypes.dataset import ABSENT, MISSING, block_height
 from pipeline.genotypes.normalise import allele_name
 from pipeline.genotypes.strings import as_text, map_text
 

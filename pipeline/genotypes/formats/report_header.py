@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pipeline.genotypes.formats.text import Layout, bare, cells, content_rows, separator_of
+from pipeline.genotypes.formats.text import Layout, cells, content_rows, separator_of
+from pipeline.spelling import bare
 
 STRANDS = ("plus", "forward", "top", "design", "ab")
 

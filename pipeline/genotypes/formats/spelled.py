@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.arrays import Calls, Integers
-from pipeline.genotypes.dataset import ABSENT, Genotypes, block_height, spans
+from pipeline.arrays import Calls, Integers, spans
+from pipeline.genotypes.dataset import ABSENT, Genotypes, block_height
 from pipeline.genotypes.formats.text import Block, shown
 from pipeline.genotypes.strings import as_text, string_bytes
 

@@ -193,11 +193,6 @@ def cells(line: bytes, separator: str) -> list[str]:
     return [cell.decode(errors="replace") for cell in line.split()]
 
 
-def bare(name: str) -> str:
-    """A column's name in lower case without punctuation, which R and spreadsheets rewrite."""
-    return re.sub(r"[^a-z0-9]", "", name.lower())
-
-
 def shown(value: str) -> str:
     """A cell, quoted and short enough for a message."""
     return repr(value if len(value) <= 40 else f"{value[:40]}...")

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.arrays import Calls
+from pipeline.arrays import Calls, spans
 from pipeline.errors import InputError
-from pipeline.genotypes.dataset import spans
 
 _CACHED_BYTES = 2**15
 

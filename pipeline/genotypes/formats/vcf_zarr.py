@@ -14,8 +14,9 @@ from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.multiallelic import Split, SplitCalls
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import sample_table, variant_table
-from pipeline.genotypes.store import open_store, reading_store
+from pipeline.genotypes.store import open_store
 from pipeline.genotypes.strings import as_text, joined
+from pipeline.genotypes.zarr_arrays import reading_store
 
 _REQUIRED = ("call_genotype", "variant_allele", "variant_contig", "variant_position", "sample_id")
 

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.estimate import point_fit
+from pipeline.arrays import spans
 from pipeline.genotypes.align import align
-from pipeline.genotypes.dataset import spans
 from pipeline.genotypes.packed import pack, unpack
-from pipeline.genotypes.store import CHUNK_SAMPLES, open_store
+from pipeline.genotypes.store import open_store
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.qc.metrics import array_metrics
 from pipeline.qc.panel_fit import fit_metrics
 from pipeline.qc.thresholds import Thresholds

@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from pipeline.errors import UsageError
 from pipeline.workflows.batch.plan import Plan, make_plan
 from pipeline.workflows.batch.settings import BatchSettings
-from pipeline.workflows.status import (
-    batch_lock,
-)
+from pipeline.workflows.storage.batches import batch_lock
 from pipeline.workflows.storage.ledger import Ledger, now, open_ledger
 from pipeline.workflows.storage.locks import lock
 from pipeline.workflows.storage.workspace import Workspace

@@ -6,8 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.qc.samples import BLANK_ROLES
+from pipeline.relatedness.duplicates import Matches
 from pipeline.workflows.batch.context import Batch
-from pipeline.workflows.storage.duplicates import Matches, find_matches
+from pipeline.workflows.storage.fingerprints import find_matches
 from pipeline.workflows.storage.ledger import Ledger
 
 _FLAGS = {"accepted": bool, "rejected": bool, "plate_rejected": bool}
@@ -56,7 +57,7 @@ def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
     found = pd.concat(m.pairs.assign(digest=own) for own, m in zip(digests, matches, strict=True))
     ours = samples[["digest", "sample_id", "plate", "role", "study"]].reset_index(names="row")
     pairs = ours.merge(found.astype({"sample_id": str, "digest": str}))
-    keys = pd.MultiIndex.from_frame(pairs[["other_folder", "other_id"]])
+    keys = pd.MultiIndex.from_frame(pairs[["other_digest", "other_id"]])
     # A control matches each of its earlier assays from every plate.
     described = {key: _describe_assay(batch.ledger, batch.id, *key) for key in keys.unique()}
     others = [described[key] for key in keys]

@@ -9,15 +9,14 @@ import pandas as pd
 from pipeline.checksums import faults
 from pipeline.errors import PipelineError, StorageError
 from pipeline.files import atomic
-from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.read import read_genotypes
-from pipeline.genotypes.store import CHUNK_SAMPLES, open_store, write_store
+from pipeline.genotypes.store import open_store
 from pipeline.workflows.batch.plan import PlannedPlate
-from pipeline.workflows.storage.duplicates import write_fingerprints
 from pipeline.workflows.storage.inputs import require_unchanged
 from pipeline.workflows.storage.locks import lock
+from pipeline.workflows.storage.plates import write_plate
 from pipeline.workflows.storage.tombstones import without
-from pipeline.workflows.storage.workspace import STORE, Workspace
+from pipeline.workflows.storage.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,3 @@ def ingest(
         return StoredPlate(genotypes.samples, genotypes.from_downloads, left_out)
     except PipelineError as error:
         return error
-
-
-def write_plate(genotypes: Genotypes, draft: Path, workspace: Workspace) -> None:
-    """Make a plate's folder."""
-    if len(genotypes.samples) <= CHUNK_SAMPLES:
-        genotypes = genotypes.load()
-    draft.mkdir()
-    write_store(genotypes, draft / STORE)
-    write_fingerprints(genotypes, draft, workspace.arrays)
-    workspace.finish(draft)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.genotypes.dataset import spans
+from pipeline.arrays import spans
 from pipeline.panel.polygons import read_outlines
 from pipeline.reports.person import Atlas, Person, person_page
-from pipeline.results import BatchResults
+from pipeline.results import PREFIXES, RANGED, BatchResults
 from pipeline.workflows.batch.context import Batch
 from pipeline.workflows.panels import PanelHandle
 
@@ -28,8 +28,8 @@ def people(results: BatchResults, folder: Path) -> list[tuple[Path, Person]]:
     """Each page's path, and all that it may know of the batch."""
     samples = results.samples[results.samples["status"] == "estimated"]
     regions, continents = (
-        np.stack([results.ancestry[prefix + name] for name in ("estimate", "low", "high")], axis=1)
-        for prefix in ("", "continent_")
+        np.stack([results.ancestry[prefix + name] for name in RANGED], axis=1)
+        for prefix in PREFIXES.values()
     )
     studies = {study["study"]: study for study in results.authenticity.to_dict("records")}
     pages = []

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from pipeline.authenticity.studies import read_studies
 from pipeline.checksums import digest
-from pipeline.genotypes.read import source_name
+from pipeline.genotypes.formats.names import source_name
 from pipeline.panel.summary import PanelSummary, describe_panel
 from pipeline.workflows.batch.settings import BatchSettings, PlateSettings
 from pipeline.workflows.storage.inputs import (
@@ -19,8 +19,8 @@ from pipeline.workflows.storage.inputs import (
     plate_files,
 )
 from pipeline.workflows.storage.ledger import Ledger
+from pipeline.workflows.storage.plates import find_stored
 from pipeline.workflows.storage.tombstones import read_tombstones, tombstone
-from pipeline.workflows.stored import find_stored
 
 
 @dataclass(frozen=True)

@@ -39,12 +39,7 @@ def find_kinship(batch: Batch, parts: Sequence[Part]) -> pd.DataFrame:
 
 def load_cohort(parts: Sequence[Part]) -> tuple[Cohort, Integers]:
     """The parts' people as one cohort, and their row numbers in the batch."""
-    cohorts = [part.cohort.load() for part in parts]
-    together = Cohort(
-        np.concatenate([cohort.bits for cohort in cohorts]),
-        np.concatenate([cohort.proportions for cohort in cohorts]),
-        np.concatenate([cohort.haploid for cohort in cohorts]),
-    )
+    together = Cohort.together([part.cohort.load() for part in parts])
     return together, np.concatenate([np.array(part.rows) for part in parts])
 
 

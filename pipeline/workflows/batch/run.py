@@ -21,7 +21,7 @@ from pipeline.workflows.batch.pages import write_pages
 from pipeline.workflows.batch.provenance import provenance
 from pipeline.workflows.batch.relate import find_kinship
 from pipeline.workflows.batch.studies import analyse_studies
-from pipeline.workflows.status import update_batch
+from pipeline.workflows.storage.batches import update_batch
 from pipeline.workflows.storage.ledger import now
 
 

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from pipeline.authenticity.analysis import analyse
-from pipeline.authenticity.studies import COUNTS, count_reactions
+from pipeline.authenticity.counts import COUNTS
+from pipeline.authenticity.studies import count_reactions
 from pipeline.qc.samples import BLANK_ROLES
 from pipeline.workflows.batch.context import Batch
 

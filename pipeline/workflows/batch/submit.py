@@ -18,13 +18,8 @@ from pipeline.workflows.batch.watch import logging_to, recording
 from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.stages import open_stages
-from pipeline.workflows.status import (
-    BatchStatus,
-    batch_status,
-    cancel_request,
-    find_batch,
-    update_batch,
-)
+from pipeline.workflows.status import BatchStatus, batch_status
+from pipeline.workflows.storage.batches import cancel_request, find_batch, update_batch
 from pipeline.workflows.storage.decisions import batches_awaiting_decisions
 from pipeline.workflows.storage.ledger import Ledger, open_ledger
 from pipeline.workflows.storage.workspace import Workspace

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 
 from pipeline.errors import CancelledError, PipelineError
 from pipeline.workflows.progress import Progress
-from pipeline.workflows.status import cancel_request, update_batch
+from pipeline.workflows.storage.batches import cancel_request, update_batch
 from pipeline.workflows.storage.ledger import Ledger
 from pipeline.workflows.storage.workspace import Workspace
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import psutil
 from distributed import Client, Security
 
-from pipeline.errors import ClusterError, UsageError
+from pipeline.errors import ClusterError, UsageError, require_file
 from pipeline.workflows.clusters.configuration import without_tls
 from pipeline.workflows.clusters.connection import Connection
 from pipeline.workflows.clusters.interrupts import uninterrupted
@@ -74,8 +74,7 @@ def _credentials(address: str, tls: TlsSettings | None) -> Security:
         else {}
     )
     for path in files.values():
-        if not path.is_file():
-            raise UsageError(f"{path}: no such file; check `tls` in `cluster:`")
+        require_file(path, "check `tls` in `cluster:`")
     security = Security(require_encryption=True, **{key: str(path) for key, path in files.items()})
     try:
         context = security.get_connection_args("client")["ssl_context"]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.estimate import Method, fit, point_fit, resample
-from pipeline.arrays import Floats, Integers
+from pipeline.arrays import Floats
 from pipeline.errors import UsageError
 from pipeline.evaluation.batch_effect import (
     PEOPLE,
@@ -100,15 +100,11 @@ def _unrelated(workspace: Workspace, results: BatchResults) -> pd.DataFrame:
 
 
 def _load(plates: list[tuple[Path, list[str], list[bool]]], handle: PanelHandle) -> Cohort:
-    loaded, bits, proportions = handle.load(), [], []
-    for store, sample_ids, _ in plates:
-        genotypes = open_store(store)
-        columns: Integers = pd.Index(genotypes.samples["sample_id"]).get_indexer(sample_ids)
-        calls = align(genotypes.select(columns), loaded.panel.variants).calls
-        bits.append(pack(calls))
-        proportions.append(point_fit(calls, loaded.reference))
-    haploid = np.concatenate([flags for _, _, flags in plates])
-    return Cohort(np.concatenate(bits), np.concatenate(proportions), haploid)
+    loaded, cohorts = handle.load(), []
+    for store, sample_ids, haploid in plates:
+        calls = align(open_store(store).named(sample_ids), loaded.panel.variants).calls
+        cohorts.append(Cohort(pack(calls), point_fit(calls, loaded.reference), np.array(haploid)))
+    return Cohort.together(cohorts)
 
 
 def _fit(job: tuple[Method, Run], pool: Cohort, handle: PanelHandle, excluded: list[int]) -> Floats:

@@ -2,14 +2,15 @@
 
 import logging
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
+from pipeline.arrays import spans
 from pipeline.errors import InputError, UsageError
 from pipeline.evaluation.array import compare_calls
 from pipeline.evaluation.comparison import (
+    SIDES,
     CommonRegions,
     PanelComparison,
     compare_estimates,
@@ -18,21 +19,20 @@ from pipeline.evaluation.comparison import (
 )
 from pipeline.evaluation.measures import one_hot
 from pipeline.evaluation.truth import read_truth, skipped_table
-from pipeline.genotypes.dataset import Genotypes, spans
+from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.packed import unpack
-from pipeline.genotypes.store import CHUNK_SAMPLES
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.panel import Panel, open_panel
 from pipeline.panel.record import read_record
 from pipeline.panel.summary import describe_panel
 from pipeline.reports.evaluation.panels import comparison_page
-from pipeline.workflows.batch.settings import BatchSettings, EstimateSettings, PlateSettings
-from pipeline.workflows.batch.submit import submit_batch
+from pipeline.workflows.batch.settings import EstimateSettings
+from pipeline.workflows.batch.transient import run_transient
 from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.evaluate.estimates import Estimated
 from pipeline.workflows.evaluate.output import publishing
 from pipeline.workflows.evaluate.people import scorable
-from pipeline.workflows.evaluate.references import continents_of, left_out, references_of
-from pipeline.workflows.lookup import batch_results
+from pipeline.workflows.evaluate.references import left_out
 from pipeline.workflows.progress import Progress, unwatched
 
 log = logging.getLogger(__name__)
@@ -64,8 +64,8 @@ def compare_panels(
         raise UsageError(f"{manifest}: a manifest goes with genotypes; name those too")
     paths = Path(old), Path(new)
     records = [read_record(path) for path in paths]
-    was, now = map(continents_of, records)
-    labels = pd.concat(map(references_of, records), axis=1, keys=["old", "new"], join="inner")
+    was, now = (record.continent for record in records)
+    labels = pd.concat([record.references for record in records], axis=1, keys=SIDES, join="inner")
     strangers = _namesakes(*paths, labels.index)
     labels = labels.drop(strangers.index)
     if mapping:
@@ -77,21 +77,15 @@ def compare_panels(
     told = read_truth(Path(truth), list(common.by_any_name.index)) if truth else None
     if not genotypes and not truth:
         relabelled = labels["old"].map(common.old) != labels["new"].map(common.new)
-        why = (
-            "is labelled "
-            + labels["old"]
-            + " in the old panel and "
-            + labels["new"]
-            + " in the new"
-        )
+        why = "is labelled " + labels["old"] + " in the old panel and "
+        why += labels["new"] + " in the new"
         strangers, labels = pd.concat([strangers, why[relabelled]]), labels[~relabelled]
     if not genotypes and labels.empty:
         raise UsageError(f"{old} and {new} share no references; name the genotypes to compare on")
 
     with publishing(PanelComparison, output) as publish:
         if genotypes:
-            plate = PlateSettings(name="people", genotypes=genotypes, manifest=manifest)
-            shares, absences = _estimate_on_both(plate, paths, cluster, progress)
+            shares, absences = _estimate_on_both(genotypes, manifest, paths, cluster, progress)
         else:
             sides = zip(paths, records, strict=True)
             shares = [left_out(*side, labels.index, cluster, progress) for side in sides]
@@ -126,35 +120,26 @@ def _members(panel: Panel, sample_ids: pd.Index) -> Genotypes:
 
 
 def _estimate_on_both(
-    plate: PlateSettings,
+    genotypes: Path | str,
+    manifest: Path | str | None,
     panels: tuple[Path, Path],
     cluster: ClusterSettings | None,
     progress: Progress,
 ) -> tuple[list[pd.DataFrame], pd.Series]:
     """The shares of those whom a batch on each panel estimates, and why the others are not."""
+    settings = {"estimate": EstimateSettings(bootstrap=0), "cluster": cluster or ClusterSettings()}
     sides = []
-    with TemporaryDirectory() as folder:
-        for name, panel in zip(("old", "new"), panels, strict=True):
-            batch = BatchSettings(
-                name=name,
-                panel=panel,
-                workspace=Path(folder),
-                plates=[plate],
-                estimate=EstimateSettings(bootstrap=0),
-                cluster=cluster or ClusterSettings(),
+    for panel in panels:
+        results = run_transient(genotypes, manifest, progress, panel=panel, **settings)
+        if not results.ancestry.sizes["sample"]:
+            first = " ".join(results.samples[["sample_id", "status", "reasons"]].iloc[0])
+            raise InputError(
+                f"{genotypes}: nobody gets an estimate on {panel} ({first.strip()}); "
+                "submit them as a batch to see why"
             )
-            if (status := submit_batch(batch, progress)).message:
-                raise InputError(status.message)
-            results = batch_results(folder, name)
-            if not results.ancestry.sizes["sample"]:
-                first = " ".join(results.samples[["sample_id", "status", "reasons"]].iloc[0])
-                raise InputError(
-                    f"{plate.genotypes}: nobody gets an estimate on {panel} ({first.strip()}); "
-                    "submit them as a batch to see why"
-                )
-            sides.append(Estimated.of(folder, results))
+        sides.append(Estimated.of(Path(), results))
     people = sides[0].shares.index.intersection(sides[1].shares.index)
     if people.empty:
-        raise InputError(f"{plate.genotypes}: nobody gets an estimate on both panels")
+        raise InputError(f"{genotypes}: nobody gets an estimate on both panels")
     absences = sides[0].absences.combine_first(sides[1].absences)
     return [side.shares.loc[people] for side in sides], absences

@@ -10,7 +10,7 @@ import pandas as pd
 from pipeline.errors import UsageError
 from pipeline.evaluation.accuracy import Ranged
 from pipeline.panel.summary import describe_panel
-from pipeline.results import ANCESTRY_STORE, BatchResults, read_results
+from pipeline.results import ANCESTRY_STORE, PREFIXES, RANGED, BatchResults, read_results
 from pipeline.workflows.lookup import batch_results
 from pipeline.workflows.panels import PanelHandle
 
@@ -55,8 +55,8 @@ class Estimated:
             return rows[~rows.index.duplicated("last")].rename_axis(index="sample_id", columns=None)
 
         ranges = {
-            level: Ranged(*(together(prefix + name) for name in ("estimate", "low", "high")))
-            for level, prefix in (("region", ""), ("continent", "continent_"))
+            level: Ranged(*(together(prefix + name) for name in RANGED))
+            for level, prefix in PREFIXES.items()
         }
         samples = pd.concat(results.samples for results in every)
         samples = samples.drop_duplicates("sample_id", keep="last").set_index("sample_id")

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.leave_one_out import leave_one_out
-from pipeline.arrays import Floats, Integers
+from pipeline.arrays import Floats, Integers, spans
 from pipeline.evaluation.recovery import LeaveOneOut, measure_recovery
-from pipeline.genotypes.dataset import spans
 from pipeline.genotypes.packed import unpack
 from pipeline.panel.panel import open_panel
 from pipeline.panel.record import BuildRecord, read_record
@@ -35,9 +34,9 @@ def evaluate_leave_one_out(
     path = Path(panel)
     summary, record = describe_panel(path), read_record(path)
     labels = record.samples.set_index("sample_id")["region"]
-    continent = continents_of(record)
+    continent = record.continent
     with publishing(LeaveOneOut, output) as publish:
-        after = left_out(path, record, references_of(record).index, cluster, progress)
+        after = left_out(path, record, record.references.index, cluster, progress)
         before = record.leave_one_out_shares("before") if len(record.leave_one_out) else after
         stages = {
             stage: (shares, labels[shares.index])
@@ -45,15 +44,6 @@ def evaluate_leave_one_out(
         }
         result = measure_recovery(stages, continent)
         return publish(result, lambda: leave_one_out_page(summary, result, stages, continent))
-
-
-def continents_of(record: BuildRecord) -> pd.Series:
-    return record.regions.set_index("region")["continent"]
-
-
-def references_of(record: BuildRecord) -> pd.Series:
-    """Each reference's region, by sample ID."""
-    return record.samples[record.samples["status"] == "kept"].set_index("sample_id")["region"]
 
 
 def left_out(

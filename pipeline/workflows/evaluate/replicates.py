@@ -1,6 +1,6 @@
 """Call rate and concordance over all the plates of a workspace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pipeline.arrays import spans
 from pipeline.errors import UsageError
 from pipeline.evaluation import array
 from pipeline.evaluation.array import MIN_CALL_RATE, MIN_CONCORDANCE, ArrayPerformance
-from pipeline.genotypes.dataset import Genotypes, spans
-from pipeline.genotypes.store import CHUNK_SAMPLES, open_store
+from pipeline.genotypes.store import open_store
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.reports.evaluation.lab import replicates_page
 from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.evaluate.output import publishing
@@ -24,7 +25,7 @@ from pipeline.workflows.evaluate.replicate_pairs import (
 )
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.stages import open_stages
-from pipeline.workflows.storage.duplicates import find_matches
+from pipeline.workflows.storage.fingerprints import find_matches
 from pipeline.workflows.storage.ledger import open_ledger
 from pipeline.workflows.storage.workspace import Workspace
 
@@ -133,12 +134,12 @@ def _plates(assays: pd.DataFrame, duplicates: bool) -> Iterator[_Plate]:
 def _tally(plate: _Plate, workspace: Workspace, duplicates: bool) -> _Tally:
     ours = open_store(workspace.store(plate.digest))
     male = pd.Series(plate.male, plate.sample_ids)
-    counts = array.count_calls(_select(ours, plate.sample_ids), male.to_numpy())
+    counts = array.count_calls(ours.named(plate.sample_ids), male.to_numpy())
     measured = []
     for digest, pairs in _find_pairs(plate, workspace, duplicates).groupby("other_digest"):
         theirs = open_store(workspace.store(digest))
         for some in (pairs.iloc[rows] for rows in spans(len(pairs), CHUNK_SAMPLES)):
-            sides = _select(ours, some["sample_id"]), _select(theirs, some["other_id"])
+            sides = ours.named(some["sample_id"]), theirs.named(some["other_id"])
             counted = array.callable_in(ours.variants, male[some["sample_id"]].to_numpy())
             both, differ = (flags & counted for flags in array.compare_calls(*sides))
             counts["pairs"] += both.sum(axis=1)
@@ -152,7 +153,7 @@ def _find_pairs(plate: _Plate, workspace: Workspace, duplicates: bool) -> pd.Dat
     """Each assay with the last one before it that has its genome."""
     folders = [workspace.plates / digest for digest in plate.earlier]
     found = find_matches(workspace.plates / plate.digest, folders, workspace.arrays).pairs
-    found = found.rename(columns={"other_folder": "other_digest"}).assign(digest=plate.digest)
+    found = found.assign(digest=plate.digest)
     order = [(digest, name) for digest, names in plate.earlier.items() for name in names]
     place = {assay: number for number, assay in enumerate(order)}
     ours = np.array([place.get(assay, len(place)) for assay in found[ASSAY].itertuples(False)])
@@ -162,10 +163,6 @@ def _find_pairs(plate: _Plate, workspace: Workspace, duplicates: bool) -> pd.Dat
         wanted &= found["sample_id"] == found["other_id"]
     found = found.assign(place=theirs)[wanted].sort_values("place")
     return found.drop_duplicates("sample_id", keep="last")[[*ASSAY, *OTHER]]
-
-
-def _select(genotypes: Genotypes, sample_ids: Sequence[str]) -> Genotypes:
-    return genotypes.select(pd.Index(genotypes.samples["sample_id"]).get_indexer(sample_ids))
 
 
 def _add(*tallies: _Tally) -> _Tally:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.checksums import faults, seal
+from pipeline.checksums import seal
 from pipeline.errors import UsageError
 from pipeline.files import atomic
 from pipeline.panel.decisions import Decisions
@@ -17,19 +17,20 @@ from pipeline.panel.panel import write_panel
 from pipeline.panel.polygons import outline_regions, write_outlines
 from pipeline.panel.pool import Pool
 from pipeline.panel.record import BuildRecord, write_record
-from pipeline.panel.summary import SUMMARY_FILE, PanelSummary, damaged, describe_panel
+from pipeline.panel.summary import SUMMARY_FILE, PanelSummary, describe_panel, require_sound
 from pipeline.reports.blocks import Section
 from pipeline.reports.panel import panel_page
 from pipeline.workflows.panel_build.admission import admit
 from pipeline.workflows.panel_build.evaluation_steps import evaluate_candidates
 from pipeline.workflows.panel_build.inputs import Inputs, gather_inputs, provenance
-from pipeline.workflows.panel_build.merge import merge_sources, open_sources, remove_repeats
+from pipeline.workflows.panel_build.merge import merge_sources, remove_repeats
 from pipeline.workflows.panel_build.outlier_steps import remove_outliers
 from pipeline.workflows.panel_build.recovery_steps import remove_poorly_recovered
 from pipeline.workflows.panel_build.refinement import Refinement
 from pipeline.workflows.panel_build.relative_steps import remove_relatives
 from pipeline.workflows.panel_build.settings import PanelSettings
 from pipeline.workflows.panel_build.snp_steps import remove_poor_snps, remove_poorly_called_samples
+from pipeline.workflows.panel_build.sources import open_sources
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.stages import Stages, open_stages
 
@@ -131,8 +132,7 @@ def _already_built(output: Path, recipe: object) -> bool:
         return False
     if not (output / SUMMARY_FILE).exists():
         raise UsageError(f"{output}: exists and is not a panel; choose another output")
-    if found := faults(output):
-        raise damaged(found[0])
+    require_sound(output)
     if json.loads((output / PROVENANCE_FILE).read_bytes())["recipe"] != recipe:
         old = describe_panel(output)
         raise UsageError(

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from pipeline.ancestry.estimate import Method, fit, resample
 from pipeline.ancestry.reference import Reference, prepare_reference
@@ -15,6 +13,7 @@ from pipeline.evaluation.batch_effect import Trial, fits_needed, measure_batch_e
 from pipeline.evaluation.families import from_kinship
 from pipeline.evaluation.relatives import LEAST_SHARE, measure_relatives
 from pipeline.evaluation.truth import pedigree_truth
+from pipeline.panel import unrelated
 from pipeline.panel.bits import BitFiles
 from pipeline.panel.panel import continent_numbers
 from pipeline.panel.pedigrees import assign_regions
@@ -55,14 +54,13 @@ def evaluate_candidates(
     work: Refinement, candidates: Pool, record: BuildRecord, pedigrees: pd.DataFrame | None
 ) -> list[blocks.Section]:
     """`work` is finished, and `candidates` is its pool from before relatives were removed."""
-    continent = record.regions.set_index("region")["continent"]
     in_panel = candidates.ids.isin(work.pool.ids).to_numpy()
     people = _People(candidates.bits, candidates.sample_region, in_panel)
     families, run = _families(record, candidates.ids), _run(in_panel)
     sections = []
     if pedigrees is not None:
         ancestors = assign_regions(pedigrees, record.regions, work.thresholds.ancestor_distance_km)
-        sections.append(_pedigrees(ancestors, record, continent))
+        sections.append(_pedigrees(ancestors, record))
     if not families and not len(run):
         return sections
 
@@ -72,7 +70,7 @@ def evaluate_candidates(
     tasks = []
     if families:
         jobs = [(people[rows], ids[rows]) for rows in families]
-        tasks.append(stages.submit("evaluate", _relatives, jobs, reference, continent))
+        tasks.append(stages.submit("evaluate", _relatives, jobs, reference, record.continent))
     if len(run):
         tasks.append(stages.submit("evaluate", _batch_effect, people[run], ids[run], reference))
     return sections + stages.gather("evaluate", tasks)
@@ -83,9 +81,7 @@ def _section(title: str, summary: list[Content], method: str) -> blocks.Section:
     return blocks.section(title, blocks.paragraph(finding, " ", method), rest)
 
 
-def _pedigrees(
-    ancestors: pd.DataFrame, record: BuildRecord, continent: pd.Series
-) -> blocks.Section:
+def _pedigrees(ancestors: pd.DataFrame, record: BuildRecord) -> blocks.Section:
     shares = record.leave_one_out_shares("before")
     truth = pedigree_truth(ancestors, list(shares))
     expected, skipped = truth.match(shares.index, pd.Series(dtype=str))
@@ -93,7 +89,7 @@ def _pedigrees(
         return blocks.section("Pedigrees")
     return _section(
         "Pedigrees",
-        pedigrees_summary(measure_accuracy(shares, expected, continent, skipped)),
+        pedigrees_summary(measure_accuracy(shares, expected, record.continent, skipped)),
         "These are the admitted candidates, each left out of the panel, before leave-one-out "
         "failures were removed.",
     )
@@ -103,9 +99,7 @@ def _families(record: BuildRecord, sample_ids: pd.Series) -> list[Integers]:
     """The rows of each group of related candidates, until there are enough."""
     pairs, index = record.ibd_pairs[record.ibd_pairs["related"]], pd.Index(sample_ids)
     ends = index.get_indexer(pairs["sample_id"]), index.get_indexer(pairs["other_id"])
-    _, family = connected_components(coo_array((np.ones(len(pairs)), ends), (len(index),) * 2))
-    related = np.flatnonzero(np.bincount(family)[family] > 1)
-    families = [related[family[related] == number] for number in np.unique(family[related])]
+    families = list(map(np.array, unrelated.families(zip(*ends, strict=True))))
     sizes = np.cumsum([len(rows) for rows in families])
     return [rows for rows, size in zip(families, sizes, strict=True) if size <= _MOST_RELATIVES]
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from pipeline import __version__
 from pipeline.checksums import digest, file_digest
-from pipeline.errors import UsageError, as_configuration
-from pipeline.genotypes.read import source_files
+from pipeline.errors import UsageError, as_configuration, require_file
+from pipeline.genotypes.sources import source_files
 from pipeline.panel.labels import read_labels, read_regions
 from pipeline.panel.pedigrees import read_pedigrees
 from pipeline.workflows.panel_build.download import default_cache, fetch
@@ -52,9 +52,7 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
         return Path(location)
 
     def file(location: str) -> Path:
-        if not (path := local(location)).is_file():
-            raise UsageError(f"{path}: no such file; check the path")
-        files.append(path)
+        files.append(path := require_file(local(location)))
         return path
 
     # The tables come first, so that a mistake in one does not wait for a long download.

@@ -1,78 +1,34 @@
 """Several sources to one set of packed calls, on the SNPs that they share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pipeline.arrays import Flags, Integers
+from pipeline.arrays import Flags, Integers, spans
 from pipeline.errors import InputError
-from pipeline.files import atomic
-from pipeline.genotypes.align import align, usable_variants
-from pipeline.genotypes.dataset import Genotypes, spans
-from pipeline.genotypes.packed import pack, unpack
-from pipeline.genotypes.read import read_genotypes, source_files
-from pipeline.genotypes.store import CHUNK_SAMPLES, open_store, write_store
-from pipeline.panel.bits import BitFiles, by_people, save_bits
+from pipeline.genotypes.align import align
+from pipeline.genotypes.packed import pack
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
+from pipeline.panel.bits import BitFiles, save_bits
 from pipeline.panel.decisions import Decisions
 from pipeline.panel.pool import Pool
 from pipeline.panel.snp_list import listed_snps
 from pipeline.relatedness.estimators import DUPLICATE
 from pipeline.relatedness.sharing import count_sharing
-from pipeline.workflows.panel_build.inputs import GenotypeFiles, Inputs
+from pipeline.workflows.panel_build.inputs import Inputs
+from pipeline.workflows.panel_build.selection import keep_snps
+from pipeline.workflows.panel_build.sources import OpenedSource
 from pipeline.workflows.stages import Stages
 
 # Calls that one task aligns. Alignment holds about five bytes for each.
 _PART_CALLS = 2**27
-_CACHED_PEOPLE = 8
-_READ_IN_PLACE = {".bed", ".pgen"}
-
-
-@dataclass(frozen=True)
-class OpenedSource:
-    """A source from which any task can cheaply read some people.
-
-    Attributes:
-        store: A copy, made if the format has to be parsed whole.
-        usable: A file of the variants that are fit for a panel.
-    """
-
-    files: GenotypeFiles
-    store: Path | None
-    sample_ids: list[str]
-    variants: int
-    usable: Path
-
-    def genotypes(self) -> Genotypes:
-        if self.store:
-            return open_store(self.store)
-        return read_genotypes(self.files.genotypes, self.files.manifest)
 
 
 type _Part = tuple[OpenedSource, Integers, Path]
 """Some columns of a source, and the file for their packed calls."""
-
-
-def open_sources(stages: Stages, inputs: Inputs, scratch: Path) -> list[OpenedSource]:
-    jobs = [(files, scratch / f"source-{n}") for n, files in enumerate(inputs.sources)]
-    return stages.map("read", _open_source, jobs)
-
-
-def _open_source(job: tuple[GenotypeFiles, Path]) -> OpenedSource:
-    files, stem = job
-    genotypes = read_genotypes(files.genotypes, files.manifest)
-    usable = genotypes.variants.iloc[usable_variants(genotypes.variants)]
-    usable.reset_index(drop=True).to_feather(stem.with_suffix(".feather"))
-    store = None
-    endings = {path.suffix for path in source_files(files.genotypes)}
-    if isinstance(genotypes.calls, np.ndarray) or not endings & _READ_IN_PLACE:
-        with atomic(store := stem.with_suffix(".zarr")) as draft:
-            write_store(genotypes, draft)
-    ids = list(genotypes.samples["sample_id"])
-    return OpenedSource(files, store, ids, len(genotypes.variants), stem.with_suffix(".feather"))
 
 
 def merge_sources(
@@ -88,25 +44,7 @@ def merge_sources(
     The first source settles the SNPs' names, genome build and strand.
     """
     first = sources[0]
-    variants = pd.read_feather(first.usable)
-    if variants.empty:
-        raise InputError(
-            f"{first.files.genotypes}: has no autosomal SNP with two known alleles; check that it "
-            "gives chromosomes and allele letters, or name its manifest"
-        )
-    rule = "Not autosomal, without two known alleles, or a repeated probe."
-    decisions.remove_snps("Usable SNPs", "unusable", rule, first.variants - len(variants))
-    if snp_list := inputs.snps:
-        listed = listed_snps(snp_list, variants)
-        _require(int(listed.sum()), min(floor, len(variants)), first.files.genotypes, snp_list)
-        decisions.remove_snps("SNP list", "not_listed", "Not in the list.", int((~listed).sum()))
-        variants = variants[listed].reset_index(drop=True)
-    if inputs.exclude_snps:
-        listed = listed_snps(inputs.exclude_snps, variants)
-        if listed.all():
-            raise InputError(f"{inputs.exclude_snps}: excludes every SNP; list only the poor ones")
-        decisions.remove_snps("Excluded SNPs", "excluded", "In exclude_snps.", int(listed.sum()))
-        variants = variants[~listed].reset_index(drop=True)
+    variants = _wanted_snps(first, inputs, decisions, floor)
     target = first.usable.with_name("target.feather")
     variants.to_feather(target)
 
@@ -136,6 +74,32 @@ def merge_sources(
     return keep_snps(stages, Pool(variants, samples, regions, bits), shared)
 
 
+def _wanted_snps(
+    first: OpenedSource, inputs: Inputs, decisions: Decisions, floor: int
+) -> pd.DataFrame:
+    """The first source's usable SNPs, as far as the lists in the settings allow them."""
+    variants = pd.read_feather(first.usable)
+    if variants.empty:
+        raise InputError(
+            f"{first.files.genotypes}: has no autosomal SNP with two known alleles; check that it "
+            "gives chromosomes and allele letters, or name its manifest"
+        )
+    rule = "Not autosomal, without two known alleles, or a repeated probe."
+    decisions.remove_snps("Usable SNPs", "unusable", rule, first.variants - len(variants))
+    if snp_list := inputs.snps:
+        listed = listed_snps(snp_list, variants)
+        _require(int(listed.sum()), min(floor, len(variants)), first.files.genotypes, snp_list)
+        decisions.remove_snps("SNP list", "not_listed", "Not in the list.", int((~listed).sum()))
+        variants = variants[listed].reset_index(drop=True)
+    if inputs.exclude_snps:
+        listed = listed_snps(inputs.exclude_snps, variants)
+        if listed.all():
+            raise InputError(f"{inputs.exclude_snps}: excludes every SNP; list only the poor ones")
+        decisions.remove_snps("Excluded SNPs", "excluded", "In exclude_snps.", int(listed.sum()))
+        variants = variants[~listed].reset_index(drop=True)
+    return variants
+
+
 def _require(shared: int, floor: int, source: Path, other: object) -> None:
     if shared < floor:
         raise InputError(
@@ -148,7 +112,8 @@ def _align_part(part: _Part, target: Path) -> Flags:
     """Save some people's aligned calls, and say which SNPs any of them has a call at."""
     source, columns, path = part
     aligned = align(source.genotypes().select(columns), pd.read_feather(target))
-    for sample_id, cause in aligned.refusals.items():
+    if aligned.refusals:
+        sample_id, cause = next(iter(aligned.refusals.items()))
         raise InputError(f"{source.files.genotypes}, sample {sample_id}: {cause}")
     save_bits(pack(aligned.calls), path)
     return np.asarray(aligned.calls.max(axis=1) >= 0)
@@ -167,23 +132,3 @@ def remove_repeats(pool: Pool, decisions: Decisions) -> Pool:
         return pool
     rule = "The same person, under the same ID and region, is in an earlier source."
     return pool.without(decisions.remove_samples("Repeated samples", "duplicate", rule, why))
-
-
-def keep_snps(stages: Stages, pool: Pool, wanted: Flags) -> Pool:
-    """The pool at the wanted SNPs alone, in new files."""
-    if wanted.all():
-        return pool
-    snps, bits = int(wanted.sum()), pool.bits
-    parts = list(spans(len(pool.samples), max(CHUNK_SAMPLES, _PART_CALLS // bits.snps)))
-    paths = [bits.paths[0].with_name(f"snps-{snps}-{rows.start}.npy") for rows in parts]
-    jobs = [(bits.select(rows), path) for rows, path in zip(parts, paths, strict=True)]
-    stages.map("select-snps", _select_snps, jobs, wanted)
-    selected = BitFiles.of(paths, [rows.stop - rows.start for rows in parts], snps)
-    return replace(pool, variants=pool.variants[wanted].reset_index(drop=True), bits=selected)
-
-
-def _select_snps(job: tuple[BitFiles, Path], wanted: Flags) -> None:
-    bits, path = job
-    rows = np.flatnonzero(wanted)
-    blocks = (unpack(block, bits.snps).T for _, block in by_people(bits, _CACHED_PEOPLE))
-    save_bits(np.concatenate([pack(calls.take(rows, axis=1).T) for calls in blocks]), path)

@@ -11,8 +11,7 @@ import pandas as pd
 from pipeline.ancestry.counts import AlleleCounts
 from pipeline.ancestry.leave_one_out import leave_one_out
 from pipeline.ancestry.reference import Reference, prepare_reference
-from pipeline.arrays import Flags, Floats, Integers
-from pipeline.genotypes.dataset import spans
+from pipeline.arrays import Flags, Floats, Integers, spans
 from pipeline.panel.bits import BitFiles
 from pipeline.panel.boundaries import fst_table, hudson_fst, indistinct_regions, small_regions
 from pipeline.panel.panel import continent_numbers

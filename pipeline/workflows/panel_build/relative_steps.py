@@ -6,8 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 import pandas as pd
 
-from pipeline.arrays import Floats, Integers
-from pipeline.genotypes.dataset import spans
+from pipeline.arrays import Floats, Integers, spans
 from pipeline.panel.bits import BitFiles
 from pipeline.panel.decisions import SMALL_REGION
 from pipeline.panel.pool import Pool

@@ -5,22 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Calls, Flags, Floats, Integers
+from pipeline.arrays import Calls, Flags, Floats, Integers, spans
 from pipeline.errors import InputError
-from pipeline.genotypes.dataset import spans
 from pipeline.genotypes.packed import WORD, unpack
 from pipeline.panel.bits import BitFiles
 from pipeline.panel.thresholds import PanelThresholds
 from pipeline.qc.linkage import Covariation, thin
-from pipeline.qc.metrics import FEWEST_HAPLOID_CALLS, HAPLOID_HETEROZYGOSITY
+from pipeline.qc.metrics import is_pseudo_haploid
 from pipeline.qc.snps import (
     count_genotypes,
     hardy_weinberg_p,
     minor_allele_frequency,
     poorly_called,
 )
-from pipeline.workflows.panel_build.merge import keep_snps
 from pipeline.workflows.panel_build.refinement import Refinement
+from pipeline.workflows.panel_build.selection import keep_snps
 
 _STRETCH_CALLS = 2**25
 _STRETCH_WORDS = (16, 256)
@@ -63,8 +62,7 @@ def remove_poorly_called_samples(work: Refinement) -> None:
         if rate < least
     }
     work.remove("Sample call rate", "call_rate", f"Call rate under {least:g}.", why)
-    homozygous = heterozygous < HAPLOID_HETEROZYGOSITY * called
-    if len(haploid := pool.ids[homozygous & (called >= FEWEST_HAPLOID_CALLS)]):
+    if len(haploid := pool.ids[is_pseudo_haploid(called, heterozygous)]):
         rule = "Next to no heterozygous calls, which would make sound SNPs fail Hardy-Weinberg."
         work.remove("Pseudo-haploid samples", "pseudo_haploid", rule, dict.fromkeys(haploid, rule))
 
@@ -89,29 +87,16 @@ def remove_poor_snps(work: Refinement) -> None:
     results = work.stages.map("snp-qc", _check_snps, _stretches(pool.bits), *groups, limits)
     poor, highest, p_value, mean = (np.concatenate(column) for column in zip(*results, strict=True))
     wanted = np.ones(len(pool.variants), np.bool_)
-    rare, unlikely = limits.minor_allele_frequency, limits.hardy_weinberg_p
-    for step, reason, rule, failed in (
-        (
-            "SNP call rate",
-            "call_rate",
-            f"Call rate under {limits.snp_call_rate:g} in a source.",
-            poor,
-        ),
-        (
-            "Rare SNPs",
-            "rare",
-            f"Minor allele frequency under {rare:g} in every region.",
-            highest < rare,
-        ),
-        (
-            "Hardy-Weinberg",
-            "hardy_weinberg",
-            f"Exact p under {unlikely:g} in a population.",
-            p_value < unlikely,
-        ),
+    least, rare = limits.snp_call_rate, limits.minor_allele_frequency
+    unlikely = limits.hardy_weinberg_p
+    failures = {"call_rate": poor, "rare": highest < rare, "hardy_weinberg": p_value < unlikely}
+    for step, reason, rule in (
+        ("SNP call rate", "call_rate", f"Call rate under {least:g} in a source."),
+        ("Rare SNPs", "rare", f"Minor allele frequency under {rare:g} in every region."),
+        ("Hardy-Weinberg", "hardy_weinberg", f"Exact p under {unlikely:g} in a population."),
     ):
-        work.decisions.remove_snps(step, reason, rule, int((wanted & failed).sum()))
-        wanted &= ~failed
+        work.decisions.remove_snps(step, reason, rule, int((wanted & failures[reason]).sum()))
+        wanted &= ~failures[reason]
         if wanted.sum() < min(limits.min_shared_snps, len(wanted) / 2):
             raise InputError(
                 f"only {wanted.sum():,} of {len(wanted):,} SNPs are left after the step "

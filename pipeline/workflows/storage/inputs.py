@@ -10,7 +10,7 @@ from pipeline.checksums import digest, file_digest
 from pipeline.errors import InputError, UsageError
 from pipeline.genotypes.formats.detect import Kind, detect
 from pipeline.genotypes.formats.names import set_of
-from pipeline.genotypes.read import source_files
+from pipeline.genotypes.sources import source_files
 from pipeline.workflows.storage.ledger import Ledger
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import StorageError
+from pipeline.errors import StorageError, require_format
 from pipeline.workflows.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
@@ -54,8 +54,7 @@ def open_ledger(workspace: Workspace) -> Iterator[Ledger]:
             connection.row_factory = sqlite3.Row
             ledger = Ledger(connection)
             ledger.run("PRAGMA secure_delete = ON")
-            if _version(ledger) > FORMAT_VERSION:
-                raise StorageError(f"{workspace.ledger}: from a newer release; upgrade pipeline")
+            require_format(workspace.ledger, _version(ledger), FORMAT_VERSION)
             if not _version(ledger):
                 _create_tables(ledger)
             yield ledger

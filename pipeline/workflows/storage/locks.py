@@ -17,7 +17,7 @@ def lock(
     workspace: Workspace, name: str, *, shared: bool = False, busy: str | None = None
 ) -> Iterator[None]:
     """Hold a named lock. If it is taken, fail with the message `busy` or, given none, wait."""
-    with workspace.make_file(workspace.root / "locks" / name).open("r+b") as file:
+    with workspace.make_file(workspace.locks / name).open("r+b") as file:
         kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not _try(file.fileno(), kind):
@@ -28,7 +28,7 @@ def lock(
 
 
 def is_held(workspace: Workspace, name: str) -> bool:
-    path = workspace.root / "locks" / name
+    path = workspace.locks / name
     if not path.exists():
         return False
     with path.open("rb") as file:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pipeline.genotypes.read import source_name
+from pipeline.genotypes.formats.names import source_name
 from pipeline.workflows.storage.ledger import Ledger
 
 _NAMING_KEYS = ("name", "genotypes", "samples", "path")

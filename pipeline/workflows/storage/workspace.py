@@ -3,7 +3,6 @@
 import os
 import shutil
 import stat
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -16,11 +15,25 @@ _OWNER_ONLY = 0o700
 _OWNER_AND_GROUP = 0o2770  # With the set-group-ID bit, so that what is made inside joins the group.
 
 
-@dataclass(frozen=True)
 class Workspace:
-    """Where everything lies. Its folder's permissions are the model for all that is inside."""
+    """Where everything lies. Its folder's permissions are the model for all that is inside.
 
-    root: Path
+    Attributes:
+        arrays: Each array's fingerprint SNPs.
+        batches: A folder of results for each batch.
+        plates: A folder for each plate, named by the digest of its source files.
+        work: A folder of checkpoints and drafts for each unfinished batch. All can be made again.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.ledger = root / "ledger.sqlite"
+        self.arrays = root / "arrays"
+        self.batches = root / "batches"
+        self.locks = root / "locks"
+        self.logs = root / "logs"
+        self.plates = root / "plates"
+        self.work = root / "work"
 
     @classmethod
     def open(cls, root: Path | str) -> Self:
@@ -46,33 +59,14 @@ class Workspace:
         workspace.make_file(workspace.ledger)
         return workspace
 
-    @property
-    def ledger(self) -> Path:
-        return self.root / "ledger.sqlite"
-
-    @property
-    def arrays(self) -> Path:
-        """Each array's fingerprint SNPs."""
-        return self.root / "arrays"
-
-    @property
-    def plates(self) -> Path:
-        """A folder for each plate, named by the digest of its source files."""
-        return self.root / "plates"
-
-    @property
-    def work(self) -> Path:
-        """A folder of checkpoints and drafts for each unfinished batch. All can be made again."""
-        return self.root / "work"
-
     def store(self, digest: str) -> Path:
         return self.plates / digest / STORE
 
     def results(self, batch: str) -> Path:
-        return self.root / "batches" / batch
+        return self.batches / batch
 
     def log(self, batch: str) -> Path:
-        return self.root / "logs" / f"{batch}.log"
+        return self.logs / f"{batch}.log"
 
     def make_folder(self, path: Path) -> Path:
         if not path.is_dir():

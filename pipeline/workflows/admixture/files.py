@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.arrays import Floats, Integers
+from pipeline.arrays import Floats, Integers, spans
 from pipeline.errors import UsageError
-from pipeline.genotypes.dataset import spans
 
 UNKNOWN = -1
 

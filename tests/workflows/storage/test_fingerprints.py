@@ -10,7 +10,7 @@ import pytest
 from pipeline.errors import StorageError
 from pipeline.genotypes.dataset import ABSENT, Genotypes
 from pipeline.genotypes.read import read_genotypes
-from pipeline.workflows.storage.duplicates import FINGERPRINTS, find_matches, write_fingerprints
+from pipeline.workflows.storage.fingerprints import FINGERPRINTS, find_matches, write_fingerprints
 from tests.relatedness.cohorts import children, contaminated, pseudo_haploid, strangers, thinned
 
 SNPS = 20_000
@@ -95,7 +95,7 @@ def test_duplicates_replicates_and_conflicts(lab, variants, calls, rng):
         ("S2", "S2"): False,
         ("S2", "S11"): True,
     }
-    assert set(matches.pairs["other_folder"]) == {"plate1"}
+    assert set(matches.pairs["other_digest"]) == {"plate1"}
     assert matches.pairs.query("same_genome")["concordance"].between(0.99, 0.9999).all()
     assert matches.unchecked.to_dict() == {"S0": 0, "S1": 0, "S2": 0}
 

@@ -22,18 +22,13 @@ from pipeline.ancestry.profile import Profile
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.ancestry.solver import solve
 from pipeline.ancestry.supervised import JointExpansion
-from pipeline.arrays import Calls, Flags, Floats, Integers
-from pipeline.errors import InputError, PipelineError, UsageError
+from pipeline.arrays import Calls, Flags, Floats, Integers, spans
+from pipeline.errors import InputError, PipelineError, UsageError, require_file
 from pipeline.files import atomic
-from pipeline.genotypes.dataset import Genotypes, spans
+from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import read_bed
 from pipeline.genotypes.limits import MAX_CALLS_IN_MEMORY
-from pipeline.workflows.admixture_files import (
-    UNKNOWN,
-    read_frequencies,
-    read_labels,
-    write_numbers,
-)
+from pipeline.workflows.admixture.files import UNKNOWN, read_frequencies, read_labels, write_numbers
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +58,7 @@ def run_admixture(request: Request, folder: Path = Path()) -> list[Path]:
         raise UsageError(f"{request.bed}: is not a .bed; convert it with plink --make-bed")
     members = [request.bed.with_suffix(ending) for ending in (".bed", ".bim", ".fam")]
     for member in members:
-        if not member.is_file():
-            raise UsageError(f"{member}: no such file; a set needs its .bed, .bim and .fam")
+        require_file(member, "a set needs its .bed, .bim and .fam")
     if not os.access(folder, os.W_OK):
         raise UsageError(f"{folder.absolute()}: cannot be written to; run from another folder")
     genotypes = read_bed(*members)
@@ -100,7 +94,8 @@ def _supervise(request: Request, genotypes: Genotypes) -> tuple[Floats, Floats]:
         )
     log.info("Columns: %s", ", ".join(labels))
     counts = _count(genotypes, region, request.regions)
-    for label in np.compress(~counts.called.any(axis=0), labels):
+    if (uncalled := ~counts.called.any(axis=0)).any():
+        label = labels[uncalled.argmax()]
         raise UsageError(f"{labelled}: nobody labelled {label} has any calls; drop that label")
     reference = prepare_reference(counts, genotypes.variants, np.arange(request.regions))
 
@@ -174,13 +169,15 @@ def _count(genotypes: Genotypes, region: Integers, regions: int) -> AlleleCounts
 
 def _load(request: Request, genotypes: Genotypes) -> Calls:
     calls = genotypes.load().calls[:, :]
-    for name in genotypes.samples["sample_id"][calls.max(axis=0) < 0]:
+    if (uncalled := calls.max(axis=0) < 0).any():
+        name = genotypes.samples["sample_id"][uncalled.argmax()]
         raise InputError(f"{request.bed}: {name} has no calls; remove them, as plink --mind does")
     return calls
 
 
 def _require(converged: Flags, request: Request, genotypes: Genotypes) -> None:
-    for name in genotypes.samples["sample_id"][~converged]:
+    if not converged.all():
+        name = genotypes.samples["sample_id"][converged.argmin()]
         raise PipelineError(
             f"{request.bed}: the fit of {name} did not converge, so nothing was written; "
             "check their calls, or remove them"

@@ -2,51 +2,32 @@
 
 import json
 import logging
-import shlex
 import subprocess
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import date
 from functools import partial
-from itertools import chain, count
-from pathlib import Path
-from typing import Annotated, Any
+from itertools import count
+from typing import Any
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat
-
-from pipeline.errors import BusyError, PipelineError, UsageError
+from pipeline.errors import BusyError, PipelineError
 from pipeline.panel.summary import describe_panel
-from pipeline.settings import InputPath
-from pipeline.workflows.batch.settings import BatchSettings, LabSettings, PlateSettings
+from pipeline.workflows.batch.settings import BatchSettings, LabSettings
 from pipeline.workflows.batch.submit import resume_batch, submit_batch
-from pipeline.workflows.inbox import scan_inbox
+from pipeline.workflows.nightly.inbox import scan_inbox
+from pipeline.workflows.nightly.novelty import new_plates, studies_changed
+from pipeline.workflows.nightly.settings import NightlySettings
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.review import review_queue
 from pipeline.workflows.status import NIGHTLY_PREFIX, BatchStatus, list_batches
 from pipeline.workflows.storage.decisions import batches_awaiting_decisions
-from pipeline.workflows.storage.inputs import InputFile, hash_files, plate_digest, plate_files
-from pipeline.workflows.storage.ledger import Ledger, open_ledger
+from pipeline.workflows.storage.ledger import open_ledger
 from pipeline.workflows.storage.locks import lock
 from pipeline.workflows.storage.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 _NOTIFY_SECONDS = 300
-
-_Command = Annotated[
-    list[str], BeforeValidator(lambda text: shlex.split(text) if isinstance(text, str) else text)
-]
-
-
-class NightlySettings(LabSettings):
-    """nightly.yaml. `notify` is run in `notify_folder`, without a shell."""
-
-    panel: InputPath
-    inbox: InputPath
-    manifest: InputPath | None = None
-    settle_seconds: NonNegativeFloat = 10
-    notify: _Command = Field(default_factory=list)
-    notify_folder: InputPath = Field(default=Path(), validate_default=True)
 
 
 @dataclass
@@ -125,8 +106,9 @@ def _process_inbox(
     night.waiting = inbox.waiting
     night.unused = [path.name for path in inbox.unused if path != settings.studies]
     with open_ledger(workspace) as ledger:
-        new = _new_plates(inbox.ready, ledger, night)
-        if not new and not _studies_changed(settings.studies, ledger):
+        new, errors = new_plates(inbox.ready, ledger)
+        night.errors += errors
+        if not new and not studies_changed(settings.studies, ledger):
             return
         taken = set(ledger.column("SELECT lower(name) FROM batches"))
     today = f"{NIGHTLY_PREFIX}{date.today()}"
@@ -136,55 +118,6 @@ def _process_inbox(
     night.new_plates = [plate.name for plate in new]
     batch = BatchSettings(name=name, plates=new, **common)
     _attempt(partial(submit_batch, batch, progress), workspace, name, night)
-
-
-def _new_plates(plates: list[PlateSettings], ledger: Ledger, night: Night) -> list[PlateSettings]:
-    """The plates whose genotypes, or whose sheet, no batch has had.
-
-    A plate that failed stays failed until it is corrected or renamed, or the manifest changes.
-    """
-    stored = """
-        SELECT 1 FROM submissions JOIN plates USING (digest)
-        WHERE digest = ? AND ? IN ('', sheet_digest)
-    """
-    tried = "SELECT 1 FROM submissions WHERE digest = ? AND sheet_digest = ? AND name = ?"
-    manifests = _earlier_manifests(ledger)
-    new: dict[str, PlateSettings] = {}
-    # Of two copies of a plate, the one with a sheet is taken.
-    for plate in sorted(plates, key=lambda plate: plate.samples is None):
-        assert plate.genotypes
-        try:
-            files = hash_files(plate_files(plate.genotypes, plate.manifest), ledger)
-            sheet = plate.samples and hash_files([plate.samples], ledger)[plate.samples].sha256
-        except UsageError as error:
-            night.errors.append(f"plate {plate.name}: {error}")
-            continue
-        digest = plate_digest(plate.genotypes, list(files.values()))
-        # A manifest is part of a plate's digest, but another manifest makes no plate new.
-        own = [file for path, file in files.items() if path != plate.manifest]
-        earlier = (plate_digest(plate.genotypes, [*own, *manifest]) for manifest in manifests)
-        if not ledger.run(tried, digest, sheet or "", plate.name) and not any(
-            ledger.run(stored, known, sheet or "") for known in chain([digest], earlier)
-        ):
-            new.setdefault(digest, plate)
-    return [plate for plate in plates if plate in new.values()]
-
-
-def _earlier_manifests(ledger: Ledger) -> list[list[InputFile]]:
-    """What plates have been read with: no manifest, or any of these."""
-    query = """
-        SELECT DISTINCT json_extract(value, '$.files[#-1].path'),
-            json_extract(value, '$.files[#-1].sha256')
-        FROM batches, json_each(plan, '$.plates')
-        WHERE json_extract(value, '$.manifest') = json_extract(value, '$.files[#-1].path')
-    """
-    found = map(dict.values, ledger.run(query))
-    return [[], *([InputFile(Path(path), "", sha256)] for path, sha256 in found)]
-
-
-def _studies_changed(studies: Path | None, ledger: Ledger) -> bool:
-    query = "SELECT 1 FROM batches WHERE json_extract(plan, '$.studies_file.sha256') = ?"
-    return bool(studies and not ledger.run(query, hash_files([studies], ledger)[studies].sha256))
 
 
 def _attempt(run: Callable[[], BatchStatus], workspace: Workspace, name: str, night: Night) -> None:

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 
 from pipeline.errors import PipelineError, UsageError
-from pipeline.genotypes.formats.names import is_clutter
-from pipeline.genotypes.read import find_sources, source_files, source_name
+from pipeline.genotypes.formats.names import is_clutter, source_name
+from pipeline.genotypes.sources import find_sources, source_files
 from pipeline.tables import SPREADSHEET_ENDINGS
 from pipeline.workflows.batch.settings import PlateSettings
 from pipeline.workflows.storage.inputs import signature

@@ -1,15 +1,31 @@
-"""Finding a workspace's stored plates by name."""
+"""A workspace's stored plates: making one's folder, and finding them by name."""
 
 import re
 from collections import defaultdict
+from pathlib import Path
 
 from pipeline.errors import UsageError
+from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.store import write_store
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
+from pipeline.workflows.storage.fingerprints import write_fingerprints
 from pipeline.workflows.storage.ledger import Ledger
+from pipeline.workflows.storage.workspace import STORE, Workspace
 
 _NEWEST_FIRST = """
     SELECT name, digest FROM submissions JOIN plates USING (digest)
     WHERE {} ORDER BY arrival DESC, batch DESC, submissions.rowid DESC
 """
+
+
+def write_plate(genotypes: Genotypes, draft: Path, workspace: Workspace) -> None:
+    """Make a plate's folder."""
+    if len(genotypes.samples) <= CHUNK_SAMPLES:
+        genotypes = genotypes.load()
+    draft.mkdir()
+    write_store(genotypes, draft / STORE)
+    write_fingerprints(genotypes, draft, workspace.arrays)
+    workspace.finish(draft)
 
 
 def stored_digest(name: str, ledger: Ledger | None) -> str:

@@ -1,0 +1,1 @@
+"""`pipeline admixture`: ADMIXTURE's modes and files."""

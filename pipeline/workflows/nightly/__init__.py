@@ -1,0 +1,1 @@
+"""`pipeline nightly`: from an inbox to a batch, unattended."""

@@ -1,0 +1,61 @@
+"""What in the inbox no batch has had yet, going by content."""
+
+from itertools import chain
+from pathlib import Path
+
+from pipeline.errors import UsageError
+from pipeline.workflows.batch.settings import PlateSettings
+from pipeline.workflows.storage.inputs import InputFile, hash_files, plate_digest, plate_files
+from pipeline.workflows.storage.ledger import Ledger
+
+
+def new_plates(
+    plates: list[PlateSettings], ledger: Ledger
+) -> tuple[list[PlateSettings], list[str]]:
+    """The plates whose genotypes or sheet no batch has had, and an error for each unreadable one.
+
+    A plate that failed stays failed until it is corrected or renamed, or the manifest changes.
+    """
+    stored = """
+        SELECT 1 FROM submissions JOIN plates USING (digest)
+        WHERE digest = ? AND ? IN ('', sheet_digest)
+    """
+    tried = "SELECT 1 FROM submissions WHERE digest = ? AND sheet_digest = ? AND name = ?"
+    manifests = _earlier_manifests(ledger)
+    new: dict[str, PlateSettings] = {}
+    errors = []
+    # Of two copies of a plate, the one with a sheet is taken.
+    for plate in sorted(plates, key=lambda plate: plate.samples is None):
+        assert plate.genotypes
+        try:
+            files = hash_files(plate_files(plate.genotypes, plate.manifest), ledger)
+            sheet = plate.samples and hash_files([plate.samples], ledger)[plate.samples].sha256
+        except UsageError as error:
+            errors.append(f"plate {plate.name}: {error}")
+            continue
+        digest = plate_digest(plate.genotypes, list(files.values()))
+        # A manifest is part of a plate's digest, but another manifest makes no plate new.
+        own = [file for path, file in files.items() if path != plate.manifest]
+        earlier = (plate_digest(plate.genotypes, [*own, *manifest]) for manifest in manifests)
+        if not ledger.run(tried, digest, sheet or "", plate.name) and not any(
+            ledger.run(stored, known, sheet or "") for known in chain([digest], earlier)
+        ):
+            new.setdefault(digest, plate)
+    return [plate for plate in plates if plate in new.values()], errors
+
+
+def _earlier_manifests(ledger: Ledger) -> list[list[InputFile]]:
+    """What plates have been read with: no manifest, or any of these."""
+    query = """
+        SELECT DISTINCT json_extract(value, '$.files[#-1].path'),
+            json_extract(value, '$.files[#-1].sha256')
+        FROM batches, json_each(plan, '$.plates')
+        WHERE json_extract(value, '$.manifest') = json_extract(value, '$.files[#-1].path')
+    """
+    found = map(dict.values, ledger.run(query))
+    return [[], *([InputFile(Path(path), "", sha256)] for path, sha256 in found)]
+
+
+def studies_changed(studies: Path | None, ledger: Ledger) -> bool:
+    query = "SELECT 1 FROM batches WHERE json_extract(plan, '$.studies_file.sha256') = ?"
+    return bool(studies and not ledger.run(query, hash_files([studies], ledger)[studies].sha256))

@@ -9,16 +9,9 @@ from typing import Annotated
 import typer
 
 from cli import terminal
-from cli.options import (
-    DEFAULT_WORKSPACE,
-    AsJson,
-    BatchName,
-    Scheduler,
-    Workers,
-    Workspace,
-    WorkspaceOverride,
-)
-from cli.summary import command, conclude, describe, show_status
+from cli.options import AsJson, BatchName, Scheduler, Workers, Workspace, WorkspaceOverride
+from cli.text.batch import command, conclude, describe, show_status
+from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
 
 _UNUSED = "it holds no genotypes that can be read; if it is a sample sheet, name it as its plate"
 
@@ -30,7 +23,7 @@ def submit(
     workers: Workers = None,
     detach: Annotated[bool, typer.Option("--detach", help="Run in the background.")] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check the settings and find the files; run nothing.")
+        bool, typer.Option("--dry-run", help="Check the settings, files and tables; run nothing.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cli import batches, panel, records, terminal
-from cli.summary import command
+from cli.text.batch import command
 
 
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo")) -> None:

@@ -1,20 +1,26 @@
 """`pipeline evaluate`: how good the estimates, a panel and the array are."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from cli.options import DEFAULT_WORKSPACE, AsJson, BatchName, Scheduler, Workers, Workspace
-from cli.terminal import print_json, print_table, say, watching
-
-if TYPE_CHECKING:
-    from pipeline.workflows.clusters.settings import ClusterSettings
+from cli.options import (
+    AsJson,
+    BatchName,
+    Output,
+    Scheduler,
+    Workers,
+    Workspace,
+    cluster,
+    file_option,
+)
+from cli.terminal import say, watching
+from cli.text.evaluation import ROWS_PRINTED, present
+from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
 
 app = typer.Typer(help="Measure estimates, panels and arrays.", no_args_is_help=True)
 
-_ROWS_PRINTED = 20
 
 Batches = Annotated[
     list[str],
@@ -22,20 +28,14 @@ Batches = Annotated[
         metavar="BATCH...", help="Names, or folders of results, on one panel.", show_default=False
     ),
 ]
-Output = Annotated[
-    Path | None,
-    typer.Option("--output", metavar="DIR", help="Write every table, and report.html, here."),
-]
-
-
-def _file(name: str, purpose: str) -> Any:
-    return typer.Option(name, metavar="FILE", help=purpose, show_default=False)
 
 
 @app.command()
 def known(
     batches: Batches,
-    truth: Annotated[Path, _file("--truth", "sample_id, and each region's share or a label.")],
+    truth: Annotated[
+        Path, file_option("--truth", "sample_id, and each region's share or a label.")
+    ],
     workspace: Workspace = DEFAULT_WORKSPACE,
     output: Output = None,
     as_json: AsJson = False,
@@ -59,14 +59,14 @@ def leave_one_out(
     from pipeline.workflows.evaluate.references import evaluate_leave_one_out
 
     with watching() as progress:
-        result = evaluate_leave_one_out(panel, output, _cluster(scheduler, workers), progress)
+        result = evaluate_leave_one_out(panel, output, cluster(scheduler, workers), progress)
     present(vars(result), ["summary", "regions"], as_json, output)
 
 
 @app.command()
 def pedigrees(
     batches: Batches,
-    table: Annotated[Path, _file("--pedigrees", "Ancestors and their birthplaces.")],
+    table: Annotated[Path, file_option("--pedigrees", "Ancestors and their birthplaces.")],
     workspace: Workspace = DEFAULT_WORKSPACE,
     output: Output = None,
     as_json: AsJson = False,
@@ -83,7 +83,7 @@ def relatives(
     batches: Batches,
     families: Annotated[
         Path | None,
-        _file("--families", "A .fam, or sample_id, father, mother. [default: relatives.tsv]"),
+        file_option("--families", "A .fam, or sample_id, father, mother. [default: relatives.tsv]"),
     ] = None,
     least_share: Annotated[
         float, typer.Option(metavar="SHARE", help="From this on, a region is present.")
@@ -126,7 +126,7 @@ def replicates(
             min_call_rate=min_call_rate,
             min_concordance=min_concordance,
             output=output,
-            cluster=_cluster(scheduler, workers),
+            cluster=cluster(scheduler, workers),
             progress=progress,
         )
     # A row for each of an array's SNPs is too much to print, even as JSON.
@@ -134,9 +134,9 @@ def replicates(
     if not as_json:
         pairs = len(result.pairs)
         say(f"Pairs of replicates: {pairs:,}" if pairs else "No sample has been assayed twice.", "")
-        tables["poor_snps"] = result.poor_snps.nsmallest(_ROWS_PRINTED, "call_rate")
+        tables["poor_snps"] = result.poor_snps.nsmallest(ROWS_PRINTED, "call_rate")
     present(tables, ["summary", "estimates", "poor_snps"], as_json, output, decimals=5)
-    if not as_json and len(result.poor_snps) > _ROWS_PRINTED and not output:
+    if not as_json and len(result.poor_snps) > ROWS_PRINTED and not output:
         say("", f"--output lists all {len(result.poor_snps):,} poor SNPs.")
 
 
@@ -167,71 +167,7 @@ def batch_effect(
             run_sizes=run_sizes or RUN_SIZES,
             seed=seed,
             output=output,
-            cluster=_cluster(scheduler, workers),
+            cluster=cluster(scheduler, workers),
             progress=progress,
         )
     present(vars(result), ["summary"], as_json, output, decimals=4)
-
-
-def compare(
-    old: Annotated[Path, typer.Argument(metavar="OLD", show_default=False)],
-    new: Annotated[Path, typer.Argument(metavar="NEW", show_default=False)],
-    mapping: Annotated[
-        Path | None, _file("--mapping", "Columns old and new, for renamed regions.")
-    ] = None,
-    genotypes: Annotated[
-        Path | None, _file("--genotypes", "The people. [default: the shared references]")
-    ] = None,
-    manifest: Annotated[Path | None, _file("--manifest", "For a Final Report.")] = None,
-    truth: Annotated[Path | None, _file("--truth", "Their true shares, or labels.")] = None,
-    output: Output = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    as_json: AsJson = False,
-) -> None:
-    """Compare two panels on the same people."""
-    from pipeline.workflows.evaluate.compare import compare_panels
-
-    with watching() as progress:
-        result = compare_panels(
-            old,
-            new,
-            mapping=mapping,
-            genotypes=genotypes,
-            manifest=manifest,
-            truth=truth,
-            output=output,
-            cluster=_cluster(scheduler, workers),
-            progress=progress,
-        )
-    present(vars(result), ["summary", "regions"], as_json, output)
-
-
-def present(
-    tables: Mapping[str, Any],
-    printed: list[str],
-    as_json: bool,
-    output: Path | None,
-    decimals: int = 3,
-) -> None:
-    """Print all the tables as JSON, or else the `printed` ones and who was not counted."""
-    if as_json:
-        print_json(tables)
-        return
-    for number, table in enumerate(tables[name] for name in printed if len(tables[name])):
-        say(*[""] * bool(number))
-        print_table(table.to_dict("records"), decimals=decimals)
-    if len(skipped := tables.get("skipped", ())):
-        say("", f"Not counted: {len(skipped):,}")
-        reasons = tables["skipped"].groupby("reason", sort=False)["sample_id"].agg(list)
-        for reason, people in reasons.head(_ROWS_PRINTED).items():
-            more = f", as for {len(people) - 1:,} more" if people[1:] else ""
-            say(f"  {people[0]} {reason}{more}")
-    if output:
-        say("", f"The tables and report.html are in {output}")
-
-
-def _cluster(scheduler: str | None, workers: int | None) -> "ClusterSettings":
-    from pipeline.workflows.clusters.settings import ClusterSettings
-
-    return ClusterSettings().overridden(scheduler, workers)

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from cli import terminal
-from cli.options import DEFAULT_WORKSPACE, AsJson, BatchName, Workspace
+from cli.options import AsJson, BatchName, Workspace
+from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
 
 app = typer.Typer(help="Write plates as PLINK or VCF, and results as .Q.", no_args_is_help=True)
 

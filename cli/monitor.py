@@ -7,10 +7,16 @@ from typing import Annotated
 import typer
 
 from cli import terminal
-from cli.options import DEFAULT_WORKSPACE, AsJson, BatchName, Workspace
-from cli.summary import conclude, counted, show_status, stage
-from pipeline.workflows.status import BatchStatus, batch_status, cancel_batch, list_batches
-from pipeline.workflows.storage import workspace as workspaces
+from cli.options import AsJson, BatchName, Workspace
+from cli.text.batch import conclude, counted, show_status, stage
+from pipeline.workflows.status import (
+    BatchStatus,
+    batch_log,
+    batch_status,
+    cancel_batch,
+    list_batches,
+)
+from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
 
 _REFRESH_SECONDS = 0.5
 
@@ -47,15 +53,8 @@ def logs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on while it runs.")] = False,
 ) -> None:
     """Print a batch's log."""
-    opened = workspaces.Workspace.open(workspace)
-    path = opened.make_file(opened.log(batch_status(workspace, batch).name))
-    with path.open(encoding="utf-8") as log:
-        while True:
-            running = follow and batch_status(workspace, batch).state == "running"
-            terminal.say(*log.read().splitlines())
-            if not running:
-                return
-            time.sleep(_REFRESH_SECONDS)
+    for line in batch_log(workspace, batch, follow=follow):
+        terminal.say(line)
 
 
 def cancel(

@@ -1,16 +1,20 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-DEFAULT_WORKSPACE = Path("workspace")
+from pipeline.workflows.storage.workspace import WORKSPACE_VARIABLE
+
+if TYPE_CHECKING:
+    from pipeline.workflows.clusters.settings import ClusterSettings
+
 
 Workspace = Annotated[
     Path,
     typer.Option(
-        "--workspace", envvar="PIPELINE_WORKSPACE", metavar="DIR", help="The lab's workspace."
+        "--workspace", envvar=WORKSPACE_VARIABLE, metavar="DIR", help="The lab's workspace."
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -27,3 +31,18 @@ WorkspaceOverride = Annotated[
     typer.Option("--workspace", metavar="DIR", help="Use this workspace, not the YAML file's."),
 ]
 BatchName = Annotated[str, typer.Argument(metavar="BATCH", show_default=False)]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", metavar="DIR", help="Write every table, and report.html, here."),
+]
+
+
+def file_option(name: str, purpose: str) -> Any:
+    return typer.Option(name, metavar="FILE", help=purpose, show_default=False)
+
+
+def cluster(scheduler: str | None, workers: int | None) -> "ClusterSettings":
+    """The cluster that `--scheduler` and `--workers` ask for, where no file describes one."""
+    from pipeline.workflows.clusters.settings import ClusterSettings
+
+    return ClusterSettings().overridden(scheduler, workers)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from cli.evaluate import compare
-from cli.options import AsJson, Scheduler, Workers
+from cli.options import AsJson, Output, Scheduler, Workers, cluster, file_option
 from cli.terminal import print_json, print_table, say, watching
+from cli.text.evaluation import present
 
 app = typer.Typer(help="Build and inspect reference panels.", no_args_is_help=True)
 
@@ -25,12 +25,12 @@ def build(
     from pipeline.workflows.panel_build.settings import PanelSettings
 
     settings = load_settings(settings_file, PanelSettings)
-    cluster = settings.cluster.overridden(scheduler, workers)
+    chosen = settings.cluster.overridden(scheduler, workers)
 
     from pipeline.workflows.panel_build.build import build_panel
 
     with watching() as progress:
-        build_panel(settings.model_copy(update={"cluster": cluster}), progress)
+        build_panel(settings.model_copy(update={"cluster": chosen}), progress)
     show(settings.output, as_json)
 
 
@@ -61,4 +61,36 @@ def show(panel: Annotated[Path, typer.Argument(metavar="PANEL")], as_json: AsJso
     say("", f"The decision on each candidate is in {panel / 'samples.tsv'}")
 
 
-app.command()(compare)
+@app.command()
+def compare(
+    old: Annotated[Path, typer.Argument(metavar="OLD", show_default=False)],
+    new: Annotated[Path, typer.Argument(metavar="NEW", show_default=False)],
+    mapping: Annotated[
+        Path | None, file_option("--mapping", "Columns old and new, for renamed regions.")
+    ] = None,
+    genotypes: Annotated[
+        Path | None, file_option("--genotypes", "The people. [default: the shared references]")
+    ] = None,
+    manifest: Annotated[Path | None, file_option("--manifest", "For a Final Report.")] = None,
+    truth: Annotated[Path | None, file_option("--truth", "Their true shares, or labels.")] = None,
+    output: Output = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two panels on the same people."""
+    from pipeline.workflows.evaluate.compare import compare_panels
+
+    with watching() as progress:
+        result = compare_panels(
+            old,
+            new,
+            mapping=mapping,
+            genotypes=genotypes,
+            manifest=manifest,
+            truth=truth,
+            output=output,
+            cluster=cluster(scheduler, workers),
+            progress=progress,
+        )
+    present(vars(result), ["summary", "regions"], as_json, output)

@@ -6,14 +6,15 @@ from typing import Annotated
 import typer
 
 from cli import terminal
-from cli.options import DEFAULT_WORKSPACE, AsJson, Workspace
+from cli.options import AsJson, Workspace
+from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
 
 Sample = Annotated[str, typer.Argument(metavar="SAMPLE", show_default=False)]
 
 
 def show(sample: Sample, workspace: Workspace = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
     """Show one person's latest result."""
-    from cli.bars import describe_person
+    from cli.text.person import describe_person
     from pipeline.workflows.lookup import sample_result
 
     result = sample_result(workspace, sample)

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from cli import terminal
-from cli.options import DEFAULT_WORKSPACE, AsJson, Workspace
-from cli.summary import command
+from cli.options import AsJson, Workspace
+from cli.text.batch import command
 from pipeline.workflows import review
+from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
 
 app = typer.Typer(help="Decide on flagged samples and held plates.", no_args_is_help=True)
 

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from cli import terminal
+from cli.options import AsJson
 from pipeline.simulation.scenario import Scenario
 
 
@@ -29,6 +31,7 @@ def simulate(
     faults: Annotated[
         bool, typer.Option(help="Plant faults among the plates and the references.")
     ] = Scenario.faults,
+    as_json: AsJson = False,
 ) -> None:
     """Simulate references, plates and a study, with their YAML files and the truth."""
     from pipeline.workflows import simulate as workflow
@@ -37,6 +40,11 @@ def simulate(
         snps, panel_snps, regions, references, plates, plate_size, ancient, seed, faults
     )
     written = workflow.simulate(folder, scenario)
-    typer.echo(f"The true ancestry is in {written.truth}. To estimate it, run:")
-    typer.echo(f"  pipeline panel build {shlex.quote(str(written.panel))}")
-    typer.echo(f"  pipeline submit {shlex.quote(str(written.batch))}")
+    if as_json:
+        terminal.print_json(vars(written))
+        return
+    terminal.say(
+        f"The true ancestry is in {written.truth}. To estimate it, run:",
+        f"  pipeline panel build {shlex.quote(str(written.panel))}",
+        f"  pipeline submit {shlex.quote(str(written.batch))}",
+    )

@@ -102,9 +102,8 @@ def _krylov(
         basis, products = np.hstack([basis, directions]), np.hstack([products, product])
         values, mixtures = _leading(basis.T @ products, count)
         vectors, directions = basis @ mixtures, product
-        if (
-            np.linalg.norm(products @ mixtures - vectors * values, axis=0) <= _TOLERANCE * values
-        ).all():
+        errors = np.linalg.norm(products @ mixtures - vectors * values, axis=0)
+        if (errors <= _TOLERANCE * values).all():
             break
     return values, vectors
 

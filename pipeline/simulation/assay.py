@@ -102,13 +102,9 @@ class _SimulatedCalls:
         wells, probes = self.wells, self.world.probe[rows].astype(np.uint64)
         calls = _true_calls(self.world, rows, self.people, columns)
         if (mixed := np.flatnonzero(wells.contamination[columns])).size:
-            own, other = (
-                calls[:, mixed],
-                _true_calls(self.world, rows, self.contaminants, columns[mixed]),
-            )
-            seen = (
-                _draws(probes, wells.key[columns[mixed]] + 1) < wells.contamination[columns[mixed]]
-            )
+            own, tainted = calls[:, mixed], columns[mixed]
+            other = _true_calls(self.world, rows, self.contaminants, tainted)
+            seen = _draws(probes, wells.key[tainted] + 1) < wells.contamination[tainted]
             blend = np.where(own == MISSING, other, 1)
             calls[:, mixed] = np.where(seen & (other != own) & (other != MISSING), blend, own)
         haploid = np.flatnonzero(wells.pseudo_haploid[columns])

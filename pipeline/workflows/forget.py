@@ -19,7 +19,7 @@ from pipeline.results import TABLES, BatchResults, read_results, write_results
 from pipeline.workflows.storage.batches import update_batch
 from pipeline.workflows.storage.ledger import Ledger, now, open_ledger
 from pipeline.workflows.storage.locks import lock
-from pipeline.workflows.storage.plates import write_plate
+from pipeline.workflows.storage.plates import count_left_out, write_plate
 from pipeline.workflows.storage.redaction import Redactor
 from pipeline.workflows.storage.tombstones import tombstone
 from pipeline.workflows.storage.workspace import Workspace
@@ -100,8 +100,8 @@ def _drop_unfinished_work(workspace: Workspace, ledger: Ledger) -> None:
 def _rewrite_plate(workspace: Workspace, digest: str, sample_id: str) -> None:
     genotypes = open_store(workspace.store(digest))
     genotypes = genotypes.select(np.flatnonzero(genotypes.samples["sample_id"] != sample_id))
-    with atomic(workspace.plates / digest, workspace.work) as draft:
-        write_plate(genotypes, draft, workspace)
+    with atomic(folder := workspace.plates / digest, workspace.work) as draft:
+        write_plate(genotypes, draft, workspace, count_left_out(folder))
 
 
 def _mentioning(workspace: Workspace, sample_id: str) -> list[str]:

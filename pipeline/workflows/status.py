@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from pipeline.workflows.storage.workspace import Workspace
 
 NIGHTLY_PREFIX = "nightly-"
 
+_FOLLOW_SECONDS = 0.5
 _COLUMNS = "name, state, stage, tasks_done, tasks, dashboard, message, counts, submitted, finished"
 
 
@@ -62,6 +64,17 @@ def list_batches(workspace: Path | str) -> list[BatchStatus]:
     with open_ledger(opened) as ledger:
         rows = ledger.run(f"SELECT {_COLUMNS} FROM batches ORDER BY id")
         return [_status(opened, ledger, row) for row in rows]
+
+
+def batch_log(workspace: Path | str, name: str, *, follow: bool = False) -> Iterator[str]:
+    """The lines of a batch's log. To `follow` is to wait for more while the batch runs."""
+    opened = Workspace.open(workspace)
+    path = opened.make_file(opened.log(batch_status(workspace, name).name))
+    with path.open(encoding="utf-8") as log:
+        while follow and batch_status(workspace, name).state == "running":
+            yield from log.read().splitlines()
+            time.sleep(_FOLLOW_SECONDS)
+        yield from log.read().splitlines()
 
 
 def cancel_batch(workspace: Path | str, name: str, patience: float = 60) -> BatchStatus:

@@ -75,6 +75,14 @@ def test_a_mistake_is_one_line_and_starts_nothing(lab, settings, message):
     assert not lab.workspace.exists()
 
 
+def test_a_dry_run_finds_a_fault_in_a_sample_sheet(lab):
+    lab.plate("P1", lab.people([0, 1]), sex=["male", "mael"])
+    write_batch(lab, plates=[{"name": "P1", "genotypes": "P1.bed", "samples": "P1.csv"}])
+    assert (
+        "P1.csv, line 3: sex is" in run(lab, "submit", "batch.yaml", "--dry-run", status=2).stderr
+    )
+
+
 def test_a_truncated_plate_exits_with_1(lab):
     bed = lab.plate("P1", lab.people([0, 1]))["genotypes"]
     bed.write_bytes(bed.read_bytes()[:100])

@@ -106,4 +106,6 @@ def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab, caplog):
 
     later = lab.submit("friday", lab.plate("P3", lab.people([5, 6], ["1", "2"])))
     assert later.samples["sample_id"].tolist() == ["2"]
-    assert "plate P3: left out 1 with a forgotten ID" in caplog.text
+    again = lab.submit("saturday", {"name": "P3"})
+    for told in (caplog.text, later.plates["note"][0], again.plates["note"][0]):
+        assert "Left out 1 of the file's samples for a forgotten ID" in told

@@ -15,7 +15,8 @@ from pipeline.errors import InputError, require_file
 from pipeline.genotypes.alleles import Letters
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.compression import head
-from pipeline.genotypes.formats.text import Layout, cells, first_lines, line_blocks, separator_of
+from pipeline.genotypes.formats.headers import first_lines, separator_of
+from pipeline.genotypes.formats.text import Layout, cells, line_blocks
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import contig_name
 from pipeline.genotypes.strings import as_text, map_text
@@ -95,7 +96,7 @@ def apply_manifest(
     translated. A probe that cannot be translated loses its letters, and so goes unused. Genotypes
     that need nothing from a manifest may be of any array.
     """
-    variants = genotypes.variants
+    variants = genotypes.variants.copy()
     if strand is None and Letters.of(variants).are_a_and_b:
         strand = "ab"
     if strand in (None, "plus") and variants["position"].any():
@@ -121,21 +122,17 @@ def apply_manifest(
                 "name the array's manifest CSV"
             )
         a, b = (probes["alleles"].str.slice(at, at + 1).where(listed, "") for at in (1, 3))
-        variants = variants.assign(
-            **{
-                c: a.where(variants[c] == "A", b.where(variants[c] == "B", ""))
-                for c in ("ref", "alt")
-            }
-        )
+        for allele in ("ref", "alt"):
+            variants[allele] = a.where(
+                variants[allele] == "A", b.where(variants[allele] == "B", "")
+            )
         strand = "design"
     if (flip := _off_plus_strand(probes, strand)) is not None:
         known = listed & probes["reference_strand"].isin(("+", "-"))
-        variants = variants.assign(
-            **{
-                c: variants[c].mask(flip, _complement(variants[c])).where(known, "")
-                for c in ("ref", "alt")
-            }
-        )
+        for allele in ("ref", "alt"):
+            variants[allele] = (
+                variants[allele].mask(flip, _complement(variants[allele])).where(known, "")
+            )
     return replace(genotypes, variants=variants)
 
 

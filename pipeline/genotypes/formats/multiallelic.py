@@ -34,9 +34,8 @@ class Split:
         names = map_text(lists.flatten(), allele_name, pa.large_string())
         kept = (alleles == 1) | np.asarray(pc.not_equal(names, ""))
         variants = sites.iloc[numbers[kept]].reset_index(drop=True)
-        return variants.assign(alt=names.filter(kept).to_pandas()), cls(
-            numbers[kept], alleles[kept]
-        )
+        variants["alt"] = names.filter(kept).to_pandas()
+        return variants, cls(numbers[kept], alleles[kept])
 
 
 def count_allele(genotypes: Integers, alleles: Integers) -> Calls:

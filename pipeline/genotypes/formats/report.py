@@ -8,11 +8,12 @@ import numpy as np
 from pipeline.errors import InputError
 from pipeline.genotypes.alleles import Letters
 from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.formats.headers import first_lines
 from pipeline.genotypes.formats.manifest import Manifest, apply_manifest
 from pipeline.genotypes.formats.report_header import ReportHeader, report_header
 from pipeline.genotypes.formats.report_rows import Body, read_rows, unplaced_sites
 from pipeline.genotypes.formats.spelled import count_masks, masks_of_genotypes
-from pipeline.genotypes.formats.text import first_lines, line_blocks
+from pipeline.genotypes.formats.text import line_blocks
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import sample_table, site_table
 
@@ -76,9 +77,8 @@ def _read_matrix(path: Path, header: ReportHeader) -> Body:
     """A row per SNP and a column per sample, or two where the scores have columns of their own."""
     ids = [name for name in header.names[1:] if name]
     step = 2 if header.layout.width == 1 + 2 * len(ids) else 1
-    if header.layout.width not in (1 + step * len(ids), len(header.names)) or "\ufffd" in "".join(
-        ids
-    ):
+    fits = header.layout.width in (1 + step * len(ids), len(header.names))
+    if not fits or "\N{REPLACEMENT CHARACTER}" in "".join(ids):
         raise InputError(
             f"{path}, line {header.lines}: does not name one sample per column in UTF-8; "
             "export the report again"

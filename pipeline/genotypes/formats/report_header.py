@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pipeline.genotypes.formats.text import Layout, cells, content_rows, separator_of
+from pipeline.genotypes.formats.headers import content_rows, separator_of
+from pipeline.genotypes.formats.text import Layout, cells
 from pipeline.spelling import bare
 
 STRANDS = ("plus", "forward", "top", "design", "ab")
@@ -16,7 +17,8 @@ _MATRIX_CORNER = ("", "snp", "snpname", "name")
 
 @dataclass(frozen=True)
 class ReportHeader:
-    """
+    """How a report is laid out.
+
     Attributes:
         lines: How many come before the calls.
         names: The column names as typed. In a matrix they are the samples, after one corner cell.
@@ -56,24 +58,15 @@ def report_header(lines: Iterable[bytes]) -> ReportHeader | None:
         elif in_header:
             facts[bare(first)] = " ".join(names[1:])
         else:
-            snps, samples, files = (
-                _last_number(facts, key) for key in ("numsnps", "numsamples", "file")
-            )
-            if {"snpname"} <= (known := set(map(bare, names))) and any(
-                n.startswith("allele1") for n in known
-            ):
+            counts = [_last_number(facts, key) for key in ("numsnps", "numsamples", "file")]
+            known = set(map(bare, names))
+            if "snpname" in known and any(name.startswith("allele1") for name in known):
                 return ReportHeader(
-                    number + 1, names, Layout(separator, len(names)), False, snps, samples, files
+                    number + 1, names, Layout(separator, len(names)), False, *counts
                 )
             below = cells(next(rows, (0, b""))[1], separator)
-            if (
-                len(below) > 1
-                and _MATRIX_CELL.fullmatch(below[1])
-                and bare(first) in _MATRIX_CORNER
-            ):
-                return ReportHeader(
-                    number + 1, names, Layout(separator, len(below)), True, snps, samples, files
-                )
+            if below[1:] and _MATRIX_CELL.fullmatch(below[1]) and bare(first) in _MATRIX_CORNER:
+                return ReportHeader(number + 1, names, Layout(separator, len(below)), True, *counts)
             break
     return None
 

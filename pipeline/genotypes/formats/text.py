@@ -2,12 +2,10 @@
 
 import csv
 import io
-import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NoReturn, Self
 
@@ -23,14 +21,10 @@ from pipeline.genotypes.formats.compression import HEAD_BYTES, head, open_bytes
 from pipeline.genotypes.strings import string_bytes
 
 BLOCK_BYTES = 2**22
-HEADER_LINES = 500
 WHITESPACE = " "
 """As a separator: any run of spaces and tabs."""
 
 _PADDING = b' \t\r\n,;"'
-_TITLE_LINES = 10
-_HEADER_START = 1_000
-_NO_CONTENT = re.compile(rb'"?#|("?sep=.)?[ \t\r,;"]*$')
 _NOT_TEXT = "this is not UTF-8 text; copy the file again, or save it as UTF-8"
 
 
@@ -160,27 +154,6 @@ class _CrAsLf(io.RawIOBase):
         data = self._stream.read(len(buffer))
         buffer[: len(data)] = data.replace(b"\r", b"\n")
         return len(data)
-
-
-def content_rows(lines: Iterable[bytes], header: re.Pattern[bytes]) -> list[tuple[int, bytes]]:
-    """The numbered lines, less blank ones, comments, `sep=` and any title above the `header`."""
-    numbered = list(enumerate(lines))
-    top = next((n for n, line in numbered[:_TITLE_LINES] if header.search(line[:_HEADER_START])), 0)
-    return [(n, line) for n, line in numbered[top:] if not _NO_CONTENT.match(line)]
-
-
-def first_lines(path: Path) -> Iterator[bytes]:
-    """As many lines as a header may have, blank ones included, without their line ends."""
-    lines = (
-        line for block in line_blocks(path) for line in block.data.removesuffix(b"\n").split(b"\n")
-    )
-    return (line.rstrip(b"\r") for line in islice(lines, HEADER_LINES))
-
-
-def separator_of(line: bytes) -> str:
-    """The commonest of tab, comma and semicolon in a line, or else `WHITESPACE`."""
-    commonest = max("\t,;", key=lambda separator: line.count(separator.encode()))
-    return commonest if commonest.encode() in line else WHITESPACE
 
 
 def cells(line: bytes, separator: str) -> list[str]:

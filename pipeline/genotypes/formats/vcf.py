@@ -44,10 +44,10 @@ def read_vcf(path: Path) -> Genotypes:
     contigs, tidy = _check(path)
     with (
         _for_htslib(path, tidy) as readable,
-        closing(_open(path, readable, contigs)) as reader,
+        _open(path, readable, contigs) as (reader, names),
         CallSpool() as spool,
     ):
-        samples = sample_table(path, reader.samples).assign(from_vcf=True)
+        samples = sample_table(path, names).assign(from_vcf=True)
         size = min(20_000, max(1, _BATCH_CALLS // len(samples)))
         for sites in batched(_sites(path, reader), size):
             variants, block = _rows(sites, len(samples))
@@ -62,10 +62,15 @@ def read_vcf(path: Path) -> Genotypes:
     return Genotypes(pd.concat(tables, ignore_index=True), samples, calls)
 
 
-def _open(path: Path, readable: Path, contigs: set[bytes]) -> VCF:
-    """Declare every contig: on meeting a new one cyvcf2 overlooks errors, and then crashes."""
+@contextmanager
+def _open(path: Path, readable: Path, contigs: set[bytes]) -> Iterator[tuple[VCF, list[str]]]:
+    """The reader and its samples' names.
+
+    Every contig is declared: on meeting a new one cyvcf2 overlooks errors, and then crashes.
+    """
     try:
         reader = VCF(str(readable.absolute()))
+        names = reader.samples
         for contig in contigs:
             reader.add_to_header(f"##contig=<ID={contig.decode()}>")
         undeclared = {contig.decode() for contig in contigs}.difference(contigs and reader.seqnames)
@@ -73,9 +78,10 @@ def _open(path: Path, readable: Path, contigs: set[bytes]) -> VCF:
         raise InputError(
             f"{path}: its header or a contig's name is damaged; export the file again"
         ) from error
-    if undeclared:
-        raise InputError(f"{path}: {shown(min(undeclared))} cannot name a contig; rename it")
-    return reader
+    with closing(reader):
+        if undeclared:
+            raise InputError(f"{path}: {shown(min(undeclared))} cannot name a contig; rename it")
+        yield reader, names
 
 
 def _sites(path: Path, reader: VCF) -> Iterator[_Site]:

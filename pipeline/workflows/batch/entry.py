@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline.errors import UsageError
+from pipeline.errors import UsageError, as_configuration
 from pipeline.workflows.batch.plan import Plan, make_plan
+from pipeline.workflows.batch.sample_sheet import check_sheet
 from pipeline.workflows.batch.settings import BatchSettings
 from pipeline.workflows.storage.batches import batch_lock
 from pipeline.workflows.storage.ledger import Ledger, now, open_ledger
@@ -13,7 +14,15 @@ from pipeline.workflows.storage.workspace import Workspace
 
 
 def check_batch(settings: BatchSettings) -> Plan:
-    """Find every input and check the batch's name, without making or starting anything."""
+    """Find every input, read the tables and check the batch's name. Nothing is made or started."""
+    plan = _plan(settings)
+    with as_configuration():
+        for sheet in dict.fromkeys(plate.sheet.path for plate in plan.plates if plate.sheet):
+            check_sheet(sheet)
+    return plan
+
+
+def _plan(settings: BatchSettings) -> Plan:
     workspace = Workspace(settings.workspace)
     if not workspace.ledger.exists():
         return make_plan(settings, None)
@@ -32,7 +41,7 @@ def enter_batch(settings: BatchSettings) -> None:
 @contextmanager
 def entered(settings: BatchSettings) -> Iterator[tuple[Workspace, Ledger]]:
     """Record a batch, and keep others from running it meanwhile."""
-    plan = check_batch(settings)
+    plan = _plan(settings)
     workspace = Workspace.create(settings.workspace, settings.workspace_group)
     with claimed(workspace, settings.name), open_ledger(workspace) as ledger:
         with ledger.transaction():

@@ -7,14 +7,14 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.checksums import faults
-from pipeline.errors import PipelineError, StorageError
+from pipeline.errors import InputError, PipelineError, StorageError
 from pipeline.files import atomic
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store
 from pipeline.workflows.batch.plan import PlannedPlate
 from pipeline.workflows.storage.inputs import require_unchanged
 from pipeline.workflows.storage.locks import lock
-from pipeline.workflows.storage.plates import write_plate
+from pipeline.workflows.storage.plates import count_left_out, write_plate
 from pipeline.workflows.storage.tombstones import without
 from pipeline.workflows.storage.workspace import Workspace
 
@@ -39,20 +39,25 @@ def ingest(
 
     One plate's failure must not stop the others, so it is returned and not raised.
     """
+    folder = workspace.plates / plate.digest
     try:
         with lock(workspace, f"plate-{plate.digest}"):
-            if damage := faults(workspace.plates / plate.digest):
+            if damage := faults(folder):
                 if plate.genotypes is None:
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
-                with atomic(workspace.plates / plate.digest, scratch) as draft:
+                with atomic(folder, scratch) as draft:
                     require_unchanged(plate.files)
                     offered = read_genotypes(plate.genotypes, plate.manifest)
                     genotypes = without(offered, tombstones)
-                    write_plate(genotypes, draft, workspace)
+                    left_out = len(offered.samples) - len(genotypes.samples)
+                    write_plate(genotypes, draft, workspace, left_out)
                     require_unchanged(plate.files)
             else:
-                genotypes = offered = open_store(workspace.store(plate.digest))
-        left_out = len(offered.samples) - len(genotypes.samples)
-        return StoredPlate(genotypes.samples, genotypes.from_downloads, left_out)
+                genotypes = open_store(workspace.store(plate.digest))
+            return StoredPlate(genotypes.samples, genotypes.from_downloads, count_left_out(folder))
     except PipelineError as error:
         return error
+    except (OSError, MemoryError):
+        raise  # The machine's trouble, which `resume` may get past.
+    except Exception as error:  # A library has met damage that no reader foresaw.
+        return InputError(f"{plate.genotypes}: could not be read ({error!r:.200}); check the file")

@@ -16,7 +16,7 @@ from pipeline.workflows.storage.tombstones import read_tombstones
 
 log = logging.getLogger(__name__)
 
-_FORGOTTEN = "plate %s: left out %d with a forgotten ID; someone new needs a new ID"
+_FORGOTTEN = "Left out {} of the file's samples for a forgotten ID; someone new needs a new ID."
 _RECORDED = ["digest", "sample_id", "plate", *sample_sheet.COLUMNS]
 
 
@@ -29,17 +29,19 @@ class Intake:
             `plate`, the sample sheet's columns and `from_downloads`. Later stages know a sample
             by its row number here.
         failures: Why each failed plate did, by its name.
+        notes: What the results should say of a plate, by its digest.
     """
 
     samples: pd.DataFrame
     failures: dict[str, str]
+    notes: dict[str, str]
 
 
 def take_in(batch: Batch) -> Intake:
     plates, failures = _distinct(batch.plan.plates)
     tombstones = read_tombstones(batch.ledger)
     outcomes = batch.stages.map("ingest", ingest, plates, batch.workspace, batch.work, tombstones)
-    described = {}
+    described, notes = {}, {}
     for plate, outcome in zip(plates, outcomes, strict=True):
         try:
             if isinstance(outcome, PipelineError):
@@ -48,17 +50,18 @@ def take_in(batch: Batch) -> Intake:
                 log.warning("a plate was left out, since everyone on it has been forgotten")
                 continue
             if outcome.left_out:
-                log.warning(_FORGOTTEN, plate.name, outcome.left_out)
+                notes[plate.digest] = _FORGOTTEN.format(outcome.left_out)
+                log.warning("plate %s: %s", plate.name, notes[plate.digest])
             described[plate] = _describe(batch, plate, outcome)
         except PipelineError as error:
             failures[plate.name] = _superseded(batch, plate) or str(error)
     for name, cause in failures.items():
         log.error("plate %s failed: %s", name, cause)
     if not described:
-        return Intake(pd.DataFrame(columns=_RECORDED), failures)
+        return Intake(pd.DataFrame(columns=_RECORDED), failures, notes)
     samples = _name_physical_plates(described, [plate.name for plate in batch.plan.plates])
     _record(batch, list(described), samples)
-    return Intake(samples, failures)
+    return Intake(samples, failures, notes)
 
 
 def _distinct(plates: list[PlannedPlate]) -> tuple[list[PlannedPlate], dict[str, str]]:

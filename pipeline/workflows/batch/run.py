@@ -33,6 +33,8 @@ def run_batch(batch: Batch) -> None:
     samples, plates, results = intake.samples, pd.DataFrame(), _no_results()
     if len(samples):
         samples, plates, results = _process_samples(batch, samples, before)
+        notes = plates["note"] + " " + plates["digest"].map(lambda key: intake.notes.get(key, ""))
+        plates["note"] = notes.str.strip()
     results = replace(
         results,
         plates=tabulate.plates_table(plates, intake.failures),

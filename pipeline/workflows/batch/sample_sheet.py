@@ -39,8 +39,27 @@ def describe_samples(genotyped: pd.DataFrame, sheet: Path | None) -> pd.DataFram
     """
     ids = genotyped["sample_id"]
     table = _read_rows(sheet, ids) if sheet else Table(Path(), pd.DataFrame({"sample_id": []}))
+    defaults = dict.fromkeys(COLUMNS[:-1], "") | {"role": "customer"}
+    samples = _stated(table).reindex(ids).fillna(defaults).reset_index()
+    samples["reported_sex"] = samples["reported_sex"].where(
+        samples["reported_sex"] != "", genotyped["sex"].to_numpy()
+    )
+    return samples
+
+
+def check_sheet(sheet: Path) -> None:
+    """Raise any fault that a sheet shows without its genotypes."""
+    _stated(_read(sheet))
+
+
+def _read(sheet: Path) -> Table:
+    return read_table(sheet, ["sample_id"], _OPTIONAL, _ALIASES)
+
+
+def _stated(table: Table) -> pd.DataFrame:
+    """`COLUMNS`, by sample ID."""
     study, role = table.names("study"), table.choice("role", _ROLES, default="customer")
-    stated = pd.DataFrame(
+    return pd.DataFrame(
         {
             "sheet_plate": table.names("sample_plate"),
             "reported_sex": table.choice("sex", _SEXES),
@@ -51,17 +70,11 @@ def describe_samples(genotyped: pd.DataFrame, sheet: Path | None) -> pd.DataFram
             "positive": table.flags("positive"),
         }
     ).set_axis(table.text("sample_id"))
-    defaults = dict.fromkeys(COLUMNS[:-1], "") | {"role": "customer"}
-    samples = stated.reindex(ids).fillna(defaults).reset_index()
-    samples["reported_sex"] = samples["reported_sex"].where(
-        samples["reported_sex"] != "", genotyped["sex"].to_numpy()
-    )
-    return samples
 
 
 def _read_rows(sheet: Path, ids: pd.Series) -> Table:
     """The rows about these samples. One sheet may serve several genotype files."""
-    table = read_table(sheet, ["sample_id"], _OPTIONAL, _ALIASES)
+    table = _read(sheet)
     listed = table.text("sample_id")
     ours = listed.isin(ids)
     mistyped = ~ours & _loosely(listed).isin(_loosely(ids[~ids.isin(listed)]))

@@ -1,7 +1,6 @@
 """batch.yaml."""
 
 import grp
-import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -12,6 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 from pipeline.qc.thresholds import Thresholds
 from pipeline.settings import AnyCase, InputPath, Name, Settings
 from pipeline.workflows.clusters.settings import ClusterSettings
+from pipeline.workflows.storage.workspace import default_workspace
 
 MAX_RESAMPLES = 2_000
 
@@ -45,16 +45,11 @@ class AuthenticitySettings(Settings):
     level: float = Field(0.95, gt=0, lt=1)
 
 
-def _default_workspace() -> Path:
-    named = os.environ.get("PIPELINE_WORKSPACE")
-    return Path(named).absolute() if named else Path("workspace")
-
-
 class LabSettings(Settings):
     """What batch.yaml and nightly.yaml have in common."""
 
     panel: InputPath | None = None
-    workspace: InputPath = Field(default_factory=_default_workspace, validate_default=True)
+    workspace: InputPath = Field(default_factory=default_workspace, validate_default=True)
     workspace_group: str | None = None
     studies: InputPath | None = None
     estimate: EstimateSettings = Field(default_factory=EstimateSettings)

@@ -57,10 +57,8 @@ def remove_outliers(work: Refinement) -> None:
     work.tables["pca"] = pd.concat(points)
     work.tables["pca_axes"] = pd.concat(map(_axes, analyses.values()))
     for analysis in analyses.values():
-        if (
-            len(regions := analysis.samples["region"].unique()) == 1
-            and analysis.level != "population"
-        ):
+        regions = analysis.samples["region"].unique()
+        if len(regions) == 1 and analysis.level != "population":
             kept = analysis.samples["sample_id"].isin(work.pool.ids).to_numpy()
             scores = analysis.components.scores[kept, : analysis.components.informative]
             work.advice += split_region(regions[0], scores, analysis.samples["population"][kept])
@@ -75,11 +73,8 @@ def _groups(pool: Pool, level: str) -> Iterator[tuple[str, Integers, frozenset[t
             name = members[columns[-1]].iloc[0] if columns else "all"
             if level == "population" and (pool.samples[level] == name).sum() > len(people):
                 name = f"{name} ({members['region'].iloc[0]})"
-            yield (
-                name,
-                people,
-                frozenset(zip(members["region"], members["population"], strict=True)),
-            )
+            populations = frozenset(zip(members["region"], members["population"], strict=True))
+            yield name, people, populations
 
 
 def _points(analysis: _Analysis, limit: float) -> pd.DataFrame:

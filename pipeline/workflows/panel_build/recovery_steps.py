@@ -121,12 +121,6 @@ def _explain(pool: Pool, shares: Floats, row: int) -> str:
 def _long_table(pool: Pool, shares: Floats, stage: str) -> pd.DataFrame:
     own = np.eye(len(pool.regions), dtype=np.bool_)[pool.sample_region]
     rows, columns = np.nonzero(own | (shares >= _LEAST_RECORDED))
-    return (
-        pool.samples[["sample_id", "region"]]
-        .iloc[rows]
-        .assign(
-            stage=stage,
-            estimated_region=pool.regions["region"].to_numpy()[columns],
-            share=shares[rows, columns],
-        )
-    )
+    people = pool.samples[["sample_id", "region"]].iloc[rows]
+    regions = pool.regions["region"].to_numpy()[columns]
+    return people.assign(stage=stage, estimated_region=regions, share=shares[rows, columns])

@@ -12,20 +12,29 @@ from pipeline.workflows.storage.fingerprints import write_fingerprints
 from pipeline.workflows.storage.ledger import Ledger
 from pipeline.workflows.storage.workspace import STORE, Workspace
 
+_LEFT_OUT = "left_out.txt"
 _NEWEST_FIRST = """
     SELECT name, digest FROM submissions JOIN plates USING (digest)
     WHERE {} ORDER BY arrival DESC, batch DESC, submissions.rowid DESC
 """
 
 
-def write_plate(genotypes: Genotypes, draft: Path, workspace: Workspace) -> None:
-    """Make a plate's folder."""
+def write_plate(genotypes: Genotypes, draft: Path, workspace: Workspace, left_out: int) -> None:
+    """Make a plate's folder. Its files had `left_out` more samples, under forgotten IDs."""
     if len(genotypes.samples) <= CHUNK_SAMPLES:
         genotypes = genotypes.load()
     draft.mkdir()
     write_store(genotypes, draft / STORE)
     write_fingerprints(genotypes, draft, workspace.arrays)
+    if left_out:
+        (draft / _LEFT_OUT).write_text(f"{left_out}\n", encoding="ascii")
     workspace.finish(draft)
+
+
+def count_left_out(folder: Path) -> int:
+    """The `left_out` that a plate's folder was written with."""
+    path = folder / _LEFT_OUT
+    return int(path.read_bytes()) if path.exists() else 0
 
 
 def stored_digest(name: str, ledger: Ledger | None) -> str:

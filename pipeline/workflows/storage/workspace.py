@@ -10,9 +10,17 @@ from pipeline.checksums import seal
 from pipeline.errors import UsageError
 
 STORE = "genotypes.zarr"
+DEFAULT_WORKSPACE = Path("workspace")
+WORKSPACE_VARIABLE = "PIPELINE_WORKSPACE"
 
 _OWNER_ONLY = 0o700
 _OWNER_AND_GROUP = 0o2770  # With the set-group-ID bit, so that what is made inside joins the group.
+
+
+def default_workspace() -> Path:
+    """The workspace that is meant where none is named."""
+    named = os.environ.get(WORKSPACE_VARIABLE)
+    return Path(named).absolute() if named else DEFAULT_WORKSPACE
 
 
 class Workspace:

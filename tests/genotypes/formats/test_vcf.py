@@ -1,9 +1,11 @@
+import gzip
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from pipeline.errors import InputError
 from pipeline.genotypes.align import align
 from pipeline.genotypes.formats.vcf_export import write_vcf
 from pipeline.genotypes.read import read_genotypes
@@ -79,3 +81,10 @@ def test_export_is_sorted_and_reads_back(name, start, tmp_path):
     assert again.samples["sample_id"].tolist() == ["Zoë", "a b", "NA"]
     assert_array_equal(again.calls, people.calls)
     assert [path.read_bytes()[:2] for path in tmp_path.iterdir()] == [start]
+
+
+def test_a_bcf_with_a_damaged_name_is_refused(tmp_path):
+    write_vcf(make_people(5, ["Zoe"]), path := tmp_path / "plate.bcf")
+    path.write_bytes(gzip.decompress(path.read_bytes()).replace(b"Zoe", b"Zo\xeb"))
+    with pytest.raises(InputError, match="header"):
+        read_genotypes(path)

@@ -1,6 +1,5 @@
 """A batch's status in words, with where to look next."""
 
-import os
 import shlex
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +8,7 @@ import typer
 
 from cli import terminal
 from pipeline.workflows.status import BatchStatus
+from pipeline.workflows.storage.workspace import default_workspace
 
 _SAMPLE_STATUSES = ("estimated", "review", "held", "recollect", "blank")
 _RETRY = "Correct what failed and submit the same YAML file again; the other results are kept"
@@ -72,6 +72,6 @@ def nearby(path: Path) -> str:
 
 def command(workspace: Path, *words: str) -> str:
     """A command that the user can paste, naming the workspace unless it is the default."""
-    default = Path(os.environ.get("PIPELINE_WORKSPACE", "workspace")).resolve()
+    default = default_workspace().resolve()
     option = () if workspace == default else ("--workspace", nearby(workspace))
     return shlex.join(("pipeline", *words, *option))

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from cli.summary import nearby
+from cli.text.batch import nearby
 from pipeline.workflows.lookup import SampleResult
 
 _WIDTH = 30

@@ -49,6 +49,16 @@ def at(share: float) -> str:
     return f"{round(100 * share, 2):g}%"
 
 
+def short_count(value: float) -> str:
+    """For ticks, which have little room at the edge of a phone.
+
+    >>> short_count(500), short_count(2500), short_count(1_000_000)
+    ('500', '2.5k', '1M')
+    """
+    unit, size = next((unit for unit in (("M", 1e6), ("k", 1e3)) if value >= unit[1]), ("", 1))
+    return f"{value / size:g}{unit}"
+
+
 def short_percent(value: float) -> str:
     """For ticks, whose decimals depend on the range."""
     return f"{100 * value:g}%"

@@ -12,6 +12,8 @@ from pipeline.reports.axes import Axis, at
 from pipeline.reports.colours import ACCENT
 from pipeline.reports.markup import Content, Format, formatted, tag
 
+BOX_KEY = "A box holds the middle half, its whiskers hold 90%, and the tick is the median."
+
 # Drawn once each, outliers that share a thousandth of the axis look the same.
 _OUTLIER_DECIMALS = 3
 
@@ -49,7 +51,7 @@ def bars(rows: Sequence[Bar], axis: Axis, style: Format = "", heads: Sequence[st
             marks.append(_span(axis, 0, row.value, y=6, height=11, rx=2, fill=row.colour))
         if not math.isnan(row.low):
             marks.append(_bracket(axis, row.low, row.high, 22))
-            extent = _extent(row.low, row.high, style)
+            extent = f"{formatted(row.low, style)} to {formatted(row.high, style)}"
         lines.append(_row(row.label, marks, formatted(row.value, style), extent, row.total))
     return _chart("bars", lines, axis, heads)
 
@@ -76,9 +78,8 @@ def box_plots(rows: Sequence[Box], axis: Axis, style: Format = "") -> Markup:
             _span(axis, lower, upper, y=5, height=14, rx=2, fill=row.colour),
             tag("line", x1=middle, x2=middle, y1=2, y2=22, class_="median"),
         ]
-        lines.append(
-            _row(row.label, marks, formatted(values.mean(), style), _extent(lower, upper, style))
-        )
+        half = " to ".join(dict.fromkeys(formatted(end, style) for end in (lower, upper)))
+        lines.append(_row(row.label, marks, formatted(values.mean(), style), half))
     return _chart("boxes", lines, axis, ("Mean", "Middle half"))
 
 
@@ -90,10 +91,6 @@ def ribbon(amounts: Mapping[str, float], colours: Mapping[str, str], style: Form
         for name, label in labels.items()
     )
     return tag("span", parts, class_="ribbon", role="img", aria_label=", ".join(labels.values()))
-
-
-def _extent(low: float, high: float, style: Format) -> str:
-    return f"{formatted(low, style)} to {formatted(high, style)}"
 
 
 def _span(axis: Axis, start: float, end: float, **attributes: object) -> Markup:

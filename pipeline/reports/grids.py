@@ -21,7 +21,7 @@ def confusion_grid(
     """Shares from 0 to 1 as whole percentages, labelled by the index and the columns."""
 
     def label(name: str) -> Markup:
-        return tag("span", swatch(colours[name], name) if name in colours else name)
+        return tag("span", swatch(colours[name], name) if name in colours else name, title=name)
 
     corner = tag("td", tag("span", f"Columns: {column_title}"), tag("span", f"Rows: {row_title}"))
     head = tag("tr", corner, (tag("th", label(name), scope="col") for name in shares.columns))

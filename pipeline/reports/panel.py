@@ -13,7 +13,6 @@ from pipeline.reports.markup import Content, counted, tag
 from pipeline.reports.structure import ibd_plots, pca_plots
 
 _CLOSEST_PAIRS = 15
-_BOX_KEY = "The tick is the median, and whiskers hold 90%."
 
 
 def panel_page(
@@ -120,15 +119,9 @@ def _leave_one_out(
         if removed
         else "Nobody failed, so the result is the same before and after removal.",
     )
-    stages = {"before": "Before removal", "after": "After removal"} if removed else {"after": ""}
-    figures = []
-    for stage, title in stages.items():
-        shares = record.leave_one_out_shares(stage)
-        boxes = recovery.own_share_boxes(shares, origins[shares.index], colours)
-        caption = f"{counted(len(shares), 'person', 'people')}. {_BOX_KEY}"
-        figures.append(blocks.figure(title, boxes, caption=caption))
-    yield blocks.columns(figures) if removed else figures
-    yield recovery.where_it_goes(shares, origins[shares.index], colours)
+    first, last = (record.leave_one_out_shares(stage) for stage in ("before", "after"))
+    kept = last, origins[last.index]
+    yield recovery.before_and_after((first, origins[first.index]), kept, colours)
+    yield recovery.where_it_goes(*kept, colours)
     if removed:
-        failed = record.leave_one_out_shares("before").drop(shares.index)
-        yield recovery.failure_bars(failed, origins, colours)
+        yield recovery.failure_bars(first.drop(last.index), origins, colours)

@@ -47,12 +47,14 @@ def scatter(
     description: str,
     limits: Sequence[Limit] = (),
     names: Sequence[tuple[str, float, float]] = (),
+    diagonal: bool = False,
 ) -> Markup:
     """A scatter plot, with a key to the series that have names.
 
     Args:
         description: What it shows, for those who cannot see it.
         names: Texts to write on it, each with its x and y.
+        diagonal: Whether to draw a dashed line from corner to corner.
     """
     placed = [(points, list(_shares(points, x, y))) for points in series]
     size = 4 if sum(len(shares) for _, shares in placed) > _CROWD else 6
@@ -69,7 +71,7 @@ def scatter(
             tag("text", label, x=at(s), y="100%", dy=16, text_anchor="middle")
             for s, label in x.ticks
         ),
-        tag("g", rules, class_="limit"),
+        tag("g", rules, tag("line", y1="100%", x2="100%") if diagonal else None, class_="limit"),
         _stretched(dots, _STEPS, _STEPS, "dots"),
         marks,
         place_labels(labels, *_SMALLEST_PIXELS),

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from tests.lab import with_wrong_sex
 from tests.reports.reading import AWKWARD
@@ -28,3 +29,28 @@ def night(simulated_lab, tmp_path_factory):
 @pytest.fixture(scope="session")
 def folder(night):
     return night.workspace / "batches/night"
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a page with its folds open. It must log nothing and fetch nothing."""
+    tab, noise = browser.new_page(), []
+    tab.on("console", lambda message: noise.append(message.text))
+    tab.on("pageerror", noise.append)
+    tab.on("request", lambda request: request.is_navigation_request() or noise.append(request.url))
+
+    def visit(path, width=1100):
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.goto(path.as_uri())
+        tab.eval_on_selector_all("details", "folds => folds.forEach(fold => fold.open = true)")
+        return tab
+
+    yield visit
+    tab.close()
+    assert noise == []

@@ -2,49 +2,13 @@
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 from pipeline import api
 from pipeline.panel.record import read_record
+from tests.reports.browsing import CHART_ROWS, TABLE_ROWS, assert_well_made
 from tests.reports.reading import AWKWARD
 
 pytestmark = pytest.mark.slow
-
-CHART_ROWS = """rows => rows.map(row =>
-    [row.children[0].firstChild.textContent, row.children[2].innerText, row.children[3].innerText])
-"""
-TABLE_ROWS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-OVERLAPPING_LABELS = """() => [...document.querySelectorAll('.labels')].flatMap(group => {
-    const all = [...group.children].map(text => [text.textContent, text.getBoundingClientRect()]);
-    return all.filter(([, a], n) => all.slice(0, n).some(([, b]) =>
-        a.left + 2 < b.right && b.left + 2 < a.right && a.top + 4 < b.bottom && b.top + 4 < a.bottom
-    )).map(([name]) => name);
-})"""
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a page with its folds open. It must log nothing and fetch nothing."""
-    tab, noise = browser.new_page(), []
-    tab.on("console", lambda message: noise.append(message.text))
-    tab.on("pageerror", noise.append)
-    tab.on("request", lambda request: request.is_navigation_request() or noise.append(request.url))
-
-    def visit(path, width=1100):
-        tab.set_viewport_size({"width": width, "height": 800})
-        tab.goto(path.as_uri())
-        tab.eval_on_selector_all("details", "folds => folds.forEach(fold => fold.open = true)")
-        return tab
-
-    yield visit
-    tab.close()
-    assert noise == []
 
 
 @pytest.fixture(scope="module")
@@ -76,12 +40,7 @@ def test_pages_fit_describe_their_charts_and_print(visit, folders, width):
     people = sorted((batch / "reports").iterdir(), key=lambda path: path.stat().st_size)
     for path in (panel / "report.html", batch / "report.html", *people[-2:]):
         tab = visit(path, width)
-        assert tab.evaluate("document.documentElement.scrollWidth") == width
-        assert tab.evaluate(OVERLAPPING_LABELS) == []
-        described = "[aria-label], [aria-hidden], svg svg, [aria-hidden] svg"
-        assert tab.locator(f"svg:not({described})").count() == 0
-        words = tab.inner_text("body").lower().split()
-        assert not {"nan", "nan%", "ethnicity", "race", "gender"} & set(words)
+        assert_well_made(tab)
     assert tab.pdf(format="A4").count(b"/Type /Page\n") in (1, 2)
 
 

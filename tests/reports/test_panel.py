@@ -2,9 +2,11 @@ import json
 from dataclasses import replace
 
 import pandas as pd
+import pytest
 
 from pipeline.panel.record import read_record
 from pipeline.panel.summary import describe_panel
+from pipeline.reports.evaluation.panels import _finding
 from pipeline.reports.panel import panel_page
 from tests.reports.reading import chart_rows, parse, read, text
 
@@ -37,3 +39,19 @@ def test_leave_one_out_is_shown_before_and_after_removal(simulated_lab):
     assert chart_rows(rest)[other][0] == "20%"
     assert failed in text(failure)
     assert {name: row[0] for name, row in chart_rows(failure).items()} == {own: "10%", other: "90%"}
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "verdict"),
+    [
+        (-0.03, 0.01, "is better by more than chance"),
+        (0.03, 0.01, "is worse by more than chance"),
+        (-0.03, 0.02, "could be chance"),
+        (-0.03, float("nan"), "could be chance"),
+        (0.0001, 0.00001, "equally well"),
+    ],
+)
+def test_a_comparison_weighs_the_change_against_its_error(change, error, verdict):
+    errors = {"old_misassigned": 0.1, "new_misassigned": 0.1 + change}
+    overall = {"people": 96, "moved": 0.05, "change": change, "change_error": error} | errors
+    assert verdict in _finding(pd.Series(overall))

@@ -10,7 +10,7 @@ from pipeline.reports import blocks, recovery
 from pipeline.reports.axes import Axis
 from pipeline.reports.bars import Bar, bars
 from pipeline.reports.colours import Palette
-from pipeline.reports.evaluation.tables import colours_of, shown, skipped_section
+from pipeline.reports.evaluation.tables import PRECISION, RECALL, colours_of, shown, skipped_section
 from pipeline.reports.markup import Content, counted
 from pipeline.reports.plots import Points, scatter
 
@@ -33,11 +33,11 @@ def known_page(
             f"{region['misassigned']:.1%} is assigned to the wrong region, and "
             f"{totals['misassigned']:.1%} to the wrong continent."
         ),
-        shown(result.summary),
+        _summary(result),
         blocks.small_print(
             _MISASSIGNED,
-            " Likely ranges aim to cover 95% of true values. The width is that of the ranges "
-            "for true shares above zero.",
+            " A true share, whether zero or above, is covered if the likely range holds it, and "
+            "the aim is 95%. The width is that of the ranges for true shares above zero.",
         ),
         *_details(result, shares.loc[truth.index], truth, colours_of(continent), "True"),
     )
@@ -60,9 +60,15 @@ def pedigrees_summary(result: Accuracy) -> list[Content]:
         f"The estimates of {counted(region['people'], 'person', 'people')} agree with their "
         f"pedigrees on {1 - region['misassigned']:.1%} of ancestry by region, and on "
         f"{1 - totals['misassigned']:.1%} by continent.",
-        shown(result.summary),
+        _summary(result),
         blocks.small_print(_PEDIGREES, _MISASSIGNED),
     ]
+
+
+def _summary(result: Accuracy) -> Content:
+    """A group that holds everyone is not shown twice."""
+    rows = result.summary
+    return shown(rows[(rows["group"] == "all") | (rows["people"] < rows["people"].max())])
 
 
 def _overall(result: Accuracy) -> list[pd.Series]:
@@ -89,10 +95,7 @@ def _regions(result: Accuracy, colours: Palette) -> Iterator[Content]:
         title = measure.capitalize()
         return blocks.figure(title, bars(rows, Axis(title)), caption=caption)
 
-    yield blocks.columns(
-        chart("precision", "How much of what is assigned to a region belongs there."),
-        chart("recall", "How much of a region's ancestry is assigned to it."),
-    )
+    yield blocks.columns(chart("precision", PRECISION), chart("recall", RECALL))
     yield blocks.fold("All figures", shown(result.regions), shown(result.continents))
 
 
@@ -106,10 +109,9 @@ def _shares(shares: pd.DataFrame, truth: pd.DataFrame, colours: Palette, source:
             for name, regions in members.items()
         ]
         axes = Axis(f"{source} share", -0.03, 1.03), Axis("Estimated share", -0.03, 1.03)
-        caption = f"A dot for each person and {title.lower()}. Right estimates lie on the diagonal."
-        return blocks.figure(
-            f"By {title.lower()}", scatter(series, *axes, caption), caption=caption
-        )
+        caption = f"A dot for each person and {title.lower()}. On the line, the two agree."
+        chart = scatter(series, *axes, caption, diagonal=True)
+        return blocks.figure(f"By {title.lower()}", chart, caption=caption)
 
     return blocks.columns(
         plot("Region", colours.members, False), plot("Continent", colours.members, True)

@@ -6,17 +6,17 @@ import pandas as pd
 from pipeline.evaluation.array import ArrayPerformance
 from pipeline.evaluation.batch_effect import BatchEffect
 from pipeline.reports import blocks
-from pipeline.reports.axes import Axis, short_percent
+from pipeline.reports.axes import Axis, short_count, short_percent
 from pipeline.reports.bars import Bar, bars
 from pipeline.reports.evaluation.tables import shown
 from pipeline.reports.markup import Content, counted
 
 _BANDS = {
     "100%": 1,
-    "99.9% or more": 0.999,
-    "99% or more": 0.99,
-    "95% or more": 0.95,
-    "80% or more": 0.8,
+    "99.9% to 100%": 0.999,
+    "99% to 99.9%": 0.99,
+    "95% to 99%": 0.95,
+    "80% to 95%": 0.8,
     "Under 80%": 0,
 }
 
@@ -59,7 +59,7 @@ def _bands(title: str, rates: pd.Series) -> Content:
         return None
     sizes = np.diff([0, *((rates >= least).sum() for least in _BANDS.values())])
     rows = [Bar(band, size) for band, size in zip(_BANDS, sizes, strict=True)]
-    chart = bars(rows, Axis("SNPs", 0, len(rates), lambda count: f"{count:,.0f}"))
+    chart = bars(rows, Axis("SNPs", 0, len(rates), short_count), ",")
     return blocks.figure(title, chart, caption="Each SNP is in the highest band that it reaches.")
 
 
@@ -109,7 +109,7 @@ def batch_effect_summary(result: BatchEffect) -> list[Content]:
         blocks.columns(figures),
         blocks.small_print(
             "The shift is the share that moves from the estimate that the person gets alone.",
-            " Similar run-mates, those nearest in ancestry, pull the hardest."
+            " Similar run-mates are those nearest in ancestry."
             if "similar" in set(result.summary["mates"])
             else None,
         ),

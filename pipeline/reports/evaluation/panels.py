@@ -12,8 +12,10 @@ from pipeline.reports import blocks, recovery
 from pipeline.reports.axes import Axis
 from pipeline.reports.bars import Box, box_plots
 from pipeline.reports.colours import Palette
-from pipeline.reports.evaluation.tables import colours_of, shown, skipped_section
+from pipeline.reports.evaluation.tables import PRECISION, RECALL, colours_of, shown, skipped_section
 from pipeline.reports.markup import Content, counted
+
+_STANDARD_ERRORS = 2
 
 
 def leave_one_out_page(
@@ -25,11 +27,7 @@ def leave_one_out_page(
     """`stages` has the shares and the labels `before` and `after` removal."""
     colours, (before, after) = colours_of(continent), result.summary.to_dict("records")
     removed = before["people"] - after["people"]
-    titles = {"before": "Before removal", "after": "After removal"} if removed else {"after": ""}
-    figures = [
-        blocks.figure(title, recovery.own_share_boxes(*stages[stage], colours))
-        for stage, title in titles.items()
-    ]
+    boxes = recovery.before_and_after(stages["before"], stages["after"], colours)
     worst = result.people[result.people["stage"] == "after"].sort_values("own_share")
     return blocks.page(
         "Leave-one-out",
@@ -43,9 +41,7 @@ def leave_one_out_page(
             if removed
             else "Nobody was removed for failing this test.",
         ),
-        blocks.section(
-            "Own region", blocks.columns(figures) if removed else figures, shown(result.regions)
-        ),
+        blocks.section("Own region", boxes, shown(result.regions)),
         blocks.section("Where the rest goes", recovery.where_it_goes(*stages["after"], colours)),
         blocks.section(
             "People", blocks.fold("Lowest first", shown(worst.drop(columns="stage"), "people.tsv"))
@@ -75,7 +71,14 @@ def comparison_page(
         blocks.lede(_finding(result.summary.iloc[0])),
         shown(result.summary),
         blocks.section("Panels", shown(sizes), shown(mapping)),
-        blocks.section("Regions", shown(result.regions)),
+        blocks.section(
+            "Regions",
+            shown(result.regions),
+            blocks.small_print(
+                "The mean is of a region's estimated share, over everyone.",
+                None if truth is None else f" Recall: {RECALL} Precision: {PRECISION}",
+            ),
+        ),
         blocks.section("People of one region", _side_by_side(shares, truth, colours)),
         blocks.section("People", blocks.fold("Most moved first", shown(moved, "people.tsv"))),
         skipped_section(result.skipped),
@@ -87,9 +90,15 @@ def _finding(overall: pd.Series) -> str:
     finding = f"In {people}, {overall['moved']:.1%} of ancestry moves to another region."
     if "change" not in overall:
         return finding
+    change = overall["change"]
+    verdict = "That difference could be chance."
+    if abs(change) > _STANDARD_ERRORS * overall["change_error"]:
+        verdict = f"The new one is {'better' if change < 0 else 'worse'} by more than chance."
+    if round(change, 3) == 0:
+        verdict = "They do equally well."
     return (
         f"{finding} The old panel mis-assigns {overall['old_misassigned']:.1%}, "
-        f"and the new one {overall['new_misassigned']:.1%}."
+        f"and the new one {overall['new_misassigned']:.1%}. {verdict}"
     )
 
 
@@ -100,10 +109,9 @@ def _side_by_side(
     if truth is None or not (single := (origin := origins(truth)) != "").any():
         return
     titles = [f"{side.capitalize()} panel" for side in SIDES]
-    yield blocks.columns(
-        blocks.figure(title, recovery.own_share_boxes(each[single], origin[single], colours))
-        for title, each in zip(titles, shares, strict=True)
-    )
+    singles = ((each[single], origin[single]) for each in shares)
+    yield recovery.own_share_figures(dict(zip(titles, singles, strict=True)), colours)
+    yield blocks.heading("Where the rest goes, region by region")
     for region in filter(set(origin).__contains__, colours.regions):
         sides = [each[origin == region] for each in shares]
         means = pd.concat([side.mean() for side in sides], axis=1).max(axis=1)

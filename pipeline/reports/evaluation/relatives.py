@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pipeline.evaluation.relatives import OTHER_PAIRS, RelativesAgreement
 from pipeline.reports import blocks
 from pipeline.reports.axes import Axis
-from pipeline.reports.bars import Box, box_plots
+from pipeline.reports.bars import BOX_KEY, Box, box_plots
 from pipeline.reports.evaluation.tables import shown, words
 from pipeline.reports.markup import Content, counted
 
@@ -20,7 +20,10 @@ def relatives_page(title: str, result: RelativesAgreement, least_share: float) -
         blocks.lede(finding),
         rest,
         blocks.section(
-            "Overlap", _overlap(result), blocks.fold("Least alike first", shown(pairs, "pairs.tsv"))
+            "Overlap",
+            _overlap(result),
+            blocks.small_print(BOX_KEY),
+            blocks.fold("Least alike first", shown(pairs, "pairs.tsv")),
         ),
         blocks.section("Children and their parents", _trios(result, least_share)),
     )

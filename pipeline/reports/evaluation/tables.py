@@ -7,6 +7,9 @@ from pipeline.reports import blocks
 from pipeline.reports.colours import Palette, palette
 from pipeline.reports.markup import counted
 
+PRECISION = "How much of what is assigned to a region belongs there."
+RECALL = "How much of a region's ancestry is assigned to it."
+
 _ROWS_SHOWN = 50
 _HEADS = {
     "sample_id": "Sample",
@@ -16,7 +19,12 @@ _HEADS = {
     "snps_compared": "SNPs compared",
     "poor_snps": "Poor SNPs",
     "misassigned": "Mis-assigned",
-    "continent_misassigned": "By continent",
+    "continent_misassigned": "Mis-assigned, by continent",
+    "continent_moved": "Moved, by continent",
+    "continent_old_misassigned": "Old, by continent",
+    "continent_new_misassigned": "New, by continent",
+    "true": "Mean expected",
+    "estimated": "Mean estimate",
     "old_misassigned": "Mis-assigned, old",
     "new_misassigned": "Mis-assigned, new",
     "change_error": "Standard error",
@@ -26,7 +34,7 @@ _HEADS = {
 }
 
 
-def shown(rows: pd.DataFrame, source: str = "", style: str = ".1%", **formats: str) -> Markup:
+def shown(rows: pd.DataFrame, source: str = "", style: str = "z.1%", **formats: str) -> Markup:
     """A table whose fractions are in this `style`. With a `source`, only its top is shown."""
     heads = {name: _HEADS.get(name, words(name)) for name in rows}
     styles = dict.fromkeys(rows.select_dtypes(float), style) | formats

@@ -1,0 +1,82 @@
+"""Wall time, CPU time and peak memory of a command or a call, in a process of its own."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import psutil
+
+from benchmarks.scaling import PIPELINE, children_seconds
+
+_SAMPLING_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Cost:
+    """`memory` is the most resident bytes seen at once in a process and all its descendants."""
+
+    wall: float
+    cpu: float
+    memory: int
+
+
+def run_command(words: Sequence[str], folder: Path) -> Cost:
+    """`pipeline WORDS`, start-up included."""
+    with TemporaryFile("w+") as errors:
+        process = subprocess.Popen(
+            [*PIPELINE, *words], cwd=folder, stdout=subprocess.DEVNULL, stderr=errors
+        )
+
+        def ended() -> bool:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_SAMPLING_SECONDS)
+            return process.returncode is not None
+
+        cost = _watch(process.pid, ended)
+        if process.returncode:
+            errors.seek(0)
+            sys.exit(f"{errors.read()}`pipeline {' '.join(words)}` failed.")
+    return cost
+
+
+def run_call(
+    function: Callable[..., object], folder: Path, given: Callable[[], Sequence[object]] = tuple
+) -> Cost:
+    """`function(*given())` in a fork, so that the wall time leaves out imports and `given`."""
+    context = multiprocessing.get_context("fork")
+    wall, at_end = context.Value("d"), context.Value("q")
+
+    def call() -> None:
+        os.chdir(folder)
+        arguments, started = given(), time.monotonic()
+        function(*arguments)
+        wall.value = time.monotonic() - started
+        # A short call may fall between two samples.
+        at_end.value = psutil.Process().memory_info().rss
+
+    def ended() -> bool:
+        process.join(_SAMPLING_SECONDS)
+        return process.exitcode is not None
+
+    (process := context.Process(target=call)).start()
+    cost = _watch(process.pid, ended)
+    if process.exitcode:
+        sys.exit(f"{function} failed.")
+    return Cost(wall.value, cost.cpu, max(cost.memory, at_end.value))
+
+
+def _watch(pid: int, ended: Callable[[], bool]) -> Cost:
+    started, cpu, root, peak = time.monotonic(), children_seconds(), psutil.Process(pid), 0
+    while True:
+        with suppress(psutil.NoSuchProcess):
+            tree = root, *root.children(recursive=True)
+            peak = max(peak, sum(process.memory_info().rss for process in tree))
+        if ended():
+            return Cost(time.monotonic() - started, children_seconds() - cpu, peak)

@@ -37,16 +37,14 @@ def print_speed() -> None:
     table = Path(__file__).parents[1] / "conf" / "studies.csv"
     large = Design(0.48, success=0.35, contamination=0.2, pcr_contamination=0.2)
     seconds = {
-        "`pipeline --version`, for comparison": command("--version"),
         "`analyse`, one study from typed counts": command("authenticity", "analyse", *typed),
         "`analyse conf/studies.csv`": command("authenticity", "analyse", table),
         f"{STUDIES:,} studies in Python, every column": time_call(lambda: analyse(studies), 3),
         "A plan near the limit of 1,000 samples": time_call(lambda: plan(large)),
     }
-    print("| Task | CPU seconds | Ratio to start-up |\n|---|---|---|")
-    start_up = next(iter(seconds.values()))
+    print("| Task | CPU seconds |\n|---|---|")
     for task, spent in seconds.items():
-        print(f"| {task} | {spent:.2f} | {spent / start_up:.1f} |")
+        print(f"| {task} | {spent:.2f} |")
 
 
 def print_error_rates() -> None:

@@ -121,5 +121,5 @@ def _plain(value: Any) -> Any:
 
 def _cell(value: Any, decimals: int) -> str:
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.{decimals}f}"
+        return "" if math.isnan(value) else f"{value:z.{decimals}f}"
     return "" if value is None else printable(str(value))

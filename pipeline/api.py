@@ -5,17 +5,22 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.authenticity.analysis import analyse as analyse_studies
+from pipeline.authenticity.design import Design
+from pipeline.authenticity.planning import plan as plan_study
 from pipeline.authenticity.studies import read_studies
 from pipeline.genotypes import read
 from pipeline.genotypes.dataset import Genotypes
+from pipeline.panel.record import BuildRecord, read_record
 from pipeline.panel.summary import PanelSummary
 from pipeline.qc.thresholds import Thresholds
 from pipeline.results import BatchResults, read_results, shares_table
 from pipeline.settings import Settings, load_settings
+from pipeline.simulation.scenario import Scenario
 from pipeline.workflows import review
 from pipeline.workflows.batch.settings import BatchSettings, EstimateSettings, PlateSettings
 from pipeline.workflows.batch.submit import resume_batch, submit_batch
 from pipeline.workflows.batch.transient import run_transient
+from pipeline.workflows.clusters.settings import ClusterSettings
 from pipeline.workflows.evaluate.batch_effect import evaluate_batch_effect
 from pipeline.workflows.evaluate.compare import compare_panels
 from pipeline.workflows.evaluate.people import (
@@ -34,18 +39,23 @@ from pipeline.workflows.panel_build import build
 from pipeline.workflows.panel_build.settings import PanelSettings
 from pipeline.workflows.progress import Progress, unwatched
 from pipeline.workflows.review import decide
-from pipeline.workflows.status import batch_status, cancel_batch, list_batches
+from pipeline.workflows.simulate import simulate
+from pipeline.workflows.status import batch_log, batch_status, cancel_batch, list_batches
 from pipeline.workflows.verify import verify_workspace
 
 __all__ = [
     "BatchResults",
     "BatchSettings",
+    "ClusterSettings",
+    "Design",
     "EstimateSettings",
     "NightlySettings",
     "PanelSettings",
     "PlateSettings",
+    "Scenario",
     "Thresholds",
     "analyse_studies",
+    "batch_log",
     "batch_results",
     "batch_status",
     "build_panel",
@@ -64,13 +74,17 @@ __all__ = [
     "forget",
     "list_batches",
     "nightly",
+    "panel_record",
+    "plan_study",
     "read_genotypes",
     "read_results",
     "read_studies",
     "resume",
+    "review_history",
     "review_queue",
     "sample_result",
     "shares_table",
+    "simulate",
     "stored_plate",
     "submit",
     "verify_workspace",
@@ -80,6 +94,11 @@ __all__ = [
 def build_panel(panel: PanelSettings | Path | str, progress: Progress = unwatched) -> PanelSummary:
     """Build a panel from its settings or its YAML file."""
     return build.build_panel(_settings(panel, PanelSettings), progress)
+
+
+def panel_record(panel: Path | str) -> BuildRecord:
+    """A panel's regions, what each step of its build removed and why, and advice."""
+    return read_record(Path(panel))
 
 
 def submit(batch: BatchSettings | Path | str, progress: Progress = unwatched) -> BatchResults:
@@ -128,6 +147,11 @@ def read_genotypes(source: Path | str, manifest: Path | str | None = None) -> Ge
 def review_queue(workspace: Path | str) -> pd.DataFrame:
     """The plates and samples that wait for a decision."""
     return pd.DataFrame(review.review_queue(workspace), columns=review.QUEUE_COLUMNS)
+
+
+def review_history(workspace: Path | str) -> pd.DataFrame:
+    """Every decision, oldest first."""
+    return pd.DataFrame(review.review_history(workspace), columns=review.HISTORY_COLUMNS)
 
 
 def _settings[S: Settings](given: S | Path | str, model: type[S]) -> S:

@@ -1,7 +1,9 @@
 """Whatever the manual names exists. test_examples.py runs its examples."""
 
+import doctest
 import inspect
 import re
+from importlib import import_module
 
 import pytest
 
@@ -47,3 +49,17 @@ def test_the_benchmarks_and_tests_that_a_page_names_exist(page):
     named = [f"benchmarks/{name}.py" for name in re.findall(r"\bbenchmarks\.(?!md)(\w+)", text)]
     named += re.findall(r"\btests/[a-z][\w/.]*\w", text)
     assert [path for path in named if not (ROOT / path).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for path in sorted(ROOT.glob("pipeline/**/*.py"))
+        if ">>> " in path.read_text()
+    ],
+)
+def test_examples_in_docstrings_hold(module):
+    outcome = doctest.testmod(import_module(module))
+    assert outcome.attempted
+    assert not outcome.failed

@@ -82,7 +82,10 @@ def split_region(region: str, scores: Floats, populations: pd.Series) -> Iterato
 def small_regions(sample_region: Integers, regions: Sequence[str]) -> Iterator[Advice]:
     for region, size in zip(regions, np.bincount(sample_region).tolist(), strict=True):
         if size < SMALL_REGION:
-            text = f"{region} has only {size} references. Add some, or merge it with a neighbour."
+            text = (
+                f"{region} has only {size} references. Add some, or merge it with a neighbour; "
+                "keep its name as their population, or they may be taken for outliers."
+            )
             yield Advice("small", region, "", size, text)
 
 

@@ -49,13 +49,13 @@ class Simulation:
         return cls(folder / "panel.yaml", folder / "batch.yaml", folder / "truth.tsv")
 
 
-def simulate(folder: Path, scenario: Scenario) -> Simulation:
+def simulate(folder: Path | str, scenario: Scenario) -> Simulation:
     """Write the scenario into `folder`, which may exist but holds none of the files already."""
     world = simulate_world(scenario.snps, scenario.regions, scenario.seed)
     references = lab_references(world, scenario)
-    with new_files(folder, _OUTPUTS) as draft:
+    with new_files(Path(folder), _OUTPUTS) as draft:
         _write(draft, world, references, scenario)
-    return Simulation.at(folder)
+    return Simulation.at(Path(folder))
 
 
 def _write(folder: Path, world: World, references: Simulated, scenario: Scenario) -> None:

@@ -89,7 +89,7 @@ def _sites(path: Path, reader: VCF) -> Iterator[_Site]:
     try:
         for record in reader:
             if not _is_reference_block(record):
-                genotypes = record.genotype.array()[:, :-1] if "GT" in record.FORMAT else None
+                genotypes = _alleles(record) if "GT" in record.FORMAT else None
                 alts = ",".join(record.ALT)
                 yield record.ID or "", record.CHROM, record.POS, record.REF, alts, genotypes
             number += 1
@@ -97,6 +97,13 @@ def _sites(path: Path, reader: VCF) -> Iterator[_Site]:
         raise InputError(
             f"{path}, record {number}: is truncated or malformed; copy or export the file again"
         ) from error
+
+
+def _alleles(record: Variant) -> Integers:
+    """Allele numbers, (samples, ploidy)."""
+    if not record.ploidy:  # Only in a damaged BCF, on which cyvcf2 would crash.
+        raise ValueError("GT holds no alleles")
+    return np.asarray(record.genotype.array()[:, :-1])
 
 
 def _is_reference_block(record: Variant) -> bool:

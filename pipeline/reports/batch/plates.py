@@ -9,7 +9,7 @@ from string import ascii_uppercase
 import pandas as pd
 from markupsafe import Markup
 
-from pipeline.qc.wells import LAYOUTS, well_names
+from pipeline.qc.wells import LAYOUTS, place_wells
 from pipeline.reports import blocks
 from pipeline.reports.bars import ribbon
 from pipeline.reports.batch.statuses import STATUSES, Row
@@ -134,15 +134,9 @@ def _plate(plate: Row, samples: list[Row], metrics: Sequence[_Metric], opened: b
 
 def _layout(samples: Sequence[Row]) -> _Layout:
     """The smallest plate that has every sample's well; failing that, a grid in the file's order."""
-    for rows, columns in LAYOUTS:
-        numbers = {
-            spelling: number
-            for number, well in enumerate(well_names(rows, columns))
-            for spelling in (well, f"{well[0]}{int(well[1:])}")
-        }
-        places = [numbers.get(sample["well"].strip().upper(), -1) for sample in samples]
-        if -1 not in places and len(set(places)) == len(places):
-            return _Layout(rows, columns, places, by_well=True)
+    (rows, columns), places = place_wells([sample["well"] for sample in samples])
+    if len(known := [place for place in places if place is not None]) == len(samples):
+        return _Layout(rows, columns, known, by_well=True)
     columns = max(LAYOUTS[0][1], math.ceil(math.sqrt(1.5 * len(samples))))
     return _Layout(math.ceil(len(samples) / columns), columns, range(len(samples)), by_well=False)
 

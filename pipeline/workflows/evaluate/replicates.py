@@ -127,7 +127,9 @@ def _plates(assays: pd.DataFrame, duplicates: bool) -> Iterator[_Plate]:
             earlier = sorted(
                 before.loc[rows.index].stack().dropna().unique(), key=arrival.__getitem__
             )
-        male = (rows["reported_sex"] == "male").tolist()
+        # A woman's DNA in a man's well is not the fault of the probes on Y.
+        conflict = rows["reasons"].str.contains("sex_mismatch")
+        male = ((rows["reported_sex"] == "male") & ~conflict).tolist()
         yield _Plate(digest, sound[digest], male, {other: sound[other] for other in earlier})
 
 

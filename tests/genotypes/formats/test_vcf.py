@@ -83,8 +83,12 @@ def test_export_is_sorted_and_reads_back(name, start, tmp_path):
     assert [path.read_bytes()[:2] for path in tmp_path.iterdir()] == [start]
 
 
-def test_a_bcf_with_a_damaged_name_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("sound", "damaged", "place"),
+    [(b"Zoe", b"Zo\xeb", "header"), (b"\x11\x01\x21", b"\x11\x01\x05", "record 1")],
+)
+def test_a_damaged_bcf_is_refused(tmp_path, sound, damaged, place):
     write_vcf(make_people(5, ["Zoe"]), path := tmp_path / "plate.bcf")
-    path.write_bytes(gzip.decompress(path.read_bytes()).replace(b"Zoe", b"Zo\xeb"))
-    with pytest.raises(InputError, match="header"):
+    path.write_bytes(gzip.decompress(path.read_bytes()).replace(sound, damaged))
+    with pytest.raises(InputError, match=place):
         read_genotypes(path)

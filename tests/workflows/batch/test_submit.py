@@ -120,6 +120,17 @@ def test_a_failed_plate_spares_the_others_and_may_be_corrected(lab):
     assert api.batch_status(lab.workspace, "night").state == "done"
 
 
+def test_a_reader_that_raises_unforeseen_fails_only_its_plate(lab, monkeypatch):
+    def read(source, manifest):
+        return {"good": api.read_genotypes}[source.stem](source)
+
+    monkeypatch.setattr("pipeline.workflows.batch.ingest.read_genotypes", read)
+    good, bad = lab.plate("good", lab.people([0, 1])), lab.plate("bad", lab.people([2, 3]))
+    plates = lab.submit("night", good, bad).plates.set_index("plate")
+    assert plates["status"].to_dict() == {"good": "passed", "bad": "failed"}
+    assert "bad.bed: could not be read (KeyError" in plates["reasons"]["bad"]
+
+
 def test_a_name_stands_for_its_inputs(lab):
     plate = lab.plate("P", lab.people([0, 1]))
     lab.submit("night", plate)

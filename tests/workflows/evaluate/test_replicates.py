@@ -74,6 +74,15 @@ def test_without_replicates_there_is_still_a_call_rate(night, tmp_path):
     assert len(pd.read_csv(tmp_path / "snps.tsv", sep="\t")) == 6_000
 
 
+def test_women_reported_as_men_do_not_make_y_look_poor(lab):
+    people = lab.people(range(24))
+    lab.submit("turned", lab.plate("P1", people, sex="male"), **QUICK)
+    assert (people.samples["sex"] == "female").sum() > 5
+    result = api.evaluate_replicates(lab.workspace)
+    assert result.summary.set_index("contigs")["call_rate"]["Y"] > 0.98
+    assert result.poor_snps.empty
+
+
 @pytest.mark.slow
 def test_a_control_on_every_plate_pairs_with_its_last_assay(lab):
     people = lab.people(range(30))

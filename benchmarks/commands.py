@@ -8,19 +8,19 @@ A command's time includes start-up. A function's is that of a first call, once i
 
 import argparse
 import inspect
+import logging
 import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import typer
 
 from benchmarks.fit import time_peer
-from benchmarks.inputs import WELLS, Inputs
+from benchmarks.inputs import WELLS, Inputs, scenario
 from benchmarks.jobs import GROUPS, SUBMIT, Group, Job
 from benchmarks.processes import Cost, run_call, run_command
 from cli.main import app
@@ -47,6 +47,7 @@ def main() -> None:
     options = parser.parse_args()
     if lacking := without_jobs():
         sys.exit(f"Add a job to benchmarks/jobs.py for: {', '.join(lacking)}.")
+    logging.getLogger("pipeline").setLevel(logging.ERROR)
     with TemporaryDirectory() as name:
         scratch = Path(name)
         inputs = Inputs((options.folder or scratch).absolute() / str(options.seed), options.seed)
@@ -92,15 +93,17 @@ def measure(group: Group, inputs: Inputs, *, calls: bool) -> Costs:
     for size in group.sizes if costs else ():
         # Made in another process, so that the forks of this one stay small.
         run_call(partial(inputs.folder, group.make, size), Path())
-        fields = {"size": size, "plates": ceil(size / WELLS), "wells": min(size, WELLS)}
+        lab = scenario(size, inputs.seed)
+        fields = {"size": size, "plates": lab.plates, "wells": lab.plate_size, "seed": lab.seed}
         with inputs.bench() as folder:
             shutil.copytree(inputs.folder(group.make, size), folder, symlinks=True)
             for job, row in costs.items():
                 if job.before:
                     run_command(job.before.split(), folder)
-                words = job.command.format(seed=inputs.seed, **fields).split()
+                words = job.command.format(**fields).split()
+                given = partial(job.given, size, inputs.seed)
                 row.append(
-                    run_call(job.call, folder, job.given) if calls else run_command(words, folder)
+                    run_call(job.call, folder, given) if calls else run_command(words, folder)
                 )
     return costs
 

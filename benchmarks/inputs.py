@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,11 @@ class Inputs:
             api.read_genotypes(file).select(slice(people - first))
             for file, first in zip(files, range(0, people, WELLS), strict=False)
         ]
+
+
+def scenario(people: int, seed: int) -> Scenario:
+    """The lab, with just enough plates and wells."""
+    return replace(LAB, plates=ceil(people / WELLS), plate_size=min(people, WELLS), seed=seed)
 
 
 def nothing(inputs: Inputs, folder: Path, size: int) -> None:

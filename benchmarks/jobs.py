@@ -16,14 +16,14 @@ class Job:
         command: The words after `pipeline`. They may hold {size}, {plates}, {wells} and {seed}.
         note: What sets this apart from another job of the same command.
         before: A command to run first, untimed.
-        given: Makes the call's further arguments, untimed.
+        given: Makes the call's further arguments from the size and seed, untimed.
     """
 
     command: str = ""
     call: partial | None = None
     note: str = ""
     before: str = ""
-    given: Callable[[], Sequence[object]] = tuple
+    given: Callable[[int, int], Sequence[object]] = lambda size, seed: ()
 
 
 @dataclass(frozen=True)
@@ -51,18 +51,18 @@ _WORKSPACE = [
     Job(SUBMIT.command, SUBMIT.call, "when done already"),
     Job("status", _stored(api.list_batches)),
     Job("status batch", _stored(api.batch_status, "batch")),
-    Job("logs batch"),
+    Job("logs batch", _stored(api.batch_log, "batch")),
     Job("show C00001", _stored(api.sample_result, "C00001")),
     Job("verify", _stored(api.verify_workspace)),
     Job("export ancestry batch out.Q", _stored(api.export_ancestry, "batch", "out.Q")),
     Job(call=_stored(api.batch_results, "batch")),
     Job(
         call=partial(api.read_results),
-        given=lambda: [api.batch_status("workspace", "batch").results],
+        given=lambda size, seed: [api.batch_status("workspace", "batch").results],
     ),
     Job(
         call=partial(api.shares_table),
-        given=lambda: [api.batch_results("workspace", "batch").ancestry],
+        given=lambda size, seed: [api.batch_results("workspace", "batch").ancestry],
     ),
     Job("forget C00001", _stored(api.forget, "C00001")),
 ]
@@ -79,7 +79,7 @@ _REVIEW = [
         )
         for action, sample in (("clear", "C00010"), ("recollect", "C00011"))
     ),
-    Job("review history"),
+    Job("review history", _stored(api.review_history)),
     Job("resume batch", _stored(api.resume, "batch"), "after those decisions"),
     Job("cancel again", _stored(api.cancel_batch, "again"), before="submit again.yaml --detach"),
 ]
@@ -88,10 +88,9 @@ _PLATE = [
     Job(call=partial(api.estimate, "plate.bed", "panel")),
     Job(SUBMIT.command, SUBMIT.call, "of one plate"),
     Job(call=_stored(api.stored_plate, "plate")),
-    *(
-        Job(f"export plate plate {file}", _stored(api.export_plate, "plate", file))
-        for file in ("out.bed", "out.vcf", "out.vcf.gz")
-    ),
+    Job("export plate plate out.bed", _stored(api.export_plate, "plate", "out.bed")),
+    Job("export plate plate out.vcf"),
+    Job("export plate plate out.vcf.gz"),
 ]
 _EVALUATE = [
     Job(
@@ -111,34 +110,24 @@ _EVALUATE = [
         _stored(api.evaluate_replicates, output="replicates"),
     ),
     Job(
-        "evaluate batch-effect batch --output effect",
-        _stored(api.evaluate_batch_effect, "batch", output="effect"),
+        "evaluate batch-effect batch --people 2 --output effect",
+        _stored(api.evaluate_batch_effect, "batch", people=2, output="effect"),
     ),
 ]
+# Each slow path, refining and leaving out, is taken through one interface only.
 _PANEL = [
-    *(
-        Job(f"panel build {file}", partial(api.build_panel, file), note)
-        for file, note in (
-            ("unrefined.yaml", ""),
-            ("panel.yaml", ""),
-            ("panel.yaml", "when done already"),
-        )
-    ),
-    Job("panel show panel"),
-    *(
-        Job(
-            f"evaluate leave-one-out {panel} --output {panel}-out",
-            partial(api.evaluate_leave_one_out, panel, f"{panel}-out"),
-        )
-        for panel in ("panel", "unrefined")
-    ),
+    Job("panel build unrefined.yaml", partial(api.build_panel, "unrefined.yaml"), "unrefined"),
+    Job("panel build panel.yaml"),
+    Job("panel build panel.yaml", note="when done already"),
+    Job("panel show unrefined", partial(api.panel_record, "unrefined")),
+    Job("evaluate leave-one-out panel --output left-out", note="as the build recorded it"),
+    Job(call=partial(api.evaluate_leave_one_out, "unrefined", "left-out"), note="unrefined"),
+    Job("panel compare panel panel", note="on the references"),
     Job(
-        "panel compare unrefined panel --genotypes plates/P001.bed --output compared",
-        partial(
-            api.compare_panels, "unrefined", "panel", genotypes="plates/P001.bed", output="compared"
-        ),
+        "panel compare unrefined unrefined --genotypes plates/P001.bed",
+        partial(api.compare_panels, "unrefined", "unrefined", genotypes="plates/P001.bed"),
+        "on a plate",
     ),
-    Job("panel compare panel panel", partial(api.compare_panels, "panel", "panel")),
 ]
 _ADMIXTURE = [
     Job(f"admixture alone.bed {inputs.REGIONS} -P -B40"),
@@ -149,13 +138,24 @@ _STUDIES = [
     Job(
         "authenticity analyse studies.tsv",
         partial(api.analyse_studies),
-        given=lambda: [api.read_studies("studies.tsv")],
+        given=lambda size, seed: [api.read_studies("studies.tsv")],
     ),
 ]
 _PLAN = "authenticity plan --success 0.6 --contamination 0.05 --samples {size}"
-_SIMULATE = (
+_PLANS = [
+    Job(
+        _PLAN,
+        partial(api.plan_study),
+        given=lambda size, seed: [api.Design(success=0.6, contamination=0.05, samples=size)],
+    ),
+    Job(f"{_PLAN} --figures figures"),
+]
+_SIMULATE = Job(
     f"simulate lab --snps {inputs.LAB.snps} --regions {inputs.REGIONS} --references "
-    f"{inputs.LAB.references} --plates {{plates}} --plate-size {{wells}} --seed {{seed}}"
+    f"{inputs.LAB.references} --plates {{plates}} --plate-size {{wells}} --seed {{seed}} "
+    "--ancient 0 --no-faults",
+    partial(api.simulate, "lab"),
+    given=lambda size, seed: [inputs.scenario(size, seed)],
 )
 
 GROUPS = {
@@ -168,8 +168,6 @@ GROUPS = {
     "panel": Group(inputs.candidates, "candidates", (78, 300, 3000), _PANEL),
     "admixture": Group(inputs.admixture_sets, "people", _PEOPLE, _ADMIXTURE),
     "studies": Group(inputs.studies, "studies", (1, 100, 1000), _STUDIES),
-    "plan": Group(
-        inputs.nothing, "samples", (1, 100, 1000), [Job(_PLAN), Job(f"{_PLAN} --figures figures")]
-    ),
-    "simulate": Group(inputs.nothing, "people", _PEOPLE, [Job(_SIMULATE)]),
+    "plan": Group(inputs.nothing, "samples", (1, 100, 1000), _PLANS),
+    "simulate": Group(inputs.nothing, "people", _PEOPLE, [_SIMULATE]),
 }

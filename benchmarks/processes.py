@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,7 +56,8 @@ def run_call(
     def call() -> None:
         os.chdir(folder)
         arguments, started = given(), time.monotonic()
-        function(*arguments)
+        if isinstance(result := function(*arguments), Iterator):
+            list(result)
         wall.value = time.monotonic() - started
         # A short call may fall between two samples.
         at_end.value = psutil.Process().memory_info().rss

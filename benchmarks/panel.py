@@ -4,17 +4,13 @@ uv run python -m benchmarks.panel [--candidates N --snps N] [--genotypes SET.bed
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
-import psutil
 import yaml
 
+from benchmarks.processes import run_command
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.ancestry.leave_one_out import leave_one_out
 from pipeline.ancestry.reference import prepare_reference
@@ -49,23 +45,11 @@ def whole_build(folder: Path, genotypes: Path, samples: Path) -> None:
     source = {"genotypes": str(genotypes.absolute()), "samples": str(samples.absolute())}
     settings = {"name": "benchmark", "version": "1", "output": "panel", "sources": [source]}
     (folder / "panel.yaml").write_text(yaml.safe_dump(settings))
-    command = [sys.executable, "-m", "cli", "panel", "build", folder / "panel.yaml", "--workers=2"]
-    started, peak, seconds = time.monotonic(), 0, {}
-    with psutil.Popen(command, stdout=subprocess.DEVNULL) as build:
-        while build.poll() is None:
-            try:
-                family = [build, *build.children(recursive=True)]
-                peak = max(peak, sum(process.memory_info().rss for process in family))
-                seconds |= {process.pid: sum(process.cpu_times()[:2]) for process in family}
-            except psutil.NoSuchProcess:
-                continue
-            time.sleep(0.1)
-    if build.returncode:
-        sys.exit(build.returncode)
+    cost = run_command(["panel", "build", "panel.yaml", "--workers=2"], folder)
     print(read_record(folder / "panel").steps.drop(columns=["reason", "rule"]).to_string())
     print(
-        f"Whole build on two workers: {sum(seconds.values()):.0f} CPU s, "
-        f"{time.monotonic() - started:.0f} s in all, {peak / 1e9:.2f} GB over all processes"
+        f"Whole build on two workers: {cost.cpu:.0f} CPU s, "
+        f"{cost.wall:.0f} s in all, {cost.memory / 1e9:.2f} GB over all processes"
     )
 
 
@@ -98,20 +82,13 @@ def leave_out(panel: Panel, people: int) -> None:
     print(f"Leave-one-out of {len(rows):,} people: {time_call(run):.1f} CPU s")
 
 
-def memory_at_ten_times(pool: Pool) -> None:
-    """The global PCA is the one task that goes through everyone's every call."""
-    tracemalloc.start()
-    principal_components(pool.bits.select(np.tile(np.arange(len(pool.samples)), 10)), 10)
-    peak = tracemalloc.get_traced_memory()[1]
-    print(f"PCA of {10 * len(pool.samples):,} people: {peak / 1e9:.2f} GB of arrays at most")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--candidates", type=int, default=4245)
     parser.add_argument("--snps", type=int, default=300_000)
     parser.add_argument("--genotypes", type=Path, help="labelled candidates, instead of simulated")
     parser.add_argument("--samples", type=Path, help="their sample_id, region and continent")
+    parser.add_argument("--build-only", action="store_true", help="time no step by itself")
     parser.add_argument("--leave-out", type=int, default=3000, metavar="PEOPLE")
     parser.add_argument("--plink2", default="plink2", help="one that is linked to OpenBLAS")
     parser.add_argument("--folder", type=Path, help="keep the files here, and reuse them")
@@ -121,13 +98,14 @@ def main() -> None:
         if not (folder / "panel").exists():
             given = (options.genotypes, options.samples) if options.genotypes else None
             whole_build(folder, *(given or simulate(folder, options.candidates, options.snps)))
+        if options.build_only:
+            return
         panel = open_panel(folder / "panel")
         save_bits(panel.bits, folder / "bits.npy")
         bits = BitFiles.of([folder / "bits.npy"], [len(panel.samples)], len(panel.variants))
         pool = Pool(panel.variants, panel.samples, panel.regions, bits)
         beside_plink(folder, pool, options.plink2)
         leave_out(panel, options.leave_out)
-        memory_at_ten_times(pool)
 
 
 if __name__ == "__main__":

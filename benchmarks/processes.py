@@ -7,27 +7,33 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
 import psutil
 
-from benchmarks.scaling import PIPELINE, children_seconds
-
+PIPELINE = sys.executable, "-m", "cli"
 _SAMPLING_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
 class Cost:
-    """`memory` is the most resident bytes seen at once in a process and all its descendants."""
+    """Seconds, and the most resident bytes seen.
+
+    Attributes:
+        memory: At once, in a process and all its descendants.
+        own_memory, child_memory: In the process itself, and in its largest descendant.
+    """
 
     wall: float
     cpu: float
     memory: int
+    own_memory: int
+    child_memory: int
 
 
-def run_command(words: Sequence[str], folder: Path) -> Cost:
+def run_command(words: Sequence[str], folder: Path = Path()) -> Cost:
     """`pipeline WORDS`, start-up included."""
     with TemporaryFile("w+") as errors:
         process = subprocess.Popen(
@@ -70,14 +76,20 @@ def run_call(
     cost = _watch(process.pid, ended)
     if process.exitcode:
         sys.exit(f"{function} failed.")
-    return Cost(wall.value, cost.cpu, max(cost.memory, at_end.value))
+    return replace(cost, wall=wall.value, memory=max(cost.memory, at_end.value))
 
 
 def _watch(pid: int, ended: Callable[[], bool]) -> Cost:
-    started, cpu, root, peak = time.monotonic(), children_seconds(), psutil.Process(pid), 0
+    started, cpu, root = time.monotonic(), _children_seconds(), psutil.Process(pid)
+    peaks = 0, 0, 0
     while True:
         with suppress(psutil.NoSuchProcess):
-            tree = root, *root.children(recursive=True)
-            peak = max(peak, sum(process.memory_info().rss for process in tree))
+            own, *others = (each.memory_info().rss for each in (root, *root.children(True)))
+            peaks = tuple(map(max, peaks, (own + sum(others), own, max(others, default=0))))
         if ended():
-            return Cost(time.monotonic() - started, children_seconds() - cpu, peak)
+            return Cost(time.monotonic() - started, _children_seconds() - cpu, *peaks)
+
+
+def _children_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system

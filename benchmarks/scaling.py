@@ -3,24 +3,19 @@
     uv run python -m benchmarks.scaling --plates 100
 
 Each batch is `pipeline submit` on a new workspace. The gain from a second worker is in wall time,
-so it needs an idle machine.
+so it needs an idle machine. One and two workers take turns, since a shared machine's speed drifts.
 """
 
 import argparse
 import json
-import os
-import subprocess
-import sys
-import time
-from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
-import psutil
 import yaml
 
+from benchmarks.processes import Cost, run_command
 from pipeline.api import build_panel
 from pipeline.files import remove
 from pipeline.simulation.scenario import Scenario
@@ -28,27 +23,24 @@ from pipeline.workflows.simulate import Simulation, simulate
 from pipeline.workflows.storage.ledger import open_ledger
 from pipeline.workflows.storage.workspace import Workspace
 
-PIPELINE = sys.executable, "-m", "cli"
 LEDGER_SAMPLES = 1_000_000
 LEDGER_BATCHES = 1_000
 
 
 @dataclass(frozen=True)
 class Measured:
-    """`stages` is wall seconds by stage. The sizes are the most resident memory, in bytes."""
+    """`stages` is wall seconds by stage."""
 
     plates: int
     workers: int
-    wall: float
-    cpu: float
+    cost: Cost
     stages: dict[str, float]
-    submitter_size: int
-    worker_size: int
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--plates", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=3, help="on a quarter of the plates")
     parser.add_argument("--snps", type=int, default=700_000)
     parser.add_argument("--panel-snps", type=int, help="by default 100,000, or 2/3 of --snps")
     parser.add_argument("--references", type=int, default=3_000)
@@ -60,14 +52,12 @@ def main() -> None:
         lab = prepare(options.folder or Path(scratch), Scenario(*sizes, ancient=0, faults=False))
         workspace, few = Path(scratch, "workspace"), max(options.plates // 4, 2)
         submit(lab, workspace, 1, 1)  # Compiles the kernels.
-        shapes = (few, 2), (options.plates, 2), (options.plates, 1)
-        report(*(submit(lab, workspace, plates, workers) for plates, workers in shapes))
+        rounds = [[submit(lab, workspace, few, n) for n in (1, 2)] for _ in range(options.rounds)]
+        report(*rounds[-1], submit(lab, workspace, options.plates, 2))
+        gains = [one.cost.wall / two.cost.wall for one, two in rounds]
+        each = ", ".join(f"{gain:.2f}" for gain in gains)
+        print(f"\nTwo workers are {median(gains):.2f} times as fast as one (rounds: {each}).")
         time_status(workspace)
-
-
-def children_seconds() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
 
 
 def prepare(folder: Path, scenario: Scenario) -> Simulation:
@@ -81,43 +71,30 @@ def submit(lab: Simulation, workspace: Path, plates: int, workers: int) -> Measu
     file = lab.batch.with_name("scaling.yaml")
     file.write_text(yaml.safe_dump(settings | {"plates": settings["plates"][:plates]}))
     remove(workspace)
-    command = *PIPELINE, "submit", file, "--workspace", workspace, "--workers", str(workers)
-    started, cpu, sizes = time.monotonic(), children_seconds(), Counter()
-    with psutil.Popen(command, stdout=subprocess.DEVNULL) as submitter:
-        while submitter.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                for process in (submitter, *submitter.children()):
-                    sizes[process.pid] = max(sizes[process.pid], process.memory_info().rss)
-            time.sleep(0.1)
-    wall, cpu = time.monotonic() - started, children_seconds() - cpu
-    if submitter.returncode:
-        sys.exit("The batch failed.")
+    cost = run_command(["submit", str(file), f"--workspace={workspace}", f"--workers={workers}"])
     provenance = Workspace(workspace).results(settings["name"]) / "provenance.json"
-    stages, own = json.loads(provenance.read_text())["stage_seconds"], sizes.pop(submitter.pid)
-    return Measured(plates, workers, wall, cpu, stages, own, max(sizes.values(), default=0))
+    return Measured(plates, workers, cost, json.loads(provenance.read_text())["stage_seconds"])
 
 
 def report(*runs: Measured) -> None:
     rows = {
-        "Wall seconds": [run.wall for run in runs],
-        "CPU seconds a plate": [run.cpu / run.plates for run in runs],
-        "Wall seconds a plate": [run.wall / run.plates for run in runs],
+        "Wall seconds": [run.cost.wall for run in runs],
+        "CPU seconds a plate": [run.cost.cpu / run.plates for run in runs],
+        "Wall seconds a plate": [run.cost.wall / run.plates for run in runs],
         **{
             f"of which `{stage}`": [run.stages.get(stage, 0) / run.plates for run in runs]
             for stage in runs[0].stages
         },
         "of which outside the stages": [
-            (run.wall - sum(run.stages.values())) / run.plates for run in runs
+            (run.cost.wall - sum(run.stages.values())) / run.plates for run in runs
         ],
-        "Submitter's memory, GiB": [run.submitter_size / 2**30 for run in runs],
-        "Largest worker's memory, GiB": [run.worker_size / 2**30 for run in runs],
+        "Submitter's memory, GiB": [run.cost.own_memory / 2**30 for run in runs],
+        "Largest worker's memory, GiB": [run.cost.child_memory / 2**30 for run in runs],
     }
     print("| Plates x workers |", *(f"{run.plates} x {run.workers} |" for run in runs))
     print("|---" * (len(runs) + 1) + "|")
     for label, values in rows.items():
         print(f"| {label} |", *(f"{value:.3g} |" if value else "|" for value in values))
-    _, two, one = runs
-    print(f"\nTwo workers are {one.wall / two.wall:.2f} times as fast as one.")
 
 
 def time_status(workspace: Path) -> None:
@@ -138,12 +115,10 @@ def time_status(workspace: Path) -> None:
             LEDGER_BATCHES,
         )
     for words in (["status"], ["status", "copy-1"]):
-        started, cpu = time.monotonic(), children_seconds()
-        command = *PIPELINE, *words, "--workspace", workspace
-        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        cost = run_command([*words, f"--workspace={workspace}"])
         print(
             f"`pipeline {' '.join(words)}` with {LEDGER_SAMPLES:,} samples in {LEDGER_BATCHES:,}",
-            f"batches: {time.monotonic() - started:.2f} s ({children_seconds() - cpu:.2f} CPU s).",
+            f"batches: {cost.wall:.2f} s ({cost.cpu:.2f} CPU s).",
         )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+from pipeline.workflows.clusters.configuration import ONE_THREAD
 
 
 def time_call(function: Callable[[], object], repeats: int = 1) -> float:

@@ -1,4 +1,4 @@
-"""The two matrix products that the other kernels are made of, on a few rows of a few hundred SNPs.
+"""The linear algebra that the other kernels are made of, on a few rows of a few hundred SNPs.
 
 BLAS rounds differently with the shape of a batch and with its number of threads. These do not, and
 on rows that stay in cache they are no slower.
@@ -61,3 +61,20 @@ def add_products(rows: Floats, places: Integers, size: int, totals: Floats) -> N
                     total = totals[places[first], places[second]] + sums[index]
                     totals[places[first], places[second]] = total
                     totals[places[second], places[first]] = total
+
+
+@kernel
+def eliminate(system: Floats, size: int) -> None:
+    """Solve `system[:size, :size] @ x = system[:size, size]`, leaving x in that last column.
+
+    There is no pivoting, so the matrix must be positive definite, or be so once it is scaled.
+    """
+    for a in range(size):
+        for b in range(a + 1, size):
+            factor = system[b, a] / system[a, a]
+            for c in range(a + 1, size + 1):
+                system[b, c] -= factor * system[a, c]
+    for a in range(size - 1, -1, -1):
+        for b in range(a + 1, size):
+            system[a, size] -= system[a, b] * system[b, size]
+        system[a, size] /= system[a, a]

@@ -7,9 +7,18 @@ their expectation given the counts, under the covariance of drift that all the S
 Arrays here are shaped (regions, variants).
 """
 
+import math
+
 import numpy as np
 
-from pipeline.ancestry.products import SPARE_ROWS, TILE, add_products, aligned_rows, combine_rows
+from pipeline.ancestry.products import (
+    SPARE_ROWS,
+    TILE,
+    add_products,
+    aligned_rows,
+    combine_rows,
+    eliminate,
+)
 from pipeline.arrays import Floats, Integers
 from pipeline.compiled import kernel
 
@@ -31,12 +40,8 @@ def corrected_frequencies(alternate: Integers, called: Integers) -> tuple[Floats
     smoother = np.tile((alleles > 0) / max(int((alleles > 0).sum()), 1), (len(alleles), 1))
     smoother[known] = _smoother(_completed(distances[known]), noise[alleles > 0])
 
-    enough = np.ceil(_THIN * alleles).astype(np.int32)
-    uneven = np.flatnonzero((called < enough[:, None]).any(axis=0))
-    share = called[:, uneven] / np.maximum(alleles, 1).astype(np.float32)[:, None]
-    frequencies[:, uneven] += _fill_thin(frequencies[:, uneven], share, smoother)
-
-    _smooth(smoother.astype(np.float32), frequencies, aligned_rows(len(called), TILE))
+    scratch = aligned_rows(len(called), TILE)
+    _smooth(smoother.astype(np.float32), called, alleles, frequencies, scratch)
     return frequencies, alleles
 
 
@@ -129,17 +134,49 @@ def _standardise(
 
 
 @kernel
-def _smooth(smoother: Floats, frequencies: Floats, scratch: Floats) -> None:
+def _smooth(
+    smoother: Floats, called: Integers, alleles: Floats, frequencies: Floats, smoothed: Floats
+) -> None:
+    """Replace the observed `frequencies` by their expectations. `smoothed` is room for a tile."""
     floor, ceiling = np.float32(FREQUENCY_FLOOR), np.float32(1 - FREQUENCY_FLOOR)
     regions, variants = frequencies.shape
+    enough = np.empty(regions, np.int32)
+    for k in range(regions):
+        enough[k] = math.ceil(_THIN * alleles[k])
+    uneven = np.empty(TILE, np.bool_)
+    thin, system = np.empty(regions, np.int64), np.empty((regions, regions + 1))
     for start in range(0, variants, TILE):
         size = min(TILE, variants - start)
+        for j in range(size):
+            uneven[j] = False
         for k in range(regions):
-            combine_rows(smoother[k], frequencies, start, size, scratch[k])
+            combine_rows(smoother[k], frequencies, start, size, smoothed[k])
+            alleles_here, least = called[k, start:], enough[k]
+            for j in range(size):
+                uneven[j] |= alleles_here[j] < least
+        for j in range(size):
+            if uneven[j]:
+                count = 0
+                for k in range(regions):
+                    thin[count] = k
+                    count += called[k, start + j] < enough[k]
+                # The right expectation is what the smoother gives if the lacking calls had come
+                # out at that very expectation: a small linear system among the thin regions.
+                for a in range(count):
+                    k = thin[a]
+                    # The floor keeps a SNP that nobody has a call at from making it singular.
+                    lacking = 1 - max(called[k, start + j] / alleles[k], 1e-4)
+                    for b in range(count):
+                        system[a, b] = (a == b) - lacking * smoother[k, thin[b]]
+                    system[a, count] = lacking * (smoothed[k, j] - frequencies[k, start + j])
+                eliminate(system, count)
+                for a in range(count):
+                    for k in range(regions):
+                        smoothed[k, j] += smoother[k, thin[a]] * system[a, count]
         for k in range(regions):
             frequency = frequencies[k, start:]
             for j in range(size):
-                frequency[j] = min(max(scratch[k, j], floor), ceiling)
+                frequency[j] = min(max(smoothed[k, j], floor), ceiling)
 
 
 def _completed(distances: Floats) -> Floats:
@@ -166,25 +203,3 @@ def _smoother(distances: Floats, noise: Floats) -> Floats:
     signal = np.maximum(1 - 1 / (1 + np.maximum(drift, 0)), _LEAST_SIGNAL)
     kept: Floats = mean + contrasts @ (axes * signal) @ axes.T @ contrasts
     return kept * root / root[:, None]
-
-
-def _fill_thin(observed: Floats, share: Floats, smoother: Floats) -> Floats:
-    """What to add to `observed` where a region has only `share` of its usual calls.
-
-    The right expectation is what the smoother gives if the lacking calls had come out at that very
-    expectation: a small linear system per SNP, among its thin regions.
-    """
-    thin = share < _THIN
-    sizes = thin.sum(axis=0)
-    residual = smoother @ observed - observed
-    shifts = np.zeros_like(observed)
-    for size in np.unique(sizes[sizes > 0]):
-        every = np.flatnonzero(sizes == size)
-        for snps in np.array_split(every, 1 + len(every) * size**2 // 2**22):
-            regions = np.nonzero(thin[:, snps].T)[1].reshape(-1, size)
-            cells = regions, snps[:, None]
-            # The floor keeps a SNP that nobody has a call at from making the system singular.
-            lacking = 1 - np.maximum(share[cells], 1e-4)[:, :, None]
-            system = np.eye(size) - lacking * smoother[regions[:, :, None], regions[:, None, :]]
-            shifts[cells] = np.linalg.solve(system, lacking * residual[cells][:, :, None])[:, :, 0]
-    return shifts

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pipeline.ancestry.products import eliminate
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import kernel
 
@@ -73,19 +74,12 @@ def _active_set(
             size, last = count - 1, free[count - 1]
             for a in range(size):
                 shift = curvature[last, last] - curvature[free[a], last]
-                for b in range(a, size):
+                for b in range(size):
                     system[a, b] = curvature[free[a], free[b]] - curvature[last, free[b]] + shift
                 system[a, size] = linear[free[a]] - linear[last] + shift
-            for a in range(size):
-                for b in range(a + 1, size):
-                    factor = system[a, b] / system[a, a]
-                    for c in range(b, size + 1):
-                        system[b, c] -= factor * system[a, c]
+            eliminate(system, size)
             system[size, size] = 1.0
-            for a in range(size - 1, -1, -1):
-                for b in range(a + 1, size):
-                    system[a, size] -= system[a, b] * system[b, size]
-                system[a, size] /= system[a, a]
+            for a in range(size):
                 system[size, size] -= system[a, size]
 
             # Walk towards that solution until a share reaches zero.

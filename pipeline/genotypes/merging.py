@@ -32,7 +32,8 @@ class Merger:
         self._alleles = {"": _UNSEEN}
         self._first_row = np.zeros(0, np.int64)
         # For each row: its site, its two alleles, and the site's next row.
-        self._site, self._ref, self._alt, self._next = np.zeros((4, 0), np.int64)
+        self._site, self._next = np.zeros((2, 0), np.int64)
+        self._ref, self._alt = np.zeros((2, 0), np.int32)
         self._samples: list[pd.DataFrame] = []
         self._calls: list[Calls] = []
         self._from_downloads = False
@@ -47,7 +48,7 @@ class Merger:
         check_size(self._source, variants=len(self._site), samples=total, in_memory=True)
         calls = np.full((len(self._site), people), ABSENT, np.int8)
         for span, block in genotypes.blocks():
-            calls[rows[span]] = np.where(swapped[span, None] & (block >= 0), 2 - block, block)
+            calls[rows[span]] = block + (2 - 2 * block) * (swapped[span, None] & (block >= 0))
         self._samples.append(genotypes.samples)
         self._calls.append(calls)
         self._from_downloads |= genotypes.from_downloads
@@ -68,7 +69,7 @@ class Merger:
 
     def _codes(self, alleles: pd.Series) -> Integers:
         known = self._alleles
-        return np.asarray(map_text(alleles, lambda a: known.setdefault(a, len(known)), pa.int64()))
+        return np.asarray(map_text(alleles, lambda a: known.setdefault(a, len(known)), pa.int32()))
 
     def _site_numbers(self, sites: pd.DataFrame) -> Integers:
         """A probe that a file repeats is a site of its own each time."""
@@ -93,32 +94,32 @@ class Merger:
     ) -> tuple[Integers, Flags]:
         """The first row of each site that can take these alleles, and whether in swapped order."""
         rows, swapped = self._first_row[sites], np.zeros(len(sites), bool)
-        waiting = np.arange(len(sites))
+        waiting, at = np.arange(len(sites)), rows
         while True:
-            at, first, second = rows[waiting], ref[waiting], alt[waiting]
-            kept = self._takes(at, first, second)
-            turned = ~kept & self._takes(at, second, first) & (not keep_order)
-            swapped[waiting] = turned
+            there = self._ref[at], self._alt[at]
+            kept = _takes(there, ref, alt)
+            turned = ~kept & _takes(there, alt, ref) & (not keep_order)
+            swapped[waiting[turned]] = True
             placed = kept | turned
-            for codes, own, other in ((self._ref, first, second), (self._alt, second, first)):
-                codes[at] = np.maximum(codes[at], np.where(turned, other, own) * placed)
-            waiting, at = waiting[~placed], at[~placed]
-            if not len(waiting):
+            self._ref[at] = np.maximum(there[0], ref * kept + alt * turned)
+            self._alt[at] = np.maximum(there[1], alt * kept + ref * turned)
+            if placed.all():
                 return rows, swapped
+            waiting, at, ref, alt = waiting[~placed], at[~placed], ref[~placed], alt[~placed]
             last = at[self._next[at] == _NO_ROW]
             added = self._new_rows(self._site[last])
             self._next[last] = added
-            rows[waiting] = self._next[at]
+            at = rows[waiting] = self._next[at]
 
-    def _takes(self, rows: Integers, ref: Integers, alt: Integers) -> Flags:
-        def fits(allele: Integers, slot: Integers, other: Integers) -> Flags:
-            flags: Flags = (
-                (allele == _UNSEEN) | (allele == slot) | ((slot == _UNSEEN) & (allele != other))
-            )
-            return flags
 
-        there = self._ref[rows], self._alt[rows]
-        return fits(ref, *there) & fits(alt, *there[::-1])
+def _takes(there: tuple[Integers, Integers], ref: Integers, alt: Integers) -> Flags:
+    """Whether rows that hold the alleles `there` have room for these, in this order."""
+
+    def fits(allele: Integers, slot: Integers, other: Integers) -> Flags:
+        vacant = (slot == _UNSEEN) & (allele != other)
+        return np.asarray((allele == _UNSEEN) | (allele == slot) | vacant)
+
+    return fits(ref, *there) & fits(alt, *there[::-1])
 
 
 def _same(first: pd.DataFrame, second: pd.DataFrame) -> bool:

@@ -51,27 +51,25 @@ def allele_name(text: str) -> str:
 
 
 def variant_table(
-    ids: Text, contigs: Text, positions: Integers, ref: Text, alt: Text
+    ids: Text, contigs: Text, positions: Integers, ref: Text | None = None, alt: Text | None = None
 ) -> pd.DataFrame:
-    """`Genotypes.variants` from a file's own columns."""
+    """`Genotypes.variants` from a file's own columns. Alleles that it does not list are empty."""
     names, text = as_text(ids), pa.large_string()
     columns = {
         "id": pc.if_else(pc.is_in(names, pa.array(_NO_NAME, text)), "", names),
         "contig": map_text(contigs, contig_name, text),
         "position": np.where((positions > 0) & (positions < 2**31), positions, 0).astype(np.int64),
-        "ref": map_text(ref, allele_name, text),
-        "alt": map_text(alt, allele_name, text),
     }
+    unseen = pa.repeat(pa.scalar("", text), len(names))
+    for name, alleles in ("ref", ref), ("alt", alt):
+        columns[name] = unseen if alleles is None else map_text(alleles, allele_name, text)
     return pa.table(columns).to_pandas()
 
 
 def site_table(parts: Sequence[pa.Table]) -> pd.DataFrame:
     """A variants table without alleles, from tables of id, contig and position."""
     table = pa.concat_tables(parts)
-    unseen = pa.repeat("", len(table))
-    return variant_table(
-        table["id"], table["contig"], np.asarray(table["position"]), unseen, unseen
-    )
+    return variant_table(table["id"], table["contig"], np.asarray(table["position"]))
 
 
 def sample_table(

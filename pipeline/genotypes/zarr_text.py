@@ -4,11 +4,12 @@ Zarr converts every string twice on the way, which takes longer than all of a pl
 Under its vlen-utf8 codec a chunk is a count of strings, then each one's length and bytes.
 """
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numcodecs import CRC32, Blosc, VLenUTF8
@@ -17,6 +18,8 @@ from pipeline.genotypes.strings import Text, as_text, string_bytes
 
 _PACKING = Blosc("lz4", 5, Blosc.NOSHUFFLE)
 TEXT_FILTERS = (VLenUTF8(), _PACKING)
+# Plates of one array have the same names and alleles. This is room for two million SNPs of them.
+_CHUNKS_REMEMBERED = 128
 
 
 def write_text(folder: Path, columns: Sequence[Text], chunks: tuple[int, ...]) -> None:
@@ -37,13 +40,16 @@ def write_text(folder: Path, columns: Sequence[Text], chunks: tuple[int, ...]) -
 
 def read_text(folder: Path, rows: int, chunks: tuple[int, ...]) -> list[pa.Array]:
     """The columns of an array that `write_text` filled."""
-    columns: list[list[pa.Array]] = [[] for _ in range(int(np.prod(chunks[1:])))]
-    for number in range(-(-rows // chunks[0])):
-        packed = CRC32().decode(_chunk_path(folder, number, chunks).read_bytes())
-        cells = VLenUTF8().decode(_PACKING.decode(packed)).reshape(chunks[0], -1)
-        for parts, column in zip(columns, cells.T, strict=True):
-            parts.append(pa.array(column, pa.large_string()))
+    paths = (_chunk_path(folder, number, chunks) for number in range(-(-rows // chunks[0])))
+    decoded = [_decode(path.read_bytes(), chunks[0]) for path in paths]
+    columns = ([parts[n] for parts in decoded] for n in range(math.prod(chunks[1:])))
     return [as_text(pa.chunked_array(parts, pa.large_string()))[:rows] for parts in columns]
+
+
+@lru_cache(_CHUNKS_REMEMBERED)
+def _decode(chunk: bytes, height: int) -> tuple[pa.Array, ...]:
+    cells = VLenUTF8().decode(_PACKING.decode(CRC32().decode(chunk))).reshape(height, -1)
+    return tuple(pa.array(column, pa.large_string()) for column in cells.T)
 
 
 def _chunk_path(folder: Path, number: int, chunks: tuple[int, ...]) -> Path:

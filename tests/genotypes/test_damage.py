@@ -106,7 +106,7 @@ def test_damaged_manifest(kind, where):
 @pytest.mark.parametrize("method", ["gz", "zip", "bz2", "xz", "zst", "vcf.gz", "bcf"])
 def test_compressed_files_are_read_whole_or_not_at_all(method, tmp_path):
     if "cf" in method:
-        write_vcf(FEW, path := tmp_path / f"plate.{method}")
+        (writers.bcf if method == "bcf" else write_vcf)(FEW, path := tmp_path / f"plate.{method}")
     else:
         path = compress(writers.vcf(FEW, tmp_path), method)
     content = path.read_bytes()

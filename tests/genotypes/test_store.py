@@ -96,3 +96,9 @@ def test_a_newer_version_or_no_store_is_an_error(path):
         open_store(path)
     with pytest.raises(StorageError):
         open_store(path / "nowhere")
+
+
+def test_calls_by_row_and_people_by_name(plate, path):
+    stored, rows = open_store(path), np.array([89, 0, 55, 0])
+    assert_array_equal(stored.calls_at(rows), plate.calls[rows])
+    assert_array_equal(stored.named(["Zoë", "001"]).load().calls, plate.calls[:, [2, 0]])

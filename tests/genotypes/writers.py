@@ -4,13 +4,16 @@ import bz2
 import gzip
 import lzma
 import zipfile
+from contextlib import closing
 from functools import partial
 
 import numpy as np
 import pgenlib
 import pyarrow as pa
 from bed_reader import to_bed
+from cyvcf2 import VCF, Writer
 
+from pipeline.genotypes.formats.vcf_export import write_vcf
 from tests.genotypes.people import COMPLEMENT, letters
 
 SEX = {"male": 1, "female": 2, "": 0}
@@ -256,3 +259,14 @@ WRITERS = {
     "matrix with score columns": partial(matrix, score="\t0.93"),
     "downloads": downloads,
 }
+
+
+def bcf(genotypes, path):
+    """Our VCF, converted by htslib."""
+    write_vcf(genotypes, text := path.with_suffix(".text"))
+    with closing(VCF(text)) as reader, closing(Writer(path, reader, "wb")) as writer:
+        writer.write_header()
+        for record in reader:
+            writer.write_record(record)
+    text.unlink()
+    return path

@@ -46,7 +46,7 @@ def read_variants(path: Path, columns: Columns) -> pd.DataFrame:
     if not count:
         raise InputError(f"{path}: lists no variants; export the set again")
     table = pa.concat_tables(parts)
-    ref, alt = (table[name] if name in present else pa.repeat("", count) for name in ("REF", "ALT"))
+    ref, alt = (table[name] if name in present else None for name in ("REF", "ALT"))
     return variant_table(table["ID"], table["CHROM"], np.asarray(table["POS"]), ref, alt)
 
 

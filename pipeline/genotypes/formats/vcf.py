@@ -1,9 +1,8 @@
 """VCF and BCF, through htslib."""
 
-import re
 import tempfile
-from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import batched
 from pathlib import Path
@@ -16,22 +15,16 @@ from cyvcf2.cyvcf2 import set_htslib_log_level
 from pipeline.arrays import Calls, Integers
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import MISSING, Genotypes
-from pipeline.genotypes.formats.compression import compression, head, open_bytes, plain_file
+from pipeline.genotypes.formats.compression import compression, plain_file
 from pipeline.genotypes.formats.multiallelic import NO_SECOND_ALLELE, Split, count_allele
 from pipeline.genotypes.formats.spool import CallSpool
-from pipeline.genotypes.formats.text import (
-    BLOCK_BYTES,
-    Block,
-    ends_lines_with_cr,
-    line_blocks,
-    shown,
-)
-from pipeline.genotypes.limits import MAX_CONTIGS, check_size
+from pipeline.genotypes.formats.text import line_blocks, shown
+from pipeline.genotypes.formats.vcf_check import check_vcf, is_bcf
+from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import allele_name, sample_table, variant_table
 
-_FIXED_COLUMNS = 9
+_BASES = frozenset("ACGT")
 _BATCH_CALLS = 2**20
-_WHOLE_CALL = re.compile(rb"[0-9.]+[/|][0-9.]+|.*:.*")
 
 type _Site = tuple[str, str, int, str, str, Integers | None]
 
@@ -41,7 +34,7 @@ def read_vcf(path: Path) -> Genotypes:
     # htslib would print its complaints among the program's own output.
     set_htslib_log_level(0)
     tables, count, genotyped = [], 0, False
-    contigs, tidy = _check(path)
+    contigs, tidy = check_vcf(path)
     with (
         _for_htslib(path, tidy) as readable,
         _open(path, readable, contigs) as (reader, names),
@@ -85,25 +78,22 @@ def _open(path: Path, readable: Path, contigs: set[bytes]) -> Iterator[tuple[VCF
 
 
 def _sites(path: Path, reader: VCF) -> Iterator[_Site]:
-    number = 1
+    """Each record, with cyvcf2's array of its calls: (samples, ploidy), and a column of phase."""
+    number, binary = 1, is_bcf(path)
     try:
         for record in reader:
-            if not _is_reference_block(record):
-                genotypes = _alleles(record) if "GT" in record.FORMAT else None
-                alts = ",".join(record.ALT)
+            alts = ",".join(record.ALT)
+            if alts in _BASES or not _is_reference_block(record):
+                called = "GT" in record.FORMAT
+                if binary and called and not record.ploidy:
+                    raise ValueError("GT holds no alleles, on which cyvcf2 would crash")
+                genotypes = record.genotype.array() if called else None
                 yield record.ID or "", record.CHROM, record.POS, record.REF, alts, genotypes
             number += 1
     except Exception as error:  # cyvcf2 raises nothing narrower
         raise InputError(
             f"{path}, record {number}: is truncated or malformed; copy or export the file again"
         ) from error
-
-
-def _alleles(record: Variant) -> Integers:
-    """Allele numbers, (samples, ploidy)."""
-    if not record.ploidy:  # Only in a damaged BCF, on which cyvcf2 would crash.
-        raise ValueError("GT holds no alleles")
-    return np.asarray(record.genotype.array()[:, :-1])
 
 
 def _is_reference_block(record: Variant) -> bool:
@@ -113,13 +103,25 @@ def _is_reference_block(record: Variant) -> bool:
     return bool(record.ALT or record.end > record.POS)
 
 
+def _alleles(arrays: Sequence[Integers | None], samples: int) -> Integers:
+    """cyvcf2's arrays as (sites, samples, ploidy), with three alleles standing for any more."""
+    rows_of = defaultdict(list)
+    for row, array in enumerate(arrays):
+        if array is not None:
+            rows_of[array.shape[1] - 1].append(row)
+    most = min(max(rows_of, default=1), 3)
+    # A plane for each allele, since the planes are what is compared.
+    planes = np.full((most, len(arrays), samples), NO_SECOND_ALLELE, np.int16)
+    for ploidy, rows in rows_of.items():
+        alike = np.array([arrays[row] for row in rows])
+        for allele in range(min(ploidy, most)):
+            planes[allele, rows] = alike[:, :, allele]
+    return planes.transpose(1, 2, 0)
+
+
 def _rows(sites: tuple[_Site, ...], samples: int) -> tuple[pd.DataFrame, Calls]:
     ids, contigs, positions, refs, alts, arrays = zip(*sites, strict=True)
-    ploidy = max((array.shape[1] for array in arrays if array is not None), default=1)
-    genotypes = np.full((len(sites), samples, min(ploidy, 3)), NO_SECOND_ALLELE, np.int16)
-    for row, array in zip(genotypes, arrays, strict=True):
-        if array is not None:
-            row[:, : array.shape[1]] = array[:, :3]
+    genotypes = _alleles(arrays, samples)
     table = variant_table(ids, contigs, np.array(positions), refs, alts)
     variants, split = Split.of(table)
     calls = count_allele(genotypes[split.sites], split.alleles)
@@ -141,51 +143,3 @@ def _for_htslib(path: Path, tidy: bool) -> Iterator[Path]:
     else:
         with plain_file(path) as plain:
             yield plain
-
-
-def _check(path: Path) -> tuple[set[bytes], bool]:
-    """Find the file whole and within the limits, in one quick pass.
-
-    htslib accepts a line that was cut short, and does not say what is wrong with a header.
-
-    Returns:
-        A text file's contigs, and whether it is free of what `_for_htslib` leaves out.
-    """
-    width, records, contigs = 0, 0, set[bytes]()
-    start = head(path)
-    if start.startswith(b"BCF"):
-        with open_bytes(path) as stream:
-            while stream.read(BLOCK_BYTES):
-                pass
-        return contigs, True
-    tidy = not (start.startswith(BOM_UTF8) or ends_lines_with_cr(start))
-    for block in line_blocks(path):
-        rows = block.rows()
-        tidy &= len(rows) == block.data.removesuffix(b"\n").count(b"\n") + 1
-        for number, row in enumerate(rows):
-            if width:
-                records += 1
-                contigs.add(row[: row.find(b"\t")])
-                if row.count(b"\t") != width - 1:
-                    _cut_short(block, number)
-            elif row.startswith(b"#CHROM"):
-                names = block.decode(number, row).split("\t")
-                sample_table(path, names[_FIXED_COLUMNS:])
-                width = len(names)
-            elif not row.startswith(b"##"):
-                block.fail(number, "comes before the #CHROM line; export the file again")
-        check_size(path, variants=records, samples=max(0, width - _FIXED_COLUMNS), spooled=True)
-        if len(contigs) > MAX_CONTIGS:
-            raise InputError(f"{path}: more than {MAX_CONTIGS:,} contigs; keep the chromosomes")
-        unfinished = records and rows and not block.data.endswith((b"\n", b"\r"))
-        if unfinished and not _WHOLE_CALL.fullmatch(rows[-1].rpartition(b"\t")[2]):
-            _cut_short(block, -1)
-    if not width:
-        raise InputError(f"{path}: is truncated before the #CHROM line; copy it again")
-    return contigs, tidy
-
-
-def _cut_short(block: Block, row: int) -> None:
-    block.fail(
-        row, "does not hold one call per sample; the file is truncated or damaged, so copy it again"
-    )

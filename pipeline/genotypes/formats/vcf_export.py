@@ -1,51 +1,37 @@
 """Genotypes out as VCF."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from cyvcf2 import VCF, Writer
+import pyarrow as pa
+from pysam import BGZFile
 
-from pipeline.files import atomic, remove
+from pipeline.files import atomic
 from pipeline.genotypes.dataset import CONTIGS, Genotypes
 from pipeline.genotypes.normalise import contig_numbers
 from pipeline.genotypes.strings import joined, words
 
-_MODES = {".gz": "wz", ".bgz": "wz", ".bcf": "wb"}
+# Level 4 is four times as quick as the default, for a sixth more bytes.
+_BGZIP = "wb4"
 # Indexed by call, so ABSENT and MISSING count from the end.
 _CALL_TEXT = np.frombuffer(b"\t0/0\t0/1\t1/1\t./.\t./.", np.uint32)
 _COLUMNS = ("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
 
 
 def write_vcf(genotypes: Genotypes, path: Path) -> None:
-    """Write in genome order: bgzipped if `path` ends in .gz, BCF if in .bcf, or else plain text.
+    """Write in genome order, and bgzipped if `path` ends in .gz.
 
     REF is the dataset's `ref`, which need not be the genome's reference allele.
     """
-    with atomic(path) as draft:
-        if not (mode := _MODES.get(path.suffix.lower())):
-            _write_text(genotypes, draft)
-            return
-        text = draft.with_suffix(".text")
-        try:
-            _write_text(genotypes, text)
-            with (
-                closing(VCF(str(text.absolute()))) as reader,
-                closing(Writer(str(draft.absolute()), reader, mode)) as writer,
-            ):
-                writer.write_header()
-                for record in reader:
-                    writer.write_record(record)
-        finally:
-            remove(text)
-
-
-def _write_text(genotypes: Genotypes, path: Path) -> None:
-    with path.open("wb") as file:
+    with (
+        atomic(path) as draft,
+        BGZFile(str(draft), _BGZIP) if path.suffix == ".gz" else draft.open("wb") as file,
+    ):
         file.write(_header(genotypes).encode())
-        file.writelines(_records(_in_genome_order(genotypes)))
+        for lines in _records(_in_genome_order(genotypes)):
+            file.write(lines)
 
 
 def _header(genotypes: Genotypes) -> str:
@@ -75,5 +61,6 @@ def _records(genotypes: Genotypes) -> Iterator[bytes]:
         sites = genotypes.variants.iloc[rows]
         columns = [sites["contig"], sites["position"], words(sites["id"], ".")]
         columns += [words(sites["ref"], "N"), words(sites["alt"], ".")]
-        for site, text in zip(joined(columns, "\t").to_pylist(), _CALL_TEXT[calls], strict=True):
-            yield b"%s\t.\t.\t.\tGT%s\n" % (site.encode(), text.tobytes())
+        fixed = joined(columns, "\t").cast(pa.large_binary()).to_pylist()
+        records = zip(fixed, _CALL_TEXT[calls], strict=True)
+        yield b"".join(b"%s\t.\t.\t.\tGT%s\n" % record for record in records)

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 PROVENANCE_FILE = "provenance.json"
 # Bytes of input from which worker processes repay the seconds that they take to start.
-_LARGE_BYTES = 100 * 2**20
+_LARGE_BYTES, _LARGE_BYTES_TO_REFINE = 100 * 2**20, 16 * 2**20
 
 
 def build_panel(settings: PanelSettings, progress: Progress = unwatched) -> PanelSummary:
@@ -53,7 +53,8 @@ def build_panel(settings: PanelSettings, progress: Progress = unwatched) -> Pane
         log.info("%s was already built from these inputs and settings", output)
         return describe_panel(output)
 
-    large = sum(path.stat().st_size for path in inputs.files) > _LARGE_BYTES
+    size = sum(path.stat().st_size for path in inputs.files)
+    large = size > (_LARGE_BYTES_TO_REFINE if settings.refine else _LARGE_BYTES)
     with _scratch_folder(output) as name:
         scratch = Path(name)
         draft = scratch / "panel"

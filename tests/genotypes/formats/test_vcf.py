@@ -10,7 +10,7 @@ from pipeline.genotypes.align import align
 from pipeline.genotypes.formats.vcf_export import write_vcf
 from pipeline.genotypes.read import read_genotypes
 from tests.genotypes.people import at_rows, make_people
-from tests.genotypes.writers import save, vcf_lines
+from tests.genotypes.writers import bcf, save, vcf_lines
 
 
 def test_haploid_half_polyploid_and_multiallelic_calls(tmp_path, capfd):
@@ -72,7 +72,7 @@ def test_export_is_sorted_and_reads_back(name, start, tmp_path):
     people.variants.loc[3, ["id", "alt"]] = ""
     people.calls[3] = 0, -1, 0
     shuffled = at_rows(people, np.random.default_rng(0).permutation(60))
-    write_vcf(
+    (bcf if name == "a.bcf" else write_vcf)(
         replace(shuffled, calls=np.where(shuffled.calls < 0, np.int8(-2), shuffled.calls)),
         tmp_path / name,
     )
@@ -88,7 +88,7 @@ def test_export_is_sorted_and_reads_back(name, start, tmp_path):
     [(b"Zoe", b"Zo\xeb", "header"), (b"\x11\x01\x21", b"\x11\x01\x05", "record 1")],
 )
 def test_a_damaged_bcf_is_refused(tmp_path, sound, damaged, place):
-    write_vcf(make_people(5, ["Zoe"]), path := tmp_path / "plate.bcf")
+    path = bcf(make_people(5, ["Zoe"]), tmp_path / "plate.bcf")
     path.write_bytes(gzip.decompress(path.read_bytes()).replace(sound, damaged))
     with pytest.raises(InputError, match=place):
         read_genotypes(path)

@@ -1,9 +1,8 @@
-"""Reading a plate: a .bed beside bio2zarr's plink2zarr, and a Final Report beside bare pyarrow."""
+"""Reading a plate: a .bed or VCF beside bio2zarr and plink2, and a Final Report beside pyarrow."""
 
 import argparse
 import multiprocessing
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -12,11 +11,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pysam
 
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.genotypes.align import align, usable_variants
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
+from pipeline.genotypes.formats.vcf_export import write_vcf
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store, write_store
 from pipeline.simulation.assay import genotype
@@ -41,7 +42,8 @@ def main() -> None:
     parser.add_argument("--snps", type=int, default=700_000)
     parser.add_argument("--samples", type=int, default=96)
     parser.add_argument("--plink", type=Path, help="a PLINK set to use in place of simulated data")
-    parser.add_argument("--plink2zarr", default=shutil.which("plink2zarr"))
+    parser.add_argument("--bio2zarr", type=Path, help="the folder of plink2zarr and vcf2zarr")
+    parser.add_argument("--plink2", default="plink2")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as name:
@@ -54,7 +56,10 @@ def main() -> None:
         plate = plate.select(slice(options.samples)).load()
         write_plink(plate, folder / "plate")
         write_report(plate, folder / "report.txt")
-        compare_bed(folder, options.plink2zarr)
+        write_vcf(plate, folder / "plate.vcf.gz")
+        seconds, megabytes = alone(bed_to_panel, folder)
+        print(f".bed to store to calls aligned to a panel: {seconds:.2f} CPU s, {megabytes} MB\n")
+        compare_stores(folder, options.plink2, options.bio2zarr)
         compare_report(folder / "report.txt")
 
 
@@ -79,19 +84,34 @@ def write_report(plate: Genotypes, path: Path) -> None:
             pyarrow.csv.write_csv(pa.table(columns, names=list("12345")), file, options)
 
 
-def compare_bed(folder: Path, plink2zarr: str | None) -> None:
-    seconds, megabytes = alone(bed_to_panel, folder)
-    print(f".bed to store to calls aligned to a panel: {seconds:.2f} CPU s, {megabytes} MB\n")
-    if not plink2zarr:
-        print("No plink2zarr to compare with: name one with --plink2zarr.\n")
+def compare_stores(folder: Path, plink2: str, bio2zarr: Path | None) -> None:
+    """Each program converts to its own store. Start-up is included."""
+    bed, vcf = folder / "plate", folder / "plate.vcf.gz"
+    ours = {
+        source: min(
+            time_program([sys.executable, "-c", TO_ZARR, source, f"{source}.{n}.vcz"])
+            for n in range(REPEATS)
+        )
+        for source in (bed, vcf)
+    }
+    to_pgen = [plink2, "--threads", 1, "--make-pgen", "--out", folder / "peer"]
+    rows = [
+        (".bed to store", ours[bed], time_program([*to_pgen, "--bfile", bed])),
+        (".vcf.gz to store", ours[vcf], time_program([*to_pgen, "--vcf", vcf])),
+    ]
+    print_ratios(rows, "plink2")
+    if not bio2zarr:
         return
-    bed = folder / "plate"
-    ours = min(
-        time_program([sys.executable, "-c", TO_ZARR, bed, folder / f"{n}.vcz"])
-        for n in range(REPEATS)
-    )
-    theirs = time_program([plink2zarr, "convert", "--no-progress", bed, folder / "peer.vcz"])
-    print_ratios([(".bed to Zarr, start-up included", ours, theirs)], "plink2zarr")
+    pysam.tabix_index(str(vcf), preset="vcf")
+
+    def convert(program: str, source: Path) -> float:
+        return time_program([bio2zarr / program, "convert", "-Q", source, f"{source}.peer.vcz"])
+
+    rows = [
+        (".bed to store", ours[bed], convert("plink2zarr", bed)),
+        (".vcf.gz to store", ours[vcf], convert("vcf2zarr", vcf)),
+    ]
+    print_ratios(rows, "bio2zarr")
 
 
 def compare_report(path: Path) -> None:

@@ -39,7 +39,7 @@ class CancelledError(PipelineError):
 
 @contextmanager
 def as_configuration() -> Iterator[None]:
-    """A fault in a table without which nothing can start is a UsageError."""
+    """A fault in a table without which nothing can start is a UsageError. It may decorate too."""
     try:
         yield
     except InputError as error:

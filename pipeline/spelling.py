@@ -14,6 +14,15 @@ def bare(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
+def plain(name: str) -> str:
+    """A name less the usual slips: its case, a last full stop, and odd forms of characters.
+
+    >>> plain("Great\N{NO-BREAK SPACE}Britain."), plain("Great-Britain")
+    ('great britain', 'great-britain')
+    """
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def respelled(names: Iterable[str], known: Iterable[str]) -> list[str]:
     """Each name as the first of `known` that is the same when `bare`, unless it is known as typed.
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 from pipeline.errors import InputError, MissingColumnError, require_file
 from pipeline.files import atomic
-from pipeline.spelling import bare
+from pipeline.spelling import bare, plain
 
 MAX_BYTES = 256 * 2**20
 MAX_TITLE_ROWS = 200
@@ -74,8 +74,7 @@ class Table:
         Encodings of one accented letter look the same, so they are the same name.
         """
         names = self.text(column)
-        plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
-        first = names.groupby([*within, plain]).transform("first")
+        first = names.groupby([*within, names.map(plain)]).transform("first")
         if (differs := names.str.normalize("NFC") != first.str.normalize("NFC")).any():
             other = first[differs].iloc[0]
             remedy = f"an earlier row has {other!r}, so spell both alike or rename one"

@@ -7,7 +7,7 @@ from typing import Self
 
 import pandas as pd
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, as_configuration
 from pipeline.evaluation.accuracy import precision_and_recall
 from pipeline.evaluation.measures import misassigned, regrouped
 from pipeline.evaluation.truth import origins
@@ -92,6 +92,7 @@ class CommonRegions:
         return regrouped(shares, names).reindex(columns=self.continent.index, fill_value=0.0)
 
 
+@as_configuration()
 def read_mapping(path: Path, old: Collection[str], new: Collection[str]) -> list[Link]:
     """Read a table of `old` and `new` regions. A row with an empty cell links nothing."""
     table = read_table(path, SIDES, aliases=_ALIASES)

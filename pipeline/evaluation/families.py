@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, as_configuration
 from pipeline.genotypes.formats.set_tables import FAM, read_people
 from pipeline.panel.labels import ALIASES, NO_LABEL
 from pipeline.tables import read_table
@@ -44,6 +44,7 @@ class Families:
         return Families(pairs.reset_index(drop=True), trios.reset_index(drop=True))
 
 
+@as_configuration()
 def read_parents(path: Path) -> Parents:
     """Read a .fam, or a table of `sample_id`, `father`, `mother` and perhaps `family`."""
     if path.suffix.lower() == ".fam" and path.is_file():

@@ -7,7 +7,7 @@ from typing import Self
 
 import pandas as pd
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, as_configuration
 from pipeline.evaluation.measures import one_hot
 from pipeline.panel.labels import ALIASES, NO_LABEL
 from pipeline.panel.pedigrees import complete_depth
@@ -69,6 +69,7 @@ def origins(truth: pd.DataFrame) -> pd.Series:
     return truth.idxmax(axis=1).where(truth.max(axis=1) >= _SINGLE_ORIGIN, "")
 
 
+@as_configuration()
 def read_truth(path: Path, regions: Sequence[str]) -> Truth:
     """Read `sample_id` with a column per region; or with `region`; or with `region` and `share`.
 
@@ -95,7 +96,7 @@ def pedigree_truth(ancestors: pd.DataFrame, regions: Sequence[str]) -> Truth:
 
     They are those of the deepest generation in which every birthplace is known.
     """
-    depth = ancestors["sample_id"].map(complete_depth(ancestors))
+    depth = ancestors["sample_id"].map(complete_depth(ancestors)).astype(float)
     deepest = ancestors[ancestors["generation"] == depth]
     shares = one_hot(deepest["region"]).groupby(deepest["sample_id"]).mean()
     truth = Truth.within(shares, regions)

@@ -6,6 +6,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Self
 
+import pandas as pd
+
 from pipeline.errors import InputError, PipelineError
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.compression import unpacked
@@ -18,6 +20,7 @@ from pipeline.genotypes.formats.on_disk import in_memory
 from pipeline.genotypes.formats.ped import read_ped
 from pipeline.genotypes.formats.plink import read_bed
 from pipeline.genotypes.formats.report import read_reports
+from pipeline.genotypes.formats.set_tables import FAM, IND, read_samples
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.merging import Merger
 from pipeline.genotypes.sources import pieces
@@ -41,6 +44,13 @@ def read_genotypes(source: Path, manifest: Path | None = None) -> Genotypes:
     """
     found = pieces(source)
     return _read_pieces(source, found, read_manifest(manifest) if manifest else None)
+
+
+def listed_samples(source: Path) -> pd.DataFrame | None:
+    """`Genotypes.samples`, if the source is one set that lists them in a file of their own."""
+    (calls, *tables), *others = pieces(source)
+    columns = {".bed": FAM, ".pgen": FAM, ".geno": IND}.get(set_of(calls) or "")
+    return read_samples(tables[-1], columns) if columns and tables and not others else None
 
 
 def _read_pieces(

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, as_configuration
 from pipeline.panel.places import PLACE, mean_places, read_places
+from pipeline.spelling import plain
 from pipeline.tables import Table, read_table
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ _REQUIRED = ("sample_id", "region")
 _OPTIONAL = ("population", "continent", *PLACE, "consent")
 
 
+@as_configuration()
 def read_labels(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
     """The labelled rows of a samples table. `columns` maps our column names to the file's.
 
@@ -43,14 +45,13 @@ def read_labels(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
     table = Table(path, table.rows[~table.text("region").isin(NO_LABEL)])
     if table.rows.empty:
         raise InputError(f"{path}: no sample has a region; fill in that column")
-    region = table.text("region")
-    spelling = region.groupby(region.str.casefold()).transform("first")
-    table.refuse(region != spelling, "region", "an earlier row has it in other letter case")
-    population, continent = table.text("population"), table.text("continent")
+    region, continent = table.names("region"), table.text("continent")
+    labelled = Table(path, table.rows[~table.text("population").isin(NO_LABEL)])
+    population = labelled.names("population", region).reindex(region.index)
     labels = {
         "sample_id": table.unique("sample_id"),
         "region": region,
-        "population": population.mask(population.isin(NO_LABEL), region),
+        "population": population.fillna(region),
         "continent": continent.mask(continent.isin(NO_LABEL), ""),
         **read_places(table),
         "consent": table.flags("consent").fillna("consent" not in table).astype(bool),
@@ -75,6 +76,7 @@ def _read_mapped(path: Path, columns: Mapping[str, str]) -> Table:
     return Table(path, table.rows.assign(**mapped))
 
 
+@as_configuration()
 def read_regions(path: Path) -> pd.DataFrame:
     """A regions table, indexed by region: `continent`, `latitude`, `longitude`, `description`."""
     table = read_table(path, ["region"], ["continent", *PLACE, "description"], ALIASES)
@@ -84,7 +86,7 @@ def read_regions(path: Path) -> pd.DataFrame:
         description=table.text("description"),
     )
     names = table.text("region", required=True)
-    table.refuse(names.str.casefold().duplicated(), "region", "an earlier row has it; keep one")
+    table.refuse(names.map(plain).duplicated(), "region", "an earlier row has it; keep one")
     return regions.set_index(names)
 
 
@@ -96,10 +98,10 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
     """
     names = pd.Index(samples["region"].unique(), name="region")
     columns = ["continent", *PLACE, "description"]
-    if (again := names.str.casefold().duplicated()).any():
-        raise InputError(f"region {names[again][0]} is in two letter cases; spell it one way")
+    if (again := names.map(plain).duplicated()).any():
+        raise InputError(f"region {names[again][0]} is spelt in two ways; keep to one")
     if given is not None:
-        given = given.set_axis(_cased_as(pd.Series(given.index), names))
+        given = given.set_axis(_spelt_as(pd.Series(given.index), names))
     regions = (pd.DataFrame(columns=columns) if given is None else given).reindex(names)[columns]
     if given is not None and len(unlisted := names.difference(given.index)):
         log.warning("The regions table does not list %s", ", ".join(unlisted))
@@ -107,8 +109,8 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
     spellings = (
         pd.concat([regions["continent"].dropna(), samples["continent"]]).value_counts().index
     )
-    regions["continent"] = _cased_as(regions["continent"].fillna(""), spellings)
-    stated = _cased_as(samples["continent"], spellings)
+    regions["continent"] = _spelt_as(regions["continent"].fillna(""), spellings)
+    stated = _spelt_as(samples["continent"], spellings)
     named = stated[stated != ""].groupby(samples["region"])
     continents = [
         continent or (_usual(region, named.get_group(region)) if region in named.groups else region)
@@ -122,10 +124,10 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
     return regions.reset_index().sort_values(["continent", "region"], ignore_index=True)
 
 
-def _cased_as(names: pd.Series, known: Iterable[str]) -> pd.Series:
-    """Each name as the first of `known` that differs from it only in letter case, if any does."""
-    spellings = {name.casefold(): name for name in reversed(list(known))}
-    return names.map(lambda name: spellings.get(name.casefold(), name)).astype(str)
+def _spelt_as(names: pd.Series, known: Iterable[str]) -> pd.Series:
+    """Each name as the first of `known` that is the same when `plain`, if any is."""
+    spellings = {plain(name): name for name in reversed(list(known))}
+    return names.map(lambda name: spellings.get(plain(name), name)).astype(str)
 
 
 def _usual(region: str, continents: pd.Series) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, as_configuration
 from pipeline.panel.labels import ALIASES, NO_LABEL
 from pipeline.panel.places import PLACE, distances_km, mean_places, read_places
 from pipeline.spelling import respelled
@@ -14,6 +14,7 @@ MAX_GENERATION = 30
 _GRANDPARENTS = 2
 
 
+@as_configuration()
 def read_pedigrees(path: Path) -> pd.DataFrame:
     """A row per ancestor: `sample_id`, `ancestor`, `generation` (1 for a parent), and birthplace.
 
@@ -70,7 +71,7 @@ def pedigree_faults(ancestors: pd.DataFrame, labels: pd.Series) -> dict[str, str
     ancestors = ancestors[ancestors["sample_id"].isin(labels.index)]
     depth = complete_depth(ancestors)
     known = ancestors[ancestors["region"] != ""]
-    oldest = known[known["generation"] >= known["sample_id"].map(depth).fillna(0)]
+    oldest = known[known["generation"] >= known["sample_id"].map(depth).astype(float).fillna(0)]
     gaps = pd.Index(ancestors["sample_id"]).difference(depth.index)
     faults = dict.fromkeys(gaps, "Some lineage has no ancestor with a known birthplace.")
     for sample_id, origins in oldest.groupby("sample_id")["region"].agg(set).items():

@@ -16,6 +16,10 @@ from pipeline.workflows.lookup import batch_results, stored_plate
 def export_plate(workspace: Path | str, name: str, output: Path | str) -> list[Path]:
     """Write a stored plate as PLINK or VCF, as `output` ends: `.bed`, `.vcf` or `.vcf.gz`."""
     genotypes, output = stored_plate(workspace, name), Path(output)
+    if genotypes.samples.empty:
+        raise UsageError(
+            f"everyone on plate {name} has been forgotten, so it has nothing to export"
+        )
     if output.suffix == ".bed":
         names = [output.with_suffix(ending).name for ending in (".bed", ".bim", ".fam")]
         with new_files(output.parent, names) as draft:

@@ -99,9 +99,10 @@ def _drop_unfinished_work(workspace: Workspace, ledger: Ledger) -> None:
 
 def _rewrite_plate(workspace: Workspace, digest: str, sample_id: str) -> None:
     genotypes = open_store(workspace.store(digest))
-    genotypes = genotypes.select(np.flatnonzero(genotypes.samples["sample_id"] != sample_id))
+    theirs = genotypes.samples["sample_id"] == sample_id
     with atomic(folder := workspace.plates / digest, workspace.work) as draft:
-        write_plate(genotypes, draft, workspace, count_left_out(folder))
+        left_out = count_left_out(folder) + int(theirs.sum())
+        write_plate(genotypes.select(np.flatnonzero(~theirs)), draft, workspace, left_out)
 
 
 def _mentioning(workspace: Workspace, sample_id: str) -> list[str]:

@@ -83,6 +83,13 @@ def test_a_dry_run_finds_a_fault_in_a_sample_sheet(lab):
     )
 
 
+def test_a_dry_run_passes_over_other_plates_rows(lab):
+    lab.plate("P1", lab.people([0], ["A"]))
+    (lab.home / "all.csv").write_text("sample_id,sex\nA,\nelsewhere,mael\n")
+    write_batch(lab, plates=[{"name": "P1", "genotypes": "P1.bed", "samples": "all.csv"}])
+    assert "would run" in run(lab, "submit", "batch.yaml", "--dry-run").stdout
+
+
 def test_a_truncated_plate_exits_with_1(lab):
     bed = lab.plate("P1", lab.people([0, 1]))["genotypes"]
     bed.write_bytes(bed.read_bytes()[:100])

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from pipeline.errors import InputError
+from pipeline.errors import UsageError
 from pipeline.evaluation.families import PAIR, from_kinship, from_parents, read_parents
 from pipeline.evaluation.relatives import measure_relatives
 
@@ -54,7 +54,7 @@ def test_ids_that_several_families_use_are_different_people(tmp_path):
     ("rows", "message"), [("a,a,b", "one person twice"), ("a,b,c\na,b,d", "different parents")]
 )
 def test_impossible_families_are_refused(tmp_path, rows, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(UsageError, match=message):
         parents(tmp_path, f"sample_id,father,mother\n{rows}\n")
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from pipeline.errors import InputError
+from pipeline.errors import UsageError
 from pipeline.evaluation.truth import pedigree_truth, read_truth
 
 REGIONS = ["North", "South", "NA"]
@@ -78,7 +78,7 @@ def test_ancestry_that_the_panel_lacks_is_not_scored(tmp_path, text):
     ],
 )
 def test_faults_are_named(tmp_path, text, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(UsageError, match=message):
         read(tmp_path, text)
 
 

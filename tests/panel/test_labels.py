@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, UsageError
+from pipeline.evaluation.truth import pedigree_truth
 from pipeline.panel.labels import describe_regions, read_labels, read_regions
 from pipeline.panel.pedigrees import assign_regions, pedigree_faults, read_pedigrees
 from pipeline.panel.places import PLACE
@@ -42,7 +43,9 @@ def test_a_column_mapping_overrules_our_own_names(table):
     ("lines", "message"),
     [
         (["sample_id,region", "1,A", "1,B"], "line 3: sample_id is '1'"),
-        (["sample_id,region", "1,Mali", "2,mali"], "line 3: .* other letter case"),
+        (["sample_id,region", "1,Mali", "2,mali"], "line 3: .* has 'Mali'"),
+        (["sample_id,region", "1,Sri Lanka", "2,Sri\N{NO-BREAK SPACE}Lanka"], "line 3: .* alike"),
+        (["sample_id,region,population", "1,A,Kent", "2,B,kent", "3,A,KENT"], "line 4: population"),
         (["sample_id,region", "1,"], "no sample has a region"),
         (["sample_id,region,research consent", "1,A,no"], "looks like consent"),
         (["sample_id,region,consent", "1,A,maybe"], "line 2: consent is 'maybe'"),
@@ -51,7 +54,7 @@ def test_a_column_mapping_overrules_our_own_names(table):
     ],
 )
 def test_a_doubtful_table_is_refused_by_line(table, lines, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(UsageError, match=message):
         read_labels(table(*lines), {})
 
 
@@ -98,8 +101,14 @@ def test_lineages_are_followed_to_the_deepest_complete_generation(table):
     assert faults["mixed"] == "Labelled A, but the lineages lead to A and B."
 
 
+def test_pedigrees_without_any_birthplace_admit_nobody(table):
+    ancestors = read_pedigrees(table("sample_id,ancestor,generation,region", "x,mother,1,"))
+    assert "no ancestor with a known" in pedigree_faults(ancestors, pd.Series({"x": "A"}))["x"]
+    assert list(pedigree_truth(ancestors, ["A"]).unknown.index) == ["x"]
+
+
 def test_three_parents_are_refused(table):
-    with pytest.raises(InputError, match="line 4: generation is '1'"):
+    with pytest.raises(UsageError, match="line 4: generation is '1'"):
         read_pedigrees(
             table("sample_id,ancestor,generation,region", *[f"x,{n},1,A" for n in "abc"])
         )

@@ -103,6 +103,7 @@ def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab, caplog):
     assert api.sample_result(lab.workspace, "A1").sample["plate"] == "1"
     assert api.stored_plate(lab.workspace, "P001").samples["sample_id"].tolist() == ["stays"]
     assert api.resume(lab.workspace, "monday").samples["sample_id"].tolist() == ["stays"]
+    assert "Left out 3 of" in lab.submit("thursday", plate).plates["note"][0]
 
     later = lab.submit("friday", lab.plate("P3", lab.people([5, 6], ["1", "2"])))
     assert later.samples["sample_id"].tolist() == ["2"]

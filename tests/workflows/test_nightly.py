@@ -55,6 +55,20 @@ def test_each_plate_is_processed_once_by_content(lab):
     assert f"batch {night.batches[0].name} has" in notice(lab)["batches"][0]["message"]
 
 
+def test_a_correction_can_be_undone_but_one_made_by_hand_stands(lab):
+    people = lab.people([0], ["A"])
+    for role, status in (
+        ("customer", "estimated"),
+        ("pcr_blank", "blank"),
+        ("customer", "estimated"),
+    ):
+        lab.plate("P1", people, "inbox", role=role)
+        assert run_night(lab).new_plates == ["P1"]
+        assert api.sample_result(lab.workspace, "A").sample["status"] == status
+    lab.submit("by-hand", lab.plate("P1", people, role="control"))
+    assert run_night(lab).batches == []
+
+
 def test_cleared_samples_and_interrupted_nights_are_picked_up(lab):
     lab.plate("P1", with_wrong_sex(lab.people([0, 1], ["A", "B"]), [0]), "inbox")
     settings = {"panel": lab.panel, "workspace": lab.workspace, "inbox": lab.home / "inbox"}

@@ -17,8 +17,9 @@ def check_batch(settings: BatchSettings) -> Plan:
     """Find every input, read the tables and check the batch's name. Nothing is made or started."""
     plan = _plan(settings)
     with as_configuration():
-        for sheet in dict.fromkeys(plate.sheet.path for plate in plan.plates if plate.sheet):
-            check_sheet(sheet)
+        for plate in plan.plates:
+            if plate.sheet:
+                check_sheet(plate.sheet.path, plate.genotypes)
     return plan
 
 

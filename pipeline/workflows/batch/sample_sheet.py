@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.errors import InputError
+from pipeline.genotypes.read import listed_samples
 from pipeline.qc.samples import BLANK_ROLES
 from pipeline.tables import Table, read_table
 
@@ -47,9 +48,12 @@ def describe_samples(genotyped: pd.DataFrame, sheet: Path | None) -> pd.DataFram
     return samples
 
 
-def check_sheet(sheet: Path) -> None:
-    """Raise any fault that a sheet shows without its genotypes."""
-    _stated(_read(sheet))
+def check_sheet(sheet: Path, genotypes: Path | None) -> None:
+    """Raise any fault in a sheet's header and, if the plate's IDs are at hand, in its rows."""
+    if genotypes and (listed := listed_samples(genotypes)) is not None:
+        describe_samples(listed, sheet)
+    else:
+        _read(sheet)
 
 
 def _read(sheet: Path) -> Table:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.errors import InputError, UsageError
+from pipeline.errors import UsageError
 from pipeline.evaluation.accuracy import Accuracy, measure_accuracy
 from pipeline.evaluation.families import from_kinship, from_parents, read_parents
 from pipeline.evaluation.relatives import LEAST_SHARE, RelativesAgreement, measure_relatives
@@ -76,7 +76,7 @@ def evaluate_relatives(
         problem = f"{families}: relates no two people of {estimated.title}; check its IDs"
     related = related.among(estimated.shares.index)
     if related.pairs.empty:
-        raise InputError(problem)
+        raise UsageError(problem)
     with publishing(RelativesAgreement, output) as publish:
         result = measure_relatives(estimated.shares, estimated.continent, related, least_share)
         return publish(result, lambda: relatives_page(estimated.title, result, least_share))
@@ -89,5 +89,5 @@ def scorable(
     shares, skipped = truth.match(estimated, absences)
     if shares.empty:
         example = " ".join(skipped.iloc[0])
-        raise InputError(f"{path}: nobody can be scored ({example}); check its IDs and regions")
+        raise UsageError(f"{path}: nobody can be scored ({example}); check its IDs and regions")
     return shares, skipped

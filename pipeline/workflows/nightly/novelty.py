@@ -1,10 +1,11 @@
 """What in the inbox no batch has had yet, going by content."""
 
-from itertools import chain
+import json
 from pathlib import Path
 
 from pipeline.errors import UsageError
 from pipeline.workflows.batch.settings import PlateSettings
+from pipeline.workflows.status import NIGHTLY_PREFIX
 from pipeline.workflows.storage.inputs import InputFile, hash_files, plate_digest, plate_files
 from pipeline.workflows.storage.ledger import Ledger
 
@@ -37,11 +38,23 @@ def new_plates(
         # A manifest is part of a plate's digest, but another manifest makes no plate new.
         own = [file for path, file in files.items() if path != plate.manifest]
         earlier = (plate_digest(plate.genotypes, [*own, *manifest]) for manifest in manifests)
-        if not ledger.run(tried, digest, sheet or "", plate.name) and not any(
-            ledger.run(stored, known, sheet or "") for known in chain([digest], earlier)
-        ):
+        digests, sheet = [digest, *earlier], sheet or ""
+        seen = ledger.run(tried, digest, sheet, plate.name) or any(
+            ledger.run(stored, known, sheet) for known in digests
+        )
+        if not seen or (sheet and _last_sheet(plate.name, digests, ledger) not in (None, sheet)):
             new.setdefault(digest, plate)
     return [plate for plate in plates if plate in new.values()], errors
+
+
+def _last_sheet(name: str, digests: list[str], ledger: Ledger) -> str | None:
+    """The sheet that the inbox last gave a plate. To undo a correction is a change too."""
+    query = """
+        SELECT sheet_digest FROM submissions JOIN batches ON batches.id = batch
+        WHERE submissions.name = ? AND digest IN (SELECT value FROM json_each(?))
+        AND batches.name GLOB ? ORDER BY batch DESC LIMIT 1
+    """
+    return next(iter(ledger.column(query, name, json.dumps(digests), f"{NIGHTLY_PREFIX}*")), None)
 
 
 def _earlier_manifests(ledger: Ledger) -> list[list[InputFile]]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pipeline import __version__
 from pipeline.checksums import digest, file_digest
-from pipeline.errors import UsageError, as_configuration, require_file
+from pipeline.errors import UsageError, require_file
 from pipeline.genotypes.sources import source_files
 from pipeline.panel.labels import read_labels, read_regions
 from pipeline.panel.pedigrees import read_pedigrees
@@ -58,10 +58,9 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
     # The tables come first, so that a mistake in one does not wait for a long download.
     label_files = [file(source.samples) for source in settings.sources]
     places, lineages = (file(x) if x else None for x in (settings.regions, settings.pedigrees))
-    with as_configuration():
-        labels = list(map(_candidates, settings.sources, label_files))
-        regions = read_regions(places) if places else None
-        pedigrees = read_pedigrees(lineages) if lineages else None
+    labels = list(map(_candidates, settings.sources, label_files))
+    regions = read_regions(places) if places else None
+    pedigrees = read_pedigrees(lineages) if lineages else None
     snps = file(settings.snps) if settings.snps else None
     excluded = file(settings.exclude_snps) if settings.exclude_snps else None
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from pipeline import api
-from pipeline.errors import InputError, UsageError
+from pipeline.errors import UsageError
 
 
 def published(night):
@@ -53,7 +53,7 @@ def test_tables_of_other_people_are_refused(night, tmp_path):
     table = f"sample_id,region,father,mother,ancestor,generation\nx,{region},y,z,y,1\n"
     (tmp_path / "t.csv").write_text(table)
     for evaluate in (api.evaluate_known, api.evaluate_pedigrees, api.evaluate_relatives):
-        with pytest.raises(InputError, match=r"t\.csv: .*check its IDs"):
+        with pytest.raises(UsageError, match=r"t\.csv: .*check its IDs"):
             evaluate(night.workspace, "night", tmp_path / "t.csv", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 

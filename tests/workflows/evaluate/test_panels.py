@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from pipeline import api
-from pipeline.errors import InputError, UsageError
+from pipeline.errors import UsageError
 from pipeline.panel.record import read_record
 from pipeline.workflows.panel_build import evaluation_steps
 from tests.panels import build, source
@@ -69,7 +69,7 @@ def test_shared_references_tell_of_a_renamed_region(panels, tmp_path):
     (tmp_path / "map.csv").write_text(f"old,new\n{renamed},{HOSTILE}\n")
     mapped = api.compare_panels(folder / "old", folder / "new", mapping=tmp_path / "map.csv")
     pd.testing.assert_frame_equal(mapped.people, result.people)
-    with pytest.raises(InputError, match=r"line 2: old is .* no such region"):
+    with pytest.raises(UsageError, match=r"line 2: old is .* no such region"):
         api.compare_panels(folder / "new", folder / "old", mapping=tmp_path / "map.csv")
 
 

@@ -12,7 +12,7 @@ from pipeline.results import BatchResults, read_results, shares_table
 from pipeline.tables import records
 from pipeline.workflows.status import batch_status
 from pipeline.workflows.storage.ledger import Row, open_ledger
-from pipeline.workflows.storage.plates import stored_digest
+from pipeline.workflows.storage.plate_names import stored_digest
 from pipeline.workflows.storage.workspace import Workspace
 
 
@@ -56,8 +56,8 @@ def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
     results = batch_results(workspace, batch)
     samples, ancestry = results.samples, results.ancestry
     (sample,) = records(samples[(samples["sample_id"] == sample_id) & (samples["plate"] == plate)])
-    theirs = (ancestry["sample_id"] == sample_id) & (ancestry["plate"] == plate)
-    own = ancestry.isel(sample=theirs.to_numpy())
+    theirs = (ancestry["sample_id"].values == sample_id) & (ancestry["plate"].values == plate)
+    own = ancestry.isel(sample=theirs)
     continent = dict(zip(own["region"].to_numpy(), own["region_continent"].to_numpy(), strict=True))
     studies = records(results.authenticity[results.authenticity["study"] == sample["study"]])
     return SampleResult(

@@ -100,7 +100,15 @@ def test_a_truncated_plate_exits_with_1(lab):
     assert list((lab.workspace / "plates").iterdir()) == []
 
 
-def test_help_and_status_load_no_heavy_library(lab):
-    script = "import sys, cli.main; print(*sys.modules)"
+@pytest.mark.parametrize(
+    ("module", "spared"),
+    [
+        ("cli.main", {"numpy", "pandas", "pydantic", "dask", "numba"}),
+        ("pipeline.workflows.lookup", {"distributed", "numba"}),
+        ("pipeline.workflows.batch.entry", {"distributed", "numba", "zarr"}),
+    ],
+)
+def test_quick_commands_load_no_library_that_they_do_without(module, spared):
+    script = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numpy", "pandas", "pydantic", "dask", "numba"} & set(loaded)
+    assert not spared & set(loaded)

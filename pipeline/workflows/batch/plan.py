@@ -19,7 +19,7 @@ from pipeline.workflows.storage.inputs import (
     plate_files,
 )
 from pipeline.workflows.storage.ledger import Ledger
-from pipeline.workflows.storage.plates import find_stored
+from pipeline.workflows.storage.plate_names import find_stored
 from pipeline.workflows.storage.tombstones import read_tombstones, tombstone
 
 

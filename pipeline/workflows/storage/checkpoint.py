@@ -4,11 +4,13 @@ import hashlib
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
 
-from pipeline import __version__
-from pipeline.checksums import digest
+import pipeline
+from pipeline.checksums import digest, file_digest
 from pipeline.errors import StorageError
 from pipeline.files import atomic
 
@@ -17,14 +19,14 @@ _DIGEST_BYTES = 32
 
 @dataclass(frozen=True)
 class Checkpoint[T]:
-    """A cache entry. It is keyed on the release too, so its layout is free to change."""
+    """A cache entry. It is keyed on our code too, so no upgrade meets an older layout or result."""
 
     path: Path
 
     @classmethod
     def of(cls, folder: Path, stage: str, *inputs: object) -> "Checkpoint[T]":
         """The entry for a stage and all that its result depends on, given as plain data."""
-        return cls(folder / f"{stage}-{digest(__version__, inputs)[:32]}")
+        return cls(folder / f"{stage}-{digest(_code_digest(), inputs)[:32]}")
 
     def exists(self) -> bool:
         return self._payload() is not None
@@ -48,3 +50,10 @@ class Checkpoint[T]:
         stored = self.path.read_bytes() if self.path.exists() else b""
         expected, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
         return payload if hashlib.sha256(payload).digest() == expected else None
+
+
+@cache
+def _code_digest() -> str:
+    """Of our modules, whose version stays the same between commits, and of what they pickle."""
+    modules = sorted(Path(pipeline.__file__).parent.rglob("*.py"))
+    return digest([file_digest(path) for path in modules], version("pandas"), version("xarray"))

@@ -10,7 +10,6 @@ import argparse
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import yaml
@@ -40,7 +39,7 @@ class Measured:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--plates", type=int, default=100)
-    parser.add_argument("--rounds", type=int, default=3, help="on a quarter of the plates")
+    parser.add_argument("--rounds", type=int, default=2, help="on a quarter of the plates")
     parser.add_argument("--snps", type=int, default=700_000)
     parser.add_argument("--panel-snps", type=int, help="by default 100,000, or 2/3 of --snps")
     parser.add_argument("--references", type=int, default=3_000)
@@ -53,10 +52,11 @@ def main() -> None:
         workspace, few = Path(scratch, "workspace"), max(options.plates // 4, 2)
         submit(lab, workspace, 1, 1)  # Compiles the kernels.
         rounds = [[submit(lab, workspace, few, n) for n in (1, 2)] for _ in range(options.rounds)]
-        report(*rounds[-1], submit(lab, workspace, options.plates, 2))
-        gains = [one.cost.wall / two.cost.wall for one, two in rounds]
-        each = ", ".join(f"{gain:.2f}" for gain in gains)
-        print(f"\nTwo workers are {median(gains):.2f} times as fast as one (rounds: {each}).")
+        rounds.append([submit(lab, workspace, options.plates, n) for n in (1, 2)])
+        report(*rounds[-2], *rounds[-1])
+        for one, two in rounds:
+            gain = one.cost.wall / two.cost.wall
+            print(f"On {one.plates} plates, two workers are {gain:.2f} times as fast as one.")
         time_status(workspace)
 
 

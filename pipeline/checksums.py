@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 LISTING = "checksums.sha256"
@@ -22,11 +23,19 @@ def digest(*values: object) -> str:
 def seal(folder: Path) -> None:
     """List a finished folder's files as `sha256sum --check` expects, and flush them to disk."""
     files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != LISTING)
-    lines = (f"{file_digest(path)}  {path.relative_to(folder).as_posix()}\n" for path in files)
-    (folder / LISTING).write_text("".join(lines), encoding="utf-8")
-    for path in (*files, folder / LISTING):
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
+
+    def line(path: Path) -> str:
+        _flush(path)
+        return f"{file_digest(path)}  {path.relative_to(folder).as_posix()}\n"
+
+    with ThreadPoolExecutor(4) as pool:
+        (folder / LISTING).write_text("".join(pool.map(line, files)), encoding="utf-8")
+    _flush(folder / LISTING)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
 
 
 def faults(folder: Path, only: str = "") -> list[str]:

@@ -69,6 +69,17 @@ def test_a_correction_can_be_undone_but_one_made_by_hand_stands(lab):
     assert run_night(lab).batches == []
 
 
+def test_a_studies_table_is_analysed_whenever_it_changes(lab):
+    (lab.home / "inbox").mkdir()
+    table = lab.home / "studies.csv"
+    header = "study,samples,sample_positives,extraction_blanks,extraction_blank_positives"
+    batches = []
+    for positives in 5, 5, 6, 5:
+        table.write_text(f"{header}\ncave,10,{positives},10,0\n")
+        batches.append(len(run_night(lab, studies=table).batches))
+    assert batches == [1, 0, 1, 1]
+
+
 def test_cleared_samples_and_interrupted_nights_are_picked_up(lab):
     lab.plate("P1", with_wrong_sex(lab.people([0, 1], ["A", "B"]), [0]), "inbox")
     settings = {"panel": lab.panel, "workspace": lab.workspace, "inbox": lab.home / "inbox"}

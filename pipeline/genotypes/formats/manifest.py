@@ -123,16 +123,14 @@ def apply_manifest(
             )
         a, b = (probes["alleles"].str.slice(at, at + 1).where(listed, "") for at in (1, 3))
         for allele in ("ref", "alt"):
-            variants[allele] = a.where(
-                variants[allele] == "A", b.where(variants[allele] == "B", "")
-            )
+            codes = variants[allele]
+            variants[allele] = a.where(codes == "A", b.where(codes == "B", ""))
         strand = "design"
     if (flip := _off_plus_strand(probes, strand)) is not None:
         known = listed & probes["reference_strand"].isin(("+", "-"))
         for allele in ("ref", "alt"):
-            variants[allele] = (
-                variants[allele].mask(flip, _complement(variants[allele])).where(known, "")
-            )
+            letters = variants[allele]
+            variants[allele] = letters.mask(flip, _complement(letters)).where(known, "")
     return replace(genotypes, variants=variants)
 
 

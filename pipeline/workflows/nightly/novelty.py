@@ -70,5 +70,12 @@ def _earlier_manifests(ledger: Ledger) -> list[list[InputFile]]:
 
 
 def studies_changed(studies: Path | None, ledger: Ledger) -> bool:
-    query = "SELECT 1 FROM batches WHERE json_extract(plan, '$.studies_file.sha256') = ?"
-    return bool(studies and not ledger.run(query, hash_files([studies], ledger)[studies].sha256))
+    """Whether the table differs from the last night's or, before the first, from every batch's."""
+    if not studies:
+        return False
+    query = """
+        SELECT json_extract(plan, '$.studies_file.sha256') AS sha256 FROM batches
+        WHERE sha256 IS NOT NULL AND name GLOB ? ORDER BY id DESC
+    """
+    known = ledger.column(query, f"{NIGHTLY_PREFIX}*")[:1] or ledger.column(query, "*")
+    return hash_files([studies], ledger)[studies].sha256 not in known

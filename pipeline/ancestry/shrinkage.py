@@ -160,23 +160,41 @@ def _smooth(
                 for k in range(regions):
                     thin[count] = k
                     count += called[k, start + j] < enough[k]
-                # The right expectation is what the smoother gives if the lacking calls had come
-                # out at that very expectation: a small linear system among the thin regions.
-                for a in range(count):
-                    k = thin[a]
-                    # The floor keeps a SNP that nobody has a call at from making it singular.
-                    lacking = 1 - max(called[k, start + j] / alleles[k], 1e-4)
-                    for b in range(count):
-                        system[a, b] = (a == b) - lacking * smoother[k, thin[b]]
-                    system[a, count] = lacking * (smoothed[k, j] - frequencies[k, start + j])
-                eliminate(system, count)
-                for a in range(count):
-                    for k in range(regions):
-                        smoothed[k, j] += smoother[k, thin[a]] * system[a, count]
+                here, observed = called[:, start + j], frequencies[:, start + j]
+                _fill_thin(smoother, here, alleles, observed, thin[:count], system, smoothed[:, j])
         for k in range(regions):
             frequency = frequencies[k, start:]
             for j in range(size):
                 frequency[j] = min(max(smoothed[k, j], floor), ceiling)
+
+
+@kernel
+def _fill_thin(
+    smoother: Floats,
+    called: Integers,
+    alleles: Floats,
+    observed: Floats,
+    thin: Integers,
+    system: Floats,
+    smoothed: Floats,
+) -> None:
+    """Correct one SNP's `smoothed` frequencies for the `thin` regions' lacking calls.
+
+    The right expectation is what the smoother gives if the lacking calls had come out at that very
+    expectation: a small linear system among the thin regions, for which `system` is room.
+    """
+    count = len(thin)
+    for a in range(count):
+        k = thin[a]
+        # The floor keeps a SNP that nobody has a call at from making the system singular.
+        lacking = 1 - max(called[k] / alleles[k], 1e-4)
+        for b in range(count):
+            system[a, b] = (a == b) - lacking * smoother[k, thin[b]]
+        system[a, count] = lacking * (smoothed[k] - observed[k])
+    eliminate(system, count)
+    for a in range(count):
+        for k in range(len(smoothed)):
+            smoothed[k] += smoother[k, thin[a]] * system[a, count]
 
 
 def _completed(distances: Floats) -> Floats:

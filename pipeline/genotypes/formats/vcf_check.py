@@ -4,8 +4,6 @@ import re
 from codecs import BOM_UTF8
 from pathlib import Path
 
-import numpy as np
-
 from pipeline.errors import InputError
 from pipeline.genotypes.formats.compression import head, open_bytes
 from pipeline.genotypes.formats.text import BLOCK_BYTES, Block, ends_lines_with_cr, line_blocks
@@ -39,16 +37,15 @@ def check_vcf(path: Path) -> tuple[set[bytes], bool]:
     tidy = not (start.startswith(BOM_UTF8) or ends_lines_with_cr(start))
     for block in line_blocks(path):
         rows, first = block.rows(), 0
-        tidy &= len(rows) == _count(block.data.removesuffix(b"\n"), b"\n") + 1
+        tidy &= len(rows) == block.data.removesuffix(b"\n").count(b"\n") + 1
         if not width:
             first, width = _header_end(block, rows)
         body = rows[first:]
         records += len(body)
         contigs |= {row[: row.find(b"\t")] for row in body}
-        if first or not tidy or _count(block.data, b"\t") != (width - 1) * len(body):
-            for number, row in enumerate(body, first):
-                if row.count(b"\t") != width - 1:
-                    _cut_short(block, number)
+        for number, row in enumerate(body, first):
+            if row.count(b"\t") != width - 1:
+                _cut_short(block, number)
         check_size(path, variants=records, samples=max(0, width - _FIXED_COLUMNS), spooled=True)
         if len(contigs) > MAX_CONTIGS:
             raise InputError(f"{path}: more than {MAX_CONTIGS:,} contigs; keep the chromosomes")
@@ -70,11 +67,6 @@ def _header_end(block: Block, rows: list[bytes]) -> tuple[int, int]:
         if not row.startswith(b"##"):
             block.fail(number, "comes before the #CHROM line; export the file again")
     return len(rows), 0
-
-
-def _count(data: bytes, byte: bytes) -> int:
-    """`data.count(byte)`, many times faster."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 
 def _cut_short(block: Block, row: int) -> None:

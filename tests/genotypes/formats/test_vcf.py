@@ -92,3 +92,10 @@ def test_a_damaged_bcf_is_refused(tmp_path, sound, damaged, place):
     path.write_bytes(gzip.decompress(path.read_bytes()).replace(sound, damaged))
     with pytest.raises(InputError, match=place):
         read_genotypes(path)
+
+
+def test_a_short_row_is_not_made_up_for_by_a_long_one(tmp_path):
+    records = [("1", n + 1, f"rs{n}", "A", "G", "0/0", "0/1") for n in range(5000)]
+    records[-3], records[-2] = records[-3][:-1], (*records[-2], "0/1")
+    with pytest.raises(InputError, match="one call per sample"):
+        read_genotypes(save(tmp_path / "a.vcf", vcf_lines("ab", records)))

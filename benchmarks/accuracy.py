@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.fit import random_shares, simulated_panel
-from pipeline.ancestry.counts import count_alleles
 from pipeline.ancestry.estimate import fit, point_fit, resample
+from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.ancestry.shares import by_continent
 from pipeline.evaluation import measures as evaluation

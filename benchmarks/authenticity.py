@@ -8,9 +8,9 @@ import pandas as pd
 
 from benchmarks.timing import time_call, time_program
 from pipeline.authenticity.analysis import analyse
-from pipeline.authenticity.counts import COUNTS
 from pipeline.authenticity.design import Design
 from pipeline.authenticity.planning import plan
+from pipeline.authenticity.studies import COUNTS
 from tests.reference.authenticity import error_rates
 
 STUDIES = 10_000

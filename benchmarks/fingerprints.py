@@ -13,7 +13,7 @@ from pipeline.relatedness.fingerprints import SNPS
 from pipeline.simulation.assay import genotype
 from pipeline.simulation.people import unmixed
 from pipeline.simulation.world import simulate_world
-from pipeline.workflows.storage.fingerprints import FINGERPRINTS, find_matches, write_fingerprints
+from pipeline.workspace.fingerprints import FINGERPRINTS, find_matches, write_fingerprints
 
 PLATE = 96
 

@@ -12,9 +12,8 @@ import pandas as pd
 
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.ancestry.bootstrap import bootstrap, expand
-from pipeline.ancestry.counts import count_alleles
-from pipeline.ancestry.estimate import fit, resample
-from pipeline.ancestry.leave_one_out import leave_one_out
+from pipeline.ancestry.estimate import fit, leave_one_out, resample
+from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.ancestry.solver import solve
 from pipeline.genotypes.formats.plink import write_plink

@@ -19,9 +19,9 @@ from pipeline.genotypes.align import align
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.settings import load_settings
+from pipeline.simulation.files import simulate
 from pipeline.simulation.scenario import Scenario
 from pipeline.tables import write_table
-from pipeline.workflows.simulate import simulate
 
 WELLS, REGIONS = 96, 26
 LAB = Scenario(700_000, 100_000, REGIONS, 3000, plates=10, ancient=0, faults=False)

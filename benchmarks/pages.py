@@ -17,8 +17,8 @@ from pipeline.panel.summary import describe_panel
 from pipeline.reports.batch.page import batch_page
 from pipeline.reports.panel import panel_page
 from pipeline.results import BatchResults
+from pipeline.simulation.files import simulate
 from pipeline.simulation.scenario import Scenario
-from pipeline.workflows.simulate import simulate
 
 # A new process, so that imports, templates and the map's outlines are paid for. What a batch has
 # loaded anyway is loaded before the clock starts.
@@ -29,8 +29,9 @@ from pathlib import Path
 import distributed
 from pipeline.panel.summary import describe_panel
 from pipeline.results import read_results
-from pipeline.workflows.batch import context, estimate
-from pipeline.workflows.panels import PanelHandle
+from pipeline.batch import plan as context
+from pipeline.batch import fit as estimate
+from pipeline.panel.handle import PanelHandle
 folder, panel, out = map(Path, sys.argv[1:])
 results, handle = read_results(folder), PanelHandle(panel, describe_panel(panel).checksum)
 handle.load()
@@ -38,7 +39,7 @@ start = time.process_time()
 from pipeline.reports.batch.page import write_batch_page
 write_batch_page(results, folder, out)
 middle = time.process_time()
-from pipeline.workflows.batch.pages import people, write_people
+from pipeline.batch.report import people, write_people
 write_people(people(results, out), handle)
 print(middle - start, time.process_time() - middle)
 """

@@ -12,13 +12,16 @@ import yaml
 
 from benchmarks.processes import run_command
 from benchmarks.timing import print_ratios, time_call, time_program
-from pipeline.ancestry.leave_one_out import leave_one_out
+from pipeline.ancestry.estimate import leave_one_out
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.arrays import spans
+from pipeline.execution.settings import ClusterSettings
+from pipeline.execution.stages import open_stages
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.packed import unpack
 from pipeline.panel.bits import BitFiles, save_bits
+from pipeline.panel.build.relative_steps import find_pairs
 from pipeline.panel.panel import Panel, open_panel
 from pipeline.panel.pca import principal_components
 from pipeline.panel.pool import Pool
@@ -27,9 +30,6 @@ from pipeline.panel.thresholds import PanelThresholds
 from pipeline.simulation.references import simulate_references
 from pipeline.simulation.world import simulate_world
 from pipeline.tables import write_table
-from pipeline.workflows.clusters.settings import ClusterSettings
-from pipeline.workflows.panel_build.relative_steps import find_pairs
-from pipeline.workflows.stages import open_stages
 
 
 def simulate(folder: Path, candidates: int, snps: int) -> tuple[Path, Path]:

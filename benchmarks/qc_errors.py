@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.swaps import swap_counts
-from pipeline.ancestry.counts import count_alleles
 from pipeline.ancestry.estimate import point_fit
+from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.reference import Reference, prepare_reference
 from pipeline.arrays import Calls
 from pipeline.genotypes.dataset import AUTOSOMES, MISSING, Genotypes

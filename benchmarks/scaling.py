@@ -17,10 +17,10 @@ import yaml
 from benchmarks.processes import Cost, run_command
 from pipeline.api import build_panel
 from pipeline.files import remove
+from pipeline.simulation.files import Simulation, simulate
 from pipeline.simulation.scenario import Scenario
-from pipeline.workflows.simulate import Simulation, simulate
-from pipeline.workflows.storage.ledger import open_ledger
-from pipeline.workflows.storage.workspace import Workspace
+from pipeline.workspace.layout import Workspace
+from pipeline.workspace.ledger import open_ledger
 
 LEDGER_SAMPLES = 1_000_000
 LEDGER_BATCHES = 1_000

@@ -13,9 +13,8 @@ import pandas as pd
 from benchmarks.fit import CUSTOMERS, RESAMPLES, parse_options, random_shares, simulated_panel
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.ancestry.estimate import fit, resample
-from pipeline.ancestry.joint import Stop, solve_jointly
+from pipeline.ancestry.joint import Profile, Stop, solve_jointly
 from pipeline.ancestry.joint_kernels import BOUND
-from pipeline.ancestry.profile import Profile
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.simulation.assay import genotype

@@ -14,10 +14,9 @@ import pandas as pd
 from benchmarks.accuracy import Labelled, misassigned, simulated_people
 from benchmarks.fit import CUSTOMERS, RESAMPLES, random_shares, simulated_panel
 from pipeline.ancestry.bootstrap import piece_length, piece_weights
-from pipeline.ancestry.counts import AlleleCounts
 from pipeline.ancestry.estimate import fit, resample
-from pipeline.ancestry.joint import Stop, solve_jointly
-from pipeline.ancestry.profile import Profile
+from pipeline.ancestry.frequencies import AlleleCounts
+from pipeline.ancestry.joint import Profile, Stop, solve_jointly
 
 
 def full_refits(calls, reference, optimum, resamples, seed=0):

@@ -60,8 +60,8 @@ def admixture(
     number = _whole("-s", str(int(time.time())) if seed == "time" else seed, 0, 2**64)
     tolerance, rounds = _criterion(options["-C"]) if "-C" in options else (None, None)
 
+    from pipeline.ancestry.admixture import Request, run_admixture
     from pipeline.ancestry.joint import Stop
-    from pipeline.workflows.admixture.run import Request, run_admixture
 
     stop = Stop(tolerance or Stop.tolerance, rounds or Stop.rounds)
     supervised = "--supervised" in options

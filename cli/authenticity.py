@@ -47,7 +47,7 @@ def analyse(
 ) -> None:
     """How likely a study's positives are to be authentic, given its blanks."""
     from pipeline.authenticity.analysis import analyse_columns, rows
-    from pipeline.authenticity.counts import COUNTS, REPEAT_RULE
+    from pipeline.authenticity.studies import COUNTS, REPEAT_RULE
     from pipeline.authenticity.verdicts import ASSUMPTIONS
 
     extracts = (samples, sample_positives, extraction_blanks, extraction_blank_positives)
@@ -144,7 +144,7 @@ def _write(results: dict[str, Any], output: Path) -> None:
 
 
 def _one_study(name: str, given: dict[str, float]) -> dict[str, Any]:
-    from pipeline.authenticity.counts import COUNTS, check_counts
+    from pipeline.authenticity.studies import COUNTS, check_counts
 
     needed = COUNTS if set(given) & set(COUNTS[4:]) else COUNTS[:4]
     if lacking := [f"--{count.replace('_', '-')}" for count in needed if count not in given]:

@@ -11,7 +11,7 @@ import typer
 from cli import terminal
 from cli.options import AsJson, BatchName, Scheduler, Workers, Workspace, WorkspaceOverride
 from cli.text.batch import command, conclude, describe, show_status
-from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
+from pipeline.workspace.layout import DEFAULT_WORKSPACE
 
 _UNUSED = "it holds no genotypes that can be read; if it is a sample sheet, name it as its plate"
 
@@ -28,9 +28,9 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Run a batch of plates and studies. Submitting it again does only what is left."""
+    from pipeline.batch.settings import BatchSettings
+    from pipeline.batch.submit import check_batch, enter_batch
     from pipeline.settings import load_settings
-    from pipeline.workflows.batch.entry import check_batch, enter_batch
-    from pipeline.workflows.batch.settings import BatchSettings
 
     settings = load_settings(file, BatchSettings).overridden(workspace, scheduler, workers)
     if dry_run:
@@ -47,7 +47,7 @@ def submit(
         enter_batch(settings)
         _resume_in_background(settings.workspace, settings.name, as_json)
     else:
-        from pipeline.workflows.batch.submit import submit_batch
+        from pipeline.batch.submit import submit_batch
 
         with terminal.watching() as progress:
             status = submit_batch(settings, progress)
@@ -62,7 +62,7 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Finish a batch that stopped, or estimate the samples that have since been cleared."""
-    from pipeline.workflows.batch.submit import batch_settings, resume_batch
+    from pipeline.batch.submit import batch_settings, resume_batch
 
     cluster = batch_settings(workspace, batch).cluster.overridden(scheduler, workers)
     with terminal.watching() as progress:
@@ -78,9 +78,8 @@ def nightly(
     as_json: AsJson = False,
 ) -> None:
     """Process the inbox's new plates, and finish what earlier nights and reviews left."""
+    from pipeline.batch.nightly import NightlySettings, run_nightly
     from pipeline.settings import load_settings
-    from pipeline.workflows.nightly.run import run_nightly
-    from pipeline.workflows.nightly.settings import NightlySettings
 
     settings = load_settings(file, NightlySettings).overridden(workspace, scheduler, workers)
     with terminal.watching() as progress:
@@ -101,7 +100,7 @@ def nightly(
 
 def _resume_in_background(workspace: Path, name: str, as_json: bool) -> None:
     """Return once another process has the batch, so that `status` and `cancel` find it."""
-    from pipeline.workflows.status import batch_status
+    from pipeline.workspace.status import batch_status
 
     # -P keeps the current folder off the import path.
     words = [sys.executable, "-P", "-m", "cli", "resume", name, "--workspace", str(workspace)]

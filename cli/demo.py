@@ -12,9 +12,9 @@ from cli.text.batch import command
 
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo")) -> None:
     """Simulate a panel, plates and studies in DIR (default: demo), and process them."""
+    from pipeline.simulation.files import BATCH_NAME, Simulation, simulate
     from pipeline.simulation.scenario import Scenario
-    from pipeline.workflows.lookup import batch_results
-    from pipeline.workflows.simulate import BATCH_NAME, Simulation, simulate
+    from pipeline.workspace.lookup import batch_results
 
     lab, workspace = Simulation.at(folder), (folder / "workspace").resolve()
     if not (lab.batch.exists() and lab.truth.exists()):

@@ -17,7 +17,7 @@ from cli.options import (
 )
 from cli.terminal import say, watching
 from cli.text.evaluation import ROWS_PRINTED, present
-from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
+from pipeline.workspace.layout import DEFAULT_WORKSPACE
 
 app = typer.Typer(help="Measure estimates, panels and arrays.", no_args_is_help=True)
 
@@ -41,7 +41,7 @@ def known(
     as_json: AsJson = False,
 ) -> None:
     """Score estimates and their ranges against true shares."""
-    from pipeline.workflows.evaluate.people import evaluate_known
+    from pipeline.evaluation.commands.people import evaluate_known
 
     result = evaluate_known(workspace, batches, truth, output)
     present(vars(result), ["summary", "regions"], as_json, output)
@@ -56,7 +56,7 @@ def leave_one_out(
     as_json: AsJson = False,
 ) -> None:
     """Show how much of their own region references get, and where the rest goes."""
-    from pipeline.workflows.evaluate.references import evaluate_leave_one_out
+    from pipeline.evaluation.commands.panels import evaluate_leave_one_out
 
     with watching() as progress:
         result = evaluate_leave_one_out(panel, output, cluster(scheduler, workers), progress)
@@ -72,7 +72,7 @@ def pedigrees(
     as_json: AsJson = False,
 ) -> None:
     """Score estimates against ancestors' birthplaces."""
-    from pipeline.workflows.evaluate.people import evaluate_pedigrees
+    from pipeline.evaluation.commands.people import evaluate_pedigrees
 
     result = evaluate_pedigrees(workspace, batches, table, output)
     present(vars(result), ["summary", "regions"], as_json, output)
@@ -93,7 +93,7 @@ def relatives(
     as_json: AsJson = False,
 ) -> None:
     """Show how well relatives' estimates agree."""
-    from pipeline.workflows.evaluate.people import evaluate_relatives
+    from pipeline.evaluation.commands.people import evaluate_relatives
 
     result = evaluate_relatives(workspace, batches, families, output, least_share)
     present(vars(result), ["summary", "inheritance"], as_json, output)
@@ -117,7 +117,7 @@ def replicates(
     as_json: AsJson = False,
 ) -> None:
     """Measure each SNP's call rate and concordance over a workspace."""
-    from pipeline.workflows.evaluate.replicates import evaluate_replicates
+    from pipeline.evaluation.commands.replicates import evaluate_replicates
 
     with watching() as progress:
         result = evaluate_replicates(
@@ -157,7 +157,7 @@ def batch_effect(
 ) -> None:
     """Show how far estimates move with their run-mates, under each method."""
     from pipeline.evaluation.batch_effect import RUN_SIZES
-    from pipeline.workflows.evaluate.batch_effect import evaluate_batch_effect
+    from pipeline.evaluation.commands.batch_effect import evaluate_batch_effect
 
     with watching() as progress:
         result = evaluate_batch_effect(

@@ -7,7 +7,7 @@ import typer
 
 from cli import terminal
 from cli.options import AsJson, BatchName, Workspace
-from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
+from pipeline.workspace.layout import DEFAULT_WORKSPACE
 
 app = typer.Typer(help="Write plates as PLINK or VCF, and results as .Q.", no_args_is_help=True)
 
@@ -20,7 +20,7 @@ def plate(
     as_json: AsJson = False,
 ) -> None:
     """Write a stored plate's genotypes, in the format that the file's ending names."""
-    from pipeline.workflows.export import export_plate
+    from pipeline.workspace.export import export_plate
 
     _show_files(export_plate(workspace, name, output), as_json)
 
@@ -33,7 +33,7 @@ def ancestry(
     as_json: AsJson = False,
 ) -> None:
     """Write a batch's estimates as ADMIXTURE would, with the names of the rows and columns."""
-    from pipeline.workflows.export import export_ancestry
+    from pipeline.workspace.export import export_ancestry
 
     _show_files(export_ancestry(workspace, batch, output), as_json)
 

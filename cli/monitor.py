@@ -9,14 +9,14 @@ import typer
 from cli import terminal
 from cli.options import AsJson, BatchName, Workspace
 from cli.text.batch import conclude, counted, show_status, stage
-from pipeline.workflows.status import (
+from pipeline.workspace.layout import DEFAULT_WORKSPACE
+from pipeline.workspace.status import (
     BatchStatus,
     batch_log,
     batch_status,
     cancel_batch,
     list_batches,
 )
-from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
 
 _REFRESH_SECONDS = 0.5
 

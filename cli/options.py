@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pipeline.workflows.storage.workspace import WORKSPACE_VARIABLE
+from pipeline.workspace.layout import WORKSPACE_VARIABLE
 
 if TYPE_CHECKING:
-    from pipeline.workflows.clusters.settings import ClusterSettings
+    from pipeline.execution.settings import ClusterSettings
 
 
 Workspace = Annotated[
@@ -43,6 +43,6 @@ def file_option(name: str, purpose: str) -> Any:
 
 def cluster(scheduler: str | None, workers: int | None) -> "ClusterSettings":
     """The cluster that `--scheduler` and `--workers` ask for, where no file describes one."""
-    from pipeline.workflows.clusters.settings import ClusterSettings
+    from pipeline.execution.settings import ClusterSettings
 
     return ClusterSettings().overridden(scheduler, workers)

@@ -21,13 +21,13 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Build a reference panel from labelled genotypes, and refine it."""
+    from pipeline.panel.build.settings import PanelSettings
     from pipeline.settings import load_settings
-    from pipeline.workflows.panel_build.settings import PanelSettings
 
     settings = load_settings(settings_file, PanelSettings)
     chosen = settings.cluster.overridden(scheduler, workers)
 
-    from pipeline.workflows.panel_build.build import build_panel
+    from pipeline.panel.build.build import build_panel
 
     with watching() as progress:
         build_panel(settings.model_copy(update={"cluster": chosen}), progress)
@@ -79,7 +79,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare two panels on the same people."""
-    from pipeline.workflows.evaluate.compare import compare_panels
+    from pipeline.evaluation.commands.panels import compare_panels
 
     with watching() as progress:
         result = compare_panels(

@@ -7,7 +7,7 @@ import typer
 
 from cli import terminal
 from cli.options import AsJson, Workspace
-from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
+from pipeline.workspace.layout import DEFAULT_WORKSPACE
 
 Sample = Annotated[str, typer.Argument(metavar="SAMPLE", show_default=False)]
 
@@ -15,7 +15,7 @@ Sample = Annotated[str, typer.Argument(metavar="SAMPLE", show_default=False)]
 def show(sample: Sample, workspace: Workspace = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
     """Show one person's latest result."""
     from cli.text.person import describe_person
-    from pipeline.workflows.lookup import sample_result
+    from pipeline.workspace.lookup import sample_result
 
     result = sample_result(workspace, sample)
     if as_json:
@@ -28,7 +28,7 @@ def forget(
     sample: Sample, workspace: Workspace = DEFAULT_WORKSPACE, as_json: AsJson = False
 ) -> None:
     """Erase a person from the workspace, for good, and say what else still holds them."""
-    from pipeline.workflows.forget import forget
+    from pipeline.workspace.forget import forget
 
     gone = forget(workspace, sample)
     if as_json:
@@ -48,7 +48,7 @@ def forget(
 
 def verify(workspace: Workspace = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
     """Check the ledger, and every stored plate and result against its checksums."""
-    from pipeline.workflows.verify import verify_workspace
+    from pipeline.workspace.verify import verify_workspace
 
     found = verify_workspace(workspace)
     if as_json:

@@ -8,8 +8,8 @@ import typer
 from cli import terminal
 from cli.options import AsJson, Workspace
 from cli.text.batch import command
-from pipeline.workflows import review
-from pipeline.workflows.storage.workspace import DEFAULT_WORKSPACE
+from pipeline.workspace import review
+from pipeline.workspace.layout import DEFAULT_WORKSPACE
 
 app = typer.Typer(help="Decide on flagged samples and held plates.", no_args_is_help=True)
 

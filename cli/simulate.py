@@ -34,7 +34,7 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Simulate references, plates and a study, with their YAML files and the truth."""
-    from pipeline.workflows import simulate as workflow
+    from pipeline.simulation import files as workflow
 
     scenario = Scenario(
         snps, panel_snps, regions, references, plates, plate_size, ancient, seed, faults

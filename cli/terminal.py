@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from pipeline.workflows.progress import Progress
+from pipeline.execution.progress import Progress
 
 log = logging.getLogger("pipeline")
 

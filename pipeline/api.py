@@ -8,40 +8,37 @@ from pipeline.authenticity.analysis import analyse as analyse_studies
 from pipeline.authenticity.design import Design
 from pipeline.authenticity.planning import plan as plan_study
 from pipeline.authenticity.studies import read_studies
+from pipeline.batch.nightly import Night, NightlySettings, run_nightly
+from pipeline.batch.settings import BatchSettings, EstimateSettings, PlateSettings
+from pipeline.batch.submit import resume_batch, run_transient, submit_batch
+from pipeline.evaluation.commands.batch_effect import evaluate_batch_effect
+from pipeline.evaluation.commands.panels import compare_panels, evaluate_leave_one_out
+from pipeline.evaluation.commands.people import (
+    evaluate_known,
+    evaluate_pedigrees,
+    evaluate_relatives,
+)
+from pipeline.evaluation.commands.replicates import evaluate_replicates
+from pipeline.execution.progress import Progress, unwatched
+from pipeline.execution.settings import ClusterSettings
 from pipeline.genotypes import read
 from pipeline.genotypes.dataset import Genotypes
+from pipeline.panel.build import build
+from pipeline.panel.build.settings import PanelSettings
 from pipeline.panel.record import BuildRecord, read_record
 from pipeline.panel.summary import PanelSummary
 from pipeline.qc.thresholds import Thresholds
 from pipeline.results import BatchResults, read_results, shares_table
 from pipeline.settings import Settings, load_settings
+from pipeline.simulation.files import simulate
 from pipeline.simulation.scenario import Scenario
-from pipeline.workflows import review
-from pipeline.workflows.batch.settings import BatchSettings, EstimateSettings, PlateSettings
-from pipeline.workflows.batch.submit import resume_batch, submit_batch
-from pipeline.workflows.batch.transient import run_transient
-from pipeline.workflows.clusters.settings import ClusterSettings
-from pipeline.workflows.evaluate.batch_effect import evaluate_batch_effect
-from pipeline.workflows.evaluate.compare import compare_panels
-from pipeline.workflows.evaluate.people import (
-    evaluate_known,
-    evaluate_pedigrees,
-    evaluate_relatives,
-)
-from pipeline.workflows.evaluate.references import evaluate_leave_one_out
-from pipeline.workflows.evaluate.replicates import evaluate_replicates
-from pipeline.workflows.export import export_ancestry, export_plate
-from pipeline.workflows.forget import forget
-from pipeline.workflows.lookup import batch_results, sample_result, stored_plate
-from pipeline.workflows.nightly.run import Night, run_nightly
-from pipeline.workflows.nightly.settings import NightlySettings
-from pipeline.workflows.panel_build import build
-from pipeline.workflows.panel_build.settings import PanelSettings
-from pipeline.workflows.progress import Progress, unwatched
-from pipeline.workflows.review import decide
-from pipeline.workflows.simulate import simulate
-from pipeline.workflows.status import batch_log, batch_status, cancel_batch, list_batches
-from pipeline.workflows.verify import verify_workspace
+from pipeline.workspace import review
+from pipeline.workspace.export import export_ancestry, export_plate
+from pipeline.workspace.forget import forget
+from pipeline.workspace.lookup import batch_results, sample_result, stored_plate
+from pipeline.workspace.review import decide
+from pipeline.workspace.status import batch_log, batch_status, cancel_batch, list_batches
+from pipeline.workspace.verify import verify_workspace
 
 __all__ = [
     "BatchResults",

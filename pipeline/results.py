@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from pipeline.ancestry.shares import Estimates, Shares
-from pipeline.checksums import faults
 from pipeline.errors import StorageError, require_format
+from pipeline.files import faults
 from pipeline.tables import reread_table, write_table
 
 FORMAT_VERSION = 1

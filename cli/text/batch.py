@@ -7,8 +7,8 @@ from pathlib import Path
 import typer
 
 from cli import terminal
-from pipeline.workflows.status import BatchStatus
-from pipeline.workflows.storage.workspace import default_workspace
+from pipeline.workspace.layout import default_workspace
+from pipeline.workspace.status import BatchStatus
 
 _SAMPLE_STATUSES = ("estimated", "review", "held", "recollect", "blank")
 _RETRY = "Correct what failed and submit the same YAML file again; the other results are kept"

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from cli.text.batch import nearby
-from pipeline.workflows.lookup import SampleResult
+from pipeline.workspace.lookup import SampleResult
 
 _WIDTH = 30
 _LEAST_SHOWN = 0.005

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.likelihood import Likelihood
-from pipeline.ancestry.simplex import best_proportions
+from pipeline.ancestry.solver import best_proportions
 from pipeline.arrays import Floats
 
 BLOCK_BASES = 10_000_000

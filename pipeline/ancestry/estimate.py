@@ -1,4 +1,4 @@
-"""From aligned calls to ancestry estimates with likely ranges, in two steps: fit, resample."""
+"""From aligned calls to ancestry estimates with likely ranges: fit, resample, leave one out."""
 
 from typing import Literal, Protocol
 
@@ -9,7 +9,7 @@ from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import Estimates
 from pipeline.ancestry.solver import solve
 from pipeline.ancestry.supervised import fit_supervised
-from pipeline.arrays import Calls, Flags, Floats
+from pipeline.arrays import Calls, Flags, Floats, Integers
 
 type Method = Literal["calibrated", "supervised"]
 
@@ -44,3 +44,17 @@ def fit(
 def resample(fit: Fit, resamples: int = 40, seed: int = 0) -> Estimates:
     """Finish a fit with `resamples` bootstrap resamples, which may be none."""
     return fit.resample(resamples, seed)
+
+
+def leave_one_out(calls: Calls, sample_region: Integers, reference: Reference) -> Floats:
+    """Calibrated estimates (samples, regions) for members of `reference`, each left out in turn.
+
+    Each is the estimate that the person would get from a panel built without them.
+    """
+    calls = np.asfortranarray(calls)
+    diploid = np.zeros(1, np.bool_)
+    estimates = np.empty((len(sample_region), len(reference.region_continent)))
+    for person, others in enumerate(reference.without_each(calls, sample_region)):
+        alone = fit_calibrated(calls[:, person : person + 1], others, diploid)
+        estimates[person] = alone.regions[0, 0]
+    return estimates

@@ -1,11 +1,122 @@
-"""The posterior of one person's proportions: how far to trust the likelihood, and the prior."""
+"""The posterior of one person's proportions: how far to trust the likelihood, and the prior.
 
+The target is a Gaussian likelihood times, for each region that is present, that region's prior
+odds. Each step redraws how two regions divide their joint share: all to one, all to the other, or
+a split. It does so by inverting the distribution function at a number fixed in advance, so the
+draws are a continuous function of the inputs. Many short chains are run and not one long one, so
+that rounding noise has no time to grow.
+"""
+
+import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from pipeline.ancestry.sampler import draw_proportions, pair_precision
 from pipeline.arrays import Floats
+from pipeline.compiled import kernel
+
+_BURN_IN, _CHAIN = 4, 12
+_PERIOD, _STRIDE = 65_521, 331  # Both prime, so every sweep reads its own window of the numbers.
+_ROOT_HALF, _ROOT_TWO_PI = math.sqrt(0.5), math.sqrt(2 * math.pi)
+
+
+def draw_proportions(
+    start: Floats, gradient: Floats, information: Floats, odds: Floats, draws: int
+) -> Floats:
+    """Draws (regions, draws) for one person. Successive draws are nearly independent.
+
+    The log-likelihood of proportions `start + d` is `gradient @ d - d @ information @ d / 2`, and
+    the prior density on each face of the simplex is the product of its regions' `odds`.
+    """
+    regions = len(start)
+    chains = -(-draws // _CHAIN)
+    visited = np.empty((regions, chains, _BURN_IN + _CHAIN), np.float32)
+    _gibbs(
+        np.tile(start.astype(np.float64), (chains, 1)),
+        np.tile(gradient.astype(np.float64), (chains, 1)),
+        np.array(information, np.float64, order="C"),
+        pair_precision(information) ** -0.5,
+        np.array(odds, np.float64),
+        _uniforms(regions),
+        visited,
+    )
+    return visited[:, :, _BURN_IN:].reshape(regions, -1)[:, :draws]
+
+
+def pair_precision(information: Floats) -> Floats:
+    """The information about a move of share between each two regions; never quite zero."""
+    own = information.diagonal()
+    precision: Floats = np.maximum(own + own[:, None] - 2 * information, 1e-6)
+    return precision
+
+
+@cache
+def _uniforms(regions: int) -> Floats:
+    return np.random.default_rng(0).random(_PERIOD + regions * regions)
+
+
+@kernel
+def _gibbs(
+    states: Floats,
+    slopes: Floats,
+    information: Floats,
+    deviation: Floats,
+    odds: Floats,
+    uniforms: Floats,
+    visited: Floats,
+) -> None:
+    regions, chains, length = visited.shape
+    for sweep in range(chains * length):
+        chain = sweep // length
+        x, slope = states[chain], slopes[chain]
+        window = uniforms[sweep * _STRIDE % _PERIOD :]
+        for a in range(regions):
+            for b in range(a):
+                total = x[a] + x[b]
+                if total == 0:
+                    continue
+                # Work from the likelier end, where tail areas are accurate: `minor` has the share
+                # that the likelihood would make the smaller, from `low` to `high` deviations out.
+                sd, u = deviation[a, b], window[a * regions + b]
+                minor, major, centre = a, b, x[a] + (slope[a] - slope[b]) * sd * sd
+                if centre > total / 2:
+                    minor, major, centre, u = b, a, total - centre, 1 - u
+                low, high = -centre / sd, (total - centre) / sd
+
+                # Most pairs are far apart, and a bound on the tail settles those without functions.
+                far = high * high - low * low > 50
+                if low > 30 or (far and u * (low + odds[minor] * sd) < low):
+                    share = 0.0
+                else:
+                    scale = odds[minor] * sd * _ROOT_TWO_PI
+                    tail = math.erfc(low * _ROOT_HALF) / 2
+                    none, split, whole = math.exp(-low * low / 2), scale * tail, 0.0
+                    if not far:
+                        split -= scale * math.erfc(high * _ROOT_HALF) / 2
+                        whole = math.exp(-high * high / 2) * odds[minor] / odds[major]
+                    past = u * (none + split + whole) - none
+                    if past <= 0:
+                        share = 0.0
+                    elif past >= split:
+                        share = total
+                    else:
+                        # The normal quantile to 0.0005: Abramowitz and Stegun, 26.2.23.
+                        p = tail - past / scale
+                        t = math.sqrt(-2 * math.log(max(min(p, 1 - p), 1e-300)))
+                        z = t - (2.515517 + t * (0.802853 + t * 0.010328)) / (
+                            1 + t * (1.432788 + t * (0.189269 + t * 0.001308))
+                        )
+                        share = min(max(centre + sd * (z if p < 0.5 else -z), 0.0), total)
+
+                moved = share - x[minor]
+                if moved != 0:
+                    x[minor], x[major] = share, total - share
+                    for k in range(regions):
+                        slope[k] -= moved * (information[minor, k] - information[major, k])
+        for k in range(regions):
+            visited[k, chain, sweep % length] = x[k]
+
 
 DRAWS = 1500
 

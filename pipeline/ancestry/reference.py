@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.bootstrap import block_length
-from pipeline.ancestry.counts import AlleleCounts, count_alleles
+from pipeline.ancestry.frequencies import AlleleCounts, corrected_frequencies, count_alleles
 from pipeline.ancestry.likelihood import Likelihood
-from pipeline.ancestry.shrinkage import corrected_frequencies
 from pipeline.arrays import Calls, Floats, Integers
 
 

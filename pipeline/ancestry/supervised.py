@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.ancestry.bootstrap import Expansion, piece_length, resampled_gradients
-from pipeline.ancestry.joint import Stop, floored, solve_jointly
-from pipeline.ancestry.profile import Profile
+from pipeline.ancestry.joint import Profile, Stop, floored, solve_jointly
 from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import Estimates, from_replicates
-from pipeline.ancestry.simplex import best_proportions
+from pipeline.ancestry.solver import best_proportions
 from pipeline.arrays import Calls, Flags, Floats, Integers
 
 # Between neighbouring regions the expansion can be flat or even convex, and then it does not hold

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.authenticity import model
-from pipeline.authenticity.counts import COUNTS, Columns, check_counts
 from pipeline.authenticity.distributions import chi_squared_tail, fisher_p_value
+from pipeline.authenticity.studies import COUNTS, Columns, check_counts
 from pipeline.authenticity.verdicts import explain, judge, likelier_source
 
 if TYPE_CHECKING:

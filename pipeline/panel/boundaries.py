@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.ancestry.counts import AlleleCounts
+from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.panel.decisions import SMALL_REGION
 

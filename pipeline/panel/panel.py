@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 import zarr
 
-from pipeline.ancestry.counts import AlleleCounts, count_alleles
+from pipeline.ancestry.frequencies import AlleleCounts, count_alleles
 from pipeline.arrays import Bits, Integers
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.zarr_arrays import (

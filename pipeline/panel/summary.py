@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from pipeline.checksums import faults
 from pipeline.errors import StorageError, UsageError, require_format
+from pipeline.files import faults
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "panel.json"

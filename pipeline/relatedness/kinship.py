@@ -12,8 +12,13 @@ from numpy.typing import NDArray
 from pipeline.arrays import Bits, Flags, Floats, Integers
 from pipeline.genotypes.packed import WORD
 from pipeline.relatedness import estimators
-from pipeline.relatedness.estimators import DUPLICATE, FIRST_DEGREE, SECOND_DEGREE, THIRD_DEGREE
-from pipeline.relatedness.residuals import compare_residuals
+from pipeline.relatedness.estimators import (
+    DUPLICATE,
+    FIRST_DEGREE,
+    SECOND_DEGREE,
+    THIRD_DEGREE,
+    compare_residuals,
+)
 from pipeline.relatedness.sharing import Sharing, count_sharing
 
 _MIN_SNPS = 200

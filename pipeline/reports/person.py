@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from pipeline.ancestry.counts import AlleleCounts
+from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.arrays import Floats
 from pipeline.panel.boundaries import hudson_fst
 from pipeline.panel.panel import Panel

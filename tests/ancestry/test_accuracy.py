@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.accuracy import Labelled, measure, simulation
-from pipeline.ancestry.counts import count_alleles
 from pipeline.ancestry.estimate import fit, resample
+from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.ancestry.shares import by_continent
 from pipeline.genotypes.read import read_genotypes

@@ -2,11 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.ancestry.counts import AlleleCounts, count_alleles
-from pipeline.ancestry.estimate import fit, point_fit, resample
-from pipeline.ancestry.leave_one_out import leave_one_out
+from pipeline.ancestry.estimate import fit, leave_one_out, point_fit, resample
+from pipeline.ancestry.frequencies import FREQUENCY_FLOOR, AlleleCounts, count_alleles
 from pipeline.ancestry.reference import prepare_reference
-from pipeline.ancestry.shrinkage import FREQUENCY_FLOOR
 from tests.reference import ancestry as naive
 
 SNPS = 20_000

@@ -7,8 +7,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from benchmarks.fit import simulated_panel
-from pipeline.ancestry.counts import count_alleles
 from pipeline.ancestry.estimate import fit, point_fit, resample
+from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.ancestry.shares import by_continent
 

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from pipeline.ancestry import solver
 from pipeline.ancestry.likelihood import Likelihood
-from pipeline.ancestry.simplex import best_proportions
-from pipeline.ancestry.solver import solve
+from pipeline.ancestry.solver import best_proportions, solve
 from pipeline.genotypes.read import read_genotypes
 from tests.reference import ancestry as naive
 

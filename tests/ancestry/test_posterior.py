@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from pipeline.ancestry.posterior import dispersion
-from pipeline.ancestry.sampler import draw_proportions
-from pipeline.ancestry.simplex import best_proportions
+from pipeline.ancestry.posterior import dispersion, draw_proportions
+from pipeline.ancestry.solver import best_proportions
 from tests.reference import ancestry as naive
 
 

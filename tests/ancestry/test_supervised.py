@@ -7,10 +7,9 @@ import pytest
 from benchmarks.accuracy import misassigned, simulated_people
 from benchmarks.fit import random_shares
 from benchmarks.supervised_accuracy import full_refits, measure
-from pipeline.ancestry.counts import count_alleles
 from pipeline.ancestry.estimate import fit, resample
-from pipeline.ancestry.joint import Stop, solve_jointly
-from pipeline.ancestry.profile import Profile
+from pipeline.ancestry.frequencies import count_alleles
+from pipeline.ancestry.joint import Profile, Stop, solve_jointly
 from pipeline.ancestry.reference import prepare_reference
 from tests.reference import joint as twin
 

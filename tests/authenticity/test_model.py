@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pipeline.authenticity.counts import COUNTS, MAX_COUNT
 from pipeline.authenticity.distributions import binomial
+from pipeline.authenticity.studies import COUNTS, MAX_COUNT
 from tests.reference import authenticity as twin
 
 

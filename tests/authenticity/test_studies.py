@@ -4,8 +4,7 @@ import pandas as pd
 import pytest
 
 from pipeline.authenticity.analysis import analyse
-from pipeline.authenticity.counts import COUNTS
-from pipeline.authenticity.studies import count_reactions, read_studies
+from pipeline.authenticity.studies import COUNTS, count_reactions, read_studies
 from pipeline.errors import UsageError
 
 CONF = Path(__file__).parents[2] / "conf"

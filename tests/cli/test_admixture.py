@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 from benchmarks.supervised import write_set
 from cli.main import app
+from pipeline.ancestry import admixture as workflow
+from pipeline.ancestry.admixture import write_numbers
 from pipeline.errors import InputError, PipelineError, UsageError
-from pipeline.workflows.admixture import run as workflow
-from pipeline.workflows.admixture.files import write_numbers
 
 SNPS = 1500
 LABELS = ["Zulu"] * 10 + ["-", "Basque"] * 3 + ["Basque"] * 7 + ["", "-"]

@@ -104,8 +104,8 @@ def test_a_truncated_plate_exits_with_1(lab):
     ("module", "spared"),
     [
         ("cli.main", {"numpy", "pandas", "pydantic", "dask", "numba"}),
-        ("pipeline.workflows.lookup", {"distributed", "numba"}),
-        ("pipeline.workflows.batch.entry", {"distributed", "numba", "zarr"}),
+        ("pipeline.workspace.lookup", {"distributed", "numba"}),
+        ("pipeline.batch.submit", {"distributed", "numba", "zarr"}),
     ],
 )
 def test_quick_commands_load_no_library_that_they_do_without(module, spared):

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from pipeline import __version__
+from pipeline.batch.nightly import NightlySettings
 from pipeline.settings import load_settings
-from pipeline.workflows.nightly.settings import NightlySettings
 from tests.processes import ROOT
 
 DEPLOY = ROOT / "deploy"

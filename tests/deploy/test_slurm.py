@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 import pytest
 import yaml
 
-from pipeline.workflows.clusters.jobs import cluster_class, job_options
-from pipeline.workflows.clusters.settings import JobSettings
+from pipeline.execution.jobs import cluster_class, job_options
+from pipeline.execution.settings import JobSettings
 from tests.conftest import unavailable
 from tests.processes import PATIENCE, ROOT, running, until
 
@@ -161,8 +161,8 @@ def test_ctrl_c_cancels_the_jobs(slurm, lab):
 
 LOSING_A_JOB = """
 import os, subprocess, sys, time
-from pipeline.workflows.clusters.settings import ClusterSettings
-from pipeline.workflows.stages import open_stages
+from pipeline.execution.settings import ClusterSettings
+from pipeline.execution.stages import open_stages
 
 def cancel_own_job_once(marker):
     if not os.path.exists(marker):

@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_info
 
 from pipeline import __version__
 from pipeline.errors import ClusterError, InputError, UsageError
-from pipeline.workflows.clusters.settings import ClusterSettings
-from pipeline.workflows.stages import open_stages
+from pipeline.execution.settings import ClusterSettings
+from pipeline.execution.stages import open_stages
 from tests.processes import StandingCluster, client_tls, make_certificates, until
 
 pytestmark = pytest.mark.slow

@@ -8,13 +8,13 @@ import pytest
 import yaml
 
 from pipeline import api
-from pipeline.checksums import file_digest
+from pipeline.batch.submit import resume_batch, submit_batch
+from pipeline.execution.progress import unwatched
+from pipeline.execution.settings import ClusterSettings
+from pipeline.files import file_digest
 from pipeline.settings import load_settings
-from pipeline.workflows.batch.submit import resume_batch, submit_batch
-from pipeline.workflows.clusters.settings import ClusterSettings
-from pipeline.workflows.progress import unwatched
-from pipeline.workflows.status import batch_status
-from pipeline.workflows.verify import verify_workspace
+from pipeline.workspace.status import batch_status
+from pipeline.workspace.verify import verify_workspace
 from tests.processes import PATIENCE, running, session, until
 
 

@@ -18,7 +18,7 @@ _task = threading.local()
 
 def main():
     from cli.main import main as command_line
-    from pipeline.workflows.stages import Stages
+    from pipeline.execution.stages import Stages
 
     gates, submit = Path(os.environ["GATES"]), Stages.submit
     Stages.submit = lambda self, stage, *call: submit(self, stage, _gated, gates / stage, *call)

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import sync_playwright
 
-from pipeline.workflows.status import batch_status
+from pipeline.workspace.status import batch_status
 from tests.processes import PATIENCE
 
 # Bokeh paints on a canvas, so the labels are read from the model behind the progress bars.

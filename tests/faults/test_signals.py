@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from pipeline.checksums import faults
-from pipeline.workflows.status import cancel_batch
+from pipeline.files import faults
+from pipeline.workspace.status import cancel_batch
 from tests.processes import StandingCluster, listening, session, until
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ import pytest
 
 from pipeline.errors import StorageError
 from pipeline.files import remove
-from pipeline.workflows.verify import verify_workspace
+from pipeline.workspace.verify import verify_workspace
 from tests.conftest import unavailable
 from tests.processes import running
 

@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 
 from cli.main import app
 from pipeline import api
-from pipeline.checksums import seal
 from pipeline.errors import StorageError
+from pipeline.files import seal
 from tests.lab import Lab, column
 
 NEWER = 1_000

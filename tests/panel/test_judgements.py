@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.ancestry.counts import count_alleles
+from pipeline.ancestry.frequencies import count_alleles
 from pipeline.genotypes.packed import pack
 from pipeline.panel.boundaries import hudson_fst, indistinct_regions, split_region
 from pipeline.panel.recovery import Recovery

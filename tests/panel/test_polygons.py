@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from matplotlib.path import Path
 
-from pipeline.checksums import seal
 from pipeline.errors import StorageError
+from pipeline.files import seal
 from pipeline.panel.polygons import OUTLINES_FILE, outline_regions, read_outlines, write_outlines
 from pipeline.panel.record import BuildRecord
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.qc.linkage import Covariation, thin
+from pipeline.qc.snps import Covariation, thin
 from tests.reference import panel as twin
 
 

@@ -13,7 +13,7 @@ from scipy.special import xlog1py, xlogy
 from scipy.stats import binom
 
 from pipeline.authenticity.analysis import analyse
-from pipeline.authenticity.counts import COUNTS
+from pipeline.authenticity.studies import COUNTS
 from pipeline.authenticity.verdicts import Verdict
 
 SUPPORTED = (Verdict.SOME, Verdict.MIXED, Verdict.AUTHENTIC)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pipeline.ancestry.counts import count_alleles
 from pipeline.ancestry.estimate import point_fit
+from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.reference import Reference, prepare_reference
 from pipeline.genotypes.packed import pack
 from pipeline.genotypes.read import read_genotypes

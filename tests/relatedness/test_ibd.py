@@ -5,8 +5,7 @@ import pytest
 from pipeline.genotypes.packed import pack
 from pipeline.genotypes.read import read_genotypes
 from pipeline.qc.snps import count_genotypes
-from pipeline.relatedness.ibd import ChanceSharing, plink_ibd
-from pipeline.relatedness.sharing import count_sharing
+from pipeline.relatedness.sharing import ChanceSharing, count_sharing, plink_ibd
 from tests.panels import run_plink
 
 

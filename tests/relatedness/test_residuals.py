@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.genotypes.packed import pack
-from pipeline.relatedness.residuals import compare_residuals
+from pipeline.relatedness.estimators import compare_residuals
 from tests.reference import relatedness as reference
 
 

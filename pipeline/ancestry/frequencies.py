@@ -1,0 +1,245 @@
+"""Allele counts per region, and frequencies corrected for their sampling noise by shrinkage.
+
+A region's observed frequency is off by more than neighbouring regions truly differ, and fitting to
+such noisy predictors leaks ancestry to the neighbours. So each SNP's frequencies are replaced by
+their expectation given the counts, under the covariance of drift that all the SNPs show together.
+
+Arrays here are shaped (regions, variants).
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.ancestry.products import (
+    SPARE_ROWS,
+    TILE,
+    add_products,
+    aligned_rows,
+    combine_rows,
+    eliminate,
+)
+from pipeline.arrays import Calls, Floats, Integers
+from pipeline.compiled import kernel
+
+
+@dataclass(frozen=True)
+class AlleleCounts:
+    """Alternate alleles and called alleles (two per call), both shaped (variants, regions)."""
+
+    alternate: NDArray[np.int32]
+    called: NDArray[np.int32]
+
+
+def count_alleles(calls: Calls, sample_region: Integers, regions: int) -> AlleleCounts:
+    """Count the alleles of each region's members. A region without members counts zero."""
+    alternate = np.zeros((regions, len(calls)), np.int32)
+    called = np.zeros_like(alternate)
+    for region in np.unique(sample_region):
+        members = calls[:, sample_region == region]
+        alternate[region] = np.maximum(members, 0).sum(axis=1, dtype=np.int32)
+        called[region] = 2 * (members >= 0).sum(axis=1, dtype=np.int32)
+    return AlleleCounts(alternate.T, called.T)
+
+
+FREQUENCY_FLOOR = 0.003
+_LEAST_SIGNAL = 0.02  # Of any contrast between regions, so that none vanishes from the fit.
+_THIN = 0.9  # A region with under this share of its usual calls at a SNP counts for less there.
+_LEAST_SHARED = 0.02  # Of the SNPs, to measure the distance between two regions directly.
+
+
+def corrected_frequencies(alternate: Integers, called: Integers) -> tuple[Floats, Floats]:
+    """Expected frequencies, and each region's usual number of called alleles.
+
+    Takes C-contiguous int32 counts of alternate and of called alleles.
+    """
+    frequencies = np.empty(called.shape, np.float32)
+    distances, noise, alleles = _measure(alternate, called, frequencies)
+    # A region without references takes the mean of the others, and tells them nothing.
+    known = np.ix_(alleles > 0, alleles > 0)
+    smoother = np.tile((alleles > 0) / max(int((alleles > 0).sum()), 1), (len(alleles), 1))
+    smoother[known] = _smoother(_completed(distances[known]), noise[alleles > 0])
+
+    scratch = aligned_rows(len(called), TILE)
+    _smooth(smoother.astype(np.float32), called, alleles, frequencies, scratch)
+    return frequencies, alleles
+
+
+def _measure(
+    alternate: Integers, called: Integers, observed: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Fill in the `observed` frequencies; return the distances, noise and usual called alleles.
+
+    Variances are in units of f(1 - f), for the SNP's pooled frequency f. Two regions' distance is
+    taken over the SNPs at which both have calls, and is NaN if those are too few.
+    """
+    regions, variants = called.shape
+    products, squares, shared = np.zeros((3, regions, regions))
+    sums = np.zeros((4, regions))
+    scaled, excess = (aligned_rows(regions + SPARE_ROWS, TILE) for _ in range(2))
+    everyone = np.arange(regions)
+    for start in range(0, variants, TILE):
+        size = min(TILE, variants - start)
+        gaps = _standardise(alternate, called, start, size, observed, scaled, excess, sums)
+        add_products(scaled, everyone, size, products)
+        if gaps:
+            unseen = (called[:, start : start + size] == 0).astype(np.float64)
+            squares -= excess[:regions, :size] @ unseen.T
+            shared += unseen @ unseen.T
+    total_excess, total_noise, total_called, seen = sums
+    squares += total_excess[:, None]
+    shared += seen + seen[:, None] - variants
+    distances = (squares + squares.T - 2 * products) / np.maximum(shared, 1)
+    distances[shared < _LEAST_SHARED * variants] = np.nan
+    np.fill_diagonal(distances, 0)
+    alleles = total_called / np.maximum(seen, 1)
+    # A region without any variation shows nothing of its noise, so it gets the binomial's.
+    noise = np.where(total_noise > 0, total_noise, seen) / np.maximum(total_called, 1)
+    return distances, noise, alleles
+
+
+@kernel
+def _standardise(
+    alternate: Integers,
+    called: Integers,
+    start: int,
+    size: int,
+    observed: Floats,
+    scaled: Floats,
+    excess: Floats,
+    sums: Floats,
+) -> bool:
+    """One tile's deviations from the pooled frequency, and their squares less sampling variance.
+
+    Both are zero where a region has no calls. Returns whether that happened.
+    """
+    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
+    regions = len(called)
+    centre, scale = excess[-1], excess[-2]
+    for j in range(size):
+        centre[j], scale[j] = half, one
+    for k in range(regions):
+        copies, alleles = alternate[k, start:], called[k, start:]
+        for j in range(size):
+            centre[j] += np.float32(copies[j])
+            scale[j] += np.float32(alleles[j])
+    for j in range(size):
+        centre[j] /= scale[j]
+        scale[j] = one / np.sqrt(centre[j] * (one - centre[j]))
+
+    gaps = False
+    for k in range(regions):
+        copies, alleles, frequency = alternate[k, start:], called[k, start:], observed[k, start:]
+        for j in range(size):
+            p = np.float32(copies[j]) / np.float32(alleles[j])
+            frequency[j] = p if alleles[j] > 0 else centre[j]
+        total_excess = total_noise = total_called = seen = zero
+        for j in range(size):
+            p, n = frequency[j], np.float32(alleles[j])
+            present = one if n > 0 else zero
+            variance = present * p * (one - p) * scale[j] * scale[j] / (n - one)
+            deviation = (p - centre[j]) * scale[j]
+            scaled[k, j], excess[k, j] = deviation, deviation * deviation - variance
+            total_excess += deviation * deviation - variance
+            total_noise += n * variance
+            total_called += n
+            seen += present
+        sums[0, k] += total_excess
+        sums[1, k] += total_noise
+        sums[2, k] += total_called
+        sums[3, k] += seen
+        if seen < size:
+            gaps = True
+    return gaps
+
+
+@kernel
+def _smooth(
+    smoother: Floats, called: Integers, alleles: Floats, frequencies: Floats, smoothed: Floats
+) -> None:
+    """Replace the observed `frequencies` by their expectations. `smoothed` is room for a tile."""
+    floor, ceiling = np.float32(FREQUENCY_FLOOR), np.float32(1 - FREQUENCY_FLOOR)
+    regions, variants = frequencies.shape
+    enough = np.empty(regions, np.int32)
+    for k in range(regions):
+        enough[k] = math.ceil(_THIN * alleles[k])
+    uneven = np.empty(TILE, np.bool_)
+    thin, system = np.empty(regions, np.int64), np.empty((regions, regions + 1))
+    for start in range(0, variants, TILE):
+        size = min(TILE, variants - start)
+        for j in range(size):
+            uneven[j] = False
+        for k in range(regions):
+            combine_rows(smoother[k], frequencies, start, size, smoothed[k])
+            alleles_here, least = called[k, start:], enough[k]
+            for j in range(size):
+                uneven[j] |= alleles_here[j] < least
+        for j in range(size):
+            if uneven[j]:
+                count = 0
+                for k in range(regions):
+                    thin[count] = k
+                    count += called[k, start + j] < enough[k]
+                here, observed = called[:, start + j], frequencies[:, start + j]
+                _fill_thin(smoother, here, alleles, observed, thin[:count], system, smoothed[:, j])
+        for k in range(regions):
+            frequency = frequencies[k, start:]
+            for j in range(size):
+                frequency[j] = min(max(smoothed[k, j], floor), ceiling)
+
+
+@kernel
+def _fill_thin(
+    smoother: Floats,
+    called: Integers,
+    alleles: Floats,
+    observed: Floats,
+    thin: Integers,
+    system: Floats,
+    smoothed: Floats,
+) -> None:
+    """Correct one SNP's `smoothed` frequencies for the `thin` regions' lacking calls.
+
+    The right expectation is what the smoother gives if the lacking calls had come out at that very
+    expectation: a small linear system among the thin regions, for which `system` is room.
+    """
+    count = len(thin)
+    for a in range(count):
+        k = thin[a]
+        # The floor keeps a SNP that nobody has a call at from making the system singular.
+        lacking = 1 - max(called[k] / alleles[k], 1e-4)
+        for b in range(count):
+            system[a, b] = (a == b) - lacking * smoother[k, thin[b]]
+        system[a, count] = lacking * (smoothed[k] - observed[k])
+    eliminate(system, count)
+    for a in range(count):
+        for k in range(len(smoothed)):
+            smoothed[k] += smoother[k, thin[a]] * system[a, count]
+
+
+def _completed(distances: Floats) -> Floats:
+    """Fill in unknown distances from the known ones, by the four-point condition of a tree."""
+    completed = distances.copy()
+    for a, b in np.argwhere(np.isnan(distances)):
+        through = distances[a][:, None] + distances[b]
+        bounds = np.maximum(through, through.T) - distances
+        completed[a, b] = np.nanmin(bounds, initial=np.nanmax(distances))
+    return completed
+
+
+def _smoother(distances: Floats, noise: Floats) -> Floats:
+    """The matrix that takes observed frequencies to expected ones; its rows sum to 1.
+
+    `distances` are mean squared differences between regions' true frequencies, and `noise` each
+    region's sampling variance. In units of the noise, a contrast with drift variance v keeps
+    v / (v + 1) of its size, and the precision-weighted mean is kept whole.
+    """
+    root = 1 / np.sqrt(noise)
+    mean = np.outer(root, root) / (root @ root)
+    contrasts = np.eye(len(noise)) - mean
+    drift, axes = np.linalg.eigh(contrasts @ (-distances / 2 * np.outer(root, root)) @ contrasts)
+    signal = np.maximum(1 - 1 / (1 + np.maximum(drift, 0)), _LEAST_SIGNAL)
+    kept: Floats = mean + contrasts @ (axes * signal) @ axes.T @ contrasts
+    return kept * root / root[:, None]

@@ -1,0 +1,1 @@
+"""A batch: `run.py` orders the stages, and each has a module named as on the dashboard."""

@@ -1,0 +1,113 @@
+"""The `duplicates` stage: is each sample who its ID says, given all that the workspace has seen?"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.batch.plan import Batch
+from pipeline.qc.samples import BLANK_ROLES
+from pipeline.relatedness.duplicates import Matches
+from pipeline.workspace.fingerprints import find_matches
+from pipeline.workspace.ledger import Ledger
+
+_FLAGS = {"accepted": bool, "rejected": bool, "plate_rejected": bool}
+_OTHER = ["other_plate", "other_role", "other_study", *_FLAGS]
+
+
+@dataclass(frozen=True)
+class Identities:
+    """What the fingerprints show.
+
+    Attributes:
+        reasons: A row per sample: whether it is a `duplicate` or an `identity_conflict`.
+        check: Per sample: `checked`, or `not checked` if some arrays share too few SNPs with it.
+        pairs: A row per sample (`row`) and other assay with its genome or its ID. That one is
+            `other_row`, if it is `in_batch`.
+    """
+
+    reasons: pd.DataFrame
+    check: pd.Series
+    pairs: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class _Search:
+    plates: Path
+    arrays: Path
+    digest: str
+    others: tuple[str, ...]
+
+
+def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
+    """Compare each plate with those that arrived with or before it.
+
+    Later plates are left out so that estimating a plate again does not change its verdicts.
+    """
+    workspace, digests = batch.workspace, samples["digest"].unique().tolist()
+    query = """
+        SELECT digest FROM plates
+        WHERE arrival <= (SELECT arrival FROM plates WHERE digest = ?) ORDER BY arrival, digest
+    """
+    searches = [
+        _Search(workspace.plates, workspace.arrays, own, tuple(batch.ledger.column(query, own)))
+        for own in digests
+    ]
+    matches = batch.stages.map_saved("duplicates", _search, searches, batch.work)
+    found = pd.concat(m.pairs.assign(digest=own) for own, m in zip(digests, matches, strict=True))
+    ours = samples[["digest", "sample_id", "plate", "role", "study"]].reset_index(names="row")
+    pairs = ours.merge(found.astype({"sample_id": str, "digest": str}))
+    keys = pd.MultiIndex.from_frame(pairs[["other_digest", "other_id"]])
+    # A control matches each of its earlier assays from every plate.
+    described = {key: _describe_assay(batch.ledger, batch.id, *key) for key in keys.unique()}
+    others = [described[key] for key in keys]
+    pairs[_OTHER] = pd.DataFrame(others, pairs.index, _OTHER).astype(_FLAGS)
+    assays = pd.MultiIndex.from_frame(ours[["digest", "sample_id"]])
+    pairs["other_row"] = assays.get_indexer(keys)
+    pairs["in_batch"] = pairs["other_row"] >= 0
+    pairs = pairs[~pairs["role"].isin(BLANK_ROLES) & ~pairs["other_role"].isin(BLANK_ROLES)]
+    unchecked = pd.concat((pd.Series(match.unchecked) for match in matches), ignore_index=True)
+    check = (unchecked > 0).map({False: "checked", True: "not checked"})
+    return Identities(_judge(pairs, samples.index), check, pairs)
+
+
+def _search(search: _Search) -> Matches:
+    others = [search.plates / digest for digest in search.others]
+    return find_matches(search.plates / search.digest, others, search.arrays)
+
+
+def _describe_assay(ledger: Ledger, batch: int, digest: str, sample_id: str) -> list[object]:
+    """The `_OTHER` columns, as this batch has the assay or else as the newest one does."""
+    query = """
+        SELECT plate, role, study, status = 'estimated', 'recollect' IS (
+            SELECT action FROM decisions
+            WHERE digest = samples.digest AND kind = 'sample' AND subject = sample_id
+            ORDER BY id DESC LIMIT 1
+        ), 'recollect' IS (
+            SELECT action FROM decisions
+            WHERE digest = samples.digest AND kind = 'plate' AND subject = sheet_plate
+            ORDER BY id DESC LIMIT 1
+        )
+        FROM samples WHERE digest = ? AND sample_id = ? ORDER BY batch = ? DESC, batch DESC LIMIT 1
+    """
+    return list(ledger.run(query, digest, sample_id, batch)[0].values())
+
+
+def _judge(pairs: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
+    same_id, same_genome = pairs["sample_id"] == pairs["other_id"], pairs["same_genome"]
+    earlier = ~pairs["in_batch"]
+    # Controls go by many names, and a study extracts one specimen several times.
+    expected = (pairs["role"] == pairs["other_role"]) & (
+        (pairs["role"] == "control")
+        | ((pairs["role"] == "ancient") & (pairs["study"] == pairs["other_study"]))
+    )
+    # An old mix-up must not raise its alarm for ever: not once its assay has been sent for
+    # recollection, and not against someone whose ID and genome have been accepted together.
+    vouched = pairs["row"].isin(pairs["row"][earlier & same_id & same_genome & pairs["accepted"]])
+    # Within a batch, each of a pair needs its own decision unless a whole plate was at fault.
+    open_question = ~(pairs["plate_rejected"] | (earlier & (vouched | pairs["rejected"])))
+    flagged = {
+        "duplicate": open_question & same_genome & ~same_id & ~expected,
+        "identity_conflict": open_question & same_id & ~same_genome,
+    }
+    return pd.DataFrame({code: rows.isin(pairs["row"][hit]) for code, hit in flagged.items()}, rows)

@@ -1,0 +1,191 @@
+"""The plates in an inbox that have finished arriving and are new, with their sample sheets."""
+
+import json
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from pipeline.batch.settings import PlateSettings
+from pipeline.errors import PipelineError, UsageError
+from pipeline.genotypes.formats.names import is_clutter, source_name
+from pipeline.genotypes.sources import find_sources, source_files
+from pipeline.tables import SPREADSHEET_ENDINGS
+from pipeline.workspace.inputs import InputFile, hash_files, plate_digest, plate_files, signature
+from pipeline.workspace.ledger import Ledger
+from pipeline.workspace.status import NIGHTLY_PREFIX
+
+_TABLE_ENDINGS = (".csv", ".tsv", ".txt", *SPREADSHEET_ENDINGS)
+_KIND_OF_FILE = re.compile(r"[\W_]*(final[\W_]?report|sample[\W_]?sheet|samples|sheet)[\W_]*")
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """The plates that are `ready`, and why each of the others is `waiting`, by name.
+
+    Attributes:
+        unused: Tables and text files that are neither a plate nor any plate's sheet.
+    """
+
+    ready: list[PlateSettings]
+    waiting: dict[str, str]
+    unused: list[Path]
+
+
+def scan_inbox(folder: Path, manifest: Path | None, settle_seconds: float) -> Inbox:
+    """A plate is ready once none of its files is open for writing or has changed for a while.
+
+    If any changed more recently than `settle_seconds` ago, this waits out the rest and looks again.
+    """
+    if not folder.is_dir():
+        raise UsageError(f"{folder}: no such folder; check `inbox`")
+    first = _look(folder, manifest)[0]
+    newest = max((changed for _, _, changed in first.values()), default=0)
+    time.sleep(min(max(newest + settle_seconds - time.time(), 0), settle_seconds))
+    second, waiting, unused = _look(folder, manifest)
+    being_written = _open_for_writing()
+    ready = []
+    for name, (plate, signatures, _) in second.items():
+        if first.get(name) != second[name] or being_written & signatures.keys():
+            waiting[name] = "still being copied"
+        else:
+            ready.append(plate)
+    return Inbox(ready, waiting, unused)
+
+
+type _Sighting = tuple[PlateSettings, dict[Path, str], float]
+
+
+def _look(
+    folder: Path, manifest: Path | None
+) -> tuple[dict[str, _Sighting], dict[str, str], list[Path]]:
+    """Whole plates with their files' signatures and last change; the rest's faults; odd tables."""
+    sources = find_sources(folder)
+    sheets = defaultdict(list)
+    for path in _tables(folder, [*sources, manifest]):
+        sheets[_plate_key(path.stem)].append(path)
+    uses = Counter(map(source_name, sources))
+    sightings, faults = {}, {}
+    for source in sources:
+        name = source_name(source) if uses[source_name(source)] == 1 else source.name
+        try:
+            own = sheets[_plate_key(source_name(source))] or _sheets_inside(source)
+            if len(own) > 1:
+                raise UsageError(f"{own[0].name} or {own[1].name} could be its sheet; keep one")
+            files = [path.resolve() for path in (*source_files(source), *own)]
+            sheet = own[0] if own else None
+            plate = PlateSettings(name=name, genotypes=source, manifest=manifest, samples=sheet)
+            changed = max(path.stat().st_ctime for path in files)
+            sightings[name] = plate, {path: signature(path) for path in files}, changed
+        except (PipelineError, OSError) as error:
+            faults[name] = str(error)
+    keys = {_plate_key(source_name(source)) for source in sources}
+    return sightings, faults, [path for key in sheets if key not in keys for path in sheets[key]]
+
+
+def _tables(folder: Path, taken: Iterable[Path | None]) -> list[Path]:
+    return [
+        path
+        for path in sorted(set(folder.iterdir()).difference(taken))
+        if path.suffix.lower() in _TABLE_ENDINGS and not is_clutter(path.stem)
+    ]
+
+
+def _sheets_inside(source: Path) -> list[Path]:
+    """A delivery's folder may hold its sheet: called one, or named as the folder or its files."""
+    if not source.is_dir():
+        return []
+    files = source_files(source)
+    keys = {"", *(_plate_key(source_name(path)) for path in (source, *files))}
+    tables = _tables(source, files)
+    return [p for p in tables if _plate_key(p.stem) in keys or "sheet" in p.stem.casefold()]
+
+
+def _plate_key(name: str) -> str:
+    """What `P7_FinalReport`, `p7.samples` and `SampleSheet_P7` have in common."""
+    return _KIND_OF_FILE.sub("", name.casefold())
+
+
+def _open_for_writing() -> set[Path]:
+    """Files that this machine's processes are writing, as far as we may see them."""
+    paths = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            paths |= {Path(f.path) for f in process.open_files() if getattr(f, "mode", "r") != "r"}
+    return paths
+
+
+def new_plates(
+    plates: list[PlateSettings], ledger: Ledger
+) -> tuple[list[PlateSettings], list[str]]:
+    """The plates whose genotypes or sheet no batch has had, and an error for each unreadable one.
+
+    A plate that failed stays failed until it is corrected or renamed, or the manifest changes.
+    """
+    stored = """
+        SELECT 1 FROM submissions JOIN plates USING (digest)
+        WHERE digest = ? AND ? IN ('', sheet_digest)
+    """
+    tried = "SELECT 1 FROM submissions WHERE digest = ? AND sheet_digest = ? AND name = ?"
+    manifests = _earlier_manifests(ledger)
+    new: dict[str, PlateSettings] = {}
+    errors = []
+    # Of two copies of a plate, the one with a sheet is taken.
+    for plate in sorted(plates, key=lambda plate: plate.samples is None):
+        assert plate.genotypes
+        try:
+            files = hash_files(plate_files(plate.genotypes, plate.manifest), ledger)
+            sheet = plate.samples and hash_files([plate.samples], ledger)[plate.samples].sha256
+        except UsageError as error:
+            errors.append(f"plate {plate.name}: {error}")
+            continue
+        digest = plate_digest(plate.genotypes, list(files.values()))
+        # A manifest is part of a plate's digest, but another manifest makes no plate new.
+        own = [file for path, file in files.items() if path != plate.manifest]
+        earlier = (plate_digest(plate.genotypes, [*own, *manifest]) for manifest in manifests)
+        digests, sheet = [digest, *earlier], sheet or ""
+        seen = ledger.run(tried, digest, sheet, plate.name) or any(
+            ledger.run(stored, known, sheet) for known in digests
+        )
+        if not seen or (sheet and _last_sheet(plate.name, digests, ledger) not in (None, sheet)):
+            new.setdefault(digest, plate)
+    return [plate for plate in plates if plate in new.values()], errors
+
+
+def _last_sheet(name: str, digests: list[str], ledger: Ledger) -> str | None:
+    """The sheet that the inbox last gave a plate. To undo a correction is a change too."""
+    query = """
+        SELECT sheet_digest FROM submissions JOIN batches ON batches.id = batch
+        WHERE submissions.name = ? AND digest IN (SELECT value FROM json_each(?))
+        AND batches.name GLOB ? ORDER BY batch DESC LIMIT 1
+    """
+    return next(iter(ledger.column(query, name, json.dumps(digests), f"{NIGHTLY_PREFIX}*")), None)
+
+
+def _earlier_manifests(ledger: Ledger) -> list[list[InputFile]]:
+    """What plates have been read with: no manifest, or any of these."""
+    query = """
+        SELECT DISTINCT json_extract(value, '$.files[#-1].path'),
+            json_extract(value, '$.files[#-1].sha256')
+        FROM batches, json_each(plan, '$.plates')
+        WHERE json_extract(value, '$.manifest') = json_extract(value, '$.files[#-1].path')
+    """
+    found = map(dict.values, ledger.run(query))
+    return [[], *([InputFile(Path(path), "", sha256)] for path, sha256 in found)]
+
+
+def studies_changed(studies: Path | None, ledger: Ledger) -> bool:
+    """Whether the table differs from the last night's or, before the first, from every batch's."""
+    if not studies:
+        return False
+    query = """
+        SELECT json_extract(plan, '$.studies_file.sha256') AS sha256 FROM batches
+        WHERE sha256 IS NOT NULL AND name GLOB ? ORDER BY id DESC
+    """
+    known = ledger.column(query, f"{NIGHTLY_PREFIX}*")[:1] or ledger.column(query, "*")
+    return hash_files([studies], ledger)[studies].sha256 not in known

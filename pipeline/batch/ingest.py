@@ -1,0 +1,187 @@
+"""The `ingest` stage: store the plates, and enter their samples in the ledger."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.batch import sample_sheet
+from pipeline.batch.plan import Batch, PlannedPlate
+from pipeline.errors import InputError, PipelineError, StorageError
+from pipeline.files import atomic, faults
+from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.store import open_store
+from pipeline.workspace.inputs import require_unchanged
+from pipeline.workspace.layout import Workspace, lock
+from pipeline.workspace.plates import count_left_out, write_plate
+from pipeline.workspace.tombstones import read_tombstones, without
+
+
+@dataclass(frozen=True)
+class StoredPlate:
+    """What the later stages need to know of a stored plate without opening it.
+
+    Attributes:
+        left_out: How many of the file's samples were not stored, because their IDs were forgotten.
+    """
+
+    samples: pd.DataFrame
+    from_downloads: bool
+    left_out: int
+
+
+def ingest(
+    plate: PlannedPlate, workspace: Workspace, scratch: Path, tombstones: Collection[str]
+) -> StoredPlate | PipelineError:
+    """Store a plate, unless it is stored and sound.
+
+    One plate's failure must not stop the others, so it is returned and not raised.
+    """
+    folder = workspace.plates / plate.digest
+    try:
+        with lock(workspace, f"plate-{plate.digest}"):
+            if damage := faults(folder):
+                if plate.genotypes is None:
+                    raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
+                with atomic(folder, scratch) as draft:
+                    require_unchanged(plate.files)
+                    offered = read_genotypes(plate.genotypes, plate.manifest)
+                    genotypes = without(offered, tombstones)
+                    left_out = len(offered.samples) - len(genotypes.samples)
+                    write_plate(genotypes, draft, workspace, left_out)
+                    require_unchanged(plate.files)
+            else:
+                genotypes = open_store(workspace.store(plate.digest))
+            return StoredPlate(genotypes.samples, genotypes.from_downloads, count_left_out(folder))
+    except PipelineError as error:
+        return error
+    except (OSError, MemoryError):
+        raise  # The machine's trouble, which `resume` may get past.
+    except Exception as error:  # A library has met damage that no reader foresaw.
+        return InputError(f"{plate.genotypes}: could not be read ({error!r:.200}); check the file")
+
+
+log = logging.getLogger(__name__)
+
+_FORGOTTEN = "Left out {} of the file's samples for a forgotten ID; someone new needs a new ID."
+_RECORDED = ["digest", "sample_id", "plate", *sample_sheet.COLUMNS]
+
+
+@dataclass(frozen=True)
+class Intake:
+    """The plates that could be read, and those that could not.
+
+    Attributes:
+        samples: A row per sample, plate by plate and in each store's order: `digest`, `sample_id`,
+            `plate`, the sample sheet's columns and `from_downloads`. Later stages know a sample
+            by its row number here.
+        failures: Why each failed plate did, by its name.
+        notes: What the results should say of a plate, by its digest.
+    """
+
+    samples: pd.DataFrame
+    failures: dict[str, str]
+    notes: dict[str, str]
+
+
+def take_in(batch: Batch) -> Intake:
+    plates, failures = _distinct(batch.plan.plates)
+    tombstones = read_tombstones(batch.ledger)
+    outcomes = batch.stages.map("ingest", ingest, plates, batch.workspace, batch.work, tombstones)
+    described, notes = {}, {}
+    for plate, outcome in zip(plates, outcomes, strict=True):
+        try:
+            if isinstance(outcome, PipelineError):
+                raise outcome
+            if outcome.samples.empty:
+                log.warning("a plate was left out, since everyone on it has been forgotten")
+                continue
+            if outcome.left_out:
+                notes[plate.digest] = _FORGOTTEN.format(outcome.left_out)
+                log.warning("plate %s: %s", plate.name, notes[plate.digest])
+            described[plate] = _describe(batch, plate, outcome)
+        except PipelineError as error:
+            failures[plate.name] = _superseded(batch, plate) or str(error)
+    for name, cause in failures.items():
+        log.error("plate %s failed: %s", name, cause)
+    if not described:
+        return Intake(pd.DataFrame(columns=_RECORDED), failures, notes)
+    samples = _name_physical_plates(described, [plate.name for plate in batch.plan.plates])
+    _record(batch, list(described), samples)
+    return Intake(samples, failures, notes)
+
+
+def _distinct(plates: list[PlannedPlate]) -> tuple[list[PlannedPlate], dict[str, str]]:
+    """An assay is never counted twice, so a second copy of a plate fails."""
+    first: dict[str, PlannedPlate] = {}
+    copies = {
+        plate.name: f"the same content as plate {first[plate.digest].name}; submit it once"
+        for plate in plates
+        if first.setdefault(plate.digest, plate) is not plate
+    }
+    return list(first.values()), copies
+
+
+def _superseded(batch: Batch, plate: PlannedPlate) -> str | None:
+    """What to say of a plate that failed here, if a later batch has read one of its name."""
+    query = """
+        SELECT batches.name FROM submissions JOIN batches ON batches.id = batch
+        WHERE submissions.name = ? AND batch > ?
+        AND EXISTS (SELECT 1 FROM samples WHERE batch = batches.id AND digest = submissions.digest)
+        AND NOT EXISTS (SELECT 1 FROM samples WHERE batch = ? AND digest = ?)
+    """
+    later = batch.ledger.column(query, plate.name, batch.id, batch.id, plate.digest)
+    return f"it could not be read then, and batch {later[0]} has a later copy" if later else None
+
+
+def _describe(batch: Batch, plate: PlannedPlate, stored: StoredPlate) -> pd.DataFrame:
+    """What is known of a plate's wells: from the ledger if it can say, else from the sheet."""
+    query = "SELECT max(batch) FROM samples WHERE digest = ? AND (batch = ? OR ?)"
+    nothing_new = plate.genotypes is None and plate.sheet is None
+    (recorded_in,) = batch.ledger.column(query, plate.digest, batch.id, nothing_new)
+    if recorded_in is None:
+        require_unchanged([plate.sheet] if plate.sheet else [])
+        sheet = plate.sheet.path if plate.sheet else None
+        samples = sample_sheet.describe_samples(stored.samples, sheet)
+    else:
+        query = "SELECT * FROM samples WHERE digest = ? AND batch = ?"
+        rows = pd.DataFrame(batch.ledger.run(query, plate.digest, recorded_in))
+        rows = rows[["sample_id", *sample_sheet.COLUMNS]].astype({"positive": "boolean"})
+        samples = stored.samples[["sample_id"]].merge(rows, how="left")
+    return samples.assign(digest=plate.digest, from_downloads=stored.from_downloads)
+
+
+def _name_physical_plates(
+    described: dict[PlannedPlate, pd.DataFrame], taken: list[str]
+) -> pd.DataFrame:
+    """A file that holds several plates gives each its `Sample_Plate`, made unique if need be."""
+    labels = {plate: set(samples["sheet_plate"]) for plate, samples in described.items()}
+    split = {plate: found - {""} for plate, found in labels.items() if len(found) > 1}
+    uses = Counter([*taken, *(label for found in split.values() for label in found)])
+
+    def named(plate: PlannedPlate) -> pd.DataFrame:
+        names = {
+            label: label if uses[label] == 1 else f"{plate.name}/{label}"
+            for label in split.get(plate, ())
+        }
+        sheet_plate = described[plate]["sheet_plate"]
+        return described[plate].assign(plate=[names.get(key, plate.name) for key in sheet_plate])
+
+    return pd.concat(map(named, described), ignore_index=True)
+
+
+def _record(batch: Batch, plates: list[PlannedPlate], samples: pd.DataFrame) -> None:
+    ledger = batch.ledger
+    with ledger.transaction():
+        (arrival,) = ledger.column("SELECT coalesce(max(arrival), 0) + 1 FROM plates")
+        for plate in plates:
+            ledger.run("INSERT OR IGNORE INTO plates VALUES (?, ?)", plate.digest, arrival)
+            for file in plate.files:
+                statement = "REPLACE INTO sources VALUES (?, ?, ?)"
+                ledger.run(statement, plate.digest, str(file.path), file.sha256)
+        known = ledger.column("SELECT DISTINCT digest FROM samples WHERE batch = ?", batch.id)
+        new = samples.loc[~samples["digest"].isin(known), _RECORDED].assign(batch=batch.id)
+        ledger.put("samples", new.to_dict("records"))

@@ -1,0 +1,133 @@
+"""A batch's plan (its settings, with every input found and hashed) and its running context."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from pipeline.authenticity.studies import read_studies
+from pipeline.batch.settings import BatchSettings, PlateSettings
+from pipeline.execution.stages import Stages
+from pipeline.files import digest
+from pipeline.genotypes.formats.names import source_name
+from pipeline.panel.handle import PanelHandle
+from pipeline.panel.summary import PanelSummary, describe_panel
+from pipeline.workspace.inputs import (
+    InputFile,
+    hash_files,
+    names_people,
+    plate_digest,
+    plate_files,
+)
+from pipeline.workspace.layout import Workspace
+from pipeline.workspace.ledger import Ledger, find_stored
+from pipeline.workspace.tombstones import read_tombstones, tombstone
+
+
+@dataclass(frozen=True)
+class PlannedPlate:
+    """A plate with its content pinned down. `files` is empty for one that is already stored."""
+
+    name: str
+    digest: str
+    genotypes: Path | None
+    manifest: Path | None
+    files: tuple[InputFile, ...]
+    sheet: InputFile | None
+
+    @property
+    def sheet_digest(self) -> str:
+        return self.sheet.sha256 if self.sheet else ""
+
+
+class Plan(BaseModel, frozen=True, defer_build=True):
+    """A batch as the ledger keeps it. Once its plates are stored, it needs no input file."""
+
+    settings: BatchSettings
+    panel: PanelSummary | None
+    plates: list[PlannedPlate]
+    studies: list[dict[str, Any]]
+    studies_file: InputFile | None
+
+    @property
+    def method_digest(self) -> str:
+        """Covers whatever affects the results, apart from the plates' content."""
+        settings = self.settings.model_dump(include={"estimate", "qc", "authenticity"})
+        names = sorted(plate.name for plate in self.plates)
+        return digest(settings, self.panel and self.panel.checksum, self.studies, names)
+
+    @property
+    def input_bytes(self) -> int:
+        return sum(file.size for plate in self.plates for file in plate.files)
+
+    @property
+    def shared_paths(self) -> list[Path]:
+        """What workers must see, besides the workspace."""
+        sources = {plate.files[0].path.parent for plate in self.plates if plate.files}
+        panel = [self.settings.panel] if self.settings.panel and self.plates else []
+        return [*panel, *sorted(filter(Path.exists, sources))]
+
+
+def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
+    """Find and hash every input. `ledger` is None if the workspace does not exist yet."""
+    panel = describe_panel(settings.panel) if settings.panel else None
+    studies = read_studies(settings.studies).to_dict("records") if settings.studies else []
+    sources = [
+        plate_files(plate.genotypes, plate.manifest) if plate.genotypes else []
+        for plate in settings.plates
+    ]
+    tables = filter(None, (settings.studies, *(plate.samples for plate in settings.plates)))
+    hashed = hash_files((*tables, *(path for paths in sources for path in paths)), ledger)
+    forgotten = read_tombstones(ledger) if ledger else frozenset()
+
+    def planned(plate: PlateSettings, paths: list[Path]) -> list[PlannedPlate]:
+        files = tuple(hashed[path] for path in paths)
+        sheet = hashed[plate.samples] if plate.samples else None
+        if not plate.genotypes:
+            found = find_stored(plate.name, ledger).items()
+            return [PlannedPlate(name, content, None, None, (), sheet) for name, content in found]
+        content = plate_digest(plate.genotypes, files)
+        if forgotten and names_people(plate.genotypes, files):
+            files = tuple(f for f in files if tombstone(source_name(f.path)) not in forgotten)
+        return [PlannedPlate(plate.name, content, plate.genotypes, plate.manifest, files, sheet)]
+
+    plates: dict[str, PlannedPlate] = {}
+    for entry, paths in zip(settings.plates, sources, strict=True):
+        for plate in planned(entry, paths):
+            # A plate's own entry comes before a pattern that also finds it.
+            if plate.name == entry.name or plate.name not in plates:
+                plates[plate.name] = plate
+    return Plan(
+        settings=settings,
+        panel=panel,
+        plates=list(plates.values()),
+        studies=studies,
+        studies_file=hashed[settings.studies] if settings.studies else None,
+    )
+
+
+@dataclass(frozen=True)
+class Batch:
+    """It stays in the submitting process; tasks get paths and slices."""
+
+    id: int
+    plan: Plan
+    workspace: Workspace
+    ledger: Ledger
+    stages: Stages
+
+    @property
+    def name(self) -> str:
+        return self.plan.settings.name
+
+    @property
+    def work(self) -> Path:
+        return self.workspace.work / self.name
+
+    @property
+    def panel(self) -> PanelHandle:
+        """Only a batch with plates is sure to have one."""
+        assert self.plan.settings.panel
+        assert self.plan.panel
+        return PanelHandle(self.plan.settings.panel, self.plan.panel.checksum)

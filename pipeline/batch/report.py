@@ -1,0 +1,54 @@
+"""The `report` stage: a page for each estimated sample."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.arrays import spans
+from pipeline.batch.plan import Batch
+from pipeline.panel.handle import PanelHandle
+from pipeline.panel.polygons import read_outlines
+from pipeline.reports.person import Atlas, Person, person_page
+from pipeline.results import PREFIXES, RANGED, BatchResults
+
+_PAGES_PER_TASK = 96
+
+
+def write_pages(batch: Batch, results: BatchResults, folder: Path) -> None:
+    """Write the pages that samples.tsv names, in the draft of the results' `folder`."""
+    if pages := people(results, folder):
+        for parent in {path.parent for path, _ in pages}:
+            batch.workspace.make_folder(parent)
+        jobs = [pages[some] for some in spans(len(pages), _PAGES_PER_TASK)]
+        batch.stages.map("report", write_people, jobs, batch.panel)
+
+
+def people(results: BatchResults, folder: Path) -> list[tuple[Path, Person]]:
+    """Each page's path, and all that it may know of the batch."""
+    samples = results.samples[results.samples["status"] == "estimated"]
+    regions, continents = (
+        np.stack([results.ancestry[prefix + name] for name in RANGED], axis=1)
+        for prefix in PREFIXES.values()
+    )
+    studies = {study["study"]: study for study in results.authenticity.to_dict("records")}
+    pages = []
+    for sample, by_region, by_continent in zip(
+        samples.itertuples(), regions, continents, strict=True
+    ):
+        study = None if sample.role == "control" else studies.get(sample.study)
+        person = Person(sample.sample_id, int(sample.snps_used), by_region, by_continent, study)
+        pages.append((folder / sample.page, person))
+    return pages
+
+
+def write_people(pages: list[tuple[Path, Person]], panel: PanelHandle) -> None:
+    atlas = _atlas(panel)
+    for path, person in pages:
+        path.write_text(person_page(person, atlas), encoding="utf-8")
+
+
+@lru_cache(maxsize=2)
+def _atlas(handle: PanelHandle) -> Atlas:
+    panel = handle.load().panel
+    return Atlas.of(panel, read_outlines(handle.path, panel.regions))

@@ -1,0 +1,295 @@
+"""Submitting and resuming a batch: its entry in the ledger, its log, and cancellation."""
+
+import errno
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pipeline.batch.plan import Batch, Plan, make_plan
+from pipeline.batch.run import run_batch
+from pipeline.batch.sample_sheet import check_sheet
+from pipeline.batch.settings import BatchSettings, PlateSettings
+from pipeline.errors import (
+    CancelledError,
+    InputError,
+    PipelineError,
+    StorageError,
+    UsageError,
+    as_configuration,
+)
+from pipeline.execution.progress import Progress, unwatched
+from pipeline.execution.settings import ClusterSettings
+from pipeline.execution.stages import open_stages
+from pipeline.files import faults, remove
+from pipeline.genotypes.interop import as_genotypes
+from pipeline.genotypes.store import write_store
+from pipeline.results import BatchResults
+from pipeline.workspace.layout import Workspace, lock
+from pipeline.workspace.ledger import (
+    Ledger,
+    batch_lock,
+    batches_awaiting_decisions,
+    cancel_request,
+    find_batch,
+    now,
+    open_ledger,
+    update_batch,
+)
+from pipeline.workspace.lookup import batch_results
+from pipeline.workspace.status import BatchStatus, batch_status
+
+
+def check_batch(settings: BatchSettings) -> Plan:
+    """Find every input, read the tables and check the batch's name. Nothing is made or started."""
+    plan = _plan(settings)
+    with as_configuration():
+        for plate in plan.plates:
+            if plate.sheet:
+                check_sheet(plate.sheet.path, plate.genotypes)
+    return plan
+
+
+def _plan(settings: BatchSettings) -> Plan:
+    workspace = Workspace(settings.workspace)
+    if not workspace.ledger.exists():
+        return make_plan(settings, None)
+    with open_ledger(workspace) as ledger:
+        plan = make_plan(settings, ledger)
+        _refuse_other_inputs(ledger, plan)
+        return plan
+
+
+def enter_batch(settings: BatchSettings) -> None:
+    """Record a batch in its workspace, for `resume_batch` to run."""
+    with entered(settings):
+        pass
+
+
+@contextmanager
+def entered(settings: BatchSettings) -> Iterator[tuple[Workspace, Ledger]]:
+    """Record a batch, and keep others from running it meanwhile."""
+    plan = _plan(settings)
+    workspace = Workspace.create(settings.workspace, settings.workspace_group)
+    with claimed(workspace, settings.name), open_ledger(workspace) as ledger:
+        with ledger.transaction():
+            _refuse_other_inputs(ledger, plan)
+            _enter(ledger, plan)
+        yield workspace, ledger
+
+
+@contextmanager
+def claimed(workspace: Workspace, name: str) -> Iterator[None]:
+    """Be the only process that runs a batch, and keep `forget` out of the workspace."""
+    running = f"batch {name} is already running; `pipeline status {name}` shows it"
+    with lock(workspace, batch_lock(name), busy=running), lock(workspace, "workspace", shared=True):
+        yield
+
+
+def _refuse_other_inputs(ledger: Ledger, plan: Plan) -> None:
+    """A name stands for its inputs. Only what has given no results may be corrected under it."""
+    for row in ledger.run("SELECT * FROM batches WHERE name = ?", plan.settings.name):
+        earlier = Plan.model_validate_json(row["plan"])
+        read = ledger.column("SELECT DISTINCT digest FROM samples WHERE batch = ?", row["id"])
+        kept = {p.digest: (p.name, p.sheet_digest) for p in reversed(earlier.plates)}
+        offered = {p.digest: (p.name, p.sheet_digest) for p in reversed(plan.plates)}
+        has_results = read or (row["finished"] and earlier.studies)
+        if (
+            row["name"] != plan.settings.name
+            or (has_results and earlier.method_digest != plan.method_digest)
+            or any(kept[digest] != offered.get(digest) for digest in read)
+        ):
+            raise UsageError(
+                f"batch {row['name']} exists with other inputs or settings; "
+                "give this one a new name, and the earlier results will be kept"
+            )
+
+
+def _enter(ledger: Ledger, plan: Plan) -> None:
+    name = plan.settings.name
+    statement = """
+        INSERT INTO batches (name, plan, state, submitted) VALUES (?, ?, 'running', ?)
+        ON CONFLICT (name) DO UPDATE SET plan = excluded.plan RETURNING id
+    """
+    (batch,) = ledger.column(statement, name, plan.model_dump_json(), now())
+    ledger.run("DELETE FROM submissions WHERE batch = ?", batch)
+    for plate in plan.plates:
+        statement = "INSERT INTO submissions VALUES (?, ?, ?, ?)"
+        ledger.run(statement, batch, plate.name, plate.digest, plate.sheet_digest)
+
+
+_FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
+_SECONDS_BETWEEN_RECORDS = 1.0
+
+# For the log file alone: a terminal hears of stages through `Progress`, and of errors as raised.
+_file_only = logging.getLogger(f"{__name__}.file")
+_file_only.propagate = False
+
+
+class _LogFile(logging.FileHandler):
+    """On a full disk it loses lines, so that the batch's own error is the one that is heard."""
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            super().flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
+@contextmanager
+def logging_to(workspace: Workspace, name: str) -> Iterator[None]:
+    """Add the package's messages, and how the work inside ends, to a batch's log."""
+    loggers = logging.getLogger("pipeline"), _file_only
+    path = workspace.make_file(workspace.log(name))
+    with closing(_LogFile(path, encoding="utf-8")) as handler:
+        handler.setFormatter(_FORMAT)
+        for logger in loggers:
+            logger.setLevel(logger.level or logging.INFO)
+            logger.addHandler(handler)
+        try:
+            _file_only.info("started")
+            yield
+            _file_only.info("finished")
+        except BaseException as error:
+            expected = isinstance(error, PipelineError | OSError | KeyboardInterrupt)
+            _file_only.error("stopped: %s", str(error) or "interrupted", exc_info=not expected)
+            raise
+        finally:
+            for logger in loggers:
+                logger.removeHandler(handler)
+
+
+def recording(workspace: Workspace, ledger: Ledger, name: str, progress: Progress) -> Progress:
+    """`progress`, which also keeps the ledger and the log current and stops on request."""
+    current, recorded = "", 0.0
+
+    def watch(stage: str, done: int, total: int) -> None:
+        nonlocal current, recorded
+        if cancel_request(workspace, name).exists():
+            raise CancelledError(f"batch {name} was cancelled; `pipeline resume {name}` goes on")
+        if stage != current or done == total:
+            _file_only.info("%s: %d/%d", stage, done, total)
+        if stage != current or time.monotonic() > recorded + _SECONDS_BETWEEN_RECORDS:
+            update_batch(ledger, name, stage=stage, tasks_done=done, tasks=total)
+            current, recorded = stage, time.monotonic()
+        progress(stage, done, total)
+
+    return watch
+
+
+log = logging.getLogger(__name__)
+
+# From about this much input, worker processes repay the time that they take to start.
+_LARGE_BYTES = 200 * 2**20
+_LARGE_PLATES = 8
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def submit_batch(settings: BatchSettings, progress: Progress = unwatched) -> BatchStatus:
+    """Run a batch. If it has been submitted before, do only what is left."""
+    with entered(settings) as (workspace, ledger):
+        return _run(workspace, ledger, settings.name, settings.cluster, progress)
+
+
+def resume_batch(
+    workspace: Path | str,
+    name: str,
+    progress: Progress = unwatched,
+    *,
+    cluster: ClusterSettings | None = None,
+) -> BatchStatus:
+    """Finish a batch that stopped, or bring its results up to date with the review queue.
+
+    It runs on the cluster that it was submitted to, unless given another.
+    """
+    opened, settings = Workspace.open(workspace), batch_settings(workspace, name)
+    with claimed(opened, settings.name), open_ledger(opened) as ledger:
+        return _run(opened, ledger, settings.name, cluster or settings.cluster, progress)
+
+
+def batch_settings(workspace: Path | str, name: str) -> BatchSettings:
+    """The settings that a batch was submitted with."""
+    with open_ledger(Workspace.open(workspace)) as ledger:
+        return Plan.model_validate_json(find_batch(ledger, name)["plan"]).settings
+
+
+def _run(
+    workspace: Workspace, ledger: Ledger, name: str, cluster: ClusterSettings, progress: Progress
+) -> BatchStatus:
+    row = find_batch(ledger, name)
+    if (
+        row["state"] == "done"
+        and name not in batches_awaiting_decisions(ledger)
+        and not faults(workspace.results(name))
+    ):
+        log.info("Batch %s is done already.", name)
+        return batch_status(workspace.root, name)
+
+    plan = Plan.model_validate_json(row["plan"])
+    remove(cancel_request(workspace, name))
+    update_batch(ledger, name, state="running", stage="", message="", dashboard="")
+    shared = [workspace.make_folder(workspace.work / name), *plan.shared_paths]
+    large = plan.input_bytes > _LARGE_BYTES or len(plan.plates) > _LARGE_PLATES
+    watch = recording(workspace, ledger, name, progress)
+    with (
+        logging_to(workspace, name),
+        _recording_failure(ledger, name),
+        _naming_full_disk(workspace),
+        open_stages(cluster, watch, shared, large=large) as stages,
+    ):
+        update_batch(ledger, name, dashboard=stages.dashboard)
+        run_batch(Batch(row["id"], plan, workspace, ledger, stages))
+    # Drafts of killed processes. Only now is it sure that no task of an earlier run is at one.
+    for draft in (workspace.work / name).glob(".*"):
+        remove(draft)
+    return batch_status(workspace.root, name)
+
+
+@contextmanager
+def _naming_full_disk(workspace: Workspace) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        place = error.filename or workspace.root
+        raise StorageError(f"{place}: {error.strerror}; free some space and resume") from error
+
+
+@contextmanager
+def _recording_failure(ledger: Ledger, name: str) -> Iterator[None]:
+    try:
+        yield
+    except CancelledError:
+        update_batch(ledger, name, state="cancelled")
+        raise
+    except Exception as error:
+        update_batch(ledger, name, state="failed", message=str(error) or repr(error))
+        raise
+
+
+def run_transient(
+    genotypes: object, manifest: Path | str | None, progress: Progress, **settings: Any
+) -> BatchResults:
+    """Run a path's genotypes, or any that `as_genotypes` takes, under these batch `settings`.
+
+    Raises:
+        InputError: The genotypes cannot be read.
+    """
+    with TemporaryDirectory() as folder:
+        if isinstance(genotypes, Path | str):
+            source = Path(genotypes)
+        else:
+            write_store(as_genotypes(genotypes), source := Path(folder, "genotypes.zarr"))
+        plate = PlateSettings(name="plate", genotypes=source, manifest=manifest)
+        workspace = Path(folder, "workspace")
+        batch = BatchSettings(name="estimate", workspace=workspace, plates=[plate], **settings)
+        if (status := submit_batch(batch, progress)).message:
+            raise InputError(status.message)
+        return batch_results(workspace, batch.name)

@@ -1,0 +1,1 @@
+"""The work of `pipeline evaluate` and `pipeline panel compare`."""

@@ -1,0 +1,114 @@
+"""A batch's people, fitted again in different company."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pipeline.ancestry.estimate import Method, fit, point_fit, resample
+from pipeline.arrays import Floats
+from pipeline.errors import UsageError
+from pipeline.evaluation.batch_effect import (
+    PEOPLE,
+    RUN_SIZES,
+    BatchEffect,
+    Run,
+    fits_needed,
+    measure_batch_effect,
+    plan_trials,
+)
+from pipeline.evaluation.commands.results import Estimated, publishing
+from pipeline.execution.progress import Progress, unwatched
+from pipeline.execution.settings import ClusterSettings
+from pipeline.execution.stages import open_stages
+from pipeline.genotypes.align import align
+from pipeline.genotypes.packed import pack, unpack
+from pipeline.genotypes.store import open_store
+from pipeline.panel.handle import PanelHandle
+from pipeline.panel.panel import open_panel
+from pipeline.relatedness.kinship import Cohort
+from pipeline.reports.evaluation.lab import batch_effect_page
+from pipeline.results import BatchResults
+from pipeline.workspace.layout import Workspace
+from pipeline.workspace.ledger import open_ledger
+
+# Run-mates are chosen from this many times the largest run, so that there is a choice.
+_POOL_RUNS = 4
+_LARGE_SNPS = 50_000
+
+
+def evaluate_batch_effect(
+    workspace: Path | str,
+    batch: str,
+    *,
+    people: int = PEOPLE,
+    run_sizes: Sequence[int] = RUN_SIZES,
+    seed: int = 0,
+    output: Path | str | None = None,
+    cluster: ClusterSettings | None = None,
+    progress: Progress = unwatched,
+) -> BatchEffect:
+    """Measure how far a few of a batch's people move with their run-mates, under each method."""
+    if people < 1 or seed < 0 or min(run_sizes, default=0) < 2:
+        raise UsageError("give 1 or more people, run sizes of 2 or more and a seed of 0 or more")
+    opened, estimated = Workspace.open(workspace), Estimated.of(workspace, batch)
+    pool = _unrelated(opened, estimated.batches[0]).head(max(people, _POOL_RUNS * max(run_sizes)))
+    if len(pool) < 2:
+        raise UsageError(f"batch {batch} has no two unrelated estimated people; choose another")
+    handle, panel = estimated.panel, open_panel(estimated.panel.path)
+    # Every run leaves out the same references, or they would be a second cause of change.
+    kin = ";" + ";".join(pool["excluded_references"]) + ";"
+    excluded = [row for row, name in enumerate(panel.samples["sample_id"]) if f";{name};" in kin]
+    plates = [
+        (opened.store(digest), rows["sample_id"].tolist(), rows["pseudo_haploid"].tolist())
+        for digest, rows in pool.groupby("digest", sort=False)
+    ]
+    sample_ids = [name for _, names, _ in plates for name in names]
+    shared, large = [opened.root, handle.path], len(panel.variants) > _LARGE_SNPS
+    with (
+        publishing(BatchEffect, output) as publish,
+        open_stages(cluster or ClusterSettings(), progress, shared, large=large) as stages,
+    ):
+        loading = stages.submit("align", _load, plates, handle)
+        (cohort,) = stages.gather("align", [loading])
+        trials = plan_trials(cohort.proportions, people, run_sizes, seed)
+        jobs = fits_needed(trials)
+        fits = stages.map("fit", _fit, jobs, loading, handle, excluded)
+        estimates = dict(zip(jobs, fits, strict=True))
+        result = measure_batch_effect(trials, estimates, sample_ids, panel.region_continent)
+        return publish(result, lambda: batch_effect_page(estimated.title, result))
+
+
+def _unrelated(workspace: Workspace, results: BatchResults) -> pd.DataFrame:
+    """Rows of samples.tsv, with each plate's `digest`, for people who could all share a run."""
+    query = """
+        SELECT sample_id, plate, digest FROM samples JOIN batches ON batches.id = batch
+        WHERE name = ?
+    """
+    with open_ledger(workspace) as ledger:
+        rows = ledger.run(query, results.provenance["batch"])
+    stored = pd.DataFrame(rows, columns=["sample_id", "plate", "digest"])
+    samples = results.samples[results.samples["status"] == "estimated"].merge(stored)
+    pairs = results.relatives[results.relatives["other_source"] == "batch"]
+    dropped = set[str]()
+    for one, other in zip(pairs["sample_id"], pairs["other_id"], strict=True):
+        if one not in dropped:
+            dropped.add(other)
+    return samples[~samples["sample_id"].isin(list(dropped))].drop_duplicates("sample_id")
+
+
+def _load(plates: list[tuple[Path, list[str], list[bool]]], handle: PanelHandle) -> Cohort:
+    loaded, cohorts = handle.load(), []
+    for store, sample_ids, haploid in plates:
+        calls = align(open_store(store).named(sample_ids), loaded.panel.variants).calls
+        cohorts.append(Cohort(pack(calls), point_fit(calls, loaded.reference), np.array(haploid)))
+    return Cohort.together(cohorts)
+
+
+def _fit(job: tuple[Method, Run], pool: Cohort, handle: PanelHandle, excluded: list[int]) -> Floats:
+    (method, run), loaded = job, handle.load()
+    members = pool[np.array(run)]
+    calls = unpack(members.bits, len(loaded.panel.variants))
+    fitted = fit(calls, loaded.without(excluded), method, members.haploid)
+    return resample(fitted, 0).regions.estimate

@@ -1,0 +1,200 @@
+"""Evaluating panels: leave-one-out of the references, and two panels on the same people."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pipeline.ancestry.estimate import leave_one_out
+from pipeline.arrays import Floats, Integers, spans
+from pipeline.batch.settings import EstimateSettings
+from pipeline.batch.submit import run_transient
+from pipeline.errors import InputError, UsageError
+from pipeline.evaluation.array import compare_calls
+from pipeline.evaluation.commands.people import scorable
+from pipeline.evaluation.commands.results import Estimated, publishing
+from pipeline.evaluation.comparison import (
+    SIDES,
+    CommonRegions,
+    PanelComparison,
+    compare_estimates,
+    infer_links,
+    read_mapping,
+)
+from pipeline.evaluation.measures import one_hot
+from pipeline.evaluation.recovery import LeaveOneOut, measure_recovery
+from pipeline.evaluation.truth import read_truth, skipped_table
+from pipeline.execution.progress import Progress, unwatched
+from pipeline.execution.settings import ClusterSettings
+from pipeline.execution.stages import open_stages
+from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.packed import unpack
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
+from pipeline.panel.handle import PanelHandle
+from pipeline.panel.panel import Panel, open_panel
+from pipeline.panel.record import BuildRecord, read_record
+from pipeline.panel.summary import describe_panel
+from pipeline.reports.evaluation.panels import comparison_page, leave_one_out_page
+
+_PEOPLE_PER_TASK = 96
+# From about this many people times SNPs, worker processes repay the time that they take to start.
+_LARGE_CALLS = 50_000_000
+
+
+def evaluate_leave_one_out(
+    panel: Path | str,
+    output: Path | str | None = None,
+    cluster: ClusterSettings | None = None,
+    progress: Progress = unwatched,
+) -> LeaveOneOut:
+    """Measure how well each region is recovered. Only an unrefined panel needs a cluster."""
+    path = Path(panel)
+    summary, record = describe_panel(path), read_record(path)
+    labels = record.samples.set_index("sample_id")["region"]
+    continent = record.continent
+    with publishing(LeaveOneOut, output) as publish:
+        after = left_out(path, record, record.references.index, cluster, progress)
+        before = record.leave_one_out_shares("before") if len(record.leave_one_out) else after
+        stages = {
+            stage: (shares, labels[shares.index])
+            for stage, shares in (("before", before), ("after", after))
+        }
+        result = measure_recovery(stages, continent)
+        return publish(result, lambda: leave_one_out_page(summary, result, stages, continent))
+
+
+def left_out(
+    path: Path,
+    record: BuildRecord,
+    sample_ids: pd.Index,
+    cluster: ClusterSettings | None,
+    progress: Progress,
+) -> pd.DataFrame:
+    """These references' shares: as the build recorded them, or else estimated as it would have."""
+    if len(record.leave_one_out):
+        return record.leave_one_out_shares("after").loc[sample_ids]
+    panel = open_panel(path)
+    rows = pd.Index(panel.samples["sample_id"]).get_indexer(sample_ids)
+    jobs = [rows[some] for some in spans(len(rows), _PEOPLE_PER_TASK)]
+    handle = PanelHandle(path.absolute(), panel.checksum)
+    large = len(rows) * len(panel.variants) > _LARGE_CALLS
+    with open_stages(cluster or ClusterSettings(), progress, [path], large=large) as stages:
+        parts = stages.map("leave-one-out", _leave_out, jobs, handle)
+    return pd.DataFrame(np.concatenate(parts), sample_ids, panel.regions["region"])
+
+
+def _leave_out(rows: Integers, handle: PanelHandle) -> Floats:
+    loaded = handle.load()
+    calls = unpack(loaded.panel.bits[rows], len(loaded.panel.variants))
+    return leave_one_out(calls, loaded.panel.sample_region[rows], loaded.reference)
+
+
+log = logging.getLogger(__name__)
+
+# Full siblings agree at some 80% of common SNPs, and two assays of one person at over 99%.
+_SAME_GENOME = 0.9
+
+
+def compare_panels(
+    old: Path | str,
+    new: Path | str,
+    *,
+    mapping: Path | str | None = None,
+    genotypes: Path | str | None = None,
+    manifest: Path | str | None = None,
+    truth: Path | str | None = None,
+    output: Path | str | None = None,
+    cluster: ClusterSettings | None = None,
+    progress: Progress = unwatched,
+) -> PanelComparison:
+    """Estimate the same people on two panels.
+
+    Args:
+        mapping: A table of `old` and `new` regions. By default, the shared references tell.
+        genotypes: The people. By default, the references that the panels share, each left out.
+        truth: Their true shares or labels. By default, the references' own labels.
+    """
+    if manifest and not genotypes:
+        raise UsageError(f"{manifest}: a manifest goes with genotypes; name those too")
+    paths = Path(old), Path(new)
+    records = [read_record(path) for path in paths]
+    was, now = (record.continent for record in records)
+    labels = pd.concat([record.references for record in records], axis=1, keys=SIDES, join="inner")
+    strangers = _namesakes(*paths, labels.index)
+    labels = labels.drop(strangers.index)
+    if mapping:
+        links = read_mapping(Path(mapping), was.index, now.index)
+    else:
+        for link in (links := infer_links(labels, was.index, now.index)):
+            log.info("Going by the shared references, old region %s is linked to new %s", *link)
+    common = CommonRegions.of(was, now, links)
+    told = read_truth(Path(truth), list(common.by_any_name.index)) if truth else None
+    if not genotypes and not truth:
+        relabelled = labels["old"].map(common.old) != labels["new"].map(common.new)
+        why = "is labelled " + labels["old"] + " in the old panel and "
+        why += labels["new"] + " in the new"
+        strangers, labels = pd.concat([strangers, why[relabelled]]), labels[~relabelled]
+    if not genotypes and labels.empty:
+        raise UsageError(f"{old} and {new} share no references; name the genotypes to compare on")
+
+    with publishing(PanelComparison, output) as publish:
+        if genotypes:
+            shares, absences = _estimate_on_both(genotypes, manifest, paths, cluster, progress)
+        else:
+            sides = zip(paths, records, strict=True)
+            shares = [left_out(*side, labels.index, cluster, progress) for side in sides]
+            absences = strangers
+        true, skipped = None, skipped_table(absences)
+        if told and truth:
+            true, skipped = scorable(told, truth, shares[0].index, absences)
+        elif not genotypes:
+            true = one_hot(labels["new"])
+        if true is not None:
+            true = common.regroup(true, common.by_any_name)
+            shares = [each.loc[true.index] for each in shares]
+        before, after = map(common.regroup, shares, (common.old, common.new))
+        result = compare_estimates(before, after, true, common, skipped)
+        panels = [describe_panel(path) for path in paths]
+        return publish(result, lambda: comparison_page(panels, result, (before, after), true))
+
+
+def _namesakes(old: Path, new: Path, sample_ids: pd.Index) -> pd.Series:
+    """Those of the IDs that stand for different people in the two panels, each with a reason."""
+    panels, different = (open_panel(old), open_panel(new)), list[str]()
+    for some in spans(len(sample_ids), 10 * CHUNK_SAMPLES):
+        both, differ = compare_calls(*(_members(panel, sample_ids[some]) for panel in panels))
+        different.extend(sample_ids[some][differ.sum(0) > (1 - _SAME_GENOME) * both.sum(0)])
+    return pd.Series("is a different genome in each panel", different, str)
+
+
+def _members(panel: Panel, sample_ids: pd.Index) -> Genotypes:
+    rows = np.asarray(pd.Index(panel.samples["sample_id"]).get_indexer(sample_ids))
+    calls = unpack(panel.bits[rows], len(panel.variants))
+    return Genotypes(panel.variants, panel.samples.iloc[rows], calls)
+
+
+def _estimate_on_both(
+    genotypes: Path | str,
+    manifest: Path | str | None,
+    panels: tuple[Path, Path],
+    cluster: ClusterSettings | None,
+    progress: Progress,
+) -> tuple[list[pd.DataFrame], pd.Series]:
+    """The shares of those whom a batch on each panel estimates, and why the others are not."""
+    settings = {"estimate": EstimateSettings(bootstrap=0), "cluster": cluster or ClusterSettings()}
+    sides = []
+    for panel in panels:
+        results = run_transient(genotypes, manifest, progress, panel=panel, **settings)
+        if not results.ancestry.sizes["sample"]:
+            first = " ".join(results.samples[["sample_id", "status", "reasons"]].iloc[0])
+            raise InputError(
+                f"{genotypes}: nobody gets an estimate on {panel} ({first.strip()}); "
+                "submit them as a batch to see why"
+            )
+        sides.append(Estimated.of(Path(), results))
+    people = sides[0].shares.index.intersection(sides[1].shares.index)
+    if people.empty:
+        raise InputError(f"{genotypes}: nobody gets an estimate on both panels")
+    absences = sides[0].absences.combine_first(sides[1].absences)
+    return [side.shares.loc[people] for side in sides], absences

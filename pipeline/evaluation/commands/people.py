@@ -1,0 +1,92 @@
+"""Evaluations of published results against what else is known of the people. None needs Dask."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.errors import UsageError
+from pipeline.evaluation.accuracy import Accuracy, measure_accuracy
+from pipeline.evaluation.commands.results import Batches, Estimated, publishing
+from pipeline.evaluation.families import from_kinship, from_parents, read_parents
+from pipeline.evaluation.relatives import LEAST_SHARE, RelativesAgreement, measure_relatives
+from pipeline.evaluation.truth import Truth, pedigree_truth, read_truth
+from pipeline.panel.pedigrees import assign_regions, read_pedigrees
+from pipeline.panel.record import read_record
+from pipeline.panel.thresholds import PanelThresholds
+from pipeline.reports.evaluation.accuracy import known_page, pedigrees_page
+from pipeline.reports.evaluation.relatives import relatives_page
+
+
+def evaluate_known(
+    workspace: Path | str, batches: Batches, truth: Path | str, output: Path | str | None = None
+) -> Accuracy:
+    """Score estimates and their ranges against a table of true shares, or of labels."""
+    estimated = Estimated.of(workspace, batches)
+    shares, continent = estimated.shares, estimated.continent
+    true, skipped = scorable(
+        read_truth(Path(truth), list(shares)), truth, shares.index, estimated.absences
+    )
+    with publishing(Accuracy, output) as publish:
+        result = measure_accuracy(shares, true, continent, skipped, estimated.ranges)
+        return publish(result, lambda: known_page(estimated.title, result, shares, true, continent))
+
+
+def evaluate_pedigrees(
+    workspace: Path | str, batches: Batches, pedigrees: Path | str, output: Path | str | None = None
+) -> Accuracy:
+    """Score estimates against the birthplaces of ancestors, in a table like a panel's."""
+    estimated, ancestors = Estimated.of(workspace, batches), read_pedigrees(Path(pedigrees))
+    shares, continent = estimated.shares, estimated.continent
+    if ((ancestors["region"] == "") & ancestors["latitude"].notna()).any():
+        centres = read_record(estimated.panel.path).regions
+        ancestors = assign_regions(ancestors, centres, PanelThresholds().ancestor_distance_km)
+    expected, skipped = scorable(
+        pedigree_truth(ancestors, list(shares)), pedigrees, shares.index, estimated.absences
+    )
+    with publishing(Accuracy, output) as publish:
+        result = measure_accuracy(shares, expected, continent, skipped)
+        return publish(
+            result, lambda: pedigrees_page(estimated.title, result, shares, expected, continent)
+        )
+
+
+def evaluate_relatives(
+    workspace: Path | str,
+    batches: Batches,
+    families: Path | str | None = None,
+    output: Path | str | None = None,
+    least_share: float = LEAST_SHARE,
+) -> RelativesAgreement:
+    """Measure how well relatives' estimates agree.
+
+    Args:
+        families: A .fam, or a table of parents. By default, the relatives that each batch found.
+        least_share: From this share on, a region counts as present in a person.
+    """
+    if not 0 < least_share <= 0.5:
+        raise UsageError(f"a least share of {least_share:g} is not above 0 and at most 0.5")
+    estimated = Estimated.of(workspace, batches)
+    if families is None:
+        pairs = pd.concat(results.relatives for results in estimated.batches)
+        related = from_kinship(pairs[pairs["other_source"] != "panel"])
+        problem = f"no relatives were found in {estimated.title}; name a .fam or a table of parents"
+    else:
+        related = from_parents(read_parents(Path(families)))
+        problem = f"{families}: relates no two people of {estimated.title}; check its IDs"
+    related = related.among(estimated.shares.index)
+    if related.pairs.empty:
+        raise UsageError(problem)
+    with publishing(RelativesAgreement, output) as publish:
+        result = measure_relatives(estimated.shares, estimated.continent, related, least_share)
+        return publish(result, lambda: relatives_page(estimated.title, result, least_share))
+
+
+def scorable(
+    truth: Truth, path: Path | str, estimated: pd.Index, absences: pd.Series
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`Truth.match`, which must find someone."""
+    shares, skipped = truth.match(estimated, absences)
+    if shares.empty:
+        example = " ".join(skipped.iloc[0])
+        raise UsageError(f"{path}: nobody can be scored ({example}); check its IDs and regions")
+    return shares, skipped

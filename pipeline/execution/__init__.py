@@ -1,0 +1,1 @@
+"""Clusters, stages and checkpoints: the only code that knows Dask."""

@@ -1,0 +1,218 @@
+"""Running a workflow's stages as named Dask tasks."""
+
+import concurrent.futures
+import logging
+import queue
+import time
+import uuid
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from distributed import Future, KilledWorker
+
+from pipeline.errors import ClusterError, PipelineError
+from pipeline.execution.checkpoint import Checkpoint
+from pipeline.execution.connection import SCHEDULER_LOST, Connection
+from pipeline.execution.opening import open_cluster
+from pipeline.execution.progress import Progress, unwatched
+from pipeline.execution.settings import ClusterSettings
+from pipeline.execution.tasks import Call, TaskError, Terms, run_task
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
+
+
+@dataclass
+class Stages:
+    """Submits tasks under their stage's name, waits for them, and times each stage.
+
+    Attributes:
+        patience: Seconds to do without any worker. Dask alone would wait for ever.
+    """
+
+    cluster: Connection
+    terms: Terms
+    progress: Progress
+    patience: float
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def dashboard(self) -> str:
+        return self.cluster.dashboard
+
+    def submit(self, stage: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Start one task. An argument that is another task's future arrives as its result."""
+        # A key is never reused: Dask would answer with the old result, though files have changed.
+        key = f"{stage}-{uuid.uuid4().hex}"
+        call = Call.of(self.terms, function, arguments)
+        inputs = [arguments[place] for place in call.places]
+        # A task that consumes a result goes first, so that results do not pile up in memory.
+        with self.stopping_on_failure():
+            future: Future[Any] = self.cluster.client.submit(
+                run_task, call, *inputs, key=key, priority=len(inputs)
+            )
+        return future
+
+    def map[T](
+        self, stage: str, function: Callable[..., T], jobs: Iterable[Any], *shared: Any
+    ) -> list[T]:
+        """`function(job, *shared)` for every job, in order."""
+        return self.gather(stage, [self.submit(stage, function, job, *shared) for job in jobs])
+
+    def map_saved[T](
+        self, stage: str, function: Callable[..., T], jobs: Iterable[Any], folder: Path
+    ) -> list[T]:
+        """`function(job)` for every job that has no checkpoint in `folder` yet.
+
+        A job is plain data that settles its result: paths in it name immutable content.
+        """
+        saved = [(Checkpoint[T].of(folder, stage, job), job) for job in jobs]
+        futures = {
+            entry: self.submit(stage, entry.compute, function, job)
+            for entry, job in saved
+            if not entry.exists()
+        }
+        return self.gather_saved(stage, [entry for entry, _ in saved], futures)
+
+    def gather_saved[T](
+        self,
+        stage: str,
+        entries: Sequence[Checkpoint[T]],
+        futures: Mapping[Checkpoint[T], Future[Any]],
+    ) -> list[T]:
+        """Every entry's result: from its future if it has one, otherwise from disk."""
+        if kept := len(entries) - len(futures):
+            log.info("%s: %d of %d tasks were done before", stage, kept, len(entries))
+        computed = dict(zip(futures, self.gather(stage, list(futures.values())), strict=True))
+        return [computed[entry] if entry in computed else entry.load() for entry in entries]
+
+    def gather(self, stage: str, futures: Sequence[Future[Any]]) -> list[Any]:
+        """The tasks' results, in order. The first failure stops all tasks, and is raised."""
+        with self.stopping_on_failure():
+            return self._wait(stage, futures, _result)
+
+    def release(self, stage: str, futures: Sequence[Future[Any]]) -> None:
+        """Wait for tasks whose results only other tasks need, so that workers can let them go."""
+        with self.stopping_on_failure():
+            self._wait(stage, futures, _release)
+
+    @contextmanager
+    def stopping_on_failure(self) -> Iterator[None]:
+        """Let an exception out only once every task so far has stopped.
+
+        Whoever handles it may then clear up without a task writing behind them.
+        """
+        terms = self.terms
+        try:
+            yield
+        except BaseException as error:
+            if self.terms is terms:
+                self.cluster.stop_tasks(terms)
+                self.terms = Terms(terms.shared)
+            # Dask has several exceptions for a lost scheduler, depending on the moment.
+            lost = self.cluster.lost and isinstance(error, Exception)
+            if lost and not isinstance(error, PipelineError):
+                raise ClusterError(SCHEDULER_LOST) from error
+            raise
+
+    def await_workers(self) -> None:
+        """Wait for a first worker, as the stage `workers` if there is none yet."""
+        started = time.monotonic()
+        if self._last_staffed(started) == started:
+            while self._last_staffed(started) == started:
+                self.progress("workers", 0, 1)
+                time.sleep(_POLL_SECONDS)
+            self.progress("workers", 1, 1)
+
+    def _wait(
+        self,
+        stage: str,
+        futures: Sequence[Future[Any]],
+        outcome: Callable[[Future[Any]], Coroutine[None, None, Any]],
+    ) -> list[Any]:
+        """Each future's `outcome`.
+
+        They are awaited on the client's event loop, since a result that is lost with its worker
+        may take any time to come again, and meanwhile this thread must heed a cancellation.
+        """
+        if not futures:
+            return []
+        started = staffed = time.monotonic()
+        outcomes = [self.cluster.schedule(outcome(future)) for future in futures]
+        finished: queue.SimpleQueue[concurrent.futures.Future[Any]] = queue.SimpleQueue()
+        for pending in outcomes:
+            pending.add_done_callback(finished.put)
+        done = 0
+        while done < len(futures):
+            self.progress(stage, done, len(futures))
+            try:
+                ended = finished.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                staffed = self._last_staffed(staffed)
+            else:
+                _raise_failure(stage, ended)
+                done, staffed = done + 1, time.monotonic()
+        self.progress(stage, done, len(futures))
+        self.seconds[stage] = self.seconds.get(stage, 0) + time.monotonic() - started
+        return [pending.result() for pending in outcomes]
+
+    def _last_staffed(self, before: float) -> float:
+        """When the cluster last had a worker."""
+        if self.cluster.count_workers():
+            return time.monotonic()
+        if time.monotonic() - before > self.patience:
+            raise ClusterError(f"no worker for {self.patience:g} s; {self.cluster.remedy()}")
+        return before
+
+
+@contextmanager
+def open_stages(
+    settings: ClusterSettings,
+    progress: Progress = unwatched,
+    shared: Sequence[Path] = (),
+    *,
+    large: bool = False,
+) -> Iterator[Stages]:
+    """Start or join a cluster, and log its dashboard's address. No task outlasts the block.
+
+    Args:
+        shared: Paths that every worker must be able to see.
+        large: Whether the work repays the seconds that local worker processes take to start.
+    """
+    terms = Terms(tuple(path.absolute() for path in shared))
+    with open_cluster(settings, large=large) as cluster:
+        if cluster.dashboard:
+            log.info("Dashboard: %s", cluster.dashboard)
+        stages = Stages(cluster, terms, progress, settings.patience)
+        with stages.stopping_on_failure():
+            if settings.scheduler or settings.jobs:
+                stages.await_workers()
+                cluster.check(terms)
+            yield stages
+
+
+async def _result(future: Future[Any]) -> Any:
+    return await future.client.gather(future)
+
+
+async def _release(future: Future[Any]) -> None:
+    if await future.exception():
+        await _result(future)
+    future.release()
+
+
+def _raise_failure(stage: str, ended: concurrent.futures.Future[Any]) -> None:
+    try:
+        ended.result()
+    except TaskError as error:
+        raise error.original() from None
+    except KilledWorker as error:
+        raise ClusterError(
+            f"a task of {stage} killed every worker that ran it; give workers more memory"
+        ) from error
+    except concurrent.futures.CancelledError as error:
+        raise ClusterError(SCHEDULER_LOST) from error

@@ -1,0 +1,1 @@
+"""Building a reference panel, step by step, on Dask."""

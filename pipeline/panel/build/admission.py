@@ -1,0 +1,102 @@
+"""Who is a candidate, and who of them is admitted before any genotype is looked at."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pipeline.errors import InputError, UsageError
+from pipeline.panel.build.inputs import Inputs
+from pipeline.panel.build.settings import PanelSettings
+from pipeline.panel.decisions import Decisions
+from pipeline.panel.labels import describe_regions
+from pipeline.panel.pedigrees import assign_regions, grandparents_places, pedigree_faults
+from pipeline.panel.places import PLACE
+
+log = logging.getLogger(__name__)
+
+
+def admit(
+    settings: PanelSettings, inputs: Inputs, genotyped: Sequence[Sequence[str]]
+) -> tuple[Decisions, pd.DataFrame]:
+    """Apply consent, the drop list and pedigrees, given each source's genotyped IDs.
+
+    Returns:
+        The decisions so far, and the regions. Each candidate has the columns of `read_labels`,
+        and `source` (from 1), `column` in that source, and `typed_id`. An ID that an earlier
+        source also has gains `@` and the number of its own.
+    """
+    candidates = _candidates(inputs, genotyped)
+    ids, typed = candidates["sample_id"], candidates["typed_id"]
+    # A refusal holds wherever the ID appears, even if that source has no genotypes for it.
+    refusals = pd.concat([labels["sample_id"][~labels["consent"]] for labels in inputs.labels])
+    refused = typed.isin(refusals)
+    candidates.loc[refused, PLACE] = np.nan
+    keep, drop = (_listed(key, getattr(settings, key), candidates) for key in ("keep", "drop"))
+    for sample_id in ids[keep & refused]:
+        log.warning("%s is on the keep list, but stays out for lack of consent", sample_id)
+
+    ancestors = inputs.pedigrees
+    if ancestors is not None:
+        ancestors = _of_candidates(ancestors, candidates[~refused])
+        places = grandparents_places(ancestors).reindex(ids).set_axis(candidates.index)
+        # Region centres are needed to judge pedigrees, so only stated places may shape them.
+        centres = describe_regions(candidates, inputs.regions)
+        ancestors = assign_regions(ancestors, centres, settings.qc.ancestor_distance_km)
+        candidates[PLACE] = places.fillna(candidates[PLACE])
+
+    decisions = Decisions(candidates, frozenset(ids[keep & ~refused & ~drop]))
+    decisions.refuse_tiny_regions()
+    why = dict.fromkeys(ids[refused], "The samples table records no consent.")
+    decisions.remove_samples("Consent", "no_consent", "A consent column does not say yes.", why)
+    if drop.any():
+        why = dict.fromkeys(ids[drop], "On the drop list.")
+        decisions.remove_samples("Drop list", "dropped", "Named under drop in panel.yaml.", why)
+    if ancestors is not None:
+        why = pedigree_faults(ancestors, candidates.set_index("sample_id")["region"])
+        rule = "Not every lineage leads to the labelled region."
+        decisions.remove_samples("Pedigrees", "pedigree", rule, why)
+    regions = describe_regions(decisions.kept, inputs.regions)
+    candidates["continent"] = candidates["region"].map(regions.set_index("region")["continent"])
+    return decisions, regions
+
+
+def _candidates(inputs: Inputs, genotyped: Sequence[Sequence[str]]) -> pd.DataFrame:
+    tables = []
+    for number, (labels, path) in enumerate(zip(inputs.labels, inputs.label_files, strict=True)):
+        columns = pd.Index(genotyped[number]).get_indexer(labels["sample_id"])
+        source = inputs.sources[number].genotypes
+        if (columns < 0).all():
+            raise InputError(
+                f"{path}: labels none of the samples in {source}, whose IDs look like "
+                f"{genotyped[number][0]!r}; make the sample_id column match them"
+            )
+        if len(absent := labels["sample_id"][columns < 0]):
+            message = "%s: %d labelled samples, such as %s, are not in %s"
+            log.warning(message, path, len(absent), absent.iloc[0], source)
+        table = labels.assign(source=number + 1, column=columns, typed_id=labels["sample_id"])
+        tables.append(table[columns >= 0].sort_values("column"))
+    candidates = pd.concat(tables, ignore_index=True)
+    while (again := candidates["sample_id"].duplicated()).any():
+        candidates.loc[again, "sample_id"] += "@" + candidates["source"][again].astype(str)
+    return candidates
+
+
+def _listed(key: str, listed: Sequence[str], candidates: pd.DataFrame) -> pd.Series:
+    """Who a list names. To drop an ID drops it from every source; to keep it keeps the first."""
+    if unknown := sorted(set(listed) - set(candidates["sample_id"])):
+        raise UsageError(f"{key} lists {unknown[0]!r}, who is not a candidate; correct the list")
+    named = candidates["sample_id"].isin(listed)
+    return named | candidates["typed_id"].isin(listed) if key == "drop" else named
+
+
+def _of_candidates(ancestors: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
+    """The candidates' ancestors, under the IDs that the panel uses."""
+    names = candidates[["sample_id", "typed_id"]]
+    found = ancestors.rename(columns={"sample_id": "typed_id"}).merge(names, on="typed_id")
+    if found.empty:
+        raise InputError(
+            "the pedigrees are of none of the candidates; check their sample_id column"
+        )
+    return found

@@ -1,0 +1,64 @@
+"""panel.yaml."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, model_validator
+
+from pipeline.execution.settings import ClusterSettings
+from pipeline.panel.thresholds import PanelThresholds
+from pipeline.settings import InputPath, Name, Settings
+
+
+def is_url(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def _locate(typed: Any, info: ValidationInfo) -> Any:
+    if isinstance(typed, str) and is_url(typed):
+        return typed
+    if isinstance(typed, str) and "://" in typed:
+        raise ValueError(f"cannot download {typed}; give an https:// or http:// address")
+    return str(TypeAdapter(InputPath).validate_python(typed, context=info.context))
+
+
+Location = Annotated[str, BeforeValidator(_locate)]
+"""A URL, or an absolute path that may hold wildcards."""
+
+type Column = Literal[
+    "sample_id", "region", "population", "continent", "latitude", "longitude", "consent"
+]
+
+
+class Source(Settings):
+    """Genotypes, and the table that labels them. `columns` gives the table's names for ours."""
+
+    genotypes: Location
+    samples: Location
+    manifest: Location | None = None
+    columns: dict[Column, Name] = Field(default_factory=dict)
+    exclude_regions: tuple[Name, ...] = ()
+
+
+class PanelSettings(Settings):
+    """One panel build. `keep` and `drop` list sample IDs."""
+
+    name: Name
+    version: Name
+    output: InputPath
+    sources: Annotated[tuple[Source, ...], Field(min_length=1)]
+    regions: Location | None = None
+    pedigrees: Location | None = None
+    snps: Location | None = None
+    exclude_snps: Location | None = None
+    refine: bool = True
+    keep: tuple[Name, ...] = ()
+    drop: tuple[Name, ...] = ()
+    qc: PanelThresholds = Field(default_factory=PanelThresholds)
+    cache: InputPath | None = None
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
+
+    @model_validator(mode="after")
+    def _keep_or_drop(self) -> Self:
+        if both := sorted(set(self.keep) & set(self.drop)):
+            raise ValueError(f"{both[0]!r} is under both keep and drop; remove it from one")
+        return self

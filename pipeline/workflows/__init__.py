@@ -1,1 +1,0 @@
-"""What runs when and where: batches, panel builds, clusters and the workspace."""

@@ -1,1 +1,0 @@
-"""`pipeline admixture`: ADMIXTURE's modes and files."""

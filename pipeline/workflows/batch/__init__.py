@@ -1,1 +1,0 @@
-"""A batch, stage by stage: plan, ingest, check, relate, judge, estimate, publish."""

@@ -1,1 +1,0 @@
-"""The kinds of Dask cluster, and what runs on their workers."""

@@ -1,1 +1,0 @@
-"""`pipeline evaluate` and `pipeline panel compare`: gather the estimates, measure, write."""

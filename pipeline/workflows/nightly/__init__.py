@@ -1,1 +1,0 @@
-"""`pipeline nightly`: from an inbox to a batch, unattended."""

@@ -1,1 +1,0 @@
-"""From labelled genotypes to a sealed reference panel."""

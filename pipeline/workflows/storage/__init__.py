@@ -1,1 +1,0 @@
-"""The workspace on disk: its layout, ledger, locks and fingerprints."""

@@ -1,0 +1,91 @@
+"""Knowing input files by their content."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.errors import InputError, UsageError
+from pipeline.files import digest, file_digest
+from pipeline.genotypes.formats.detect import Kind, detect
+from pipeline.genotypes.formats.names import set_of
+from pipeline.genotypes.sources import source_files
+from pipeline.workspace.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file as it was when it was hashed."""
+
+    path: Path
+    signature: str
+    sha256: str
+
+    @property
+    def size(self) -> int:
+        return int(self.signature.partition(":")[0])
+
+
+def require_unchanged(files: Iterable[InputFile]) -> None:
+    for file in files:
+        if signature(file.path) != file.signature and file_digest(file.path) != file.sha256:
+            raise InputError(f"{file.path}: changed since it was submitted; submit it again")
+
+
+def signature(path: Path) -> str:
+    """What changes whenever a file is written to or replaced."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        raise UsageError(f"{path}: no such file; check the path") from None
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+def hash_files(paths: Iterable[Path], ledger: Ledger | None) -> dict[Path, InputFile]:
+    """Hash files side by side. The ledger remembers, so an unchanged file is read only once."""
+    files, unknown = {}, {}
+    for path in paths:
+        seen = signature(path)
+        query = "SELECT sha256 FROM files WHERE path_digest = ? AND signature = ?"
+        if known := ledger.column(query, digest(str(path)), seen) if ledger else []:
+            files[path] = InputFile(path, seen, known[0])
+        else:
+            unknown[path] = seen
+    with ThreadPoolExecutor(4) as pool:
+        fresh = list(map(InputFile, unknown, unknown.values(), pool.map(_read_digest, unknown)))
+    if ledger and fresh:
+        with ledger.transaction():
+            for file in fresh:
+                values = digest(str(file.path)), file.signature, file.sha256
+                ledger.run("REPLACE INTO files VALUES (?, ?, ?)", *values)
+    return files | {file.path: file for file in fresh}
+
+
+def plate_files(genotypes: Path, manifest: Path | None) -> list[Path]:
+    return [*source_files(genotypes), *([manifest] if manifest else [])]
+
+
+def plate_digest(genotypes: Path, files: Sequence[InputFile]) -> str:
+    """What a plate is known by. File names count only where they are samples' IDs."""
+    named = names_people(genotypes, files)
+    return digest(sorted((file.path.name if named else "", file.sha256) for file in files))[:32]
+
+
+def names_people(genotypes: Path, files: Sequence[InputFile]) -> bool:
+    """Whether a plate's file names may be its samples' IDs."""
+    return genotypes.is_dir() or any(_is_download(file.path) for file in files)
+
+
+def _is_download(path: Path) -> bool:
+    # A damaged file is left for `ingest` to fail, so that the other plates go on.
+    with suppress(InputError):
+        return not set_of(path) and detect(path) == Kind.DOWNLOAD
+    return False
+
+
+def _read_digest(path: Path) -> str:
+    try:
+        return file_digest(path)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}; name a file that you can read") from error

@@ -1,0 +1,76 @@
+"""Reading what a workspace holds: a batch's results, a person's, a plate's genotypes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.errors import UsageError
+from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.store import open_store
+from pipeline.results import BatchResults, read_results, shares_table
+from pipeline.tables import records
+from pipeline.workspace.layout import Workspace
+from pipeline.workspace.ledger import Row, open_ledger, stored_digest
+from pipeline.workspace.status import batch_status
+
+
+@dataclass(frozen=True)
+class SampleResult:
+    """A person's latest result.
+
+    Attributes:
+        sample: Their row of samples.tsv.
+        regions, continents: Their rows of ancestry.tsv and continents.tsv, if they have any.
+        study: Their study's row of authenticity.tsv, if they belong to one.
+    """
+
+    batch: str
+    panel: dict[str, object]
+    sample: Row
+    regions: pd.DataFrame
+    continents: pd.DataFrame
+    study: Row | None
+    page: Path | None
+
+
+def batch_results(workspace: Path | str, name: str) -> BatchResults:
+    status = batch_status(workspace, name)
+    if status.results is None:
+        raise UsageError(f"batch {name} is {status.state} and has no results; resume it")
+    return read_results(status.results)
+
+
+def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
+    query = """
+        SELECT name, plate FROM samples JOIN batches ON batches.id = batch
+        WHERE sample_id = ? AND status != '' ORDER BY batch DESC, samples.rowid DESC LIMIT 1
+    """
+    opened = Workspace.open(workspace)
+    with open_ledger(opened) as ledger:
+        found = ledger.run(query, sample_id)
+    if not found:
+        raise UsageError(f"the workspace has no result for a sample {sample_id!r}; check the ID")
+    batch, plate = found[0].values()
+    results = batch_results(workspace, batch)
+    samples, ancestry = results.samples, results.ancestry
+    (sample,) = records(samples[(samples["sample_id"] == sample_id) & (samples["plate"] == plate)])
+    theirs = (ancestry["sample_id"].values == sample_id) & (ancestry["plate"].values == plate)
+    own = ancestry.isel(sample=theirs)
+    continent = dict(zip(own["region"].to_numpy(), own["region_continent"].to_numpy(), strict=True))
+    studies = records(results.authenticity[results.authenticity["study"] == sample["study"]])
+    return SampleResult(
+        batch=batch,
+        panel=results.provenance["panel"],
+        sample=sample,
+        regions=shares_table(own).assign(continent=lambda table: table["region"].map(continent)),
+        continents=shares_table(own, "continent"),
+        study=studies[0] if studies else None,
+        page=opened.results(batch) / sample["page"] if sample["page"] else None,
+    )
+
+
+def stored_plate(workspace: Path | str, name: str) -> Genotypes:
+    opened = Workspace.open(workspace)
+    with open_ledger(opened) as ledger:
+        return open_store(opened.store(stored_digest(name, ledger)))

@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from pipeline.batch.sample_sheet import describe_samples
+from pipeline.errors import InputError
+
+
+def describe(sheet, *ids):
+    return describe_samples(pd.DataFrame({"sample_id": ids, "sex": "male"}), sheet)
+
+
+def written(tmp_path, text):
+    (tmp_path / "sheet.csv").write_text(text)
+    return tmp_path / "sheet.csv"
+
+
+def test_the_example_is_read_in_the_genotype_files_order():
+    rows = describe(Path(__file__).parents[2] / "conf/plate.csv", "EB-1", "unlisted", "C0001")
+    assert rows["role"].tolist() == ["extraction_blank", "customer", "customer"]
+    assert rows["reported_sex"].tolist() == ["male", "male", "female"]
+    assert rows["positive"].tolist() == [False, pd.NA, pd.NA]
+
+
+def test_an_illumina_sample_sheet_is_a_sample_table(data):
+    sheet = data / "formats/illumina_sheet_manifest/example_sample_sheet.csv"
+    lines = sheet.read_text().splitlines()
+    start = next(n for n, line in enumerate(lines) if line.startswith("[Data]")) + 1
+    expected = pd.read_csv(sheet, skiprows=start, dtype=str).dropna(subset="Sample_ID")
+    rows = describe(sheet, *expected["Sample_ID"])
+    assert rows["well"].tolist() == expected["Sample_Well"].tolist()
+    assert rows["sheet_plate"].tolist() == expected["Sample_Plate"].tolist()
+
+
+def test_one_sheet_serves_plates_that_share_a_control(tmp_path):
+    text = "Sample_ID,Sample_Plate,Sample_Well\nA,1,A1\nCTRL,1,A2\nB,2,A1\nCTRL,2,H12\n"
+    assert describe(written(tmp_path, text), "B", "CTRL")["well"].tolist() == ["A1", "H12"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sample_id\nA\nA\n", "line 3: sample_id is 'A'"),
+        ("sample_id,role\nA,patient\n", "line 2: role is 'patient'; write one of customer"),
+        ("sample_id\nZ\n", "none of the plate's sample IDs"),
+    ],
+)
+def test_a_wrong_sheet_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        describe(written(tmp_path, text), "A")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,role\nA,\n7,pcr_blank\n", "line 3: sample_id is '7'; the genotypes spell"),
+        ("id,role\na,\n007,\n", "line 2: sample_id is 'a'; the genotypes spell"),
+        ("id,study\nA,cave\n007,Cave\n", "line 3: study is 'Cave'; an earlier row has 'cave'"),
+        ("id,plate\nA,P1\n007,p1\n", "line 3: sample_plate is 'p1'"),
+    ],
+)
+def test_a_near_miss_that_would_change_the_result_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        describe(written(tmp_path, text), "A", "007")
+
+
+def test_a_listed_well_without_genotypes_is_not_lost_in_silence(tmp_path, caplog):
+    text = "Sample_ID,Sample_Plate,Expected_Sex\nA,1,F\nB,2,M\nblank,1,\n"
+    assert describe(written(tmp_path, text), "A")["reported_sex"].tolist() == ["female"]
+    assert "line 4: the plate has no genotypes for this sample (1 such" in caplog.text

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.timing import time_call, time_program
-from pipeline.authenticity.analysis import analyse
+from pipeline.authenticity.analysis import COUNTS, analyse
 from pipeline.authenticity.design import Design
 from pipeline.authenticity.planning import plan
-from pipeline.authenticity.studies import COUNTS
 from tests.reference.authenticity import error_rates
 
 STUDIES = 10_000

@@ -8,39 +8,17 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.ancestry.bootstrap import bootstrap, expand
 from pipeline.ancestry.estimate import fit, leave_one_out, resample
-from pipeline.ancestry.frequencies import count_alleles
-from pipeline.ancestry.reference import prepare_reference
 from pipeline.ancestry.solver import solve
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.simulation.assay import genotype
-from pipeline.simulation.geography import reference_regions
-from pipeline.simulation.people import admixed, unmixed
-from pipeline.simulation.world import simulate_world
+from pipeline.simulation.people import admixed
+from tests.ancestry.known_people import RESAMPLES, random_shares, simulated_panel
 
-CUSTOMERS, RESAMPLES = 96, 40
-
-
-def simulated_panel(snps, regions, references, rng):
-    """A world, its references' calls and regions, and the reference made of them."""
-    world = simulate_world(snps, regions, int(rng.integers(1000)), sex_chromosomes=False)
-    region = reference_regions(world.regions, references)
-    calls = genotype(world, unmixed(region, rng), missing=0.005).calls[:, :]
-    continent, _ = pd.factorize(world.regions["continent"])
-    counts = count_alleles(calls, region, regions)
-    return world, calls, region, prepare_reference(counts, world.variants, continent)
-
-
-def random_shares(origins, regions, rng):
-    """A row of shares for each person, who has `origins` regions chosen at random."""
-    shares = np.zeros((len(origins), regions))
-    for row, count in zip(shares, origins, strict=True):
-        row[rng.choice(regions, count, replace=False)] = rng.dirichlet(np.ones(count))
-    return shares
+CUSTOMERS = 96
 
 
 def time_peer(peer, customers, reference):

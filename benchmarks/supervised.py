@@ -8,22 +8,15 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from benchmarks.fit import CUSTOMERS, RESAMPLES, parse_options, random_shares, simulated_panel
+from benchmarks.fit import CUSTOMERS, parse_options
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.ancestry.estimate import fit, resample
 from pipeline.ancestry.joint import Profile, Stop, solve_jointly
 from pipeline.ancestry.joint_kernels import BOUND
-from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.plink import write_plink
 from pipeline.simulation.assay import genotype
 from pipeline.simulation.people import admixed
-
-
-def write_set(variants, calls, prefix):
-    samples = pd.DataFrame({"sample_id": [f"S{n}" for n in range(calls.shape[1])], "sex": ""})
-    write_plink(Genotypes(variants, samples, calls), prefix)
+from tests.ancestry.known_people import RESAMPLES, random_shares, simulated_panel, write_set
 
 
 def write_inputs(folder, variants, members, region, calls, counts):

@@ -46,9 +46,8 @@ def analyse(
     as_json: AsJson = False,
 ) -> None:
     """How likely a study's positives are to be authentic, given its blanks."""
-    from pipeline.authenticity.analysis import analyse_columns, rows
-    from pipeline.authenticity.studies import COUNTS, REPEAT_RULE
-    from pipeline.authenticity.verdicts import ASSUMPTIONS
+    from pipeline.authenticity.analysis import COUNTS, analyse_columns, rows
+    from pipeline.authenticity.verdicts import ASSUMPTIONS, REPEAT_RULE
 
     extracts = (samples, sample_positives, extraction_blanks, extraction_blank_positives)
     typed = zip(COUNTS, (*extracts, pcr_blanks, pcr_blank_positives), strict=True)
@@ -144,7 +143,7 @@ def _write(results: dict[str, Any], output: Path) -> None:
 
 
 def _one_study(name: str, given: dict[str, float]) -> dict[str, Any]:
-    from pipeline.authenticity.studies import COUNTS, check_counts
+    from pipeline.authenticity.analysis import COUNTS, check_counts
 
     needed = COUNTS if set(given) & set(COUNTS[4:]) else COUNTS[:4]
     if lacking := [f"--{count.replace('_', '-')}" for count in needed if count not in given]:

@@ -1,8 +1,7 @@
 """ADMIXTURE's supervised and projection modes on a PLINK set as it stands, in this process.
 
-None has a header or names its rows, so a line too many or too few would shift everyone silently.
-
-Its P is the frequency of the allele in the .bim's sixth column, and calls count the fifth.
+ADMIXTURE's files (.pop, .P, .Q) have no header and no row names, so line counts are checked
+strictly. P is the frequency of the allele in the .bim's sixth column; our calls count the fifth.
 """
 
 import logging
@@ -30,11 +29,15 @@ from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import read_bed
 from pipeline.genotypes.limits import MAX_CALLS_IN_MEMORY
 
+log = logging.getLogger(__name__)
+
 UNKNOWN = -1
 
 _MAX_BYTES_PER_VALUE, _SPARE_BYTES = 200, 2**20
 _LABELS_SHOWN = 8
 _CACHED_ROWS = 1024
+_PEOPLE_AT_ONCE = 96
+_ORIENTING_SNPS = 5000  # Enough to tell which allele a .P file describes.
 
 
 def read_labels(path: Path, samples: int, regions: int) -> tuple[Integers, list[str]]:
@@ -68,7 +71,7 @@ def read_frequencies(path: Path, variants: int, regions: int) -> Floats:
         )
     if (values := _frequencies(lines, regions)) is not None:
         return values
-    # Halve the way to the first bad line, so that one parser decides what is bad.
+    # Bisect to the first bad line, so that one parser decides what is bad.
     first, stop = 0, len(lines)
     while stop - first > 1:
         middle = (first + stop) // 2
@@ -90,7 +93,7 @@ def write_numbers(values: Floats, path: Path) -> None:
 
 
 def _unsigned_text(values: Floats) -> bytes:
-    """Without signs all values have one width, so they can be spelled a digit at a time."""
+    """Format fixed-width values a digit at a time, which is far faster than `np.savetxt`."""
     text = np.empty((*values.shape, len("0.000000 ")), np.uint8)
     rest = np.rint(np.multiply(values, 1e6, dtype=np.float64, order="C")).astype(np.uint32)
     for place in (7, 6, 5, 4, 3, 2, 0):
@@ -121,12 +124,6 @@ def _read_lines(path: Path, values: int) -> list[str]:
         raise UsageError(f"{path}: not UTF-8 text; save it as plain UTF-8") from error
 
 
-log = logging.getLogger(__name__)
-
-_PEOPLE_AT_ONCE = 96
-_ORIENTING_SNPS = 5000
-
-
 @dataclass(frozen=True)
 class Request:
     """`regions` is K. `stop` applies if `supervised`; a projection always reaches its optimum."""
@@ -155,15 +152,15 @@ def run_admixture(request: Request, folder: Path = Path()) -> list[Path]:
     genotypes = read_bed(*members)
     stem = f"{request.bed.stem}.{request.regions}"
     if request.supervised:
-        frequencies, figures = _supervise(request, genotypes)
+        frequencies, statistics = _supervise(request, genotypes)
     else:
         here, beside = (place / f"{stem}.P.in" for place in (folder, request.bed.parent))
         source = beside if beside.exists() and not here.exists() else here
-        frequencies, figures = _project(request, genotypes, source)
+        frequencies, statistics = _project(request, genotypes, source)
 
-    tables = {"Q": BOUND + figures[0] * (1 - BOUND * request.regions), "P": 1 - frequencies}
+    tables = {"Q": BOUND + statistics[0] * (1 - BOUND * request.regions), "P": 1 - frequencies}
     if request.resamples:
-        tables |= {"Q_se": figures[1], "Q_bias": figures[2]}
+        tables |= {"Q_se": statistics[1], "Q_bias": statistics[2]}
     paths = [folder / f"{stem}.{ending}" for ending in tables]
     with ExitStack() as drafts:
         for path, values in zip(paths, tables.values(), strict=True):
@@ -174,7 +171,7 @@ def run_admixture(request: Request, folder: Path = Path()) -> list[Path]:
 
 
 def _supervise(request: Request, genotypes: Genotypes) -> tuple[Floats, Floats]:
-    """The frequencies of `alt`, and everyone's `_figures`."""
+    """Return the alternate allele frequencies, and `_statistics` for every sample."""
     labelled = request.bed.with_suffix(".pop")
     region, labels = read_labels(labelled, len(genotypes.samples), request.regions)
     known, unknown = np.flatnonzero(region != UNKNOWN), np.flatnonzero(region == UNKNOWN)
@@ -194,50 +191,50 @@ def _supervise(request: Request, genotypes: Genotypes) -> tuple[Floats, Floats]:
     profile = Profile(calls, reference, np.zeros(len(unknown), np.bool_), request.threads)
     solution = solve_jointly(profile, request.stop)
     if request.stop.rounds == Stop.rounds:
-        _require(solution.converged, request, genotypes.select(unknown))
+        _require_convergence(solution.converged, request, genotypes.select(unknown))
     elif not solution.converged.all():
         log.warning("stopped short of the optimum, as -C %d asks", request.stop.rounds)
 
-    figures = np.zeros((3, len(region), request.regions))
-    figures[0, known, region[known]] = 1
-    figures[0, unknown] = solution.proportions
+    statistics = np.zeros((3, len(region), request.regions))
+    statistics[0, known, region[known]] = 1
+    statistics[0, unknown] = solution.proportions
     if request.resamples:
         joint = JointExpansion.of(profile, solution.proportions, reference.block)
 
         def resample(people: slice) -> None:
             replicates = joint.replicates(request.resamples, request.seed, people)
-            figures[:, unknown[people]] = _figures(solution.proportions[people], replicates)
+            statistics[:, unknown[people]] = _statistics(solution.proportions[people], replicates)
 
         _for_people(resample, len(unknown), request.threads)
-    return profile.likelihood.frequencies.T, figures
+    return profile.likelihood.frequencies.T, statistics
 
 
 def _project(request: Request, genotypes: Genotypes, source: Path) -> tuple[Floats, Floats]:
-    """The frequencies of `alt`, and everyone's `_figures`."""
+    """Return the alternate allele frequencies, and `_statistics` for every sample."""
     given = read_frequencies(source, len(genotypes.variants), request.regions)
     frequencies = np.subtract(1, given, out=np.empty(given.shape, np.float32, order="F"))
     frequencies.clip(BOUND, 1 - BOUND, out=frequencies)
     _check_alleles(genotypes, frequencies, source)
     log.info("Frequencies: %s", source)
     block = block_length(genotypes.variants)
-    figures = np.zeros((3, len(genotypes.samples), request.regions))
+    statistics = np.zeros((3, len(genotypes.samples), request.regions))
 
     def fit(people: slice) -> None:
         some = genotypes.select(people)
         likelihood = Likelihood.of(_load(request, some), frequencies)
         solution = solve(likelihood)
-        _require(solution.converged, request, some)
-        figures[0, people] = solution.proportions
+        _require_convergence(solution.converged, request, some)
+        statistics[0, people] = solution.proportions
         if request.resamples:
             expansion = expand(likelihood, solution.proportions, block)
             replicates = bootstrap(expansion, request.resamples, request.seed)
-            figures[:, people] = _figures(solution.proportions, replicates)
+            statistics[:, people] = _statistics(solution.proportions, replicates)
 
     _for_people(fit, len(genotypes.samples), request.threads)
-    return frequencies, figures
+    return frequencies, statistics
 
 
-def _figures(proportions: Floats, replicates: Floats) -> Floats:
+def _statistics(proportions: Floats, replicates: Floats) -> Floats:
     """Proportions, their standard errors and their bias, (3, people, regions)."""
     bias = replicates.mean(axis=1) - proportions
     return np.stack([proportions, replicates.std(axis=1, ddof=1), bias])
@@ -266,7 +263,7 @@ def _load(request: Request, genotypes: Genotypes) -> Calls:
     return calls
 
 
-def _require(converged: Flags, request: Request, genotypes: Genotypes) -> None:
+def _require_convergence(converged: Flags, request: Request, genotypes: Genotypes) -> None:
     if not converged.all():
         name = genotypes.samples["sample_id"][converged.argmin()]
         raise PipelineError(

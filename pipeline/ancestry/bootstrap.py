@@ -1,7 +1,7 @@
-"""The moving-block bootstrap, without a second look at the genotypes.
+"""The moving-block bootstrap, as a one-step estimator that never reads the genotypes again.
 
-A resample only changes how often each stretch of the genome counts. So each stretch's gradient at
-the optimum is kept, and a resample is their weighted sum followed by one Newton step.
+A resample only changes how often each piece of the genome counts. So each piece's score (gradient)
+at the optimum is kept, and a resample is their weighted sum followed by one Newton step.
 """
 
 from dataclasses import dataclass
@@ -35,12 +35,12 @@ def block_length(variants: pd.DataFrame) -> int:
 
 @dataclass(frozen=True)
 class Expansion:
-    """Each person's log-likelihood to second order about their optimum.
+    """The second-order Taylor expansion of each person's log-likelihood about its maximum.
 
     Attributes:
         proportions: The optimum, (samples, regions).
-        gradients: Of each piece of the genome in order, (samples, pieces, regions).
-        information: Minus the Hessian of the whole genome, (samples, regions, regions).
+        gradients: The score of each piece of the genome in order, (samples, pieces, regions).
+        information: The observed information of the whole genome, (samples, regions, regions).
     """
 
     proportions: Floats
@@ -54,7 +54,7 @@ def piece_length(block: int) -> int:
 
 
 def expand(likelihood: Likelihood, proportions: Floats, block: int) -> Expansion:
-    """Expand about `proportions` (samples, regions), for blocks of `block` SNPs."""
+    """Expand the log-likelihood about `proportions`, for blocks of `block` SNPs."""
     people = np.arange(len(proportions))
     everything = np.ones(proportions.shape, np.bool_)
     _, information = likelihood.derivatives(people, proportions, everything, likelihood.tiles())

@@ -11,21 +11,25 @@ from pipeline.ancestry.shares import Estimates, Shares, by_continent
 from pipeline.ancestry.solver import solve
 from pipeline.arrays import Calls, Flags, Floats, Integers
 
-# A prior that favours absence errs on the low side for the regions that a person does have, so a
-# range leaves about 4.5% of the posterior below and 0.5% above. Each end is a mean of many draws,
-# which is steadier than one quantile.
+# These constants were chosen for error and interval coverage on splits of 1000 Genomes and HapMap 3
+# and on simulations (docs/ancestry.md). tests/ancestry/test_accuracy.py guards them.
+#
+# The sparsity prior biases non-zero shares downwards, so the interval is asymmetric: it leaves
+# about 4.5% of the posterior below and 0.5% above. Each end averages many quantiles for stability.
 _LOW_LEVELS, _HIGH_TAIL = np.linspace(0.01, 0.09, 100), 0.01
-# That prior would also hide small shares that the likelihood shows at three standard errors, so
-# only this much of a continent's chance of being absent counts towards its lower end.
-_ABSENCE_COUNTED = 0.25
-# Real people vary within a region, which the model leaves out, so upper ends reach this much
-# further from the estimate.
+# The prior would also hide small shares that the likelihood shows at three standard errors, so
+# only this fraction of a continent's posterior mass at zero counts towards its lower limit.
+_ZERO_MASS_COUNTED = 0.25
+# The model ignores variation within a region, so upper limits are this much further from the
+# estimate than the posterior says.
 _UPPER_ALLOWANCE = 1.15
-# A median jumps when a region is as likely absent as present; a mean of 40 percentiles does not.
+# The posterior median jumps when a region is as likely absent as present; the mean of this many
+# percentiles around it does not.
 _SMOOTHING = 40
-# The prior may move a continent's total this far from the likelihood's, so that it erases no real
-# minority. The limit fades for continents too close to tell apart with this standard error.
-_LARGEST_PULL, _DISTINCT = 0.005, 0.04
+# The prior may move a continent's total this far from its maximum-likelihood estimate, so that no
+# real minority is erased. The cap fades for continents whose contrast has a larger standard error
+# than the second value.
+_MAX_PRIOR_SHIFT, _DISTINCT_ERROR = 0.005, 0.04
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,13 @@ class CalibratedFit:
 
 
 def fit_calibrated(calls: Calls, reference: Reference, haploid: Flags) -> CalibratedFit:
-    """Fit each person on their own."""
+    """Estimate each person's ancestry and credible intervals, independently of the others.
+
+    Args:
+        calls: Genotypes aligned to the reference, (variants, samples).
+        reference: The panel.
+        haploid: Which samples are pseudo-haploid.
+    """
     likelihood = reference.likelihood(calls)
     solution = solve(likelihood)
     expansion = expand(likelihood, solution.proportions, reference.block)
@@ -58,51 +68,54 @@ def fit_calibrated(calls: Calls, reference: Reference, haploid: Flags) -> Calibr
     regions = np.empty((3, len(haploid), len(continent)))
     continents = np.empty((3, len(haploid), continent.max() + 1))
     for person, optimum in enumerate(solution.proportions):
-        belief = posterior(
+        sampled = posterior(
             optimum,
             expansion.gradients[person],
             expansion.information[person],
             haploid[person],
             reference.alleles,
         )
-        regions[:, person], continents[:, person] = _summarise(belief, continent)
+        regions[:, person], continents[:, person] = _summarise(sampled, continent)
     return CalibratedFit(regions, continents, expansion, continent, solution.converged)
 
 
-def _summarise(belief: Posterior, continent: Integers) -> tuple[Floats, Floats]:
+def _summarise(sampled: Posterior, continent: Integers) -> tuple[Floats, Floats]:
     """The estimate, low and high of regions, and of continents.
 
     Among estimates with a given total, the expected absolute error is least when every share sits
     at the same percentile of its own posterior. That rule divides the whole among the continents,
     and then each continent among its regions.
     """
-    regions = np.sort(belief.draws)
-    continents = np.sort(np.ascontiguousarray(by_continent(belief.draws.T, continent).T))
+    regions = np.sort(sampled.draws)
+    continents = np.sort(np.ascontiguousarray(by_continent(sampled.draws.T, continent).T))
 
-    likeliest = by_continent(belief.optimum, continent)
-    pull = _largest_pull(belief.precision, continent)
-    near = np.clip(_rising(continents, likeliest), likeliest - pull, likeliest + pull)
-    totals = _with_total(near, 1.0)
-    rising = _rising(regions, belief.optimum)
+    maximum = by_continent(sampled.optimum, continent)
+    shift = _max_prior_shift(sampled.precision, continent)
+    near = np.clip(_smoothed_quantiles(continents, maximum), maximum - shift, maximum + shift)
+    totals = _quantile_with_total(near, 1.0)
+    quantiles = _smoothed_quantiles(regions, sampled.optimum)
     estimate = np.zeros(len(continent))
     for number, total in enumerate(totals):
-        estimate[continent == number] = _with_total(rising[:, continent == number], total)
+        estimate[continent == number] = _quantile_with_total(
+            quantiles[:, continent == number], total
+        )
     whole_continent = np.bincount(continent)[continent, None] == 1
     return (
-        _ranged(estimate, regions, np.where(whole_continent, _ABSENCE_COUNTED, 1)),
-        _ranged(by_continent(estimate, continent), continents, _ABSENCE_COUNTED),
+        _with_interval(estimate, regions, np.where(whole_continent, _ZERO_MASS_COUNTED, 1)),
+        _with_interval(by_continent(estimate, continent), continents, _ZERO_MASS_COUNTED),
     )
 
 
-def _largest_pull(precision: Floats, continent: Integers) -> Floats:
+def _max_prior_shift(precision: Floats, continent: Integers) -> Floats:
+    """How far the prior may move each continent's total from its maximum-likelihood estimate."""
     to_others = np.where(continent[:, None] != continent, precision, np.inf).min(axis=1)
     nearest = np.full(continent.max() + 1, np.inf)
     np.minimum.at(nearest, continent, to_others)
-    pull: Floats = _LARGEST_PULL * (1 + (nearest * _DISTINCT**2) ** -3.0)
-    return pull
+    shift: Floats = _MAX_PRIOR_SHIFT * (1 + (nearest * _DISTINCT_ERROR**2) ** -3.0)
+    return shift
 
 
-def _rising(ordered: Floats, likeliest: Floats) -> Floats:
+def _smoothed_quantiles(ordered: Floats, maximum: Floats) -> Floats:
     """Smoothed percentiles (levels, groups) of sorted draws (groups, draws).
 
     A row is added at each end, so that the rows span any total that may be asked for.
@@ -112,21 +125,24 @@ def _rising(ordered: Floats, likeliest: Floats) -> Floats:
     padded = np.concatenate([first.repeat(_SMOOTHING, 0), percentiles, last.repeat(_SMOOTHING, 0)])
     sums = padded.cumsum(axis=0)
     means = (sums[_SMOOTHING:] - sums[:-_SMOOTHING]) / _SMOOTHING
-    return np.concatenate([np.zeros_like(first), means, last + likeliest])
+    return np.concatenate([np.zeros_like(first), means, last + maximum])
 
 
-def _with_total(rising: Floats, total: float) -> Floats:
-    """Interpolate between the rows of `rising` to find the one that sums to `total`."""
-    sums = rising.sum(axis=1)
+def _quantile_with_total(quantiles: Floats, total: float) -> Floats:
+    """Interpolate between the rows of `quantiles` to find the one that sums to `total`."""
+    sums = quantiles.sum(axis=1)
     above = min(max(int(np.searchsorted(sums, total)), 1), len(sums) - 1)
     part = (total - sums[above - 1]) / max(sums[above] - sums[above - 1], 1e-12)
-    row: Floats = rising[above - 1] + min(max(part, 0), 1) * (rising[above] - rising[above - 1])
+    row: Floats = quantiles[above - 1] + min(max(part, 0), 1) * (
+        quantiles[above] - quantiles[above - 1]
+    )
     return np.clip(row, 0, 1)
 
 
-def _ranged(estimate: Floats, ordered: Floats, absence_counted: Floats | float) -> Floats:
+def _with_interval(estimate: Floats, ordered: Floats, zero_mass_counted: Floats | float) -> Floats:
+    """Stack the estimate with its lower and upper limits, from sorted draws (groups, draws)."""
     draws = ordered.shape[1]
-    skipped = (1 - absence_counted) * (ordered == 0).sum(axis=1, keepdims=True)
+    skipped = (1 - zero_mass_counted) * (ordered == 0).sum(axis=1, keepdims=True)
     ranks = (skipped + (draws - skipped) * _LOW_LEVELS).astype(np.intp)
     low = np.take_along_axis(ordered, ranks, axis=1).mean(axis=1)
     high = ordered[:, -round(_HIGH_TAIL * draws) :].mean(axis=1, dtype=np.float64)

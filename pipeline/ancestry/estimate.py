@@ -28,9 +28,13 @@ def point_fit(calls: Calls, reference: Reference) -> Floats:
 def fit(
     calls: Calls, reference: Reference, method: Method = "calibrated", haploid: Flags | None = None
 ) -> Fit:
-    """Fit people whose `calls` are aligned to the reference.
+    """Fit ancestry proportions. `resample` turns the result into estimates.
 
-    `haploid` marks pseudo-haploid people, whose calls each show one allele and not two.
+    Args:
+        calls: Genotypes aligned to the reference, (variants, samples).
+        reference: The panel.
+        method: `calibrated` fits each sample alone; `supervised` fits all jointly.
+        haploid: Which samples are pseudo-haploid; by default none.
     """
     if haploid is None:
         haploid = np.zeros(calls.shape[1], np.bool_)

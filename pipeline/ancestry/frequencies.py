@@ -24,6 +24,13 @@ from pipeline.ancestry.products import (
 from pipeline.arrays import Calls, Floats, Integers
 from pipeline.compiled import kernel
 
+FREQUENCY_FLOOR = 0.003
+"""Frequencies stay this far from 0 and 1, so that one unexpected allele rules no region out."""
+
+_MIN_SIGNAL = 0.02  # The least that shrinkage keeps of a contrast, so that none vanishes.
+_LOW_CALL_RATE = 0.9  # Below this share of its usual calls, a region is down-weighted at a SNP.
+_MIN_OVERLAP = 0.02  # The share of SNPs that two regions must both have for a direct distance.
+
 
 @dataclass(frozen=True)
 class AlleleCounts:
@@ -44,30 +51,28 @@ def count_alleles(calls: Calls, sample_region: Integers, regions: int) -> Allele
     return AlleleCounts(alternate.T, called.T)
 
 
-FREQUENCY_FLOOR = 0.003
-_LEAST_SIGNAL = 0.02  # Of any contrast between regions, so that none vanishes from the fit.
-_THIN = 0.9  # A region with under this share of its usual calls at a SNP counts for less there.
-_LEAST_SHARED = 0.02  # Of the SNPs, to measure the distance between two regions directly.
-
-
 def corrected_frequencies(alternate: Integers, called: Integers) -> tuple[Floats, Floats]:
-    """Expected frequencies, and each region's usual number of called alleles.
+    """Shrink allele frequencies towards those of related regions (empirical Bayes).
 
-    Takes C-contiguous int32 counts of alternate and of called alleles.
+    Args:
+        alternate, called: C-contiguous int32 counts of alternate and of called alleles.
+
+    Returns:
+        The posterior mean frequencies, and each region's mean number of called alleles at a SNP.
     """
     frequencies = np.empty(called.shape, np.float32)
-    distances, noise, alleles = _measure(alternate, called, frequencies)
+    distances, noise, alleles = _drift_distances(alternate, called, frequencies)
     # A region without references takes the mean of the others, and tells them nothing.
     known = np.ix_(alleles > 0, alleles > 0)
-    smoother = np.tile((alleles > 0) / max(int((alleles > 0).sum()), 1), (len(alleles), 1))
-    smoother[known] = _smoother(_completed(distances[known]), noise[alleles > 0])
+    shrinkage = np.tile((alleles > 0) / max(int((alleles > 0).sum()), 1), (len(alleles), 1))
+    shrinkage[known] = _shrinkage_matrix(_impute_distances(distances[known]), noise[alleles > 0])
 
     scratch = aligned_rows(len(called), TILE)
-    _smooth(smoother.astype(np.float32), called, alleles, frequencies, scratch)
+    _shrink(shrinkage.astype(np.float32), called, alleles, frequencies, scratch)
     return frequencies, alleles
 
 
-def _measure(
+def _drift_distances(
     alternate: Integers, called: Integers, observed: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Fill in the `observed` frequencies; return the distances, noise and usual called alleles.
@@ -92,7 +97,7 @@ def _measure(
     squares += total_excess[:, None]
     shared += seen + seen[:, None] - variants
     distances = (squares + squares.T - 2 * products) / np.maximum(shared, 1)
-    distances[shared < _LEAST_SHARED * variants] = np.nan
+    distances[shared < _MIN_OVERLAP * variants] = np.nan
     np.fill_diagonal(distances, 0)
     alleles = total_called / np.maximum(seen, 1)
     # A region without any variation shows nothing of its noise, so it gets the binomial's.
@@ -156,15 +161,15 @@ def _standardise(
 
 
 @kernel
-def _smooth(
-    smoother: Floats, called: Integers, alleles: Floats, frequencies: Floats, smoothed: Floats
+def _shrink(
+    shrinkage: Floats, called: Integers, alleles: Floats, frequencies: Floats, shrunk: Floats
 ) -> None:
-    """Replace the observed `frequencies` by their expectations. `smoothed` is room for a tile."""
+    """Replace the observed `frequencies` by their expectations. `shrunk` is scratch space."""
     floor, ceiling = np.float32(FREQUENCY_FLOOR), np.float32(1 - FREQUENCY_FLOOR)
     regions, variants = frequencies.shape
     enough = np.empty(regions, np.int32)
     for k in range(regions):
-        enough[k] = math.ceil(_THIN * alleles[k])
+        enough[k] = math.ceil(_LOW_CALL_RATE * alleles[k])
     uneven = np.empty(TILE, np.bool_)
     thin, system = np.empty(regions, np.int64), np.empty((regions, regions + 1))
     for start in range(0, variants, TILE):
@@ -172,7 +177,7 @@ def _smooth(
         for j in range(size):
             uneven[j] = False
         for k in range(regions):
-            combine_rows(smoother[k], frequencies, start, size, smoothed[k])
+            combine_rows(shrinkage[k], frequencies, start, size, shrunk[k])
             alleles_here, least = called[k, start:], enough[k]
             for j in range(size):
                 uneven[j] |= alleles_here[j] < least
@@ -183,27 +188,29 @@ def _smooth(
                     thin[count] = k
                     count += called[k, start + j] < enough[k]
                 here, observed = called[:, start + j], frequencies[:, start + j]
-                _fill_thin(smoother, here, alleles, observed, thin[:count], system, smoothed[:, j])
+                _correct_for_missing(
+                    shrinkage, here, alleles, observed, thin[:count], system, shrunk[:, j]
+                )
         for k in range(regions):
             frequency = frequencies[k, start:]
             for j in range(size):
-                frequency[j] = min(max(smoothed[k, j], floor), ceiling)
+                frequency[j] = min(max(shrunk[k, j], floor), ceiling)
 
 
 @kernel
-def _fill_thin(
-    smoother: Floats,
+def _correct_for_missing(
+    shrinkage: Floats,
     called: Integers,
     alleles: Floats,
     observed: Floats,
     thin: Integers,
     system: Floats,
-    smoothed: Floats,
+    shrunk: Floats,
 ) -> None:
-    """Correct one SNP's `smoothed` frequencies for the `thin` regions' lacking calls.
+    """Correct one SNP's `shrunk` frequencies for missing calls in the `thin` regions.
 
-    The right expectation is what the smoother gives if the lacking calls had come out at that very
-    expectation: a small linear system among the thin regions, for which `system` is room.
+    The right expectation is what shrinkage gives if the missing calls had come out at that very
+    expectation: a small linear system among the thin regions, solved in `system`.
     """
     count = len(thin)
     for a in range(count):
@@ -211,15 +218,15 @@ def _fill_thin(
         # The floor keeps a SNP that nobody has a call at from making the system singular.
         lacking = 1 - max(called[k] / alleles[k], 1e-4)
         for b in range(count):
-            system[a, b] = (a == b) - lacking * smoother[k, thin[b]]
-        system[a, count] = lacking * (smoothed[k] - observed[k])
+            system[a, b] = (a == b) - lacking * shrinkage[k, thin[b]]
+        system[a, count] = lacking * (shrunk[k] - observed[k])
     eliminate(system, count)
     for a in range(count):
-        for k in range(len(smoothed)):
-            smoothed[k] += smoother[k, thin[a]] * system[a, count]
+        for k in range(len(shrunk)):
+            shrunk[k] += shrinkage[k, thin[a]] * system[a, count]
 
 
-def _completed(distances: Floats) -> Floats:
+def _impute_distances(distances: Floats) -> Floats:
     """Fill in unknown distances from the known ones, by the four-point condition of a tree."""
     completed = distances.copy()
     for a, b in np.argwhere(np.isnan(distances)):
@@ -229,8 +236,8 @@ def _completed(distances: Floats) -> Floats:
     return completed
 
 
-def _smoother(distances: Floats, noise: Floats) -> Floats:
-    """The matrix that takes observed frequencies to expected ones; its rows sum to 1.
+def _shrinkage_matrix(distances: Floats, noise: Floats) -> Floats:
+    """The shrinkage matrix, from observed frequencies to expected ones. Its rows sum to 1.
 
     `distances` are mean squared differences between regions' true frequencies, and `noise` each
     region's sampling variance. In units of the noise, a contrast with drift variance v keeps
@@ -240,6 +247,6 @@ def _smoother(distances: Floats, noise: Floats) -> Floats:
     mean = np.outer(root, root) / (root @ root)
     contrasts = np.eye(len(noise)) - mean
     drift, axes = np.linalg.eigh(contrasts @ (-distances / 2 * np.outer(root, root)) @ contrasts)
-    signal = np.maximum(1 - 1 / (1 + np.maximum(drift, 0)), _LEAST_SIGNAL)
+    signal = np.maximum(1 - 1 / (1 + np.maximum(drift, 0)), _MIN_SIGNAL)
     kept: Floats = mean + contrasts @ (axes * signal) @ axes.T @ contrasts
     return kept * root / root[:, None]

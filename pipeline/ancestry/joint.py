@@ -1,12 +1,12 @@
 """The maximum of the white paper's equation 6, over proportions and frequencies together.
 
-A reference's proportions are fixed, so the references enter only through their allele counts. At
-the best frequencies the slope in the proportions is that of `Likelihood`. The curvature is less,
-because a person who takes more of a region also draws its frequencies towards their own calls.
+A reference's proportions are fixed, so the references enter only through their allele counts. The
+frequencies are profiled out. The profile likelihood has the same gradient as `Likelihood` but less
+curvature, because a person who takes more of a region pulls its frequencies towards their calls.
 
-Each round moves the frequencies to their best, then takes a Newton step in everyone's proportions
-that allows for the frequencies following. The problem is not concave, so the optimum is a local
-one: that uphill from the fit to the references' own frequencies.
+Each round updates the frequencies, then takes a Newton step on the profile likelihood, with
+Anderson acceleration. The problem is not concave, so the result is the local maximum that is
+reached from the fixed-frequency fit.
 """
 
 from collections import deque
@@ -23,18 +23,22 @@ from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.solver import Solution, best_proportions, solve
 from pipeline.arrays import Calls, Flags, Floats
 
-_PINNED = 1e9  # Alleles enough that no run can move a frequency.
+_PINNED = 1e9  # A pseudo-count so large that no run can move the frequency.
 _MAX_PASSES = 30
-_SETTLED = 1e-6  # Of a SNP's log-likelihood gained in one pass.
+_SETTLED = 1e-6  # A SNP's frequencies have converged when a pass gains less log-likelihood.
+# The floor on the curvature, as a fraction of `Profile.stiffness`, starts at 1 and decays by the
+# second value each round to the first. So early steps are short and do not leap past a maximum.
+_MIN_DAMPING, _DAMPING_DECAY = 0.02, 0.7
+_ANDERSON_HISTORY = 6
 
 
 class Profile:
-    """One run's calls, and frequencies that `follow` changes in place.
+    """The profile likelihood of one run. `update_frequencies` changes it in place.
 
     Attributes:
-        likelihood: Of the customers, at the current frequencies.
+        likelihood: The customers' likelihood at the current frequencies.
         weights: 1 for each person, or 1/2 where a call shows one allele and not two.
-        stiffness: (people, regions); the usual amount by which following lowers the information.
+        stiffness: (people, regions); the usual loss of information from freeing the frequencies.
     """
 
     def __init__(self, calls: Calls, reference: Reference, haploid: Flags, threads: int = 1):
@@ -55,7 +59,7 @@ class Profile:
         snps = np.count_nonzero(self.likelihood.calls >= 0, axis=1)
         self.stiffness = 2 * (self.weights * (snps + 1))[:, None] / (reference.alleles + 2)
 
-    def follow(self, proportions: Floats) -> float:
+    def update_frequencies(self, proportions: Floats) -> float:
         """Maximise over the frequencies. Returns the last gain of any SNPs still unsettled."""
         shares = proportions.astype(np.float32)
         whole = [self._alternate, self._other, self.likelihood.frequencies, self._variances]
@@ -75,14 +79,14 @@ class Profile:
         return float(gains[moving].sum())
 
     def gradients(self, proportions: Floats, piece: int = TILE) -> Floats:
-        """Of each stretch of `piece` SNPs, (people, pieces, regions)."""
+        """Return the gradient of each stretch of `piece` SNPs, (people, pieces, regions)."""
         tiles, flat = self.likelihood.tiles(piece), np.zeros(proportions.shape, np.bool_)
 
         def differentiate(rows: slice) -> Floats:
             people = np.arange(rows.start, rows.stop)
             return self.likelihood.derivatives(people, proportions[rows], flat[rows], tiles)[0]
 
-        gradients = np.concatenate(self._shared(differentiate, len(proportions)))
+        gradients = np.concatenate(self._map_threads(differentiate, len(proportions)))
         return gradients * self.weights[:, None, None]
 
     def information(self, proportions: Floats, curved: Flags) -> Floats:
@@ -105,7 +109,7 @@ class Profile:
             )
             return information
 
-        return np.concatenate(self._shared(differentiate, len(proportions)))
+        return np.concatenate(self._map_threads(differentiate, len(proportions)))
 
     def _step(
         self,
@@ -124,10 +128,10 @@ class Profile:
             scratch = aligned_rows(len(calls) + 4, TILE)
             step_frequencies(*given, scratch, frequencies, variances, gains)
 
-        self._shared(step, len(tiles))
+        self._map_threads(step, len(tiles))
         return gains
 
-    def _shared[T](self, work: Callable[[slice], T], items: int) -> list[T]:
+    def _map_threads[T](self, work: Callable[[slice], T], items: int) -> list[T]:
         """Divide consecutive items among the threads. No result depends on how many there are."""
         threads = min(self._threads, items)
         if threads <= 1:
@@ -135,12 +139,6 @@ class Profile:
         parts = (slice(items * n // threads, items * (n + 1) // threads) for n in range(threads))
         with ThreadPoolExecutor(threads) as pool:
             return list(pool.map(work, parts))
-
-
-# The least curvature assumed, as a part of `Profile.stiffness`, starts at 1 and fades to this. So
-# early steps are short, and a person does not leap past the nearest optimum.
-_FLATTEST, _FADE = 0.02, 0.7
-_MEMORY = 6
 
 
 @dataclass(frozen=True)
@@ -161,36 +159,41 @@ def solve_jointly(profile: Profile, stop: Stop, start: Floats | None = None) -> 
     proportions = solve(likelihood).proportions if start is None else start
     called = likelihood.informed
     gains = np.full(len(proportions), np.inf)
-    history = deque[tuple[Floats, Floats]](maxlen=_MEMORY)
-    step, promised, floor = np.zeros_like(proportions), 0.0, 1.0
+    history = deque[tuple[Floats, Floats]](maxlen=_ANDERSON_HISTORY)
+    step, predicted, floor = np.zeros_like(proportions), 0.0, 1.0
 
-    unsettled = profile.follow(proportions)
+    unsettled = profile.update_frequencies(proportions)
     for _ in range(stop.rounds):
         gradient = profile.gradients(proportions).sum(axis=1, dtype=np.float64) * called[:, None]
-        if np.vdot(gradient, step) < -0.9 * promised - stop.tolerance:
+        if np.vdot(gradient, step) < -0.9 * predicted - stop.tolerance:
             # The slope is as steeply down as it was up, so the last step may have gained nothing.
-            step, promised, floor = step / 2, promised / 2, min(4 * floor, 1)
+            step, predicted, floor = step / 2, predicted / 2, min(4 * floor, 1)
             proportions = proportions - step
             history.clear()
         else:
             allowed = (proportions > 0) | (gradient > 0)
             information = profile.information(proportions, allowed)
-            curvature = floored(information, profile.stiffness, floor, allowed)
+            curvature = damp_information(information, profile.stiffness, floor, allowed)
             target = best_proportions(proportions, gradient[:, None], curvature, allowed)[:, 0]
             gains = (gradient * (target - proportions)).sum(axis=1)
             if gains.sum() + unsettled < stop.tolerance:
                 break
             history.append((target, target - proportions))
-            ahead = _extrapolate(history, curvature)
+            ahead = _anderson_step(history, curvature)
             if np.vdot(gradient, ahead - proportions) < gains.sum() / 2:
-                ahead, history = target, deque([history[-1]], _MEMORY)
+                ahead, history = target, deque([history[-1]], _ANDERSON_HISTORY)
             step, proportions = ahead - proportions, ahead
-            promised, floor = float(np.vdot(gradient, step)), max(floor * _FADE, _FLATTEST)
-        unsettled = profile.follow(proportions)
+            predicted, floor = (
+                float(np.vdot(gradient, step)),
+                max(floor * _DAMPING_DECAY, _MIN_DAMPING),
+            )
+        unsettled = profile.update_frequencies(proportions)
     return Solution(proportions, called & (gains + unsettled < stop.tolerance))
 
 
-def floored(information: Floats, stiffness: Floats, floor: float, allowed: Flags) -> Floats:
+def damp_information(
+    information: Floats, stiffness: Floats, floor: float, allowed: Flags
+) -> Floats:
     """Raise each person's information to at least `floor * stiffness`, in every direction.
 
     Only moves among their `allowed` regions that sum to zero count as directions.
@@ -206,7 +209,7 @@ def floored(information: Floats, stiffness: Floats, floor: float, allowed: Flags
     return raised
 
 
-def _extrapolate(history: Sequence[tuple[Floats, Floats]], curvature: Floats) -> Floats:
+def _anderson_step(history: Sequence[tuple[Floats, Floats]], curvature: Floats) -> Floats:
     """Anderson's mixture of recent (target, step) pairs: the one whose steps most nearly cancel.
 
     A person's step ignores how the others move the frequencies. That slows a run that has many

@@ -41,7 +41,7 @@ def step_frequencies(
     zero, one, two, trace = np.float32(0), np.float32(1), np.float32(2), np.float32(1e-7)
     least, most = np.float32(BOUND), np.float32(1 - BOUND)
     rounding = np.float32(2e-7)  # With many alleles, a move this small would pass for a gain.
-    up, down, up_bend, down_bend = scratch[-1], scratch[-2], scratch[-3], scratch[-4]
+    up, down, up_curvature, down_curvature = scratch[-1], scratch[-2], scratch[-3], scratch[-4]
     for tile in range(len(tiles)):
         start, size = tiles[tile, 0], tiles[tile, 1] - tiles[tile, 0]
         gain = gains[start:]
@@ -52,10 +52,10 @@ def step_frequencies(
             ups, downs = alternate[k, start:], other[k, start:]
             for j in range(size):
                 up[j] = (ups[j] + trace) / frequency[j]
-                up_bend[j] = up[j] / frequency[j]
+                up_curvature[j] = up[j] / frequency[j]
             for j in range(size):
                 down[j] = (downs[j] + trace) / (one - frequency[j])
-                down_bend[j] = down[j] / (one - frequency[j])
+                down_curvature[j] = down[j] / (one - frequency[j])
 
             for person in range(len(calls)):
                 share, weight = proportions[person, k], weights[person]
@@ -66,19 +66,19 @@ def step_frequencies(
                         scale = (share if g >= 0 else zero) / (p * (one - p))
                         rise, fall = scale * (one - p), scale * p
                         up[j] += weight * g * rise
-                        up_bend[j] += weight * g * rise * rise
+                        up_curvature[j] += weight * g * rise * rise
                         down[j] += weight * (two - g) * fall
-                        down_bend[j] += weight * (two - g) * fall * fall
+                        down_curvature[j] += weight * (two - g) * fall * fall
 
             for j in range(size):
                 u, d = up[j], down[j]
-                step = (u - d) / (up_bend[j] * d / u + down_bend[j] * u / d)
+                step = (u - d) / (up_curvature[j] * d / u + down_curvature[j] * u / d)
                 moved = min(max(frequency[j] + step, least), most)
                 up[j], down[j], frequency[j] = moved - frequency[j], u - d, moved
             for j in range(size):
                 gain[j] += up[j] * down[j] / two if abs(up[j]) > rounding else zero
                 free = (frequency[j] > least) & (frequency[j] < most)
-                variance[j] = (one if free else zero) / (up_bend[j] + down_bend[j])
+                variance[j] = (one if free else zero) / (up_curvature[j] + down_curvature[j])
             for person in range(len(calls)):
                 share, expected = proportions[person, k], scratch[person]
                 if share > 0:
@@ -99,7 +99,7 @@ def add_profile_information(
     chosen: Integers,
     information: Floats,
 ) -> None:
-    """Each person's information among their `curved` regions, when the frequencies follow them.
+    """Add each person's profile information among their `curved` regions.
 
     At a SNP, let s and h be the slope and curvature in the person's expected frequency p, and c
     the variances of the frequencies f without that person. Eliminating f from the Hessian leaves
@@ -110,7 +110,7 @@ def add_profile_information(
     with more, it leaves out the covariance that the others cause between regions' frequencies.
     """
     zero, one, two, least = np.float32(0), np.float32(1), np.float32(2), np.float32(1e-3)
-    expected, slope, bend, spread = scratch[-1], scratch[-2], scratch[-3], scratch[-4]
+    expected, slope, curvature, spread = scratch[-1], scratch[-2], scratch[-3], scratch[-4]
     for tile in range(len(tiles)):
         start, size = tiles[tile, 0], tiles[tile, 1] - tiles[tile, 0]
         for person in range(len(calls)):
@@ -120,7 +120,9 @@ def add_profile_information(
                 p, g = expected[j], np.float32(copies[j])
                 scale = (one if g >= 0 else zero) / (p * (one - p))
                 slope[j] = weight * (g - two * p) * scale
-                bend[j] = weight * (g * (one - p) * (one - p) + (two - g) * p * p) * scale * scale
+                curvature[j] = (
+                    weight * (g * (one - p) * (one - p) + (two - g) * p * p) * scale * scale
+                )
                 spread[j] = zero
 
             count = np.int64(0)
@@ -129,7 +131,9 @@ def add_profile_information(
                     frequency, variance = frequencies[k, start:], variances[k, start:]
                     share, row, total = proportions[person, k], scratch[count], zero
                     for j in range(size):
-                        c = variance[j] / max(one - bend[j] * share * share * variance[j], least)
+                        c = variance[j] / max(
+                            one - curvature[j] * share * share * variance[j], least
+                        )
                         row[j] = frequency[j] - expected[j] + slope[j] * c * share
                         spread[j] += c * share * share
                         total += slope[j] * slope[j] * c
@@ -137,9 +141,9 @@ def add_profile_information(
                     chosen[count] = k
                     count += 1
             for j in range(size):
-                bend[j] = np.sqrt(abs(bend[j] / (one + bend[j] * spread[j])))
+                curvature[j] = np.sqrt(abs(curvature[j] / (one + curvature[j] * spread[j])))
             for index in range(count):
                 row = scratch[index]
                 for j in range(size):
-                    row[j] *= bend[j]
+                    row[j] *= curvature[j]
             add_products(scratch, chosen[:count], size, information[person])

@@ -1,4 +1,4 @@
-"""Slope and curvature of the admixture log-likelihood, with the frequencies held fixed.
+"""Gradient and Hessian of the admixture log-likelihood, with the frequencies held fixed.
 
 A person with proportions q (the papers' Q) draws each allele at frequency p = sum_k q_k f_k, so
 with g copies of the alternate allele the log-likelihood is sum g log p + (2 - g) log(1 - p).
@@ -27,7 +27,7 @@ _BARRIER = -1e9  # A slope that no data outweigh.
 class Likelihood:
     """Some people's calls and the regions' frequencies, both with SNPs along the rows.
 
-    Nobody gets a share of the regions that are `barred`.
+    `barred` marks regions, such as those with no references left, whose share is fixed at 0.
     """
 
     calls: NDArray[np.int8]
@@ -36,7 +36,7 @@ class Likelihood:
 
     @classmethod
     def of(cls, calls: Calls, frequencies: Floats, barred: Flags | None = None) -> "Likelihood":
-        """From calls (variants, samples) and frequencies (variants, regions) inside (0, 1)."""
+        """Take calls (variants, samples) and frequencies (variants, regions) inside (0, 1)."""
         if len(calls) != len(frequencies):
             raise ValueError(f"{len(calls)} SNPs have calls but {len(frequencies)} frequencies")
         return cls(
@@ -47,7 +47,7 @@ class Likelihood:
 
     @property
     def informed(self) -> Flags:
-        """Who has any call, and any region to be fitted to."""
+        """Which samples have at least one call, and a region that is not barred."""
         return np.asarray((self.calls.max(axis=1, initial=-1) >= 0) & ~self.barred.all())
 
     def tiles(self, size: int = TILE) -> Integers:

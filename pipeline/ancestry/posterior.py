@@ -1,10 +1,10 @@
-"""The posterior of one person's proportions: how far to trust the likelihood, and the prior.
+"""The posterior of one person's proportions under a spike-and-slab prior, by Gibbs sampling.
 
-The target is a Gaussian likelihood times, for each region that is present, that region's prior
-odds. Each step redraws how two regions divide their joint share: all to one, all to the other, or
-a split. It does so by inverting the distribution function at a number fixed in advance, so the
-draws are a continuous function of the inputs. Many short chains are run and not one long one, so
-that rounding noise has no time to grow.
+The target is a Gaussian approximation to the likelihood, tempered for overdispersion, times the
+prior odds of each region that is present. Each step redraws how two regions divide their joint
+share: all to one, all to the other, or a split. It inverts the distribution function at a uniform
+number fixed in advance, so the draws are a continuous function of the inputs. Many short chains are
+run and not one long one, so that rounding noise has no time to grow.
 """
 
 import math
@@ -16,9 +16,82 @@ import numpy as np
 from pipeline.arrays import Floats
 from pipeline.compiled import kernel
 
+DRAWS = 1500
+
+# The shrinkage of frequencies is itself estimated. To first order that adds 2 / n to 4 / n to the
+# relative variance of an estimate, for regions with n called alleles.
+_SMALL_PANEL = 3.0
+# Two regions are neighbours if the standard error of their contrast is above this. It and the
+# floor on a neighbourhood's share were chosen with the constants of `calibrated`.
+_NEIGHBOUR_ERROR, _TRACE = 0.04, 0.01
+
 _BURN_IN, _CHAIN = 4, 12
 _PERIOD, _STRIDE = 65_521, 331  # Both prime, so every sweep reads its own window of the numbers.
 _ROOT_HALF, _ROOT_TWO_PI = math.sqrt(0.5), math.sqrt(2 * math.pi)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """One person's posterior.
+
+    Attributes:
+        optimum: The maximum-likelihood proportions, (regions,).
+        precision: The precision of the contrast between each two regions, (regions, regions).
+        draws: (regions, DRAWS).
+    """
+
+    optimum: Floats
+    precision: Floats
+    draws: Floats
+
+
+def posterior(
+    optimum: Floats, gradients: Floats, information: Floats, haploid: bool, alleles: Floats
+) -> Posterior:
+    """Sample one person's posterior.
+
+    Args:
+        optimum, gradients, information: That person's rows of an `Expansion`.
+        haploid: Whether their calls are pseudo-haploid.
+        alleles: Each region's mean number of called alleles at a SNP.
+    """
+    # A pseudo-haploid call shows one allele twice, so it holds half the information at best.
+    inflation = max(dispersion(gradients, information), 2.0 if haploid else 1.0)
+    inflation *= 1 + _SMALL_PANEL * float((optimum / np.maximum(alleles, 2)).sum())
+    gradient = gradients.sum(axis=0, dtype=np.float64) / inflation
+    information = information / inflation
+    precision = pair_precision(information)
+    odds = _prior_odds(optimum, precision)
+    draws = draw_proportions(optimum, gradient, information, odds, DRAWS)
+    return Posterior(optimum, precision, draws)
+
+
+def dispersion(gradients: Floats, information: Floats) -> float:
+    """The overdispersion: the variance among the genome's pieces over the model's variance.
+
+    Linkage makes it more than 1. It is taken from differences between adjacent pieces, because
+    long segments of different ancestry make pieces differ without adding any error to the total.
+    """
+    regions = len(information)
+    contrasts = np.eye(regions) - 1 / regions
+    curvature = contrasts @ information @ contrasts
+    # The ridge leaves out directions that the data say nothing about, as between twin regions.
+    inverse = contrasts @ np.linalg.inv(curvature + np.eye(regions))
+    shown = np.square(np.diff(gradients, axis=0) @ inverse).sum() / 2
+    expected = np.trace(inverse @ curvature @ inverse)
+    return float(shown / max(expected, 1e-12))
+
+
+def _prior_odds(optimum: Floats, precision: Floats) -> Floats:
+    """Each region's prior odds of being present, per unit of share.
+
+    People descend from few regions, so the odds are 1 in the number of regions. But a small share
+    is as likely to be there, and to be divided among neighbours, as a large one: so that density is
+    spread over only as much share as the person has in the region's neighbourhood.
+    """
+    neighbourhood = ((1 + precision * _NEIGHBOUR_ERROR**2) ** -2.0 * optimum).sum(axis=1)
+    odds: Floats = 1 / (len(optimum) * (neighbourhood + _TRACE))
+    return odds
 
 
 def draw_proportions(
@@ -45,7 +118,7 @@ def draw_proportions(
 
 
 def pair_precision(information: Floats) -> Floats:
-    """The information about a move of share between each two regions; never quite zero."""
+    """The precision of the contrast between each two regions, kept above zero."""
     own = information.diagonal()
     precision: Floats = np.maximum(own + own[:, None] - 2 * information, 1e-6)
     return precision
@@ -116,71 +189,3 @@ def _gibbs(
                         slope[k] -= moved * (information[minor, k] - information[major, k])
         for k in range(regions):
             visited[k, chain, sweep % length] = x[k]
-
-
-DRAWS = 1500
-
-# The correction of frequencies is itself estimated. To first order that adds 2 / n to 4 / n to the
-# relative variance of an estimate, for regions with n called alleles.
-_SMALL_PANEL = 3.0
-# Two regions whose shares can be traded with a standard error above this are neighbours.
-_NEIGHBOURLY = 0.04
-_TRACE = 0.01
-
-
-@dataclass(frozen=True)
-class Posterior:
-    """One person's posterior.
-
-    Attributes:
-        optimum: The maximum-likelihood proportions, (regions,).
-        precision: About a move of share between each two regions, (regions, regions).
-        draws: (regions, DRAWS).
-    """
-
-    optimum: Floats
-    precision: Floats
-    draws: Floats
-
-
-def posterior(
-    optimum: Floats, gradients: Floats, information: Floats, haploid: bool, alleles: Floats
-) -> Posterior:
-    """From one person's `Expansion`, and each region's usual number of called `alleles`."""
-    # A pseudo-haploid call shows one allele twice, so it holds half the information at best.
-    inflation = max(dispersion(gradients, information), 2.0 if haploid else 1.0)
-    inflation *= 1 + _SMALL_PANEL * float((optimum / np.maximum(alleles, 2)).sum())
-    gradient = gradients.sum(axis=0, dtype=np.float64) / inflation
-    information = information / inflation
-    precision = pair_precision(information)
-    odds = _prior_odds(optimum, precision)
-    draws = draw_proportions(optimum, gradient, information, odds, DRAWS)
-    return Posterior(optimum, precision, draws)
-
-
-def dispersion(gradients: Floats, information: Floats) -> float:
-    """The variance of the proportions that the genome's pieces show, over what the model expects.
-
-    Linkage makes it more than 1. It is taken from differences between adjacent pieces, because
-    long segments of different ancestry make pieces differ without adding any error to the total.
-    """
-    regions = len(information)
-    contrasts = np.eye(regions) - 1 / regions
-    curvature = contrasts @ information @ contrasts
-    # The ridge leaves out directions that the data say nothing about, as between twin regions.
-    inverse = contrasts @ np.linalg.inv(curvature + np.eye(regions))
-    shown = np.square(np.diff(gradients, axis=0) @ inverse).sum() / 2
-    expected = np.trace(inverse @ curvature @ inverse)
-    return float(shown / max(expected, 1e-12))
-
-
-def _prior_odds(optimum: Floats, precision: Floats) -> Floats:
-    """Each region's prior odds of being present, per unit of share.
-
-    People descend from few regions, so the odds are 1 in the number of regions. But a small share
-    is as likely to be there, and to be divided among neighbours, as a large one: so that density is
-    spread over only as much share as the person has in the region's neighbourhood.
-    """
-    neighbourhood = ((1 + precision * _NEIGHBOURLY**2) ** -2.0 * optimum).sum(axis=1)
-    odds: Floats = 1 / (len(optimum) * (neighbourhood + _TRACE))
-    return odds

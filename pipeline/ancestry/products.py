@@ -10,7 +10,7 @@ from pipeline.arrays import Floats, Integers
 from pipeline.compiled import kernel
 
 TILE = 512
-"""SNPs worked on at a time."""
+"""SNPs per tile: a tile of every region's frequencies stays in the processor's cache."""
 
 SPARE_ROWS = 3
 """How far `add_products` reads past its last row."""
@@ -65,9 +65,10 @@ def add_products(rows: Floats, places: Integers, size: int, totals: Floats) -> N
 
 @kernel
 def eliminate(system: Floats, size: int) -> None:
-    """Solve `system[:size, :size] @ x = system[:size, size]`, leaving x in that last column.
+    """Gaussian elimination: solve `system[:size, :size] @ x = system[:size, size]`.
 
-    There is no pivoting, so the matrix must be positive definite, or be so once it is scaled.
+    x is left in that last column. There is no pivoting, so the matrix must be positive definite,
+    or be so once it is scaled.
     """
     for a in range(size):
         for b in range(a + 1, size):

@@ -1,4 +1,4 @@
-"""A panel made ready for fitting."""
+"""A reference panel as the fit uses it: allele counts and shrunken frequencies per region."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Reference:
 
     Attributes:
         counts: The references' alleles.
-        frequencies: Of the alternate allele, corrected for sampling noise; (variants, regions).
+        frequencies: Shrunken alternate allele frequencies, (variants, regions).
         alleles: Each region's usual number of called alleles at a SNP.
         region_continent: Each region's continent, numbered from 0.
         block: SNPs per bootstrap block.
@@ -31,7 +31,7 @@ class Reference:
     block: int
 
     def likelihood(self, calls: Calls) -> Likelihood:
-        """That of aligned calls. A region with no references left can have no share."""
+        """Return the likelihood of genotypes aligned to the panel. Empty regions are barred."""
         return Likelihood.of(calls, self.frequencies, self.alleles == 0)
 
     def without(self, calls: Calls, sample_region: Integers) -> "Reference":
@@ -66,7 +66,13 @@ class Reference:
 def prepare_reference(
     counts: AlleleCounts, variants: pd.DataFrame, region_continent: Integers
 ) -> Reference:
-    """Prepare a panel whose `variants` (with `contig` and `position`) are in genome order."""
+    """Correct a panel's frequencies and size its bootstrap blocks.
+
+    Args:
+        counts: The references' allele counts.
+        variants: The SNPs in genome order, with `contig` and `position`.
+        region_continent: Each region's continent, numbered from 0.
+    """
     return _prepare(counts, np.asarray(region_continent), block_length(variants))
 
 

@@ -18,7 +18,7 @@ class Shares:
         estimate: (samples, groups); each row sums to 1.
         low, high: The likely range, which holds the estimate. NaN if the method takes its ranges
             from resamples and there were none.
-        replicates: The bootstrap's, (samples, resamples, groups).
+        replicates: The bootstrap replicates, (samples, resamples, groups).
     """
 
     estimate: Floats

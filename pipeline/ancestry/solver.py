@@ -12,12 +12,17 @@ from pipeline.compiled import kernel
 # Float32 sums leave the information this uncertain, relative to its diagonal. Adding as much keeps
 # it positive definite when regions are identical, and moves no optimum since it damps steps only.
 _RIDGE = 3e-7
+MAX_SWEEPS = 100
+_TOLERANCE = 1e-6  # Log-likelihood still to gain at convergence: a thousandth of a standard error.
+_WARM_UP_TILES = 16
 
 
 def best_proportions(
     start: Floats, gradients: Floats, information: Floats, allowed: Flags | None = None
 ) -> Floats:
-    """Maximise `g @ d - d @ information @ d / 2` over proportions `start + d`, for each g.
+    """Solve quadratic programmes on the simplex.
+
+    Maximises `g @ d - d @ information @ d / 2` over proportions `start + d`, for each gradient g.
 
     Args:
         start: Proportions, (people, regions).
@@ -46,7 +51,7 @@ def best_proportions(
 def _active_set(
     curvatures: Floats, linears: Floats, free: Integers, system: Floats, best: Floats
 ) -> None:
-    """From the best corner, free the most promising region and re-solve, until none is left."""
+    """The active-set method: from the best vertex, free the steepest region and solve again."""
     people, problems, regions = linears.shape
     for index in range(people * problems):
         person, problem = index // problems, index % problems
@@ -102,11 +107,6 @@ def _active_set(
                     break
 
 
-MAX_SWEEPS = 100
-_TOLERANCE = 1e-6  # Of log-likelihood still to gain: a thousandth of a standard error away.
-_WARM_UP_TILES = 16
-
-
 @dataclass(frozen=True)
 class Solution:
     """Proportions (samples, regions), and whether each person's passed the optimality check."""
@@ -129,7 +129,7 @@ def solve(likelihood: Likelihood, start: Floats | None = None) -> Solution:
     converged = np.zeros(len(proportions), np.bool_)
     working = proportions > 0
     step = np.zeros_like(proportions)
-    promised = np.zeros(len(proportions))
+    predicted = np.zeros(len(proportions))
 
     for _ in range(MAX_SWEEPS):
         people = np.flatnonzero(called & ~converged)
@@ -143,13 +143,13 @@ def solve(likelihood: Likelihood, start: Floats | None = None) -> Solution:
 
         # Where the slope along the last step has turned steeply down, take half of that step back.
         # Slopes come free with the sweep, whereas the likelihood would need a logarithm per call.
-        overshot = (gradient * step[people]).sum(axis=1) < -promised[people] / 2 - _TOLERANCE
+        overshot = (gradient * step[people]).sum(axis=1) < -predicted[people] / 2 - _TOLERANCE
         back, on = people[overshot], people[~overshot]
         step[back] /= 2
-        promised[back] /= 2
+        predicted[back] /= 2
         proportions[back] -= step[back]
         step[on] = (target - here)[~overshot]
-        promised[on] = gain[~overshot]
+        predicted[on] = gain[~overshot]
         proportions[on] = target[~overshot]
 
         rising = gradient > _TOLERANCE

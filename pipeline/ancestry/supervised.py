@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.ancestry.bootstrap import Expansion, piece_length, resampled_gradients
-from pipeline.ancestry.joint import Profile, Stop, floored, solve_jointly
+from pipeline.ancestry.joint import Profile, Stop, damp_information, solve_jointly
 from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import Estimates, from_replicates
 from pipeline.ancestry.solver import best_proportions
@@ -18,14 +18,14 @@ _FLOOR, _STEPS = 0.2, 3
 
 @dataclass(frozen=True)
 class JointExpansion:
-    """An `Expansion` whose information lets the frequencies follow, and its `Profile.stiffness`."""
+    """An `Expansion` of the profile likelihood, and its `Profile.stiffness`."""
 
     expansion: Expansion
     stiffness: Floats
 
     @classmethod
     def of(cls, profile: Profile, proportions: Floats, block: int) -> "JointExpansion":
-        """About the joint optimum, for blocks of `block` SNPs."""
+        """Expand about the joint maximum, for blocks of `block` SNPs."""
         gradients = profile.gradients(proportions, piece_length(block))
         information = profile.information(proportions, np.ones(proportions.shape, np.bool_))
         return cls(Expansion(proportions, gradients, information), profile.stiffness)
@@ -41,7 +41,7 @@ class JointExpansion:
         some = Expansion(optimum, self.expansion.gradients[people], information)
         gradients = resampled_gradients(some, resamples, seed)
         everything = np.ones(optimum.shape, np.bool_)
-        damped = floored(information, self.stiffness[people], _FLOOR, everything)
+        damped = damp_information(information, self.stiffness[people], _FLOOR, everything)
         replicates: Floats = optimum[:, None]
         for _ in range(_STEPS):
             released = (replicates - optimum[:, None]) @ (damped - information)

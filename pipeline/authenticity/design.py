@@ -1,4 +1,4 @@
-"""What a planned study should achieve, and what it is expected to meet. Cheap to import."""
+"""The settings of a study plan: the confidence limit wanted, and the rates expected."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,10 @@ MAX_BLANKS_PER_SAMPLE = 10
 
 @dataclass(frozen=True)
 class Design:
-    """A wish for a study: a lower confidence limit of at least `lower_limit`.
+    """The goal of a study: a lower confidence limit of at least `lower_limit`.
 
     `success`, `contamination` and `pcr_contamination` are the expected theta1, theta2 and theta3,
-    under which the wish should come true with `probability`. Without `success`, only the best case
+    under which the goal should be met with `probability`. Without `success`, only the best case
     is planned. With `pcr_contamination`, even of 0, the study runs as many PCR blanks as
     extraction blanks; without it, none. `samples` is a size of the user's own to be assessed.
     """

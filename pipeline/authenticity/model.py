@@ -1,4 +1,4 @@
-"""The likelihood, its maximum and its profile, for many studies at once.
+"""The Spencer-Howe model: its likelihood, profile intervals and tests, for many studies at once.
 
 Three independent events each make a tube positive: the sample's own DNA amplifies (the paper's
 theta1), a contaminant from extraction does (theta2), or one from PCR set-up does (theta3). The
@@ -11,10 +11,10 @@ A study with one kind of control is one with no PCR blanks.
 """
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
+from scipy.special import chdtri, gammaln
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.errors import UsageError
@@ -44,8 +44,14 @@ class Tubes:
         """The share that were positive; NaN where none were run."""
         return _ratio(self.positive, self.total)
 
+    @property
+    def log_ways(self) -> Floats:
+        """The log of the binomial coefficient."""
+        orders = gammaln(self.positive + 1) + gammaln(self.total - self.positive + 1)
+        return np.asarray(gammaln(self.total + 1) - orders)
+
     def log_likelihood(self, rate: Floats) -> Floats:
-        """Binomial, without the coefficient. An outcome that never occurred adds nothing."""
+        """The binomial log-likelihood without its coefficient, taking 0 log 0 as 0."""
         negative = self.total - self.positive
         with np.errstate(divide="ignore"):
             hits = np.log(np.where(self.positive > 0, rate, 1.0))
@@ -86,7 +92,7 @@ class Rates:
 
     @property
     def success(self) -> Floats:
-        """theta1."""
+        """theta1: the chance that a sample's own DNA amplifies."""
         return _ratio(self.samples - self.extraction, 1 - self.extraction)
 
     @property
@@ -129,6 +135,40 @@ def likelihood_ratio(counts: Counts) -> Floats:
     return statistic
 
 
+def fisher_p_value(samples: Tubes, blanks: Tubes) -> Floats:
+    """Fisher's one-sided test: the chance that samples get at least this many of the positives."""
+    # Sum whichever tail leads away from the mode, where the terms die out fast. Samples get fewer
+    # positives exactly when blanks get more.
+    p_value = np.ones(len(samples.total))
+    ahead = samples.rate > blanks.rate
+    behind = ~ahead & (samples.positive > 0) & (blanks.positive < blanks.total)
+    p_value[ahead] = _hypergeometric_tail(samples[ahead], blanks[ahead])
+    p_value[behind] -= _hypergeometric_tail(
+        Tubes(blanks.total, blanks.positive + 1)[behind],
+        Tubes(samples.total, samples.positive - 1)[behind],
+    )
+    return p_value
+
+
+def _hypergeometric_tail(gaining: Tubes, losing: Tubes) -> Floats:
+    """The probability of this table and of all with more positives in `gaining`.
+
+    `scipy.stats.hypergeom.sf` gives the same, but importing it doubles the time of a command that
+    analyses one study.
+    """
+    first = np.exp(gaining.log_ways + losing.log_ways - (gaining + losing).log_ways)
+    term, total = np.ones_like(first), np.ones_like(first)
+    active, moved = np.arange(len(first)), 0
+    while active.size:
+        gained, left = gaining.positive[active] + moved, losing.positive[active] - moved
+        term *= (gaining.total[active] - gained) * left
+        term /= (gained + 1) * (losing.total[active] - left + 1)
+        total[active] += term
+        alive = term > np.finfo(float).eps
+        active, term, moved = active[alive], term[alive], moved + 1
+    return np.asarray(first * total)
+
+
 def deviance(counts: Counts, measure: Measure, value: Floats | float) -> Floats:
     """The left side of equation 11 at 0 <= `value` < 1, for controlled studies."""
     drop = _log_likelihood(counts, fit_rates(counts)) - _profile(counts, measure, value)
@@ -139,7 +179,7 @@ def critical_deviance(level: float) -> float:
     """The `level` quantile of chi-squared on one degree of freedom."""
     if not 0 < level < 1:
         raise UsageError(f"the level is {level:g}; give a fraction between 0 and 1, such as 0.95")
-    return NormalDist().inv_cdf((1 - level) / 2) ** 2
+    return float(chdtri(1, 1 - level))
 
 
 def interval(counts: Counts, measure: Measure, level: float) -> tuple[Floats, Floats]:

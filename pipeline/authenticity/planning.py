@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtr
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.authenticity.design import MAX_SAMPLES, Design
-from pipeline.authenticity.distributions import binomial, fisher_p_value
 from pipeline.authenticity.model import (
     MEASURES,
     Counts,
@@ -17,6 +17,7 @@ from pipeline.authenticity.model import (
     Rates,
     critical_deviance,
     deviance,
+    fisher_p_value,
     fit_rates,
     interval,
 )
@@ -33,7 +34,7 @@ type _Goal = Callable[[Counts], Flags]
 
 
 def plan(design: Design) -> pd.DataFrame:
-    """A row for each case and measure.
+    """Find the smallest study that meets a design. Returns a row for each case and measure.
 
     `case` is `best` (every sample positive and every blank clean), `expected` (the design's rates)
     or `given` (the design's own number of samples, at its rates if it has any). `samples`,
@@ -43,6 +44,9 @@ def plan(design: Design) -> pd.DataFrame:
     verdict that rules out contamination.
 
     Outcomes are whole numbers, so a slightly larger study can have a slightly lower probability.
+
+    >>> int(plan(Design(lower_limit=0.95))["samples"][0])
+    5
     """
     best = {measure: _smallest_in_best_case(design, measure) for measure in MEASURES}
     if best["gamma"] is None:
@@ -108,9 +112,9 @@ def _chance(design: Design, samples: int, goal: _Goal, groups: int | None = None
     """
     rates, shape = expected_rates(design), outcome(design, samples, 0)
     blanks, pcr_blanks = shape.extraction.total.item(), shape.pcr.total.item()
-    extraction, extraction_chances = _likely(binomial(blanks, float(rates.extraction)), groups)
-    pcr, pcr_chances = _likely(binomial(pcr_blanks, float(rates.pcr)), groups)
-    positives, chances = _likely(binomial(samples, float(rates.samples)))
+    extraction, extraction_chances = _likely(_binomial(blanks, float(rates.extraction)), groups)
+    pcr, pcr_chances = _likely(_binomial(pcr_blanks, float(rates.pcr)), groups)
+    positives, chances = _likely(_binomial(samples, float(rates.samples)))
 
     def least(extraction: Integers, pcr: Integers, low: Integers, high: Integers) -> Integers:
         """Where in `positives` the goal is first met, known to be from `low` to `high`."""
@@ -133,6 +137,11 @@ def _chance(design: Design, samples: int, goal: _Goal, groups: int | None = None
     first = least(extraction[row], pcr[column], cleanest[row], dirtiest[row])
     tails = np.append(chances[::-1].cumsum()[::-1], 0)
     return min(float(weights @ tails[first]), 1.0)
+
+
+def _binomial(total: int, rate: float) -> Floats:
+    """The probabilities of 0 to `total` positives."""
+    return np.diff(bdtr(np.arange(total + 1), total, rate), prepend=0)
 
 
 def _likely(chances: Floats, groups: int | None = None) -> tuple[Integers, Floats]:

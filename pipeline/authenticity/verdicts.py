@@ -24,6 +24,11 @@ ASSUMPTIONS = (
     "approximate.",
 )
 
+REPEAT_RULE = (
+    "Amplifications that share an extraction_id count as one extraction. A sample's is positive "
+    "if more than half of them are, an extraction blank's if any is. Every PCR blank counts."
+)
+
 
 class Verdict(StrEnum):
     """Every verdict. A study gets the first that applies."""
@@ -48,7 +53,7 @@ def rules_out_contamination(counts: Counts, exact_p_value: Floats, level: float)
     return (counts.samples.positive >= 2) & exact & asymptotic
 
 
-def judge(
+def study_verdicts(
     counts: Counts, gamma_low: Floats, gamma2: Floats, exact_p_value: Floats, level: float
 ) -> NDArray[np.str_]:
     """Each study's verdict. The estimate of gamma has no say: it is 1 for 10/10 against 9/10."""

@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.accuracy import Labelled
-from benchmarks.fit import simulated_panel
+from tests.ancestry.known_people import Labelled, simulated_panel
 
 
 @pytest.fixture(scope="package")

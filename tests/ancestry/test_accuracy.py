@@ -1,17 +1,70 @@
 """The calibrated method against known truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.accuracy import Labelled, measure, simulation
 from pipeline.ancestry.estimate import fit, resample
 from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.ancestry.shares import by_continent
 from pipeline.genotypes.read import read_genotypes
+from tests.ancestry.known_people import (
+    Labelled,
+    measure,
+    random_shares,
+    simulated_panel,
+    simulated_people,
+    simulation,
+)
 
 ADMIXED = ["ACB", "ASW", "CLM", "MEX", "MXL", "PUR"]
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    """A hard panel, of 26 regions with about 20 references each, and people of known ancestry."""
+    rng = np.random.default_rng(0)
+    world, _, _, reference = simulated_panel(12_000, 26, 520, rng)
+    origins = {"single": np.ones(96, int), "mixed": rng.integers(2, 5, 96)}
+    return reference, {
+        name: simulated_people(world, random_shares(counts, 26, rng), rng)
+        for name, counts in origins.items()
+    }
+
+
+@pytest.mark.parametrize(("people", "most_error"), [("single", 0.17), ("mixed", 0.34)])
+def test_error_and_coverage_on_simulated_people(simulated, people, most_error):
+    """Without shrinkage or the prior the error passes 0.5; a short allowance loses coverage."""
+    reference, sets = simulated
+    measures = measure(*sets[people], reference)
+    assert measures["calibrated"] < min(most_error, measures["maximum likelihood"] - 0.02)
+    assert measures["zero coverage"] > 0.99
+    assert measures["interval coverage"] > 0.95
+    assert measures["width"] < 0.45
+
+
+def test_snps_in_perfect_linkage_do_not_narrow_the_ranges(simulated):
+    reference, sets = simulated
+    calls, truth = (sets["mixed"][0][:, :32], sets["mixed"][1][:32])
+    copies = np.arange(len(calls)).repeat(4)
+    linked = replace(
+        reference, frequencies=reference.frequencies[copies], block=4 * reference.block
+    )
+    widths = (
+        measure(calls[copies], truth, linked)["width"],
+        measure(calls, truth, reference)["width"],
+    )
+    assert widths[0] == pytest.approx(widths[1], rel=0.1)
+
+
+def test_the_same_frequencies_from_fewer_references_give_wider_ranges(simulated):
+    reference, sets = simulated
+    calls, truth = (sets["mixed"][0][:, :32], sets["mixed"][1][:32])
+    few = replace(reference, alleles=np.full_like(reference.alleles, 6))
+    assert measure(calls, truth, few)["width"] > 1.08 * measure(calls, truth, reference)["width"]
 
 
 def test_held_out_people_of_1000_genomes(real_split):
@@ -20,8 +73,8 @@ def test_held_out_people_of_1000_genomes(real_split):
     assert measures["single"]["calibrated"] < 0.12
     assert measures["mixed"]["calibrated"] < 0.35
     for each in measures.values():
-        assert each["zeros held"] > 0.95
-        assert each["shares held"] > 0.85
+        assert each["zero coverage"] > 0.95
+        assert each["interval coverage"] > 0.85
         assert each["width"] < 0.35
 
 
@@ -34,7 +87,7 @@ def test_everyone_is_mostly_on_the_right_continent(real_split):
     assert estimates.continents.estimate[right].min() > 0.5
 
 
-def test_sharpening_keeps_the_minorities_of_real_admixed_people(data):
+def test_the_prior_keeps_the_minorities_of_real_admixed_people(data):
     folder = data / "admixture"
     genotypes = read_genotypes(folder / "joint.bed").load()
     labels = np.loadtxt(folder / "joint.pop", dtype=str)
@@ -62,11 +115,11 @@ def test_other_splits_arrays_and_panel_sizes(data, genotypes, samples):
     for sizes in [(), (10, 25), (3, 10)]:
         reference, sets = labelled.split(rng, *sizes)
         single, mixed = (measure(*people, reference) for people in sets.values())
-        assert single["calibrated"] < single["unsharpened"]
-        assert mixed["calibrated"] < mixed["unsharpened"] + 0.02
+        assert single["calibrated"] < single["maximum likelihood"]
+        assert mixed["calibrated"] < mixed["maximum likelihood"] + 0.02
         assert max(single["continents"], mixed["continents"]) < 0.05
-        assert min(single["zeros held"], mixed["zeros held"]) > 0.95
-        assert (single["shares held"] + mixed["shares held"]) / 2 > 0.8
+        assert min(single["zero coverage"], mixed["zero coverage"]) > 0.95
+        assert (single["interval coverage"] + mixed["interval coverage"]) / 2 > 0.8
 
 
 @pytest.mark.slow
@@ -74,7 +127,7 @@ def test_simulation_at_the_white_papers_size():
     measures, found = simulation(np.random.default_rng(7))
     assert found["distinct continents"] >= 0.95
     for each in measures.values():
-        assert each["calibrated"] < each["unsharpened"]
-        assert each["zeros held"] > 0.95
-        assert each["shares held"] > 0.9
+        assert each["calibrated"] < each["maximum likelihood"]
+        assert each["zero coverage"] > 0.95
+        assert each["interval coverage"] > 0.9
         assert each["width"] < 0.15

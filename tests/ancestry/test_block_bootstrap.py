@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.accuracy import Labelled
 from pipeline.ancestry.bootstrap import (
     block_length,
     bootstrap,
@@ -13,6 +12,7 @@ from pipeline.ancestry.bootstrap import (
 from pipeline.ancestry.likelihood import Likelihood
 from pipeline.ancestry.solver import solve
 from pipeline.genotypes.read import read_genotypes
+from tests.ancestry.known_people import Labelled
 from tests.reference import ancestry as naive
 
 

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_limits
 
-from benchmarks.fit import simulated_panel
 from pipeline.ancestry.estimate import fit, point_fit, resample
 from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.ancestry.shares import by_continent
+from tests.ancestry.known_people import simulated_panel
 
 pytestmark = pytest.mark.filterwarnings("error")
 

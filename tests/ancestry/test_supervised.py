@@ -4,13 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.accuracy import misassigned, simulated_people
-from benchmarks.fit import random_shares
-from benchmarks.supervised_accuracy import full_refits, measure
 from pipeline.ancestry.estimate import fit, resample
 from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.joint import Profile, Stop, solve_jointly
 from pipeline.ancestry.reference import prepare_reference
+from tests.ancestry.known_people import (
+    full_refits,
+    measure_supervised,
+    misassigned,
+    random_shares,
+    simulated_people,
+)
 from tests.reference import joint as twin
 
 REGION = np.repeat(np.arange(3), [4, 8, 12])
@@ -73,7 +77,7 @@ def test_one_persons_information_is_the_curvature_with_frequencies_refitted(weig
         return twin.log_likelihood(*best, calls, weights)
 
     profile = Profile(calls[:, -1:], reference, np.array([weight < 1]))
-    assert profile.follow(shares[None]) == 0
+    assert profile.update_frequencies(shares[None]) == 0
     information = profile.information(shares[None], np.ones((1, 3), bool))[0]
     below, here, above = (height(shares + sign * move) for sign in (-1, 0, 1))
     slope = profile.gradients(shares[None]).sum(axis=1)[0] @ move
@@ -177,7 +181,7 @@ def test_real_people_get_admixtures_answers_and_ranges_like_those_of_refits(data
     nearest = solve_jointly(profile, Stop(), theirs / theirs.sum(axis=1, keepdims=True))
     np.testing.assert_allclose(nearest.proportions, theirs, atol=0.002)
 
-    measures = measure(calls, truth, reference)
-    assert measures["zeros held"] > 0.95
+    measures = measure_supervised(calls, truth, reference)
+    assert measures["zero coverage"] > 0.95
     assert measures["spread over that of refits"] == pytest.approx(1, abs=0.15)
     assert measures["distance between the means"] < 0.06

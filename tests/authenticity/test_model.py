@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pipeline.authenticity.distributions import binomial
-from pipeline.authenticity.studies import COUNTS, MAX_COUNT
+from pipeline.authenticity.analysis import COUNTS, MAX_COUNT
 from tests.reference import authenticity as twin
 
 
@@ -83,13 +82,6 @@ def test_exact_p_is_fishers():
     n, b, m, c = found[list(COUNTS[:4])].to_numpy().T
     expected = stats.hypergeom.sf(b - 1, n + m, b + c, n)
     np.testing.assert_allclose(found["exact_p_value"], expected, rtol=1e-7)
-
-
-@pytest.mark.parametrize("rate", [0, 0.3, 1])
-@pytest.mark.parametrize("total", [0, 1, 2000])
-def test_binomial(total, rate):
-    expected = stats.binom.pmf(np.arange(total + 1), total, rate)
-    np.testing.assert_allclose(binomial(total, rate), expected, atol=1e-11)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pipeline.authenticity.analysis import analyse
-from pipeline.authenticity.studies import COUNTS, count_reactions, read_studies
+from pipeline.authenticity.analysis import COUNTS, analyse
+from pipeline.authenticity.studies import count_reactions, read_studies
 from pipeline.errors import UsageError
 
 CONF = Path(__file__).parents[2] / "conf"

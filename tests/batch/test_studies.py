@@ -1,5 +1,5 @@
 from pipeline import api
-from pipeline.authenticity.studies import COUNTS
+from pipeline.authenticity.analysis import COUNTS
 from tests.lab import column
 
 

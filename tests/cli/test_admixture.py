@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from benchmarks.supervised import write_set
 from cli.main import app
 from pipeline.ancestry import admixture as workflow
 from pipeline.ancestry.admixture import write_numbers
 from pipeline.errors import InputError, PipelineError, UsageError
+from tests.ancestry.known_people import write_set
 
 SNPS = 1500
 LABELS = ["Zulu"] * 10 + ["-", "Basque"] * 3 + ["Basque"] * 7 + ["", "-"]

@@ -81,7 +81,7 @@ def test_bad_counts_exit_with_status_2_and_nothing_heavy_is_loaded(tmp_path):
     def loaded(result):
         return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
 
-    heavy = {"dask", "distributed", "matplotlib", "numba", "pandas", "scipy", "xarray"}
+    heavy = {"dask", "distributed", "matplotlib", "numba", "pandas", "scipy.stats", "xarray"}
     assert loaded(refused) & heavy == {"pandas"}
     assert not loaded(typed) & heavy
 

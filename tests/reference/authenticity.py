@@ -12,8 +12,7 @@ import pandas as pd
 from scipy.special import xlog1py, xlogy
 from scipy.stats import binom
 
-from pipeline.authenticity.analysis import analyse
-from pipeline.authenticity.studies import COUNTS
+from pipeline.authenticity.analysis import COUNTS, analyse
 from pipeline.authenticity.verdicts import Verdict
 
 SUPPORTED = (Verdict.SOME, Verdict.MIXED, Verdict.AUTHENTIC)

@@ -77,7 +77,7 @@ def analyse_columns(counts: Columns, level: float) -> dict[str, NDArray[Any]]:
         "lrt": statistic,
         "p_value": chdtrc(1, statistic),
         "exact_p_value": exact,
-        "verdict": study_verdicts(tubes, results["gamma_low"], results["gamma2"], exact, level),
+        "verdict": study_verdicts(tubes, results, exact, level),
         "success_rate": rates.success,
         "extraction_contamination": rates.extraction_contamination,
         "pcr_contamination": rates.pcr,

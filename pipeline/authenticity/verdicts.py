@@ -1,6 +1,7 @@
 """What a study's figures come to, in plain words."""
 
 import math
+from collections.abc import Mapping
 from enum import StrEnum
 from types import SimpleNamespace
 
@@ -12,6 +13,9 @@ from pipeline.authenticity.model import Counts, Rates, critical_deviance, likeli
 
 ALMOST_CERTAIN = 0.95
 """The lower limit that the paper calls almost certain. Its 0.96 is 0.9552 rounded up."""
+
+MOST = 0.5
+"""The share of positives that are sample DNA alone which tells pure from contaminated."""
 
 ASSUMPTIONS = (
     "Each sample and each extraction blank is an independent extraction, handled alike.",
@@ -39,6 +43,7 @@ class Verdict(StrEnum):
     NOT_RULED_OUT = "contamination not ruled out"
     SOME = "some positives authentic"
     MIXED = "authentic but contaminated"
+    UNDECIDED = "sample DNA present, purity unknown"
     AUTHENTIC = "authentic"
 
 
@@ -54,16 +59,21 @@ def rules_out_contamination(counts: Counts, exact_p_value: Floats, level: float)
 
 
 def study_verdicts(
-    counts: Counts, gamma_low: Floats, gamma2: Floats, exact_p_value: Floats, level: float
+    counts: Counts, limits: Mapping[str, Floats], exact_p_value: Floats, level: float
 ) -> NDArray[np.str_]:
-    """Each study's verdict. The estimate of gamma has no say: it is 1 for 10/10 against 9/10."""
+    """Each study's verdict, from the confidence `limits` of gamma and gamma2.
+
+    The estimates have no say: gamma's is 1 for 10/10 samples against 9/10 blanks, and gamma2's is
+    1 for any study whose one blank was clean.
+    """
     rules = {
         Verdict.NOT_ESTIMABLE: ~counts.controlled,
         Verdict.NO_POSITIVES: counts.samples.positive == 0,
         Verdict.NOT_REPLICATED: counts.samples.positive == 1,
         Verdict.NOT_RULED_OUT: ~rules_out_contamination(counts, exact_p_value, level),
-        Verdict.SOME: gamma_low < ALMOST_CERTAIN,
-        Verdict.MIXED: gamma2 < 0.5,
+        Verdict.SOME: limits["gamma_low"] < ALMOST_CERTAIN,
+        Verdict.MIXED: limits["gamma2_high"] < MOST,
+        Verdict.UNDECIDED: limits["gamma2_low"] < MOST,
     }
     return np.select(list(rules.values()), [v.value for v in rules], Verdict.AUTHENTIC.value)
 
@@ -107,6 +117,8 @@ def _conclusion(study: SimpleNamespace) -> str:
     opening = {
         Verdict.SOME: "Contamination alone is unlikely to explain the positives",
         Verdict.MIXED: "Positives almost certainly hold sample DNA, but most hold contaminant too",
+        Verdict.UNDECIDED: "Positives almost certainly hold sample DNA, but there are too few "
+        "blanks to tell whether most hold contaminant too",
         Verdict.AUTHENTIC: "Positives almost certainly hold sample DNA",
     }[study.verdict]
     return (

@@ -21,6 +21,8 @@ from tests.reference.authenticity import analysed, error_rates
         ((10, 6, 10, 0, 40, 40), Verdict.NOT_RULED_OUT, "PCR set-up"),
         ((3, 3, 3, 0, 0, 0), Verdict.SOME, "85.7% or more"),
         ((500, 500, 100, 70, 0, 0), Verdict.MIXED, "contaminant too"),
+        ((96, 96, 1, 0, 0, 0), Verdict.UNDECIDED, "too few blanks"),
+        ((500, 500, 10, 6, 0, 0), Verdict.UNDECIDED, "too few blanks"),
         ((5, 5, 5, 0, 5, 0), Verdict.AUTHENTIC, "No blank was positive"),
     ],
 )

@@ -15,7 +15,7 @@ from scipy.stats import binom
 from pipeline.authenticity.analysis import COUNTS, analyse
 from pipeline.authenticity.verdicts import Verdict
 
-SUPPORTED = (Verdict.SOME, Verdict.MIXED, Verdict.AUTHENTIC)
+SUPPORTED = (Verdict.SOME, Verdict.MIXED, Verdict.UNDECIDED, Verdict.AUTHENTIC)
 """The verdicts that rule out contamination as the whole explanation."""
 
 

@@ -26,8 +26,7 @@ from benchmarks.processes import Cost, run_call, run_command
 from cli.main import app
 from pipeline import api
 from pipeline.genotypes.align import align
-from pipeline.panel.handle import PanelHandle
-from pipeline.panel.summary import describe_panel
+from pipeline.panel.panel import PanelHandle, describe_panel
 
 # Between them, these compile the kernels.
 _WARM_UP = "demo .", "evaluate batch-effect simulated --run-size 8", "evaluate replicates"

@@ -11,9 +11,9 @@ import pandas as pd
 
 from benchmarks.timing import time_call
 from pipeline import api
+from pipeline.panel.panel import describe_panel
 from pipeline.panel.polygons import outline_regions
 from pipeline.panel.record import read_record
-from pipeline.panel.summary import describe_panel
 from pipeline.reports.batch.page import batch_page
 from pipeline.reports.panel import panel_page
 from pipeline.results import BatchResults
@@ -27,11 +27,11 @@ import gc, sys, time
 gc.set_threshold(100_000)  # As the command line does.
 from pathlib import Path
 import distributed
-from pipeline.panel.summary import describe_panel
+from pipeline.panel.panel import describe_panel
 from pipeline.results import read_results
 from pipeline.batch import plan as context
 from pipeline.batch import fit as estimate
-from pipeline.panel.handle import PanelHandle
+from pipeline.panel.panel import PanelHandle
 folder, panel, out = map(Path, sys.argv[1:])
 results, handle = read_results(folder), PanelHandle(panel, describe_panel(panel).checksum)
 handle.load()

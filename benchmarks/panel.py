@@ -21,12 +21,12 @@ from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.packed import unpack
 from pipeline.panel.bits import BitFiles, save_bits
-from pipeline.panel.build.relative_steps import find_pairs
 from pipeline.panel.panel import Panel, open_panel
 from pipeline.panel.pca import principal_components
-from pipeline.panel.pool import Pool
 from pipeline.panel.record import read_record
-from pipeline.panel.thresholds import PanelThresholds
+from pipeline.panel.refinement import Pool
+from pipeline.panel.relatives import find_pairs
+from pipeline.panel.settings import PanelThresholds
 from pipeline.simulation.references import simulate_references
 from pipeline.simulation.world import simulate_world
 from pipeline.tables import write_table

@@ -21,13 +21,13 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Build a reference panel from labelled genotypes, and refine it."""
-    from pipeline.panel.build.settings import PanelSettings
+    from pipeline.panel.settings import PanelSettings
     from pipeline.settings import load_settings
 
     settings = load_settings(settings_file, PanelSettings)
     chosen = settings.cluster.overridden(scheduler, workers)
 
-    from pipeline.panel.build.build import build_panel
+    from pipeline.panel.build import build_panel
 
     with watching() as progress:
         build_panel(settings.model_copy(update={"cluster": chosen}), progress)
@@ -37,8 +37,8 @@ def build(
 @app.command()
 def show(panel: Annotated[Path, typer.Argument(metavar="PANEL")], as_json: AsJson = False) -> None:
     """Show a panel's regions, what each step of its build removed, and advice on its regions."""
+    from pipeline.panel.panel import describe_panel
     from pipeline.panel.record import read_record
-    from pipeline.panel.summary import describe_panel
 
     summary, record = describe_panel(panel), read_record(panel)
     if as_json:

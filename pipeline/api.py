@@ -23,10 +23,10 @@ from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
 from pipeline.genotypes import read
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.panel.build import build
-from pipeline.panel.build.settings import PanelSettings
+from pipeline.panel import build
+from pipeline.panel.panel import PanelSummary
 from pipeline.panel.record import BuildRecord, read_record
-from pipeline.panel.summary import PanelSummary
+from pipeline.panel.settings import PanelSettings
 from pipeline.qc.thresholds import Thresholds
 from pipeline.results import BatchResults, read_results, shares_table
 from pipeline.settings import Settings, load_settings

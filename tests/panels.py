@@ -8,8 +8,8 @@ import pandas as pd
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.read import read_genotypes
-from pipeline.panel.build.build import build_panel
-from pipeline.panel.build.settings import PanelSettings
+from pipeline.panel.build import build_panel
+from pipeline.panel.settings import PanelSettings
 
 
 @cache

@@ -14,7 +14,7 @@ from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part
 from pipeline.execution.checkpoint import Checkpoint
 from pipeline.genotypes.packed import unpack
-from pipeline.panel.handle import PanelHandle
+from pipeline.panel.panel import PanelHandle
 from pipeline.relatedness.runs import separate_runs
 from pipeline.results import BatchResults, labelled, no_ancestry
 

@@ -10,7 +10,7 @@ import pandas as pd
 from pipeline.arrays import Integers
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part
-from pipeline.panel.handle import PanelHandle
+from pipeline.panel.panel import PanelHandle
 from pipeline.relatedness.kinship import Cohort, find_relatives
 
 _PARTS_PER_TILE = 6

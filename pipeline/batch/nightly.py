@@ -19,7 +19,7 @@ from pipeline.batch.settings import BatchSettings, LabSettings
 from pipeline.batch.submit import resume_batch, submit_batch
 from pipeline.errors import BusyError, PipelineError
 from pipeline.execution.progress import Progress, unwatched
-from pipeline.panel.summary import describe_panel
+from pipeline.panel.panel import describe_panel
 from pipeline.settings import InputPath
 from pipeline.workspace.layout import Workspace, lock
 from pipeline.workspace.ledger import batches_awaiting_decisions, open_ledger

@@ -11,8 +11,7 @@ from pipeline.batch.settings import BatchSettings, PlateSettings
 from pipeline.execution.stages import Stages
 from pipeline.files import digest
 from pipeline.genotypes.formats.names import source_name
-from pipeline.panel.handle import PanelHandle
-from pipeline.panel.summary import PanelSummary, describe_panel
+from pipeline.panel.panel import PanelHandle, PanelSummary, describe_panel
 from pipeline.workspace.inputs import (
     InputFile,
     hash_files,

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.arrays import spans
 from pipeline.batch.plan import Batch
-from pipeline.panel.handle import PanelHandle
+from pipeline.panel.panel import PanelHandle
 from pipeline.panel.polygons import read_outlines
 from pipeline.reports.person import Atlas, Person, person_page
 from pipeline.results import PREFIXES, RANGED, BatchResults

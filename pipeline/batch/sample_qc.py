@@ -15,7 +15,7 @@ from pipeline.genotypes.align import align
 from pipeline.genotypes.packed import pack, unpack
 from pipeline.genotypes.store import open_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
-from pipeline.panel.handle import PanelHandle
+from pipeline.panel.panel import PanelHandle
 from pipeline.qc.metrics import array_metrics
 from pipeline.qc.panel_fit import fit_metrics
 from pipeline.qc.thresholds import Thresholds

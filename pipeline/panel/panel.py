@@ -1,7 +1,11 @@
-"""The reference panel, in memory and at rest."""
+"""A panel as tasks see it: named by a small handle, and loaded once per worker."""
 
 import hashlib
-from dataclasses import dataclass
+import json
+import threading
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +14,10 @@ import xarray as xr
 import zarr
 
 from pipeline.ancestry.frequencies import AlleleCounts, count_alleles
+from pipeline.ancestry.reference import Reference, prepare_reference
 from pipeline.arrays import Bits, Integers
+from pipeline.errors import StorageError, UsageError, require_format
+from pipeline.files import faults
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.zarr_arrays import (
     CHUNK_SAMPLES,
@@ -21,14 +28,55 @@ from pipeline.genotypes.zarr_arrays import (
 )
 from pipeline.genotypes.zarr_text import read_text, write_text
 from pipeline.panel.bits import BitSource, by_people
-from pipeline.panel.summary import (
-    FORMAT_VERSION,
-    STORE,
-    PanelSummary,
-    describe_panel,
-    require_sound,
-    write_summary,
-)
+
+FORMAT_VERSION = 1
+SUMMARY_FILE = "panel.json"
+STORE = "panel.zarr"
+
+
+@dataclass(frozen=True)
+class PanelSummary:
+    """A panel's identity. `checksum` covers its SNPs, regions, references and their calls."""
+
+    name: str
+    version: str
+    checksum: str
+    snps: int
+    references: int
+    regions: int
+
+
+def describe_panel(path: Path) -> PanelSummary:
+    """Read the summary of the panel in the folder `path`.
+
+    Raises:
+        UsageError: There is no panel there.
+        StorageError: The summary is damaged, or from a newer release.
+    """
+    if not (path / SUMMARY_FILE).exists() and not (path / STORE).exists():
+        raise UsageError(f"{path}: no panel here; check the path, or run `pipeline panel build`")
+    try:
+        values = json.loads((path / SUMMARY_FILE).read_bytes())
+        require_format(path, values["format_version"], FORMAT_VERSION)
+        return PanelSummary(*(values[field.name] for field in fields(PanelSummary)))
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(f"{path / SUMMARY_FILE} is missing or damaged") from error
+
+
+def write_summary(summary: PanelSummary, folder: Path) -> None:
+    values = {"format_version": FORMAT_VERSION, **asdict(summary)}
+    (folder / SUMMARY_FILE).write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
+
+
+def require_sound(folder: Path, only: str = "") -> None:
+    """Refuse a panel that has changed since it was sealed, in the files that start with `only`."""
+    if found := faults(folder, only):
+        raise _damaged(found[0])
+
+
+def _damaged(fault: str) -> StorageError:
+    return StorageError(f"{fault}; restore the panel from a backup or build it again")
+
 
 # Each table's columns. The store names them `variant_id`, `sample_region` and so on.
 _TABLES = {
@@ -168,3 +216,37 @@ def _column(store: Path, array: xr.DataArray) -> pd.Series:
     if array.dtype.kind in "if":
         return pd.Series(array.to_numpy())
     return read_text(store / str(array.name), len(array), array.encoding["chunks"])[0].to_pandas()
+
+
+_LOADING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class LoadedPanel:
+    panel: Panel
+    reference: Reference
+
+    def without(self, rows: Sequence[int]) -> Reference:
+        """The reference as if built without these of the panel's samples."""
+        calls = unpack(self.panel.bits[list(rows)], len(self.panel.variants))
+        return self.reference.without(calls, self.panel.sample_region[list(rows)])
+
+
+@dataclass(frozen=True)
+class PanelHandle:
+    path: Path
+    checksum: str
+
+    def load(self) -> LoadedPanel:
+        with _LOADING:
+            return _load(self)
+
+
+@lru_cache(maxsize=2)
+def _load(handle: PanelHandle) -> LoadedPanel:
+    panel = open_panel(handle.path)
+    if panel.checksum != handle.checksum:
+        raise StorageError(f"{handle.path}: no longer the panel that was submitted; restore it")
+    return LoadedPanel(
+        panel, prepare_reference(panel.counts, panel.variants, panel.region_continent)
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -9,7 +10,20 @@ from pipeline.arrays import Bits, Floats, spans
 from pipeline.compiled import kernel
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
 from pipeline.panel.bits import BitSource
-from pipeline.panel.spread import INDEPENDENT_SHARE
+
+INDEPENDENT_SHARE = 0.5
+"""Thinning leaves some linkage, so noise acts as if there were only this share of the SNPs."""
+
+# A subgroup larger than the remainder widens the spread, and so is never called outlying.
+_USUAL = 0.85
+_IN_STANDARD_DEVIATIONS = NormalDist().inv_cdf((1 + _USUAL) / 2)
+
+
+def usual_spread(deviations: Floats) -> Floats:
+    """A robust standard deviation of each column, given deviations from its middle."""
+    reach = np.quantile(np.abs(deviations), _USUAL, axis=0, method="lower")
+    return np.asarray(reach / _IN_STANDARD_DEVIATIONS)
+
 
 # Up to this many people, forming the whole relationship matrix is the faster way.
 _EXACT_PEOPLE = 1000

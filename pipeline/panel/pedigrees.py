@@ -5,8 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.errors import InputError, as_configuration
-from pipeline.panel.labels import ALIASES, NO_LABEL
-from pipeline.panel.places import PLACE, distances_km, mean_places, read_places
+from pipeline.panel.labels import ALIASES, NO_LABEL, PLACE, distances_km, mean_places, read_places
 from pipeline.spelling import respelled
 from pipeline.tables import read_table
 

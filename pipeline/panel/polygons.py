@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from pipeline.arrays import Floats
-from pipeline.panel.places import PLACE, distances_km
+from pipeline.panel.labels import PLACE, distances_km
+from pipeline.panel.panel import require_sound
 from pipeline.panel.record import BuildRecord
-from pipeline.panel.summary import require_sound
 
 OUTLINES_FILE = "regions.geojson"
 TIERS = (0.1, 0.4, 0.75)

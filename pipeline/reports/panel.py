@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from pipeline.panel.panel import PanelSummary
 from pipeline.panel.polygons import Feature
 from pipeline.panel.record import BuildRecord
-from pipeline.panel.summary import PanelSummary
 from pipeline.reports import blocks, maps, recovery
 from pipeline.reports.colours import Palette, palette
 from pipeline.reports.markup import Content, counted, tag

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.arrays import Floats
-from pipeline.panel.boundaries import hudson_fst
+from pipeline.panel.advice import hudson_fst
 from pipeline.panel.panel import Panel
 from pipeline.panel.polygons import Feature
 from pipeline.reports import blocks, maps

@@ -6,10 +6,10 @@ import pytest
 
 from pipeline.ancestry.frequencies import count_alleles
 from pipeline.genotypes.packed import pack
-from pipeline.panel.boundaries import hudson_fst, indistinct_regions, split_region
-from pipeline.panel.recovery import Recovery
+from pipeline.panel.advice import hudson_fst, indistinct_regions, split_region
+from pipeline.panel.leave_one_out import Recovery
 from pipeline.panel.relatives import IbdLimits, suspect_pairs
-from pipeline.panel.thresholds import PanelThresholds
+from pipeline.panel.settings import PanelThresholds
 from tests.reference import panel as twin
 
 FST = np.array([[0, 0.0003, 0.01], [0.0003, 0, 0.01], [0.01, 0.01, 0]])

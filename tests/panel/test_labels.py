@@ -3,9 +3,8 @@ import pytest
 
 from pipeline.errors import InputError, UsageError
 from pipeline.evaluation.truth import pedigree_truth
-from pipeline.panel.labels import describe_regions, read_labels, read_regions
+from pipeline.panel.labels import PLACE, describe_regions, read_labels, read_regions
 from pipeline.panel.pedigrees import assign_regions, pedigree_faults, read_pedigrees
-from pipeline.panel.places import PLACE
 
 
 @pytest.fixture

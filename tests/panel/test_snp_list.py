@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.panel.snp_list import listed_snps
+from pipeline.panel.merge import listed_snps
 from pipeline.simulation.world import simulate_world
 from tests.panels import write_calls
 

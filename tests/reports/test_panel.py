@@ -4,8 +4,8 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from pipeline.panel.panel import describe_panel
 from pipeline.panel.record import read_record
-from pipeline.panel.summary import describe_panel
 from pipeline.reports.evaluation.panels import _finding
 from pipeline.reports.panel import panel_page
 from tests.reports.reading import chart_rows, parse, read, text

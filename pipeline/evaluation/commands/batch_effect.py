@@ -25,8 +25,7 @@ from pipeline.execution.stages import open_stages
 from pipeline.genotypes.align import align
 from pipeline.genotypes.packed import pack, unpack
 from pipeline.genotypes.store import open_store
-from pipeline.panel.handle import PanelHandle
-from pipeline.panel.panel import open_panel
+from pipeline.panel.panel import PanelHandle, open_panel
 from pipeline.relatedness.kinship import Cohort
 from pipeline.reports.evaluation.lab import batch_effect_page
 from pipeline.results import BatchResults

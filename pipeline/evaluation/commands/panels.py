@@ -31,10 +31,8 @@ from pipeline.execution.stages import open_stages
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
-from pipeline.panel.handle import PanelHandle
-from pipeline.panel.panel import Panel, open_panel
+from pipeline.panel.panel import Panel, PanelHandle, describe_panel, open_panel
 from pipeline.panel.record import BuildRecord, read_record
-from pipeline.panel.summary import describe_panel
 from pipeline.reports.evaluation.panels import comparison_page, leave_one_out_page
 
 _PEOPLE_PER_TASK = 96

@@ -12,7 +12,7 @@ from pipeline.evaluation.relatives import LEAST_SHARE, RelativesAgreement, measu
 from pipeline.evaluation.truth import Truth, pedigree_truth, read_truth
 from pipeline.panel.pedigrees import assign_regions, read_pedigrees
 from pipeline.panel.record import read_record
-from pipeline.panel.thresholds import PanelThresholds
+from pipeline.panel.settings import PanelThresholds
 from pipeline.reports.evaluation.accuracy import known_page, pedigrees_page
 from pipeline.reports.evaluation.relatives import relatives_page
 

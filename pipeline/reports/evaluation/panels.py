@@ -7,7 +7,7 @@ import pandas as pd
 from pipeline.evaluation.comparison import SIDES, PanelComparison
 from pipeline.evaluation.recovery import LeaveOneOut
 from pipeline.evaluation.truth import origins
-from pipeline.panel.summary import PanelSummary
+from pipeline.panel.panel import PanelSummary
 from pipeline.reports import blocks, recovery
 from pipeline.reports.axes import Axis
 from pipeline.reports.bars import Box, box_plots

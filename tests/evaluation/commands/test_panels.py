@@ -7,7 +7,7 @@ import pytest
 
 from pipeline import api
 from pipeline.errors import UsageError
-from pipeline.panel.build import evaluation_steps
+from pipeline.panel import validation
 from pipeline.panel.record import read_record
 from tests.panels import build, source
 
@@ -32,8 +32,8 @@ def panels(simulated_lab, tmp_path_factory):
     columns = ["sample_id", "ancestor", "generation", "region"]
     pd.DataFrame(trees, columns=columns).to_csv(folder / "trees.csv", index=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(evaluation_steps, "_RUN_SIZE", 6)
-        patch.setattr(evaluation_steps, "_LEAST_REFERENCES", 20)
+        patch.setattr(validation, "_RUN_SIZE", 6)
+        patch.setattr(validation, "_LEAST_REFERENCES", 20)
         new = source(folder, "new", variants, calls, labels)
         build(folder / "new", new, pedigrees=folder / "trees.csv")
     return folder, renamed

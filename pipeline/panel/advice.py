@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.panel.decisions import SMALL_REGION
+from pipeline.panel.record import SMALL_REGION
 
 _CONFUSED_SHARE = 0.15
 _INDISTINCT_FST = 0.001

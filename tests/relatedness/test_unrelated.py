@@ -3,7 +3,7 @@ from itertools import combinations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.panel.unrelated import people_to_remove
+from pipeline.relatedness.unrelated import people_to_remove
 from tests.reference import panel as twin
 
 PAIRS = st.lists(st.sampled_from(list(combinations(range(10), 2))), max_size=25)

@@ -1,27 +1,106 @@
 """Several sources to one set of packed calls, on the SNPs that they share."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from pipeline.arrays import Flags, Integers, spans
 from pipeline.errors import InputError
 from pipeline.execution.stages import Stages
-from pipeline.genotypes.align import align
+from pipeline.files import atomic
+from pipeline.genotypes.align import align, usable_variants
+from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.formats.detect import GENOTYPE_KINDS, detect
+from pipeline.genotypes.formats.names import set_of, split_ending
+from pipeline.genotypes.matching import NOWHERE, snp_names, snp_places
 from pipeline.genotypes.packed import pack
+from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.sources import source_files
+from pipeline.genotypes.store import open_store, write_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.bits import BitFiles, save_bits
-from pipeline.panel.build.inputs import Inputs
-from pipeline.panel.build.selection import keep_snps
-from pipeline.panel.build.sources import OpenedSource
-from pipeline.panel.decisions import Decisions
-from pipeline.panel.pool import Pool
-from pipeline.panel.snp_list import listed_snps
+from pipeline.panel.inputs import GenotypeFiles, Inputs
+from pipeline.panel.record import Decisions
+from pipeline.panel.refinement import Pool, keep_snps
 from pipeline.relatedness.estimators import DUPLICATE
 from pipeline.relatedness.sharing import count_sharing
+from pipeline.tables import MAX_BYTES
+
+
+def listed_snps(path: Path, variants: pd.DataFrame) -> Flags:
+    """Which `variants` are on the array.
+
+    `path` is any genotypes from that array, which match as a plate would. Or it is text in which
+    SNPs are named, by ID or as `1:69761`, such as a plain list or a .bim file on its own.
+    """
+    calls_ending = set_of(path)
+    in_set = calls_ending and Path(f"{split_ending(path)[0]}{calls_ending}").exists()
+    if in_set or detect(path) in GENOTYPE_KINDS:
+        return _alignable(read_genotypes(path).variants, variants)
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: a list may have at most {MAX_BYTES >> 20} MiB; keep only names")
+    words = set(re.findall(r"[^\s,;\"]+", path.read_text(encoding="utf-8-sig", errors="replace")))
+    listed = pd.DataFrame({"id": list(words), "contig": "0"}, dtype=str).assign(position=0)
+    named = pc.is_in(snp_names(variants), snp_names(listed), skip_nulls=True)
+    places = snp_places(listed)
+    return np.asarray(np.asarray(named) | np.isin(snp_places(variants), places[places != NOWHERE]))
+
+
+def _alignable(probes: pd.DataFrame, variants: pd.DataFrame) -> Flags:
+    # People with each possible call: one of them shows any SNP that alignment can use.
+    calls = np.tile(np.arange(3, dtype=np.int8), (len(probes), 1))
+    people = pd.DataFrame({"sample_id": list("012"), "sex": ""})
+    return np.asarray(align(Genotypes(probes, people, calls), variants).calls.max(axis=1) >= 0)
+
+
+_READ_IN_PLACE = {".bed", ".pgen"}
+
+
+@dataclass(frozen=True)
+class OpenedSource:
+    """A source from which any task can cheaply read some people.
+
+    Attributes:
+        store: A copy, made if the format has to be parsed whole.
+        usable: A file of the variants that are fit for a panel.
+    """
+
+    files: GenotypeFiles
+    store: Path | None
+    sample_ids: list[str]
+    variants: int
+    usable: Path
+
+    def genotypes(self) -> Genotypes:
+        if self.store:
+            return open_store(self.store)
+        return read_genotypes(self.files.genotypes, self.files.manifest)
+
+
+def open_sources(stages: Stages, inputs: Inputs, scratch: Path) -> list[OpenedSource]:
+    jobs = [(files, scratch / f"source-{n}") for n, files in enumerate(inputs.sources)]
+    return stages.map("read", _open_source, jobs)
+
+
+def _open_source(job: tuple[GenotypeFiles, Path]) -> OpenedSource:
+    files, stem = job
+    genotypes = read_genotypes(files.genotypes, files.manifest)
+    usable = genotypes.variants.iloc[usable_variants(genotypes.variants)]
+    usable.reset_index(drop=True).to_feather(stem.with_suffix(".feather"))
+    store = None
+    endings = {path.suffix for path in source_files(files.genotypes)}
+    if isinstance(genotypes.calls, np.ndarray) or not endings & _READ_IN_PLACE:
+        with atomic(store := stem.with_suffix(".zarr")) as draft:
+            write_store(genotypes, draft)
+    ids = list(genotypes.samples["sample_id"])
+    return OpenedSource(files, store, ids, len(genotypes.variants), stem.with_suffix(".feather"))
+
 
 # Calls that one task aligns. Alignment holds about five bytes for each.
 _PART_CALLS = 2**27

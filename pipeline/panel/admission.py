@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pipeline.errors import InputError, UsageError
-from pipeline.panel.build.inputs import Inputs
-from pipeline.panel.build.settings import PanelSettings
-from pipeline.panel.decisions import Decisions
-from pipeline.panel.labels import describe_regions
+from pipeline.panel.inputs import Inputs
+from pipeline.panel.labels import PLACE, describe_regions
 from pipeline.panel.pedigrees import assign_regions, grandparents_places, pedigree_faults
-from pipeline.panel.places import PLACE
+from pipeline.panel.record import Decisions
+from pipeline.panel.settings import PanelSettings
 
 log = logging.getLogger(__name__)
 

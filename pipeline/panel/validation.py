@@ -13,13 +13,12 @@ from pipeline.evaluation.batch_effect import Trial, fits_needed, measure_batch_e
 from pipeline.evaluation.families import from_kinship
 from pipeline.evaluation.relatives import LEAST_SHARE, measure_relatives
 from pipeline.evaluation.truth import pedigree_truth
-from pipeline.panel import unrelated
 from pipeline.panel.bits import BitFiles
-from pipeline.panel.build.refinement import Refinement
 from pipeline.panel.panel import continent_numbers
 from pipeline.panel.pedigrees import assign_regions
-from pipeline.panel.pool import Pool
 from pipeline.panel.record import BuildRecord
+from pipeline.panel.refinement import Pool, Refinement
+from pipeline.relatedness import unrelated
 from pipeline.relatedness.kinship import Cohort, find_relatives
 from pipeline.reports import blocks
 from pipeline.reports.evaluation.accuracy import pedigrees_summary

@@ -13,23 +13,25 @@ from pipeline.errors import UsageError
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.stages import Stages, open_stages
 from pipeline.files import atomic, seal
-from pipeline.panel.build.admission import admit
-from pipeline.panel.build.evaluation_steps import evaluate_candidates
-from pipeline.panel.build.inputs import Inputs, gather_inputs, provenance
-from pipeline.panel.build.merge import merge_sources, remove_repeats
-from pipeline.panel.build.outlier_steps import remove_outliers
-from pipeline.panel.build.recovery_steps import remove_poorly_recovered
-from pipeline.panel.build.refinement import Refinement
-from pipeline.panel.build.relative_steps import remove_relatives
-from pipeline.panel.build.settings import PanelSettings
-from pipeline.panel.build.snp_steps import remove_poor_snps, remove_poorly_called_samples
-from pipeline.panel.build.sources import open_sources
-from pipeline.panel.decisions import Decisions
-from pipeline.panel.panel import write_panel
+from pipeline.panel.admission import admit
+from pipeline.panel.genotype_qc import remove_poor_snps, remove_poorly_called_samples
+from pipeline.panel.inputs import Inputs, gather_inputs, provenance
+from pipeline.panel.leave_one_out import remove_poorly_recovered
+from pipeline.panel.merge import merge_sources, open_sources, remove_repeats
+from pipeline.panel.outliers import remove_outliers
+from pipeline.panel.panel import (
+    SUMMARY_FILE,
+    PanelSummary,
+    describe_panel,
+    require_sound,
+    write_panel,
+)
 from pipeline.panel.polygons import outline_regions, write_outlines
-from pipeline.panel.pool import Pool
-from pipeline.panel.record import BuildRecord, write_record
-from pipeline.panel.summary import SUMMARY_FILE, PanelSummary, describe_panel, require_sound
+from pipeline.panel.record import BuildRecord, Decisions, write_record
+from pipeline.panel.refinement import Pool, Refinement
+from pipeline.panel.relatives import remove_relatives
+from pipeline.panel.settings import PanelSettings
+from pipeline.panel.validation import evaluate_candidates
 from pipeline.reports.blocks import Section
 from pipeline.reports.panel import panel_page
 

@@ -15,10 +15,9 @@ from pipeline.ancestry.frequencies import count_alleles
 from pipeline.errors import InputError, StorageError, UsageError
 from pipeline.files import faults
 from pipeline.genotypes.packed import unpack
-from pipeline.panel.build.settings import PanelSettings
 from pipeline.panel.panel import open_panel
 from pipeline.panel.record import read_record
-from pipeline.panel.thresholds import PanelThresholds
+from pipeline.panel.settings import PanelSettings, PanelThresholds
 from pipeline.settings import load_settings
 from pipeline.simulation.world import simulate_world
 from tests.panels import build, source, write_calls

@@ -15,7 +15,7 @@ from pipeline.execution.progress import unwatched
 from pipeline.genotypes.formats import spool
 from pipeline.genotypes.formats.vcf_export import write_vcf
 from pipeline.genotypes.packed import unpack
-from pipeline.panel.build.download import fetch
+from pipeline.panel.inputs import fetch
 from pipeline.panel.panel import open_panel
 from pipeline.settings import load_settings
 from pipeline.simulation.world import simulate_world

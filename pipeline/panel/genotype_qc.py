@@ -9,9 +9,8 @@ from pipeline.arrays import Calls, Flags, Floats, Integers, spans
 from pipeline.errors import InputError
 from pipeline.genotypes.packed import WORD, unpack
 from pipeline.panel.bits import BitFiles
-from pipeline.panel.build.refinement import Refinement
-from pipeline.panel.build.selection import keep_snps
-from pipeline.panel.thresholds import PanelThresholds
+from pipeline.panel.refinement import Refinement, keep_snps
+from pipeline.panel.settings import PanelThresholds
 from pipeline.qc.metrics import is_pseudo_haploid
 from pipeline.qc.snps import (
     Covariation,

@@ -1,1 +1,0 @@
-"""Building a reference panel, step by step, on Dask."""

@@ -20,7 +20,7 @@ from pipeline.files import remove
 from pipeline.simulation.files import Simulation, simulate
 from pipeline.simulation.scenario import Scenario
 from pipeline.workspace.layout import Workspace
-from pipeline.workspace.ledger import open_ledger
+from pipeline.workspace.ledger.database import connect
 
 LEDGER_SAMPLES = 1_000_000
 LEDGER_BATCHES = 1_000
@@ -100,7 +100,7 @@ def report(*runs: Measured) -> None:
 def time_status(workspace: Path) -> None:
     """Fill the ledger with copies of its one batch, and time the command on it."""
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)"
-    with open_ledger(Workspace.open(workspace)) as ledger, ledger.transaction():
+    with connect(Workspace.open(workspace).ledger) as ledger, ledger.transaction():
         ledger.run(
             f"""{numbers} INSERT INTO batches (name, plan, state, counts, submitted, finished)
             SELECT 'copy-' || i, plan, state, counts, submitted, finished FROM n, batches""",

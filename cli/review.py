@@ -36,7 +36,7 @@ def history(workspace: Workspace = DEFAULT_WORKSPACE, as_json: AsJson = False) -
     terminal.print_rows(review.review_history(workspace), as_json, "Nothing has been decided.")
 
 
-def _add_decision(action: review.Action, help_text: str) -> None:
+def _add_decision(action: str, help_text: str) -> None:
     @app.command(action, help=help_text)
     def decide(
         reason: Reason,

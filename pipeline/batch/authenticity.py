@@ -5,7 +5,7 @@ import pandas as pd
 from pipeline.authenticity.analysis import analyse
 from pipeline.authenticity.studies import COUNTS, count_reactions
 from pipeline.batch.plan import Batch
-from pipeline.qc.samples import BLANK_ROLES
+from pipeline.codes import BLANK_ROLES
 
 # A study takes microseconds, so past this many they share tasks.
 _MAX_TASKS = 100
@@ -29,12 +29,7 @@ def analyse_studies(batch: Batch, samples: pd.DataFrame) -> pd.DataFrame:
 
 def _count_wells(batch: Batch, study: str) -> pd.DataFrame:
     """Add up a study's wells over every plate of the workspace."""
-    query = """
-        SELECT * FROM samples WHERE call_rate IS NOT NULL
-        AND sample_id IN (SELECT sample_id FROM samples WHERE study = ? AND study != '')
-        ORDER BY batch = ?, batch
-    """
-    wells = pd.DataFrame(batch.ledger.run(query, study, batch.id))
+    wells = pd.DataFrame(map(vars, batch.ledger.samples.of_study(study, batch.id)))
     # A plate that was estimated again, renamed or corrected counts once, as last seen.
     wells = wells.drop_duplicates(["digest", "sample_id"], keep="last")
     wells = wells.drop_duplicates(["plate", "sample_id"], keep="last")

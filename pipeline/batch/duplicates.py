@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.batch.plan import Batch
-from pipeline.qc.samples import BLANK_ROLES
+from pipeline.codes import BLANK_ROLES, Action, Kind, Status
 from pipeline.relatedness.duplicates import Matches
 from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.ledger import Ledger
@@ -45,12 +45,8 @@ def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
     Later plates are left out so that estimating a plate again does not change its verdicts.
     """
     workspace, digests = batch.workspace, samples["digest"].unique().tolist()
-    query = """
-        SELECT digest FROM plates
-        WHERE arrival <= (SELECT arrival FROM plates WHERE digest = ?) ORDER BY arrival, digest
-    """
     searches = [
-        _Search(workspace.plates, workspace.arrays, own, tuple(batch.ledger.column(query, own)))
+        _Search(workspace.plates, workspace.arrays, own, tuple(batch.ledger.plates.arrived_by(own)))
         for own in digests
     ]
     matches = batch.stages.map_saved("duplicates", _search, searches, batch.work)
@@ -78,19 +74,14 @@ def _search(search: _Search) -> Matches:
 
 def _describe_assay(ledger: Ledger, batch: int, digest: str, sample_id: str) -> list[object]:
     """The `_OTHER` columns, as this batch has the assay or else as the newest one does."""
-    query = """
-        SELECT plate, role, study, status = 'estimated', 'recollect' IS (
-            SELECT action FROM decisions
-            WHERE digest = samples.digest AND kind = 'sample' AND subject = sample_id
-            ORDER BY id DESC LIMIT 1
-        ), 'recollect' IS (
-            SELECT action FROM decisions
-            WHERE digest = samples.digest AND kind = 'plate' AND subject = sheet_plate
-            ORDER BY id DESC LIMIT 1
-        )
-        FROM samples WHERE digest = ? AND sample_id = ? ORDER BY batch = ? DESC, batch DESC LIMIT 1
-    """
-    return list(ledger.run(query, digest, sample_id, batch)[0].values())
+    assay = ledger.samples.assay(digest, sample_id, batch)
+    decisions = ledger.review.standing([digest])
+    rejected = {key for key, made in decisions.items() if made.action == Action.RECOLLECT}
+    return [
+        *(assay.plate, str(assay.role), assay.study, assay.status == Status.ESTIMATED),
+        (digest, Kind.SAMPLE, sample_id) in rejected,
+        (digest, Kind.PLATE, assay.sheet_plate) in rejected,
+    ]
 
 
 def _judge(pairs: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:

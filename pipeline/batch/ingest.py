@@ -17,7 +17,7 @@ from pipeline.genotypes.store import open_store
 from pipeline.workspace.inputs import require_unchanged
 from pipeline.workspace.layout import Workspace, lock
 from pipeline.workspace.plates import count_left_out, write_plate
-from pipeline.workspace.tombstones import read_tombstones, without
+from pipeline.workspace.tombstones import without
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Intake:
 
 def take_in(batch: Batch) -> Intake:
     plates, failures = _distinct(batch.plan.plates)
-    tombstones = read_tombstones(batch.ledger)
+    tombstones = batch.ledger.erasure.tombstones()
     outcomes = batch.stages.map("ingest", ingest, plates, batch.workspace, batch.work, tombstones)
     described, notes = {}, {}
     for plate, outcome in zip(plates, outcomes, strict=True):
@@ -127,28 +127,21 @@ def _distinct(plates: list[PlannedPlate]) -> tuple[list[PlannedPlate], dict[str,
 
 def _superseded(batch: Batch, plate: PlannedPlate) -> str | None:
     """What to say of a plate that failed here, if a later batch has read one of its name."""
-    query = """
-        SELECT batches.name FROM submissions JOIN batches ON batches.id = batch
-        WHERE submissions.name = ? AND batch > ?
-        AND EXISTS (SELECT 1 FROM samples WHERE batch = batches.id AND digest = submissions.digest)
-        AND NOT EXISTS (SELECT 1 FROM samples WHERE batch = ? AND digest = ?)
-    """
-    later = batch.ledger.column(query, plate.name, batch.id, batch.id, plate.digest)
-    return f"it could not be read then, and batch {later[0]} has a later copy" if later else None
+    later = batch.ledger.plates.read_later(batch.id, plate.name, plate.digest)
+    return f"it could not be read then, and batch {later} has a later copy" if later else None
 
 
 def _describe(batch: Batch, plate: PlannedPlate, stored: StoredPlate) -> pd.DataFrame:
     """What is known of a plate's wells: from the ledger if it can say, else from the sheet."""
-    query = "SELECT max(batch) FROM samples WHERE digest = ? AND (batch = ? OR ?)"
-    nothing_new = plate.genotypes is None and plate.sheet is None
-    (recorded_in,) = batch.ledger.column(query, plate.digest, batch.id, nothing_new)
-    if recorded_in is None:
+    recorded = batch.ledger.samples.of_plate(plate.digest, batch.id)
+    if not recorded and plate.genotypes is None and plate.sheet is None:
+        recorded = batch.ledger.samples.of_plate(plate.digest)
+    if not recorded:
         require_unchanged([plate.sheet] if plate.sheet else [])
         sheet = plate.sheet.path if plate.sheet else None
         samples = sample_sheet.describe_samples(stored.samples, sheet)
     else:
-        query = "SELECT * FROM samples WHERE digest = ? AND batch = ?"
-        rows = pd.DataFrame(batch.ledger.run(query, plate.digest, recorded_in))
+        rows = pd.DataFrame(map(vars, recorded)).astype({"role": str})
         rows = rows[["sample_id", *sample_sheet.COLUMNS]].astype({"positive": "boolean"})
         samples = stored.samples[["sample_id"]].merge(rows, how="left")
     return samples.assign(digest=plate.digest, from_downloads=stored.from_downloads)
@@ -176,12 +169,6 @@ def _name_physical_plates(
 def _record(batch: Batch, plates: list[PlannedPlate], samples: pd.DataFrame) -> None:
     ledger = batch.ledger
     with ledger.transaction():
-        (arrival,) = ledger.column("SELECT coalesce(max(arrival), 0) + 1 FROM plates")
-        for plate in plates:
-            ledger.run("INSERT OR IGNORE INTO plates VALUES (?, ?)", plate.digest, arrival)
-            for file in plate.files:
-                statement = "REPLACE INTO sources VALUES (?, ?, ?)"
-                ledger.run(statement, plate.digest, str(file.path), file.sha256)
-        known = ledger.column("SELECT DISTINCT digest FROM samples WHERE batch = ?", batch.id)
-        new = samples.loc[~samples["digest"].isin(known), _RECORDED].assign(batch=batch.id)
-        ledger.put("samples", new.to_dict("records"))
+        ledger.plates.add({p.digest: {str(f.path): f.sha256 for f in p.files} for p in plates})
+        new = samples.loc[~samples["digest"].isin(ledger.samples.digests(batch.id)), _RECORDED]
+        ledger.samples.add(batch.id, new.to_dict("records"))

@@ -22,7 +22,7 @@ from pipeline.execution.progress import Progress, unwatched
 from pipeline.panel.panel import describe_panel
 from pipeline.settings import InputPath
 from pipeline.workspace.layout import Workspace, lock
-from pipeline.workspace.ledger import batches_awaiting_decisions, open_ledger
+from pipeline.workspace.ledger import open_ledger
 from pipeline.workspace.review import review_queue
 from pipeline.workspace.status import NIGHTLY_PREFIX, BatchStatus, list_batches
 
@@ -106,7 +106,7 @@ def _finish_earlier(
     settings: NightlySettings, workspace: Workspace, night: Night, progress: Progress
 ) -> None:
     with open_ledger(workspace) as ledger:
-        decided = batches_awaiting_decisions(ledger)
+        decided = ledger.review.outdated_batches()
     for batch in list_batches(workspace.root):
         stopped = batch.state in ("interrupted", "failed") and batch.is_nightly
         if stopped or (batch.name in decided and batch.state not in ("running", "cancelled")):
@@ -127,7 +127,7 @@ def _process_inbox(
         night.errors += errors
         if not new and not studies_changed(settings.studies, ledger):
             return
-        taken = set(ledger.column("SELECT lower(name) FROM batches"))
+        taken = {batch.name.lower() for batch in ledger.batches.all()}
     today = f"{NIGHTLY_PREFIX}{date.today()}"
     names = (f"{today}-{number}" if number > 1 else today for number in count(1))
     name = next(name for name in names if name not in taken)

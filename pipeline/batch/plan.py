@@ -20,8 +20,9 @@ from pipeline.workspace.inputs import (
     plate_files,
 )
 from pipeline.workspace.layout import Workspace
-from pipeline.workspace.ledger import Ledger, find_stored
-from pipeline.workspace.tombstones import read_tombstones, tombstone
+from pipeline.workspace.ledger import Ledger
+from pipeline.workspace.ledger.plates import not_stored
+from pipeline.workspace.tombstones import tombstone
 
 
 @dataclass(frozen=True)
@@ -78,13 +79,15 @@ def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
     ]
     tables = filter(None, (settings.studies, *(plate.samples for plate in settings.plates)))
     hashed = hash_files((*tables, *(path for paths in sources for path in paths)), ledger)
-    forgotten = read_tombstones(ledger) if ledger else frozenset()
+    forgotten = ledger.erasure.tombstones() if ledger else frozenset()
 
     def planned(plate: PlateSettings, paths: list[Path]) -> list[PlannedPlate]:
         files = tuple(hashed[path] for path in paths)
         sheet = hashed[plate.samples] if plate.samples else None
         if not plate.genotypes:
-            found = find_stored(plate.name, ledger).items()
+            if not ledger:
+                raise not_stored(plate.name)
+            found = ledger.plates.matching(plate.name).items()
             return [PlannedPlate(name, content, None, None, (), sheet) for name, content in found]
         content = plate_digest(plate.genotypes, files)
         if forgotten and names_people(plate.genotypes, files):

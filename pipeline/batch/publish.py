@@ -11,7 +11,7 @@ import pandas as pd
 from pipeline import __version__
 from pipeline.batch.plan import Batch
 from pipeline.files import file_stem
-from pipeline.workspace.ledger import now
+from pipeline.workspace.ledger.database import now
 
 SAMPLE_COLUMNS = [
     *("sample_id", "plate", "status", "reasons", "call_rate", "heterozygosity", "reported_sex"),
@@ -98,8 +98,7 @@ def provenance(batch: Batch, earlier_seconds: dict[str, float]) -> dict[str, Any
     tables = filter(None, (plan.studies_file, *(plate.sheet for plate in plan.plates)))
     inputs = {str(table.path): table.sha256 for table in tables}
     for plate in plan.plates:
-        rows = batch.ledger.run("SELECT * FROM sources WHERE digest = ?", plate.digest)
-        inputs |= {row["path"]: row["sha256"] for row in rows}
+        inputs |= batch.ledger.plates.sources(plate.digest)
     seconds = Counter(earlier_seconds)
     seconds.update(batch.stages.seconds)
     return {

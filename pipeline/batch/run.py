@@ -1,6 +1,5 @@
 """A batch from start to finish: the order of its stages."""
 
-import json
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,16 +16,18 @@ from pipeline.batch.publish import provenance
 from pipeline.batch.report import write_pages
 from pipeline.batch.sample_qc import check_samples, recheck_references
 from pipeline.batch.verdicts import judge
+from pipeline.codes import BatchState
 from pipeline.errors import StorageError
 from pipeline.files import atomic, remove
 from pipeline.reports.batch.page import write_batch_page
 from pipeline.results import BatchResults, no_ancestry, read_results, write_results
-from pipeline.workspace.ledger import now, update_batch
+from pipeline.workspace.ledger.database import now
+from pipeline.workspace.ledger.review import Hold
 
 
 def run_batch(batch: Batch) -> None:
     """Do whatever is not yet done, publish the results and enter them in the ledger."""
-    (last_decision,) = batch.ledger.column("SELECT coalesce(max(id), 0) FROM decisions")
+    last_decision = batch.ledger.review.last_decision()
     before = _published(batch)
     intake = take_in(batch)
     samples, plates, results = intake.samples, pd.DataFrame(), _no_results()
@@ -61,7 +62,8 @@ def _process_samples(
     kinship = find_kinship(batch, checked.parts)
     samples = samples.join(checked.metrics).assign(duplicate_check=identities.check)
     samples = recheck_references(batch, samples, kinship, checked.parts)
-    _update_samples(batch, samples.fillna({"call_rate": 0}), "call_rate")
+    call_rates = samples[["call_rate", "digest", "sample_id"]].fillna({"call_rate": 0})
+    batch.ledger.samples.set_call_rates(batch.id, call_rates.to_numpy())
     samples, plates = judge(batch, samples, identities.reasons)
     samples, ancestry = estimate_samples(batch, samples, kinship, checked.parts, before)
     results = replace(
@@ -95,14 +97,6 @@ def _no_results() -> BatchResults:
     )
 
 
-def _update_samples(batch: Batch, samples: pd.DataFrame, *columns: str) -> None:
-    changes = ", ".join(f"{column} = ?" for column in columns)
-    statement = f"UPDATE samples SET {changes} WHERE digest = ? AND sample_id = ? AND batch = ?"
-    with batch.ledger.transaction():
-        for values in samples.reindex(columns=[*columns, "digest", "sample_id"]).to_numpy():
-            batch.ledger.run(statement, *values, batch.id)
-
-
 def _record(
     batch: Batch,
     samples: pd.DataFrame,
@@ -116,16 +110,15 @@ def _record(
     held = (row for row in plates.to_dict("records") if row["status"] == "held")
     kept = ("digest", "sheet_plate", "plate", "reasons", "note")
     with ledger.transaction():
-        _update_samples(batch, samples, "status", "reasons")
-        ledger.run("DELETE FROM holds WHERE batch = ?", batch.id)
-        ledger.put("holds", ({"batch": batch.id} | {k: row[k] for k in kept} for row in held))
-        update_batch(
-            ledger,
+        statuses = samples.reindex(columns=["status", "reasons", "digest", "sample_id"])
+        ledger.samples.set_statuses(batch.id, statuses.to_numpy())
+        ledger.review.set_holds(batch.id, (Hold(*(row[key] for key in kept)) for row in held))
+        ledger.batches.update(
             batch.name,
-            state="partial" if message else "done",
+            state=BatchState.PARTIAL if message else BatchState.DONE,
             stage="",
             message=message,
-            counts=json.dumps(results.counts),
+            counts=results.counts,
             last_decision=last_decision,
             finished=now(),
         )

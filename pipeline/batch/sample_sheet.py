@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from pipeline.codes import BLANK_ROLES
 from pipeline.errors import InputError
 from pipeline.genotypes.read import listed_samples
-from pipeline.qc.samples import BLANK_ROLES
 from pipeline.tables import Table, read_table
 
 log = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ from pipeline.batch.plan import Batch, Plan, make_plan
 from pipeline.batch.run import run_batch
 from pipeline.batch.sample_sheet import check_sheet
 from pipeline.batch.settings import BatchSettings, PlateSettings
+from pipeline.codes import BatchState
 from pipeline.errors import (
     CancelledError,
     InputError,
@@ -28,17 +29,8 @@ from pipeline.files import faults, remove
 from pipeline.genotypes.interop import as_genotypes
 from pipeline.genotypes.store import write_store
 from pipeline.results import BatchResults
-from pipeline.workspace.layout import Workspace, lock
-from pipeline.workspace.ledger import (
-    Ledger,
-    batch_lock,
-    batches_awaiting_decisions,
-    cancel_request,
-    find_batch,
-    now,
-    open_ledger,
-    update_batch,
-)
+from pipeline.workspace.layout import Workspace, batch_lock, lock
+from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.lookup import batch_results
 from pipeline.workspace.status import BatchStatus, batch_status
 
@@ -77,7 +69,7 @@ def entered(settings: BatchSettings) -> Iterator[tuple[Workspace, Ledger]]:
     with claimed(workspace, settings.name), open_ledger(workspace) as ledger:
         with ledger.transaction():
             _refuse_other_inputs(ledger, plan)
-            _enter(ledger, plan)
+            ledger.batches.add(settings.name, plan.model_dump(mode="json"))
         yield workspace, ledger
 
 
@@ -91,34 +83,21 @@ def claimed(workspace: Workspace, name: str) -> Iterator[None]:
 
 def _refuse_other_inputs(ledger: Ledger, plan: Plan) -> None:
     """A name stands for its inputs. Only what has given no results may be corrected under it."""
-    for row in ledger.run("SELECT * FROM batches WHERE name = ?", plan.settings.name):
-        earlier = Plan.model_validate_json(row["plan"])
-        read = ledger.column("SELECT DISTINCT digest FROM samples WHERE batch = ?", row["id"])
+    if row := ledger.batches.find(plan.settings.name):
+        earlier = Plan.model_validate(ledger.batches.plan(row.name))
+        read = ledger.samples.digests(row.id)
         kept = {p.digest: (p.name, p.sheet_digest) for p in reversed(earlier.plates)}
         offered = {p.digest: (p.name, p.sheet_digest) for p in reversed(plan.plates)}
-        has_results = read or (row["finished"] and earlier.studies)
+        has_results = read or (row.finished and earlier.studies)
         if (
-            row["name"] != plan.settings.name
+            row.name != plan.settings.name
             or (has_results and earlier.method_digest != plan.method_digest)
             or any(kept[digest] != offered.get(digest) for digest in read)
         ):
             raise UsageError(
-                f"batch {row['name']} exists with other inputs or settings; "
+                f"batch {row.name} exists with other inputs or settings; "
                 "give this one a new name, and the earlier results will be kept"
             )
-
-
-def _enter(ledger: Ledger, plan: Plan) -> None:
-    name = plan.settings.name
-    statement = """
-        INSERT INTO batches (name, plan, state, submitted) VALUES (?, ?, 'running', ?)
-        ON CONFLICT (name) DO UPDATE SET plan = excluded.plan RETURNING id
-    """
-    (batch,) = ledger.column(statement, name, plan.model_dump_json(), now())
-    ledger.run("DELETE FROM submissions WHERE batch = ?", batch)
-    for plate in plan.plates:
-        statement = "INSERT INTO submissions VALUES (?, ?, ?, ?)"
-        ledger.run(statement, batch, plate.name, plate.digest, plate.sheet_digest)
 
 
 _FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
@@ -170,12 +149,12 @@ def recording(workspace: Workspace, ledger: Ledger, name: str, progress: Progres
 
     def watch(stage: str, done: int, total: int) -> None:
         nonlocal current, recorded
-        if cancel_request(workspace, name).exists():
+        if workspace.cancel_request(name).exists():
             raise CancelledError(f"batch {name} was cancelled; `pipeline resume {name}` goes on")
         if stage != current or done == total:
             _file_only.info("%s: %d/%d", stage, done, total)
         if stage != current or time.monotonic() > recorded + _SECONDS_BETWEEN_RECORDS:
-            update_batch(ledger, name, stage=stage, tasks_done=done, tasks=total)
+            ledger.batches.update(name, stage=stage, tasks_done=done, tasks=total)
             current, recorded = stage, time.monotonic()
         progress(stage, done, total)
 
@@ -216,24 +195,24 @@ def resume_batch(
 def batch_settings(workspace: Path | str, name: str) -> BatchSettings:
     """The settings that a batch was submitted with."""
     with open_ledger(Workspace.open(workspace)) as ledger:
-        return Plan.model_validate_json(find_batch(ledger, name)["plan"]).settings
+        return Plan.model_validate(ledger.batches.plan(name)).settings
 
 
 def _run(
     workspace: Workspace, ledger: Ledger, name: str, cluster: ClusterSettings, progress: Progress
 ) -> BatchStatus:
-    row = find_batch(ledger, name)
+    row = ledger.batches.get(name)
     if (
-        row["state"] == "done"
-        and name not in batches_awaiting_decisions(ledger)
+        row.state == BatchState.DONE
+        and name not in ledger.review.outdated_batches()
         and not faults(workspace.results(name))
     ):
         log.info("Batch %s is done already.", name)
         return batch_status(workspace.root, name)
 
-    plan = Plan.model_validate_json(row["plan"])
-    remove(cancel_request(workspace, name))
-    update_batch(ledger, name, state="running", stage="", message="", dashboard="")
+    plan = Plan.model_validate(ledger.batches.plan(name))
+    remove(workspace.cancel_request(name))
+    ledger.batches.update(name, state=BatchState.RUNNING, stage="", message="", dashboard="")
     shared = [workspace.make_folder(workspace.work / name), *plan.shared_paths]
     large = plan.input_bytes > _LARGE_BYTES or len(plan.plates) > _LARGE_PLATES
     watch = recording(workspace, ledger, name, progress)
@@ -243,8 +222,8 @@ def _run(
         _naming_full_disk(workspace),
         open_stages(cluster, watch, shared, large=large) as stages,
     ):
-        update_batch(ledger, name, dashboard=stages.dashboard)
-        run_batch(Batch(row["id"], plan, workspace, ledger, stages))
+        ledger.batches.update(name, dashboard=stages.dashboard)
+        run_batch(Batch(row.id, plan, workspace, ledger, stages))
     # Drafts of killed processes. Only now is it sure that no task of an earlier run is at one.
     for draft in (workspace.work / name).glob(".*"):
         remove(draft)
@@ -267,10 +246,10 @@ def _recording_failure(ledger: Ledger, name: str) -> Iterator[None]:
     try:
         yield
     except CancelledError:
-        update_batch(ledger, name, state="cancelled")
+        ledger.batches.update(name, state=BatchState.CANCELLED)
         raise
     except Exception as error:
-        update_batch(ledger, name, state="failed", message=str(error) or repr(error))
+        ledger.batches.update(name, state=BatchState.FAILED, message=str(error) or repr(error))
         raise
 
 

@@ -3,10 +3,11 @@
 import pandas as pd
 
 from pipeline.batch.plan import Batch
+from pipeline.codes import BLANK_ROLES, Kind
 from pipeline.genotypes.align import overlap_floor
 from pipeline.qc.plates import PlateVerdict, check_plate
-from pipeline.qc.samples import BLANK_ROLES, sample_reasons, sample_status
-from pipeline.workspace.ledger import Decision, standing_decisions
+from pipeline.qc.samples import sample_reasons, sample_status
+from pipeline.workspace.ledger.review import Decision
 
 _PASSED = PlateVerdict(held=False)
 
@@ -22,20 +23,20 @@ def judge(
     thresholds, snps = batch.plan.settings.qc, batch.plan.panel.snps
     floor = overlap_floor(snps)
     reasons = sample_reasons(samples, thresholds, floor).join(identity_reasons)
-    decisions = standing_decisions(batch.ledger, samples["digest"].unique())
+    decisions = batch.ledger.review.standing(samples["digest"].unique())
     plates, verdicts = [], {}
     failures = reasons.to_numpy()
     for name, plate in samples.groupby("plate", sort=False):
         digest, label, downloads = plate.iloc[0][["digest", "sheet_plate", "from_downloads"]]
         found = _PASSED if downloads else check_plate(plate, reasons.loc[plate.index], thresholds)
-        decision = decisions.get((digest, "plate", label))
+        decision = decisions.get((digest, Kind.PLATE, label))
         status, note = _plate_status(found, decision)
         codes = ";".join(found.reasons) if status == "held" else ""
         plates.append((name, status, codes, note, len(plate), digest, label))
         fate = "recollect" if decision and decision.action == "recollect" else "held"
         for row, sample_id, role in plate[["sample_id", "role"]].itertuples():
             failed = list(reasons.columns[failures[row]])
-            own = decisions.get((digest, "sample", sample_id))
+            own = decisions.get((digest, Kind.SAMPLE, sample_id))
             verdicts[row] = _sample_verdict(role, failed, own, fate if status == "held" else None)
 
     judged = samples.join(

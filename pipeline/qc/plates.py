@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from pipeline.qc.samples import BLANK_ROLES
+from pipeline.codes import BLANK_ROLES
 from pipeline.qc.sex import FEMALE, MALE
 from pipeline.qc.thresholds import Thresholds
 from pipeline.qc.wells import opposite_wells

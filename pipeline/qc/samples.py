@@ -4,11 +4,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from pipeline.qc.reasons import RECOLLECT_REASONS
+from pipeline.codes import BLANK_ROLES, RECOLLECT_REASONS
 from pipeline.qc.sex import FEMALE, MALE
 from pipeline.qc.thresholds import Thresholds
-
-BLANK_ROLES = ("extraction_blank", "pcr_blank")
 
 # On a small panel, chance alone must not carry a clean sample over a limit.
 _STANDARD_ERRORS = 4.0

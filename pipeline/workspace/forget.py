@@ -1,6 +1,5 @@
 """Erasing one person from a workspace."""
 
-import json
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,19 +16,10 @@ from pipeline.panel.panel import open_panel
 from pipeline.reports.batch.page import write_batch_page
 from pipeline.results import TABLES, BatchResults, read_results, write_results
 from pipeline.workspace.layout import Workspace, lock
-from pipeline.workspace.ledger import Ledger, now, open_ledger, update_batch
+from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.plates import count_left_out, write_plate
 from pipeline.workspace.redaction import Redactor
 from pipeline.workspace.tombstones import tombstone
-
-_FREE_TEXT = {
-    "batches": ("message",),
-    "decisions": ("plate", "reason"),
-    "holds": ("plate",),
-    "samples": ("plate",),
-    "sources": ("path",),
-    "submissions": ("name",),
-}
 
 
 @dataclass(frozen=True)
@@ -57,11 +47,11 @@ def forget(workspace: Path | str, sample_id: str) -> Forgotten:
     opened = Workspace.open(workspace)
     busy = "a batch is running in this workspace; wait for it, or cancel it"
     with lock(opened, "workspace", busy=busy), open_ledger(opened) as ledger:
-        assays = ledger.run("SELECT digest, plate FROM samples WHERE sample_id = ?", sample_id)
+        assays = ledger.samples.with_id(sample_id)
         if not assays:
             raise UsageError(f"the workspace has no sample {sample_id!r}; check the ID")
-        plates = {row["digest"]: row["plate"] for row in assays}
-        ledger.put("tombstones", [{"id_digest": tombstone(sample_id), "time": now()}])
+        plates = {row.digest: row.plate for row in assays}
+        ledger.erasure.add_tombstone(tombstone(sample_id))
         redact = Redactor.of(sample_id, ledger)
         _drop_unfinished_work(opened, ledger)
         for digest in plates:
@@ -89,7 +79,7 @@ def forget(workspace: Path | str, sample_id: str) -> Forgotten:
 
 def _drop_unfinished_work(workspace: Workspace, ledger: Ledger) -> None:
     """Checkpoints, and plates that never reached the ledger, could hold anyone."""
-    known = set(ledger.column("SELECT digest FROM plates"))
+    known = ledger.plates.names()
     strays = [folder for folder in workspace.plates.iterdir() if folder.name not in known]
     for path in (*workspace.work.iterdir(), *strays):
         remove(path)
@@ -135,7 +125,7 @@ def _rewrite_results(
             (draft / page).parent.mkdir(exist_ok=True)
             shutil.copyfile(folder / page, draft / page)
         workspace.finish(draft)
-    update_batch(ledger, name, counts=json.dumps(new.counts))
+    ledger.batches.update(name, counts=new.counts)
     copies = old.relatives[old.relatives["relationship"] == "duplicate"]
     first, second = copies["sample_id"] == sample_id, copies["other_id"] == sample_id
     copies = copies.assign(id=copies["other_id"].where(first, copies["sample_id"]))
@@ -170,9 +160,9 @@ def _results_without(results: BatchResults, sample_id: str, redact: Redactor) ->
 
 
 def _panels_holding(ledger: Ledger, ids: set[str]) -> list[str]:
-    query = "SELECT DISTINCT json_extract(plan, '$.settings.panel') FROM batches"
+    panels = dict.fromkeys(plan["settings"]["panel"] for plan in ledger.batches.plans().values())
     holding = []
-    for path in filter(None, ledger.column(query)):
+    for path in filter(None, panels):
         with suppress(PipelineError):
             if open_panel(Path(path)).samples["sample_id"].isin(ids).any():
                 holding.append(path)
@@ -183,32 +173,22 @@ def _source_files(
     workspace: Workspace, ledger: Ledger, digests: list[str], sample_id: str
 ) -> list[str]:
     """The files and sheets of their plates; of a folder of downloads, only their own."""
-    query = """
-        SELECT DISTINCT json_extract(value, ?)
-        FROM batches, json_each(plan, '$.plates') WHERE json_extract(value, '$.digest') = ?
-    """
+    planned = [plate for plan in ledger.batches.plans().values() for plate in plan["plates"]]
     found = []
     for digest in digests:
-        paths = ledger.column("SELECT path FROM sources WHERE digest = ?", digest)
-        manifests = ledger.column(query, "$.manifest", digest)
-        paths = [path for path in paths if path not in manifests]
+        entries = [plate for plate in planned if plate["digest"] == digest]
+        manifests = [plate["manifest"] for plate in entries]
+        paths = [path for path in ledger.plates.sources(digest) if path not in manifests]
         own = [path for path in paths if source_name(Path(path)) == sample_id]
         found += own if own and open_store(workspace.store(digest)).from_downloads else paths
-        found += filter(None, ledger.column(query, "$.sheet.path", digest))
+        found += [plate["sheet"]["path"] for plate in entries if plate["sheet"]]
     return list(dict.fromkeys(found))
 
 
 def _erase_from_ledger(ledger: Ledger, sample_id: str, redact: Redactor) -> None:
-    ledger.connection.create_function("redact", 1, redact, deterministic=True)
     with ledger.transaction():
-        ledger.run("DELETE FROM samples WHERE sample_id = ?", sample_id)
-        ledger.run("DELETE FROM decisions WHERE kind = 'sample' AND subject = ?", sample_id)
-        for table, columns in _FREE_TEXT.items():
-            for column in columns:
-                change = f"{column} = redact({column})"
-                ledger.run(f"UPDATE {table} SET {change} WHERE instr({column}, ?)", sample_id)
-        for row in ledger.run("SELECT name, plan FROM batches"):
-            plan = json.loads(row["plan"])
+        ledger.erasure.erase(sample_id, redact)
+        for name, plan in ledger.batches.plans().items():
             if (redacted := redact.record(plan)) != plan:
-                update_batch(ledger, row["name"], plan=json.dumps(redacted))
-    ledger.run("VACUUM")
+                ledger.batches.update(name, plan=redacted)
+    ledger.erasure.vacuum()

@@ -47,9 +47,8 @@ def hash_files(paths: Iterable[Path], ledger: Ledger | None) -> dict[Path, Input
     files, unknown = {}, {}
     for path in paths:
         seen = signature(path)
-        query = "SELECT sha256 FROM files WHERE path_digest = ? AND signature = ?"
-        if known := ledger.column(query, digest(str(path)), seen) if ledger else []:
-            files[path] = InputFile(path, seen, known[0])
+        if ledger and (known := ledger.plates.cached_checksum(path, seen)):
+            files[path] = InputFile(path, seen, known)
         else:
             unknown[path] = seen
     with ThreadPoolExecutor(4) as pool:
@@ -57,8 +56,7 @@ def hash_files(paths: Iterable[Path], ledger: Ledger | None) -> dict[Path, Input
     if ledger and fresh:
         with ledger.transaction():
             for file in fresh:
-                values = digest(str(file.path)), file.signature, file.sha256
-                ledger.run("REPLACE INTO files VALUES (?, ?, ?)", *values)
+                ledger.plates.cache_checksum(file.path, file.signature, file.sha256)
     return files | {file.path: file for file in fresh}
 
 

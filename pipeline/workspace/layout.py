@@ -80,6 +80,9 @@ class Workspace:
     def log(self, batch: str) -> Path:
         return self.logs / f"{batch}.log"
 
+    def cancel_request(self, batch: str) -> Path:
+        return self.locks / f"cancel-{batch}"
+
     def make_folder(self, path: Path) -> Path:
         if not path.is_dir():
             path.mkdir(exist_ok=True)
@@ -122,6 +125,10 @@ def lock(
                 raise BusyError(busy)
             time.sleep(0.05)
         yield
+
+
+def batch_lock(name: str) -> str:
+    return f"batch-{name.casefold()}"
 
 
 def is_held(workspace: Workspace, name: str) -> bool:

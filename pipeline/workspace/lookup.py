@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,8 +12,10 @@ from pipeline.genotypes.store import open_store
 from pipeline.results import BatchResults, read_results, shares_table
 from pipeline.tables import records
 from pipeline.workspace.layout import Workspace
-from pipeline.workspace.ledger import Row, open_ledger, stored_digest
+from pipeline.workspace.ledger import open_ledger
 from pipeline.workspace.status import batch_status
+
+type Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,12 @@ def batch_results(workspace: Path | str, name: str) -> BatchResults:
 
 
 def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
-    query = """
-        SELECT name, plate FROM samples JOIN batches ON batches.id = batch
-        WHERE sample_id = ? AND status != '' ORDER BY batch DESC, samples.rowid DESC LIMIT 1
-    """
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
-        found = ledger.run(query, sample_id)
+        found = [record for record in ledger.samples.with_id(sample_id) if record.status]
     if not found:
         raise UsageError(f"the workspace has no result for a sample {sample_id!r}; check the ID")
-    batch, plate = found[0].values()
+    batch, plate = found[-1].batch, found[-1].plate
     results = batch_results(workspace, batch)
     samples, ancestry = results.samples, results.ancestry
     (sample,) = records(samples[(samples["sample_id"] == sample_id) & (samples["plate"] == plate)])
@@ -73,4 +72,4 @@ def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
 def stored_plate(workspace: Path | str, name: str) -> Genotypes:
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
-        return open_store(opened.store(stored_digest(name, ledger)))
+        return open_store(opened.store(ledger.plates.newest(name)))

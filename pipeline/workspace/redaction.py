@@ -1,6 +1,5 @@
 """Taking a person's ID out of text, while the plates that others are on keep their names."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,8 +39,8 @@ class Redactor:
             )
         names = set(filter(mention.search, _shared_names(sample_id, mention, ledger)))
         kept = "|".join(f"(?<!/){re.escape(name)}" for name in sorted(names, key=len, reverse=True))
-        (forgotten,) = ledger.column("SELECT count(*) FROM tombstones")
-        batches = filter(mention.search, ledger.column("SELECT name FROM batches ORDER BY id"))
+        forgotten = len(ledger.erasure.tombstones())
+        batches = filter(mention.search, (batch.name for batch in ledger.batches.all()))
         return cls(
             re.compile(f"{quoted}|(?P<kept>{kept or '(?!)'})|{mention.pattern}"),
             f"(forgotten-{forgotten})",
@@ -78,14 +77,12 @@ def _shared_names(sample_id: str, mention: re.Pattern[str], ledger: Ledger) -> I
 
     Theirs is one that nobody else is on, and that they are on or that is named after them.
     """
-    others = "SELECT DISTINCT plate FROM samples WHERE sample_id != ? AND instr(plate, ?)"
-    yield from ledger.column(others, sample_id, sample_id)
-    theirs = set(ledger.column("SELECT digest FROM samples WHERE sample_id = ?", sample_id))
-    shared = "SELECT 1 FROM samples WHERE digest = ? AND sample_id != ? LIMIT 1"
-    for plan in map(json.loads, ledger.column("SELECT plan FROM batches")):
+    yield from ledger.erasure.others_plates(sample_id)
+    theirs = {record.digest for record in ledger.samples.with_id(sample_id)}
+    for plan in ledger.batches.plans().values():
         for plate in plan["plates"]:
             suspect = plate["digest"] in theirs or mention.search(plate["name"])
-            if suspect and not ledger.run(shared, plate["digest"], sample_id):
+            if suspect and not ledger.erasure.holds_others(plate["digest"], sample_id):
                 continue
             yield plate["name"]
             yield from filter(None, (plate["manifest"], plate["sheet"] and plate["sheet"]["path"]))

@@ -1,27 +1,19 @@
 """Where each batch stands. This imports nothing heavy, so asking is quick."""
 
-import json
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+from pipeline.codes import BatchState
 from pipeline.errors import UsageError
-from pipeline.workspace.layout import Workspace, is_held
-from pipeline.workspace.ledger import (
-    Ledger,
-    Row,
-    batch_lock,
-    cancel_request,
-    find_batch,
-    open_ledger,
-)
+from pipeline.workspace.layout import Workspace, batch_lock, is_held
+from pipeline.workspace.ledger import Ledger, open_ledger
+from pipeline.workspace.ledger.batches import BatchRecord
 
 NIGHTLY_PREFIX = "nightly-"
 
 _FOLLOW_SECONDS = 0.5
-_COLUMNS = "name, state, stage, tasks_done, tasks, dashboard, message, counts, submitted, finished"
 
 
 @dataclass(frozen=True)
@@ -38,7 +30,7 @@ class BatchStatus:
     """
 
     name: str
-    state: str
+    state: BatchState
     stage: str
     tasks_done: int
     tasks: int
@@ -60,15 +52,14 @@ class BatchStatus:
 def batch_status(workspace: Path | str, name: str) -> BatchStatus:
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
-        return _status(opened, ledger, find_batch(ledger, name, _COLUMNS))
+        return _status(opened, ledger, ledger.batches.get(name))
 
 
 def list_batches(workspace: Path | str) -> list[BatchStatus]:
     """Every batch, oldest first."""
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
-        rows = ledger.run(f"SELECT {_COLUMNS} FROM batches ORDER BY id")
-        return [_status(opened, ledger, row) for row in rows]
+        return [_status(opened, ledger, batch) for batch in ledger.batches.all()]
 
 
 def batch_log(workspace: Path | str, name: str, *, follow: bool = False) -> Iterator[str]:
@@ -76,7 +67,7 @@ def batch_log(workspace: Path | str, name: str, *, follow: bool = False) -> Iter
     opened = Workspace.open(workspace)
     path = opened.make_file(opened.log(batch_status(workspace, name).name))
     with path.open(encoding="utf-8") as log:
-        while follow and batch_status(workspace, name).state == "running":
+        while follow and batch_status(workspace, name).state == BatchState.RUNNING:
             yield from log.read().splitlines()
             time.sleep(_FOLLOW_SECONDS)
         yield from log.read().splitlines()
@@ -85,22 +76,34 @@ def batch_log(workspace: Path | str, name: str, *, follow: bool = False) -> Iter
 def cancel_batch(workspace: Path | str, name: str, patience: float = 60) -> BatchStatus:
     """Ask a running batch to stop, from any machine that sees the workspace, and wait for it."""
     status, deadline = batch_status(workspace, name), time.monotonic() + patience
-    if status.state != "running":
+    if status.state != BatchState.RUNNING:
         raise UsageError(f"batch {name} is {status.state}, so there is nothing to cancel")
     opened = Workspace.open(workspace)
-    opened.make_file(cancel_request(opened, status.name))
+    opened.make_file(opened.cancel_request(status.name))
     while is_held(opened, batch_lock(status.name)) and time.monotonic() < deadline:
         time.sleep(0.1)
     return batch_status(workspace, name)
 
 
-def _status(workspace: Workspace, ledger: Ledger, row: Row) -> BatchStatus:
-    if row["state"] == "running" and not is_held(workspace, batch_lock(row["name"])):
-        row = find_batch(ledger, row["name"], _COLUMNS)  # It may have finished this instant.
-        row["state"] = row["state"].replace("running", "interrupted")
-    counts: dict[str, Any] = {"samples": {}, "plates": {}, "studies": 0}
-    counts |= json.loads(row.pop("counts"))
-    results = workspace.results(row["name"])
-    row["dashboard"] = row["dashboard"] if row["state"] == "running" else ""
-    published = results if results.is_dir() else None
-    return BatchStatus(**row, **counts, workspace=workspace.root, results=published)
+def _status(workspace: Workspace, ledger: Ledger, batch: BatchRecord) -> BatchStatus:
+    if batch.state == BatchState.RUNNING and not is_held(workspace, batch_lock(batch.name)):
+        batch = ledger.batches.get(batch.name)  # It may have finished this instant.
+        if batch.state == BatchState.RUNNING:
+            batch = replace(batch, state=BatchState.INTERRUPTED)
+    results = workspace.results(batch.name)
+    return BatchStatus(
+        name=batch.name,
+        state=batch.state,
+        stage=batch.stage,
+        tasks_done=batch.tasks_done,
+        tasks=batch.tasks,
+        samples=batch.counts.get("samples", {}),
+        plates=batch.counts.get("plates", {}),
+        studies=batch.counts.get("studies", 0),
+        dashboard=batch.dashboard if batch.state == BatchState.RUNNING else "",
+        message=batch.message,
+        submitted=batch.submitted,
+        finished=batch.finished,
+        workspace=workspace.root,
+        results=results if results.is_dir() else None,
+    )

@@ -6,16 +6,11 @@ import numpy as np
 
 from pipeline.files import digest
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.workspace.ledger import Ledger
 
 
 def tombstone(sample_id: str) -> str:
     """What the ledger keeps in place of the ID."""
     return digest("forgotten", sample_id)
-
-
-def read_tombstones(ledger: Ledger) -> frozenset[str]:
-    return frozenset(ledger.column("SELECT id_digest FROM tombstones"))
 
 
 def without(genotypes: Genotypes, tombstones: Collection[str]) -> Genotypes:

@@ -21,15 +21,12 @@ class Verification:
 def verify_workspace(workspace: Path | str) -> Verification:
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
-        findings = ledger.column("PRAGMA integrity_check")
-        plates = ledger.run(
-            "SELECT digest, name FROM plates LEFT JOIN submissions USING (digest) GROUP BY digest"
-        )
-        batches = ledger.column("SELECT name FROM batches WHERE finished != ''")
-    found = [f"{opened.ledger}: {line}; restore it" for line in findings if line != "ok"]
+        found = [f"{opened.ledger}: {line}; restore it" for line in ledger.integrity_faults()]
+        plates = ledger.plates.names()
+        batches = [batch.name for batch in ledger.batches.all() if batch.finished]
     remedies = {
-        opened.plates / row["digest"]: f"submit plate {row['name']} again in a new batch"
-        for row in plates
+        opened.plates / digest: f"submit plate {name} again in a new batch"
+        for digest, name in plates.items()
     } | {opened.results(name): f"`pipeline resume {name}` writes it again" for name in batches}
     with ThreadPoolExecutor(4) as pool:
         for remedy, damage in zip(remedies.values(), pool.map(faults, remedies), strict=True):

@@ -81,13 +81,9 @@ def evaluate_batch_effect(
 
 def _unrelated(workspace: Workspace, results: BatchResults) -> pd.DataFrame:
     """Rows of samples.tsv, with each plate's `digest`, for people who could all share a run."""
-    query = """
-        SELECT sample_id, plate, digest FROM samples JOIN batches ON batches.id = batch
-        WHERE name = ?
-    """
     with open_ledger(workspace) as ledger:
-        rows = ledger.run(query, results.provenance["batch"])
-    stored = pd.DataFrame(rows, columns=["sample_id", "plate", "digest"])
+        rows = ledger.samples.of_batch(ledger.batches.get(results.provenance["batch"]).id)
+    stored = pd.DataFrame(map(vars, rows), columns=["sample_id", "plate", "digest"])
     samples = results.samples[results.samples["status"] == "estimated"].merge(stored)
     pairs = results.relatives[results.relatives["other_source"] == "batch"]
     dropped = set[str]()

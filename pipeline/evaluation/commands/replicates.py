@@ -96,13 +96,6 @@ _ASSAYS_BACK = 3
 _TALLIES_PER_SUM = 8
 _LARGE_PLATES = 8
 
-# A row per batch and assay, oldest first.
-_SAMPLES = """
-    SELECT digest, sample_id, plate, name AS batch, role, status, reasons, reported_sex
-    FROM samples JOIN plates USING (digest) JOIN batches ON batches.id = samples.batch
-    WHERE status != '' ORDER BY arrival, digest, batches.id
-"""
-
 
 @dataclass(frozen=True)
 class _Plate:
@@ -138,7 +131,7 @@ def evaluate_replicates(
         raise UsageError("the least call rate and concordance are fractions; give them from 0 to 1")
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
-        history = pd.DataFrame(ledger.run(_SAMPLES))
+        history = pd.DataFrame(map(vars, ledger.samples.published()))
     if history.empty or (assays := _sound(history)).empty:
         raise UsageError(f"{workspace}: holds no customer or control that worked; submit a plate")
     plates = list(_plates(assays, duplicates))

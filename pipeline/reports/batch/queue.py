@@ -6,7 +6,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from pipeline.qc.reasons import UNCLEARABLE
+from pipeline.codes import UNCLEARABLE
 from pipeline.reports import blocks
 from pipeline.reports.batch.statuses import Row, findings
 from pipeline.reports.markup import Content, counted, join, listed, tag

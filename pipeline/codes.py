@@ -1,0 +1,83 @@
+"""The codes in result tables and the ledger. Their values are stored, so none may change."""
+
+from enum import StrEnum, auto
+
+
+class Status(StrEnum):
+    """A sample's outcome. Only `ESTIMATED` samples have ancestry rows."""
+
+    ESTIMATED = auto()
+    REVIEW = auto()
+    RECOLLECT = auto()
+    HELD = auto()
+    BLANK = auto()
+
+
+class PlateStatus(StrEnum):
+    """A plate's outcome. A `FAILED` plate could not be read."""
+
+    PASSED = auto()
+    HELD = auto()
+    FAILED = auto()
+
+
+class Reason(StrEnum):
+    """A check that a sample or a plate failed. Tables join several with `;`."""
+
+    CALL_RATE = auto()
+    HETEROZYGOSITY = auto()
+    SEX_MISMATCH = auto()
+    DUPLICATE = auto()
+    IDENTITY_CONFLICT = auto()
+    TOO_FEW_SNPS = auto()
+    POOR_FIT = auto()
+    NOT_CONVERGED = auto()
+
+
+RECOLLECT_REASONS = frozenset({Reason.CALL_RATE, Reason.HETEROZYGOSITY, Reason.TOO_FEW_SNPS})
+"""Reasons that call for new DNA. The others call for a review."""
+
+UNCLEARABLE = frozenset({Reason.TOO_FEW_SNPS, Reason.NOT_CONVERGED})
+"""Reasons for which there is no estimate to release."""
+
+
+class Role(StrEnum):
+    """What a well holds, as the sample sheet says."""
+
+    CUSTOMER = auto()
+    CONTROL = auto()
+    ANCIENT = auto()
+    EXTRACTION_BLANK = auto()
+    PCR_BLANK = auto()
+
+
+BLANK_ROLES = (Role.EXTRACTION_BLANK, Role.PCR_BLANK)
+
+
+class BatchState(StrEnum):
+    """Where a batch stands.
+
+    `PARTIAL` means that some plates failed and the rest is done. `INTERRUPTED` is never stored: it
+    is a batch recorded as running whose process has gone.
+    """
+
+    RUNNING = auto()
+    DONE = auto()
+    PARTIAL = auto()
+    INTERRUPTED = auto()
+    CANCELLED = auto()
+    FAILED = auto()
+
+
+class Action(StrEnum):
+    """What a reviewer decided."""
+
+    CLEAR = auto()
+    RECOLLECT = auto()
+
+
+class Kind(StrEnum):
+    """What a review decision is about."""
+
+    SAMPLE = auto()
+    PLATE = auto()

@@ -1,0 +1,154 @@
+"""The ledger's review queue: held plates, flagged samples, and the decisions made on them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pipeline.codes import Action, Kind
+from pipeline.workspace.ledger.database import Database
+
+type Subject = tuple[str, Kind, str]
+"""What a decision is about: a plate's digest, and a sample's ID or a plate's `sheet_plate`."""
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A physical plate that a batch's results show as held."""
+
+    digest: str
+    sheet_plate: str
+    plate: str
+    reasons: str
+    note: str
+
+
+@dataclass(frozen=True)
+class QueueItem:
+    """A sample or a held plate, as its newest batch has it. A plate's `sample_id` is empty."""
+
+    kind: Kind
+    sample_id: str
+    digest: str
+    plate: str
+    sheet_plate: str
+    batch: str
+    status: str
+    reasons: str
+    note: str
+
+    @property
+    def key(self) -> Subject:
+        return self.digest, self.kind, self.sample_id or self.sheet_plate
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A reviewer's decision. It answers the codes in `reasons`; `reason` is their own words."""
+
+    digest: str
+    kind: Kind
+    subject: str
+    plate: str
+    action: Action
+    reasons: str
+    reason: str
+    user: str
+    time: str
+
+    @property
+    def sample_id(self) -> str:
+        return self.subject if self.kind == Kind.SAMPLE else ""
+
+    def clears(self, reasons: Iterable[str]) -> bool:
+        """A clearance answers the findings that its author saw, and no later ones."""
+        return self.action == Action.CLEAR and set(reasons) <= set(self.reasons.split(";"))
+
+
+def _item(kind: str, **others: Any) -> QueueItem:
+    return QueueItem(Kind(kind), **others)
+
+
+def _decision(kind: str, action: str, **others: Any) -> Decision:
+    return Decision(kind=Kind(kind), action=Action(action), **others)
+
+
+_DECISIONS = """
+    SELECT digest, kind, subject, plate, action, reasons, reason, user, time FROM decisions
+    WHERE {} ORDER BY id
+"""
+_SAMPLES = """
+    SELECT 'sample' AS kind, sample_id, digest, plate, sheet_plate, name AS batch, status, reasons,
+        '' AS note
+    FROM samples AS own JOIN batches ON batches.id = own.batch
+    WHERE {} AND NOT EXISTS (
+        SELECT 1 FROM samples WHERE digest = own.digest AND sample_id = own.sample_id
+        AND batch > own.batch AND status != ''
+    ) ORDER BY own.batch, own.rowid
+"""
+
+
+@dataclass(frozen=True)
+class Review:
+    """Queries on holds and decisions."""
+
+    db: Database
+
+    def set_holds(self, batch: int, holds: Iterable[Hold]) -> None:
+        """Replace the holds of the batch with this ID."""
+        with self.db.transaction():
+            self.db.run("DELETE FROM holds WHERE batch = ?", batch)
+            self.db.put("holds", ({"batch": batch} | vars(hold) for hold in holds))
+
+    def held_plates(self) -> list[QueueItem]:
+        query = """
+            SELECT 'plate' AS kind, '' AS sample_id, digest, plate, sheet_plate, name AS batch,
+                'held' AS status, reasons, note
+            FROM holds JOIN batches ON batches.id = holds.batch
+            WHERE NOT EXISTS (
+                SELECT 1 FROM samples WHERE digest = holds.digest AND batch > holds.batch
+                AND status != ''
+            ) ORDER BY holds.batch, holds.rowid
+        """
+        return self.db.records(_item, query)
+
+    def flagged_samples(self) -> list[QueueItem]:
+        """Samples for review or recollection, less those whose ID a later batch has estimated."""
+        condition = """
+            status IN ('review', 'recollect') AND reasons != '' AND NOT EXISTS (
+                SELECT 1 FROM samples WHERE sample_id = own.sample_id AND batch > own.batch
+                AND status = 'estimated' AND role != 'control'
+            )
+        """
+        return self.db.records(_item, _SAMPLES.format(condition))
+
+    def assays(self, sample_id: str) -> list[QueueItem]:
+        """Each published assay of a sample ID, flagged or not."""
+        return self.db.records(_item, _SAMPLES.format("sample_id = ? AND status != ''"), sample_id)
+
+    def add(self, decision: Decision) -> None:
+        self.db.put("decisions", [vars(decision)])
+
+    def history(self) -> list[Decision]:
+        """Every decision, oldest first."""
+        return self.db.records(_decision, _DECISIONS.format("true"))
+
+    def standing(self, digests: Iterable[str]) -> dict[Subject, Decision]:
+        """The newest decision on each subject of these plates."""
+        return {
+            (digest, decision.kind, decision.subject): decision
+            for digest in digests
+            for decision in self.db.records(_decision, _DECISIONS.format("digest = ?"), digest)
+        }
+
+    def last_decision(self) -> int:
+        """The newest decision's number, or 0."""
+        return int(self.db.column("SELECT coalesce(max(id), 0) FROM decisions")[0])
+
+    def outdated_batches(self) -> list[str]:
+        """The batches whose results do not yet reflect a decision on one of their plates."""
+        query = """
+            SELECT DISTINCT batches.name FROM decisions
+            JOIN submissions USING (digest) JOIN batches ON batches.id = batch
+            WHERE decisions.id > last_decision ORDER BY batch
+        """
+        return self.db.column(query)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from pipeline.execution.configuration import ONE_THREAD
+from pipeline.execution.settings import ONE_THREAD
 
 
 def time_call(function: Callable[[], object], repeats: int = 1) -> float:

@@ -12,6 +12,7 @@ distributed:
       worker: *role
       client: *role
   scheduler:
+    preload: [pipeline.execution.dashboard]   # on loopback, only the scheduler's user may watch
     dashboard:
       bokeh-application:
         allow_websocket_origin: ["127.0.0.1:8787", "localhost:8787"]
@@ -20,6 +21,8 @@ distributed:
       target: false               # spilling would put genotypes outside the workspace
       spill: false
       pause: false
+    http:
+      routes: []                  # any user of a worker's machine could read them
     profile:
       enabled: false
   nanny:

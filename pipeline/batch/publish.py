@@ -3,13 +3,13 @@
 import platform
 from collections import Counter
 from dataclasses import asdict
-from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
 
 from pipeline import __version__
 from pipeline.batch.plan import Batch
+from pipeline.execution.checkpoint import CODE_DIGEST, library_versions
 from pipeline.files import file_stem
 from pipeline.workspace.ledger.database import now
 
@@ -89,9 +89,6 @@ def _with_source(matches: pd.DataFrame) -> pd.DataFrame:
     return matches.assign(other_source=matches["in_batch"].map({True: "batch", False: "earlier"}))
 
 
-_LIBRARIES = ("dask", "distributed", "numba", "numpy", "pandas", "scipy", "xarray", "zarr")
-
-
 def provenance(batch: Batch, earlier_seconds: dict[str, float]) -> dict[str, Any]:
     """`earlier_seconds` is the time per stage behind the results that these replace."""
     plan = batch.plan
@@ -105,7 +102,8 @@ def provenance(batch: Batch, earlier_seconds: dict[str, float]) -> dict[str, Any
         "batch": batch.name,
         "published": now(),
         "versions": {"pipeline": __version__, "python": platform.python_version()}
-        | {library: version(library) for library in _LIBRARIES},
+        | library_versions(),
+        "code_digest": CODE_DIGEST,
         "settings": plan.settings.model_dump(mode="json"),
         "seed": plan.settings.estimate.seed,
         "panel": plan.panel and asdict(plan.panel),

@@ -16,6 +16,17 @@ from pipeline.files import atomic, digest, file_digest
 _DIGEST_BYTES = 32
 
 
+def _package_digest() -> str:
+    root = Path(pipeline.__file__).parent
+    files = {path.relative_to(root).as_posix(): path for path in root.rglob("[!.#]*.*[!~]")}
+    ours = (name for name, path in files.items() if path.is_file() and "__pycache__" not in name)
+    return digest({name: file_digest(files[name]) for name in ours})
+
+
+CODE_DIGEST = _package_digest()
+"""Of the package's modules, templates and data. The version stays the same between commits."""
+
+
 @dataclass(frozen=True)
 class Checkpoint[T]:
     """A cache entry. It is keyed on our code too, so no upgrade meets an older layout or result."""
@@ -25,7 +36,7 @@ class Checkpoint[T]:
     @classmethod
     def of(cls, folder: Path, stage: str, *inputs: object) -> "Checkpoint[T]":
         """The entry for a stage and all that its result depends on, given as plain data."""
-        return cls(folder / f"{stage}-{digest(_code_digest(), inputs)[:32]}")
+        return cls(folder / f"{stage}-{digest(CODE_DIGEST, library_versions(), inputs)[:32]}")
 
     def exists(self) -> bool:
         return self._payload() is not None
@@ -52,7 +63,7 @@ class Checkpoint[T]:
 
 
 @cache
-def _code_digest() -> str:
-    """Of our modules, whose version stays the same between commits, and of what they pickle."""
-    modules = sorted(Path(pipeline.__file__).parent.rglob("*.py"))
-    return digest([file_digest(path) for path in modules], version("pandas"), version("xarray"))
+def library_versions() -> dict[str, str]:
+    """Those that bear on results, or on how they are pickled."""
+    names = "dask", "distributed", "numba", "numpy", "pandas", "scipy", "xarray", "zarr"
+    return {name: version(name) for name in names}

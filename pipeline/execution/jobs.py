@@ -17,11 +17,9 @@ from dask.utils import parse_timedelta
 from distributed import Client, Scheduler, SchedulerPlugin, Security, Status
 
 from pipeline.errors import ClusterError, UsageError
-from pipeline.execution.configuration import LOOPBACK, ONE_THREAD, WORKER_SETTINGS
-from pipeline.execution.connection import Connection
-from pipeline.execution.dashboard import SCHEDULER_OPTIONS, add_dashboard
-from pipeline.execution.interrupts import signals_deferred, uninterrupted
-from pipeline.execution.settings import JobSettings
+from pipeline.execution.clusters import Connection, signals_deferred, uninterrupted
+from pipeline.execution.dashboard import LOOPBACK, SCHEDULER_OPTIONS, serve_dashboard
+from pipeline.execution.settings import ONE_THREAD, WORKER_CONFIG, JobSettings
 
 # Each system's class in dask-jobqueue, and its word for an account.
 _SYSTEMS = {
@@ -48,17 +46,18 @@ def start_jobs(settings: JobSettings, workers: int | None) -> Iterator[Connectio
         uninterrupted(lambda: _start_scheduler(cluster_type, settings, folder)) as cluster,
         uninterrupted(lambda: Client(cluster, set_as_default=False)) as client,
     ):
+        dashboard = serve_dashboard(cluster.scheduler)
         cluster.scheduler.add_plugin(_Replacement(cluster))
         _submit(cluster, jobs)
-        yield Connection(client, add_dashboard(cluster), lambda: _remedy(Path(folder)))
+        yield Connection(client, dashboard, lambda: _remedy(Path(folder)), owns_workers=True)
 
 
 def job_options(settings: JobSettings, folder: str) -> dict[str, Any]:
     """What dask-jobqueue needs to write a job's script."""
     environment = ONE_THREAD | {
-        "DASK_" + key.upper().replace(".", "__"): value for key, value in WORKER_SETTINGS.items()
+        "DASK_" + key.upper().replace(".", "__"): value for key, value in WORKER_CONFIG.items()
     }
-    exports = [f"export {name}={value}" for name, value in environment.items()]
+    exports = [f"export {name}={shlex.quote(str(value))}" for name, value in environment.items()]
     return {
         "job_name": "pipeline",
         "queue": settings.queue,
@@ -72,7 +71,36 @@ def job_options(settings: JobSettings, folder: str) -> dict[str, Any]:
         "python": f"{shlex.quote(sys.executable)} -P",
         "worker_extra_args": ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"],
         "log_directory": folder,
-    }
+    } | _requests(settings)
+
+
+def _requests(settings: JobSettings) -> dict[str, Any]:
+    """The options that reserve cores and memory, where dask-jobqueue's own do not.
+
+    What the site's jobqueue.yaml or the `directives` say takes precedence over our defaults.
+    """
+    cores, mebibytes = settings.workers_per_job, math.ceil(settings.memory / 2**20)
+    site = dask.config.get(f"jobqueue.{settings.system}", {})
+
+    def directive(text: str, unless: str) -> dict[str, Any]:
+        ours = [] if any(unless in given for given in settings.directives) else [text]
+        return {"job_extra_directives": [*ours, *settings.directives]}
+
+    match settings.system:
+        case "sge":  # It counts memory by the slot, and more slots need a parallel environment.
+            memory = f"{settings.memory_resource or 'mem_free'}={mebibytes}M"
+            slots = directive(f"-pe smp {cores}", unless="-pe ") if cores > 1 else {}
+            return slots | {"resource_spec": site.get("resource-spec") or memory}
+        case "oar":
+            name = settings.memory_resource or site.get("memory-per-core-property-name")
+            return {"memory_per_core_property_name": name or "memcore"}
+        case "moab":  # dask-jobqueue would write PBS Pro's `select`, which Torque does not have.
+            request = f"nodes=1:ppn={cores},mem={cores * mebibytes}mb"
+            return {"resource_spec": site.get("resource-spec") or request}
+        case "lsf":  # Its -M limits memory without reserving it, and its -W takes no seconds.
+            reserve = directive(f'-R "rusage[mem={mebibytes}MB/task]"', unless="rusage[mem")
+            return reserve | {"walltime": ":".join(settings.walltime.split(":")[:2])}
+    return {}
 
 
 def cluster_class(system: str) -> Any:
@@ -154,5 +182,5 @@ def _remedy(folder: Path) -> str:
     outputs = (path for path in sorted(folder.iterdir()) if path.is_file() and path.name[0] != ".")
     for output in outputs:
         if lines := output.read_text(errors="replace").strip().splitlines():
-            return f"a job's last words were {lines[-1]!r}; check `host` and `prologue`"
+            return f"a job's last output was {lines[-1]!r}; check `host` and `prologue`"
     return f"look at the queue, check that the nodes see {folder.parent}, or raise `timeout`"

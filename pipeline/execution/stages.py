@@ -1,29 +1,49 @@
-"""Running a workflow's stages as named Dask tasks."""
+"""Running a workflow's stages as named Dask tasks, on whichever cluster the settings describe."""
 
 import concurrent.futures
 import logging
 import queue
 import time
 import uuid
+import warnings
+import weakref
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import dask
 from distributed import Future, KilledWorker
 
 from pipeline.errors import ClusterError, PipelineError
 from pipeline.execution.checkpoint import Checkpoint
-from pipeline.execution.connection import SCHEDULER_LOST, Connection
-from pipeline.execution.opening import open_cluster
+from pipeline.execution.clusters import (
+    SCHEDULER_LOST,
+    SILENT,
+    Connection,
+    join_scheduler,
+    start_local,
+)
+from pipeline.execution.jobs import start_jobs
 from pipeline.execution.progress import Progress, unwatched
-from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.tasks import Call, TaskError, Terms, run_task
+from pipeline.execution.settings import WORKER_CONFIG, ClusterSettings
+from pipeline.execution.tasks import Call, TaskError, Workflow, run_task
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
+
+_DASK_CONFIG = WORKER_CONFIG | {
+    "distributed.admin.large-graph-warning-threshold": "1GB",
+    "distributed.diagnostics.nvml": False,
+    # Dask's own trim threshold for malloc would make every large array a fresh mapping.
+    "distributed.nanny.pre-spawn-environ": {},
+}
+_DASK_LOGGERS = (
+    *("asyncio", "bokeh", "dask_jobqueue"),
+    *("distributed", "distributed.client", "tornado", "tornado.application"),
+)
 
 
 @dataclass
@@ -35,10 +55,11 @@ class Stages:
     """
 
     cluster: Connection
-    terms: Terms
+    workflow: Workflow
     progress: Progress
     patience: float
     seconds: dict[str, float] = field(default_factory=dict)
+    _futures: weakref.WeakSet[Future[Any]] = field(default_factory=weakref.WeakSet)
 
     @property
     def dashboard(self) -> str:
@@ -48,13 +69,14 @@ class Stages:
         """Start one task. An argument that is another task's future arrives as its result."""
         # A key is never reused: Dask would answer with the old result, though files have changed.
         key = f"{stage}-{uuid.uuid4().hex}"
-        call = Call.of(self.terms, function, arguments)
+        call = Call.of(self.workflow, function, arguments)
         inputs = [arguments[place] for place in call.places]
         # A task that consumes a result goes first, so that results do not pile up in memory.
         with self.stopping_on_failure():
             future: Future[Any] = self.cluster.client.submit(
                 run_task, call, *inputs, key=key, priority=len(inputs)
             )
+            self._futures.add(future)
         return future
 
     def map[T](
@@ -106,13 +128,13 @@ class Stages:
 
         Whoever handles it may then clear up without a task writing behind them.
         """
-        terms = self.terms
+        workflow = self.workflow
         try:
             yield
         except BaseException as error:
-            if self.terms is terms:
-                self.cluster.stop_tasks(terms)
-                self.terms = Terms(terms.shared)
+            if self.workflow is workflow:
+                self.cluster.cancel(workflow, list(self._futures))
+                self.workflow = Workflow(workflow.shared)
             # Dask has several exceptions for a lost scheduler, depending on the moment.
             lost = self.cluster.lost and isinstance(error, Exception)
             if lost and not isinstance(error, PipelineError):
@@ -122,8 +144,8 @@ class Stages:
     def await_workers(self) -> None:
         """Wait for a first worker, as the stage `workers` if there is none yet."""
         started = time.monotonic()
-        if self._last_staffed(started) == started:
-            while self._last_staffed(started) == started:
+        if self._last_time_with_workers(started) == started:
+            while self._last_time_with_workers(started) == started:
                 self.progress("workers", 0, 1)
                 time.sleep(_POLL_SECONDS)
             self.progress("workers", 1, 1)
@@ -141,7 +163,7 @@ class Stages:
         """
         if not futures:
             return []
-        started = staffed = time.monotonic()
+        started = last_seen = time.monotonic()
         outcomes = [self.cluster.schedule(outcome(future)) for future in futures]
         finished: queue.SimpleQueue[concurrent.futures.Future[Any]] = queue.SimpleQueue()
         for pending in outcomes:
@@ -152,16 +174,16 @@ class Stages:
             try:
                 ended = finished.get(timeout=_POLL_SECONDS)
             except queue.Empty:
-                staffed = self._last_staffed(staffed)
+                last_seen = self._last_time_with_workers(last_seen)
             else:
                 _raise_failure(stage, ended)
-                done, staffed = done + 1, time.monotonic()
+                done, last_seen = done + 1, time.monotonic()
         self.progress(stage, done, len(futures))
         self.seconds[stage] = self.seconds.get(stage, 0) + time.monotonic() - started
         return [pending.result() for pending in outcomes]
 
-    def _last_staffed(self, before: float) -> float:
-        """When the cluster last had a worker."""
+    def _last_time_with_workers(self, before: float) -> float:
+        """Now if the cluster has a worker, else `before`; a ClusterError once that is long ago."""
         if self.cluster.count_workers():
             return time.monotonic()
         if time.monotonic() - before > self.patience:
@@ -183,16 +205,40 @@ def open_stages(
         shared: Paths that every worker must be able to see.
         large: Whether the work repays the seconds that local worker processes take to start.
     """
-    terms = Terms(tuple(path.absolute() for path in shared))
-    with open_cluster(settings, large=large) as cluster:
+    workflow = Workflow(tuple(path.absolute() for path in shared))
+    opening: AbstractContextManager[Connection]
+    if settings.scheduler:
+        opening = join_scheduler(settings.scheduler, settings)
+    elif settings.jobs:
+        opening = start_jobs(settings.jobs, settings.workers)
+    else:
+        opening = start_local(settings, large=large)
+    with dask.config.set(_DASK_CONFIG), _quiet(), opening as cluster:
         if cluster.dashboard:
             log.info("Dashboard: %s", cluster.dashboard)
-        stages = Stages(cluster, terms, progress, settings.patience)
+        stages = Stages(cluster, workflow, progress, settings.patience)
         with stages.stopping_on_failure():
             if settings.scheduler or settings.jobs:
                 stages.await_workers()
-                cluster.check(terms)
+                cluster.check(workflow)
             yield stages
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back Dask's own account of failures, which reach the caller as exceptions anyway.
+
+    Whoever has set Dask's `logging` key wants that account, and gets it.
+    """
+    with ExitStack() as stack:
+        if not dask.config.get("logging", None):
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", module=r"(bokeh|dask_jobqueue|distributed)\b")
+            warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+            for logger in map(logging.getLogger, _DASK_LOGGERS):
+                stack.callback(logger.setLevel, logger.level)
+                logger.setLevel(SILENT)
+        yield
 
 
 async def _result(future: Future[Any]) -> Any:
@@ -212,7 +258,8 @@ def _raise_failure(stage: str, ended: concurrent.futures.Future[Any]) -> None:
         raise error.original() from None
     except KilledWorker as error:
         raise ClusterError(
-            f"a task of {stage} killed every worker that ran it; give workers more memory"
+            f"a task of {stage} killed every worker that ran it, most likely for want of memory; "
+            "raise `memory` in `cluster:` or its `jobs`, or use fewer workers"
         ) from error
     except concurrent.futures.CancelledError as error:
         raise ClusterError(SCHEDULER_LOST) from error

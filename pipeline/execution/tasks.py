@@ -1,19 +1,16 @@
-"""What surrounds every task on a worker: its checks, its privacy, and a way to stop it.
+"""What surrounds every task on a worker: checks on the worker, private errors, and cancellation.
 
 Dask logs a failed task's arguments and exception, and either may hold genotypes. So both travel
 as bytes, inside objects that do not show them.
 """
 
-import asyncio
-import ctypes
 import os
 import pickle
 import socket
 import threading
 import traceback
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -23,29 +20,27 @@ from distributed import Future
 from distributed.protocol.pickle import dumps
 from threadpoolctl import threadpool_limits
 
-import pipeline
-from pipeline.errors import ClusterError, PipelineError
-from pipeline.execution.configuration import ONE_THREAD
+from pipeline.errors import CancelledError, ClusterError, PipelineError
+from pipeline.execution.checkpoint import CODE_DIGEST
+from pipeline.execution.settings import ONE_THREAD
 
-_SECONDS_BETWEEN_INTERRUPTS = 3
-
-_changed = threading.Condition()
 _running: dict[int, str] = {}  # The workflow of each thread that is in a task.
-_stopped: set[str] = set()
+_cancelled: set[str] = set()
 
 
 @dataclass(frozen=True)
-class Terms:
-    """What a workflow asks of any worker that runs its tasks.
+class Workflow:
+    """The tasks of one batch or build, and what they require of any worker.
 
     Attributes:
         shared: Paths that the worker must be able to read.
-        workflow: Tells these tasks from others on the same worker.
+        code: The digest of the code that it must have.
+        id: Tells these tasks from others on the same worker.
     """
 
     shared: tuple[Path, ...] = ()
-    version: str = pipeline.__version__
-    workflow: str = field(default_factory=lambda: uuid.uuid4().hex)
+    code: str = CODE_DIGEST
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
     submitter: tuple[str, int] = field(default_factory=lambda: (socket.gethostname(), os.getpid()))
 
 
@@ -53,15 +48,15 @@ class Terms:
 class Call:
     """A function and its arguments, pickled. Other tasks' results go in at `places`."""
 
-    terms: Terms
+    workflow: Workflow
     payload: bytes
     places: tuple[int, ...]
 
     @classmethod
-    def of(cls, terms: Terms, function: Callable[..., Any], arguments: Sequence[Any]) -> Self:
+    def of(cls, workflow: Workflow, function: Callable[..., Any], arguments: Sequence[Any]) -> Self:
         places = tuple(n for n, argument in enumerate(arguments) if isinstance(argument, Future))
         plain = [None if n in places else argument for n, argument in enumerate(arguments)]
-        return cls(terms, dumps((function, plain)), places)
+        return cls(workflow, dumps((function, plain)), places)
 
 
 class TaskError(Exception):
@@ -73,15 +68,15 @@ class TaskError(Exception):
 
     @classmethod
     def around(cls, error: BaseException) -> Self:
-        story = "".join(traceback.format_exception(error))
+        trace = "".join(traceback.format_exception(error))
         if isinstance(error, MemoryError):
             error = ClusterError("a worker ran out of memory; use fewer workers, or more memory")
         elif not isinstance(error, PipelineError | OSError):
-            error.add_note(f"On the worker:\n{story}")
+            error.add_note(f"On the worker:\n{trace}")
         try:
             pickle.loads(payload := dumps(error))
         except Exception:  # Some libraries' exceptions do not survive pickling.
-            payload = pickle.dumps(RuntimeError(story))
+            payload = pickle.dumps(RuntimeError(trace))
         return cls(type(error).__name__, payload)
 
     def original(self) -> BaseException:
@@ -89,31 +84,46 @@ class TaskError(Exception):
         return error
 
 
-class _StoppedError(BaseException):
-    """Not an Exception, so that no task mistakes it for a failure that it can handle."""
-
-
 def run_task(call: Call, *results: Any) -> Any:
+    """The function of every Dask task. `results` are those of the tasks that it depends on."""
+    # Entered before the test below, so that `cancel_tasks` either stops this task or counts it.
+    _running[threading.get_ident()] = call.workflow.id
     try:
-        with _registered(call.terms.workflow):
-            admit(call.terms)  # A worker may have joined since the cluster was checked.
-            function, arguments = pickle.loads(call.payload)
-            for place, result in zip(call.places, results, strict=True):
-                arguments[place] = result
-            return function(*arguments)
-    except (Exception, _StoppedError) as error:
+        if call.workflow.id in _cancelled:
+            raise CancelledError("the task was cancelled")
+        prepare_worker(call.workflow)  # A worker may have joined since the cluster was checked.
+        function, arguments = pickle.loads(call.payload)
+        for place, result in zip(call.places, results, strict=True):
+            arguments[place] = result
+        return function(*arguments)
+    except Exception as error:
         failure = TaskError.around(error)
+    finally:
+        del _running[threading.get_ident()]
     raise failure  # Out here it has no context, which would show the original.
 
 
+def cancel_tasks(workflow: Workflow, kill: bool) -> int:
+    """Start no more of a workflow's tasks in this process, and count those that still run.
+
+    With `kill`, a process that has any exits, and its nanny replaces it. Tasks write atomically,
+    so they have nothing to save.
+    """
+    _cancelled.add(workflow.id)
+    count = list(_running.values()).count(workflow.id)
+    if count and kill:
+        os._exit(1)
+    return count
+
+
 @lru_cache(maxsize=64)
-def admit(terms: Terms) -> None:
+def prepare_worker(workflow: Workflow) -> None:
     """Ready this worker for a workflow, or raise a ClusterError that says why it will not do."""
     host = socket.gethostname()
-    if (host, os.getpid()) == terms.submitter:
+    if (host, os.getpid()) == workflow.submitter:
         return
-    require_version(f"a worker on {host}", "pipeline", pipeline.__version__, terms.version)
-    for path in terms.shared:
+    require_same(f"a worker on {host}", "pipeline code", CODE_DIGEST, workflow.code)
+    for path in workflow.shared:
         if not os.access(path, os.R_OK):
             raise ClusterError(
                 f"a worker on {host} cannot see {path}; "
@@ -123,47 +133,11 @@ def admit(terms: Terms) -> None:
     threadpool_limits(1)
 
 
-def require_version(place: str, package: str, found: object, wanted: str) -> None:
-    """`found` is the package's version there, or the error from asking for it."""
+def require_same(place: str, what: str, found: object, wanted: str) -> None:
+    """`found` is a version or a digest at that place, or the error from asking for it."""
     if found != wanted:
-        has = f"has {package} {found}" if isinstance(found, str) else f"lacks {package}"
-        raise ClusterError(f"{place} {has}, and this machine has {wanted}; install {wanted} there")
-
-
-async def stop_tasks(workflow: str, grace: float) -> None:
-    """Return once no task of a workflow runs in this process, or ever will.
-
-    One that has not ended after `grace` seconds is interrupted, as Ctrl-C would do it.
-    """
-    await asyncio.to_thread(_stop_tasks, workflow, grace)
-
-
-def _stop_tasks(workflow: str, grace: float) -> None:
-    with _changed:
-        _stopped.add(workflow)
-        while not _changed.wait_for(lambda: workflow not in _running.values(), grace):
-            for thread in (thread for thread, owner in _running.items() if owner == workflow):
-                _raise_in(thread, _StoppedError)
-            grace = _SECONDS_BETWEEN_INTERRUPTS  # A callback from C may have swallowed it.
-
-
-@contextmanager
-def _registered(workflow: str) -> Iterator[None]:
-    thread = threading.get_ident()
-    try:
-        with _changed:
-            if workflow in _stopped:
-                raise _StoppedError
-            _running[thread] = workflow
-        yield
-    finally:
-        try:
-            with _changed:
-                _running.pop(thread, None)
-                _changed.notify_all()
-        finally:  # Again, because the interruption may land in the lines above.
-            _running.pop(thread, None)
-
-
-def _raise_in(thread: int, error: type[BaseException]) -> None:
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
+        has = f"has {what} {found:.12}" if isinstance(found, str) else f"lacks {what}"
+        raise ClusterError(
+            f"{place} {has}, and this machine has {wanted:.12}; "
+            "install the same there and restart it"
+        )

@@ -9,6 +9,7 @@ import xarray as xr
 
 from pipeline import api
 from pipeline.errors import UsageError
+from pipeline.execution.checkpoint import CODE_DIGEST
 from tests.lab import column
 
 AWKWARD_IDS = ["001", "1", "NA", "null", "1E5", "Zoë", "a/b", "=1+1", "na"]
@@ -49,6 +50,7 @@ def test_result_files_agree_with_each_other(whole):
     assert stored.sizes["replicate"] == 40
     assert ((table["low"] <= table["estimate"]) & (table["estimate"] <= table["high"])).all()
     provenance = json.loads((folder / "provenance.json").read_text())
+    assert provenance["code_digest"] == CODE_DIGEST
     assert len(provenance["input_checksums"]) == 2 * 4 + 1
     assert {"ingest", "sample-qc", "kinship", "fit", "bootstrap"} <= provenance[
         "stage_seconds"

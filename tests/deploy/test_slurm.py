@@ -202,17 +202,37 @@ def test_jobs_that_bring_no_worker_say_why(slurm, lab, jobs, cause):
     until(lambda: not slurm.jobs(), "the jobs to be cancelled")
 
 
-@pytest.mark.filterwarnings("ignore:OAR Job memory")
-@pytest.mark.parametrize("system", ["slurm", "pbs", "sge", "lsf", "moab", "oar"])
-def test_each_systems_script_has_the_settings(system, tmp_path):
-    settings = JobSettings(system=system, queue="night", account="lab7", workers_per_job=4)
+REQUESTS = {
+    "slurm": ("--cpus-per-task=4", "--mem=16G", "-t 08:00:00"),
+    "pbs": ("-l select=1:ncpus=4:mem=16GB", "-l walltime=08:00:00"),
+    "moab": ("-l nodes=1:ppn=4,mem=16384mb", "-l walltime=08:00:00"),
+    "sge": ("-pe smp 4", "-l mem_free=4096M", "-l h_rt=08:00:00"),
+    "lsf": ("-n 4", '-R "span[hosts=1]"', '-R "rusage[mem=4096MB/task]"', "-W 08:00"),
+    "oar": ("-l /nodes=1/core=4,walltime=08:00:00", "-p memcore>=4096"),
+}
+
+
+def job_script(system, folder, **given):
+    settings = JobSettings(system=system, workers_per_job=4, **given)
     handler = signal.getsignal(signal.SIGINT)
     job_type = cluster_class(system).job_cls
     assert signal.getsignal(signal.SIGINT) is handler
     extra = {"use_stdin": True} if system == "lsf" else {}  # Otherwise it asks LSF's `lsid`.
-    options = job_options(settings, str(tmp_path)) | extra
-    script = job_type("tls://127.0.0.1:1", name="worker", **options).job_script()
+    options = job_options(settings, str(folder)) | extra
+    return job_type("tls://127.0.0.1:1", name="worker", **options).job_script()
+
+
+def test_a_sites_own_names_replace_the_default_requests(tmp_path):
+    script = job_script("sge", tmp_path, directives=["-pe threads 4"], memory_resource="h_rss")
+    requests = [line for line in script.splitlines() if "-pe " in line or "4096M" in line]
+    assert requests == ["#$ -l h_rss=4096M", "#$ -pe threads 4"]
+
+
+@pytest.mark.parametrize("system", REQUESTS)
+def test_each_systems_script_asks_for_cores_memory_and_time(system, tmp_path):
+    script = job_script(system, tmp_path, queue="night", account="lab7")
     header, _, command = script.partition("export")
-    assert all(word in header for word in ("night", "lab7", "08:00"))
+    assert all(word in header for word in ("night", "lab7"))
+    assert set(REQUESTS[system]) <= {line.partition(" ")[2] for line in header.splitlines()}
     assert "--nthreads 1 --memory-limit 4.00GiB --nworkers 4" in command
     assert "OPENBLAS_NUM_THREADS=1" in command

@@ -1,19 +1,24 @@
 """`dask scheduler` and `dask worker`, with deploy/dask.yaml and deploy/certificates.sh."""
 
+import json
+import shutil
 import socket
 import ssl
 import stat
 import subprocess
+from urllib.error import HTTPError
 from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 from threadpoolctl import threadpool_info
 
 from pipeline import __version__
 from pipeline.errors import ClusterError, InputError, UsageError
+from pipeline.execution.checkpoint import CODE_DIGEST
 from pipeline.execution.settings import ClusterSettings
 from pipeline.execution.stages import open_stages
-from tests.processes import StandingCluster, client_tls, make_certificates, until
+from tests.processes import ROOT, StandingCluster, client_tls, make_certificates, until
 
 pytestmark = pytest.mark.slow
 
@@ -89,6 +94,26 @@ def test_a_worker_of_another_release_is_named(cluster, tmp_path, package, cause)
     (tmp_path / "pipeline.py").write_text(package)
     with cluster.worker(env={"PYTHONPATH": str(tmp_path)}):
         assert f"{cause}, and this machine has {__version__}" in refusal(cluster)
+
+
+def test_a_worker_of_the_same_version_with_other_code_is_named(cluster, tmp_path):
+    shutil.copytree(ROOT / "pipeline", tmp_path / "pipeline")
+    settings = ClusterSettings(**cluster.settings)
+    with cluster.worker(env={"PYTHONPATH": str(tmp_path)}), open_stages(settings) as stages:
+        assert stages.map("fit", abs, [-1]) == [1]
+    with (tmp_path / "pipeline/compiled.py").open("a") as module:
+        module.write("EDITED = True\n")
+    with cluster.worker(env={"PYTHONPATH": str(tmp_path)}):
+        assert f"this machine has {CODE_DIGEST[:12]}; install the same" in refusal(cluster)
+
+
+def test_the_dashboard_is_closed_to_other_sites(cluster):
+    port = json.loads((cluster.folder / "scheduler.json").read_text())["services"]["dashboard"]
+    address = f"http://127.0.0.1:{port}/status"
+    browser = build_opener(ProxyHandler({}))
+    assert browser.open(address).status == 200
+    with pytest.raises(HTTPError, match="403"):
+        browser.open(Request(address, headers={"Origin": "http://example.org"}))
 
 
 def test_a_worker_that_cannot_see_the_workspace_is_named(cluster, tmp_path, program):

@@ -22,5 +22,5 @@ def test_other_code_of_the_same_version_has_other_checkpoints(tmp_path):
 
     before = entry()
     assert entry() == before
-    (tmp_path / "pipeline/qc/wells.py").write_text("")
+    (tmp_path / "pipeline/compiled.py").write_text("")
     assert entry() != before

@@ -17,9 +17,9 @@ from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_info
 
 from pipeline.errors import CancelledError, ClusterError, InputError, UsageError
-from pipeline.execution import existing, tasks
+from pipeline.execution import clusters, tasks
+from pipeline.execution.clusters import machine_workers
 from pipeline.execution.dashboard import SCHEDULER_OPTIONS
-from pipeline.execution.local import machine_workers
 from pipeline.execution.settings import ClusterSettings
 from pipeline.execution.stages import open_stages
 from pipeline.settings import load_settings
@@ -77,23 +77,29 @@ def test_dasks_own_log_holds_neither_arguments_nor_messages(caplog):
     assert calls not in caplog.text
 
 
-def write_for_ever(path):
-    while True:
+def write_for(path, seconds):
+    for _ in range(round(seconds * 100)):
         with path.open("a") as file:
             file.write(".")
         time.sleep(0.01)
 
 
-def test_no_task_writes_once_a_cancellation_is_heard(tmp_path):
+@pytest.mark.parametrize(
+    ("large", "seconds"), [(False, 1.5), pytest.param(True, 10_000, marks=pytest.mark.slow)]
+)
+def test_no_task_writes_once_a_cancellation_is_heard(tmp_path, large, seconds):
+    """A thread finishes its task. A process is killed, and the cluster can be used again."""
+
     def cancel(stage, done, total):
         if any(tmp_path.iterdir()):
             raise CancelledError
 
-    with local(1, progress=cancel) as stages:
+    with local(1, progress=cancel, large=large) as stages:
         with pytest.raises(CancelledError):
-            stages.map("ingest", write_for_ever, [tmp_path / "first", tmp_path / "second"])
+            stages.map("ingest", write_for, [tmp_path / "first", tmp_path / "second"], seconds)
         (begun,) = tmp_path.iterdir()
         begun.unlink()
+        assert stages.map("fit", abs, [-1]) == [1]
         time.sleep(0.2)
         assert not any(tmp_path.iterdir())
 
@@ -112,10 +118,13 @@ def test_ctrl_c_while_the_cluster_starts_leaves_nothing_open(monkeypatch):
     assert set(listening([psutil.Process()])) <= before
 
 
-def test_small_work_listens_only_for_the_dashboard_and_only_on_loopback():
+def test_small_work_listens_only_on_loopback_and_takes_tasks_only_over_tls():
     before = set(listening([psutil.Process()]))
     with local() as stages:
-        assert stages.cluster.client.scheduler.address.startswith("inproc://127.0.0.1/")
+        address = stages.cluster.client.scheduler.address
+        assert address.startswith("tls://127.0.0.1:")
+        with pytest.raises(OSError, match=r"closed|Timed out"):
+            Client(address.replace("tls", "tcp"), timeout=0.5, set_as_default=False)
         opened = set(listening([psutil.Process()])) - before
         assert {address.ip for address in opened} == {"127.0.0.1"}
         assert urlsplit(stages.dashboard).port in {address.port for address in opened}
@@ -148,12 +157,12 @@ def test_the_cluster_fits_the_machine(cores, memory, workers):
 
 def test_a_worker_that_joins_late_is_still_checked(tmp_path):
     elsewhere = {"submitter": ("elsewhere", 1)}
-    for terms, message in (
-        (tasks.Terms(version="99.0", **elsewhere), "this machine has 99.0"),
-        (tasks.Terms((tmp_path / "unmounted",), **elsewhere), "cannot see .*unmounted"),
+    for workflow, message in (
+        (tasks.Workflow(code="c0ffee", **elsewhere), "pipeline code .* this machine has c0ffee"),
+        (tasks.Workflow((tmp_path / "unmounted",), **elsewhere), "cannot see .*unmounted"),
     ):
         with pytest.raises(tasks.TaskError) as failure:
-            tasks.run_task(tasks.Call.of(terms, (tmp_path / "ran").touch, ()))
+            tasks.run_task(tasks.Call.of(workflow, (tmp_path / "ran").touch, ()))
         with pytest.raises(ClusterError, match=message):
             raise failure.value.original()
     assert not (tmp_path / "ran").exists()
@@ -166,6 +175,7 @@ def test_a_worker_that_joins_late_is_still_checked(tmp_path):
         ("scheduler: tls://localhost\njobs: {system: slurm}", "keep one"),
         ("jobs:\n  system: slurm\n  memory: 4", "line 3: .* such as 4GiB"),
         ("jobs:\n  system: slurm\n  queue: a; b", "line 3: jobs.queue"),
+        ("memory: 8GiB\njobs: {system: slurm}", "move it into `jobs`"),
         ("jobs: {system: slurm, folder: my jobs}", "plainer path"),
         ("tls: {ca_file: ca.pem}", "tls.cert is missing"),
     ],
@@ -207,8 +217,8 @@ def test_a_wrong_address_is_one_line(closed_port, address, error, message):
 
 
 def test_another_machine_is_not_joined_in_the_clear_unless_asked(closed_port, monkeypatch):
-    assert not existing._is_this_machine("192.0.2.1")  # This only parses: nothing is sent.
-    monkeypatch.setattr(existing, "_is_this_machine", lambda host: False)
+    assert not clusters._is_this_machine("192.0.2.1")  # This only parses: nothing is sent.
+    monkeypatch.setattr(clusters, "_is_this_machine", lambda host: False)
     given = {"scheduler": f"127.0.0.1:{closed_port}", "timeout": 0.2}
     with pytest.raises(UsageError, match="in the clear"), open_stages(ClusterSettings(**given)):
         pass
@@ -231,11 +241,10 @@ def meet(name, folder):
 @pytest.mark.slow
 def test_workers_are_parallel_private_processes(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
-    before = set(psutil.Process().children())
     with local(2) as stages:
         (first, threads), (second, _) = stages.map("fit", meet, "ab", tmp_path)
-        workers = set(psutil.Process().children()) - before
-        assert {first, second} == {worker.pid for worker in workers}
+        workers = {psutil.Process(first), psutil.Process(second)}
+        assert len(workers & set(psutil.Process().children())) == 2
         assert threads == {1}
         assert {address.ip for address in listening(workers)} == {"127.0.0.1"}
         address = stages.cluster.client.scheduler.address
@@ -256,10 +265,33 @@ def test_a_task_that_kills_its_workers_is_named():
         stages.map("kinship", signal.raise_signal, [signal.SIGKILL])
 
 
-def test_a_worker_that_cannot_start_says_why(tmp_path, monkeypatch):
-    (tmp_path / "dask.py").write_text("raise ImportError('a broken installation')")
-    monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(ClusterError, match=r"could not start: .*a broken installation"), local(2):
+def overeat(marker):
+    """The first time, take 1 GiB and keep it."""
+    if not marker.exists():
+        marker.write_text(str(os.getpid()))
+        hoard = b"x" * GIB
+        time.sleep(PATIENCE)
+        return len(hoard)
+    return os.getpid()
+
+
+@pytest.mark.slow
+def test_a_worker_that_exceeds_its_memory_is_stopped_and_replaced(tmp_path, capfd):
+    with open_stages(ClusterSettings(workers=1, memory="600MiB")) as stages:
+        (second,) = stages.map("fit", overeat, [tmp_path / "pid"])
+        first = int((tmp_path / "pid").read_text())
+        assert psutil.Process(second).parent() == psutil.Process()
+        assert not psutil.pid_exists(first)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.slow
+def test_a_worker_that_cannot_start_says_why():
+    with (
+        dask.config.set({"distributed.worker.preload": ["raise ImportError('broken')"]}),
+        pytest.raises(ClusterError, match=r"could not start: .*broken"),
+        local(2),
+    ):
         pass
 
 
@@ -287,4 +319,4 @@ def test_a_script_without_a_main_guard_runs_once_and_stays_on_loopback(tmp_path)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with running(sys.executable, tmp_path / "script.py", **pipes) as script:
         assert script.communicate(timeout=PATIENCE) == ("[2, 4]\n[2, 4]\n", "")
-        assert not session(script)
+        until(lambda: not session(script), "its processes to end")

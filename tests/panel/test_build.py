@@ -22,7 +22,7 @@ from pipeline.settings import load_settings
 from pipeline.simulation.world import simulate_world
 from tests.panels import build, source, write_calls
 
-CONF = Path(__file__).parents[3] / "conf"
+CONF = Path(__file__).parents[2] / "conf"
 IDS = ["001", "1", "NA", "null", "1E5", "Zoë", "a/b", "=1+1"]
 LABELS = pd.DataFrame({"sample_id": IDS, "region": ["NO", "010"] * 4})
 VARIANTS = simulate_world(3000, sex_chromosomes=False).variants

@@ -21,7 +21,7 @@ from pipeline.settings import load_settings
 from pipeline.simulation.world import simulate_world
 from tests.panels import build, source
 
-CONF = Path(__file__).parents[3] / "conf"
+CONF = Path(__file__).parents[2] / "conf"
 
 
 @pytest.fixture

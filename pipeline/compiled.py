@@ -40,7 +40,16 @@ def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     Kernels are serial and release the GIL. Dask supplies the parallelism, and numba's own thread
     pool can abort the process when several threads enter it.
     """
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", fastmath=_VECTORISING)(function)
+    return _compile(function, _VECTORISING)
+
+
+def exact_kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """A `kernel` that rounds as written, so that its arithmetic is the same on every processor."""
+    return _compile(function, False)
+
+
+def _compile[**P, R](function: Callable[P, R], fastmath: set[str] | bool) -> Callable[P, R]:
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
     if is_jitted(dispatcher):  # It is not under NUMBA_DISABLE_JIT.
         # The key must wait for first use: the names in a kernel may be defined further down.
         dispatcher.compile = partial(_compile_cached, dispatcher, dispatcher.compile)

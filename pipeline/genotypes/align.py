@@ -1,14 +1,27 @@
 """The one alignment step: any file's calls, at a panel's SNPs, counting the panel's alleles."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from pipeline.arrays import Calls, Flags, Integers
 from pipeline.genotypes.alleles import UNSEEN, Fit, Letters, compare
-from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
+from pipeline.genotypes.dataset import (
+    ABSENT,
+    AUTOSOMES,
+    FIELDS,
+    HIGHEST_PL,
+    MISSING,
+    UNPHASED,
+    Genotypes,
+    Masked,
+    rows_of,
+    swap_alleles,
+)
 from pipeline.genotypes.matching import (
     NOWHERE,
     find_candidates,
@@ -44,13 +57,22 @@ class Aligned:
         counts: The target's SNPs by fate. They are `matched`, of which some were `flipped` to the
             other strand; or `absent`; or dropped as `strand_ambiguous` or for `allele_mismatch`.
             `repeated` counts the file's further probes for a SNP, and `unplaced` its variants on
-            no chromosome. Where each person has their own file, these are the means over people.
+            no chromosome. `masked_depth` and the like, for each `Masked`, count the matched SNPs
+            at which a person's call was not used, as a mean over people.
+            Where each person has their own file, these are the means over people.
         refusals: Why a sample can get no estimate whatever the overlap, by its ID.
+        phase, likelihoods: As in `Genotypes`, for the target's SNPs and alleles. None if the file
+            has none.
     """
 
     calls: Calls
     counts: dict[str, int]
     refusals: dict[str, str]
+    phase: Calls | None = None
+    likelihoods: NDArray[np.uint8] | None = None
+
+
+type _Fields = dict[str, NDArray[Any]]
 
 
 def overlap_floor(panel_snps: int) -> int:
@@ -92,27 +114,36 @@ def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
     variants, samples = genotypes.variants, genotypes.samples
     letters, target_letters = Letters.of(variants), Letters.of(target)
     candidates, contigs = find_candidates(variants, letters, target, target_letters)
-    found, found_letters = genotypes.calls_at(candidates.rows), letters[candidates.rows]
-    if genotypes.merged:
-        calls = np.empty((len(target), len(samples)), np.int8, order="F")
-        tallies = []
-        for person, own in enumerate(np.ascontiguousarray(found.T)):
-            present = np.flatnonzero(own != ABSENT)
+    arrays = {name: array for name, array in genotypes.fields.items() if name != "quality"}
+    found = {name: rows_of(array, candidates.rows) for name, array in arrays.items()}
+    found_letters, only_variants = letters[candidates.rows], variants_only(samples, found["calls"])
+    if genotypes.merged and len(samples):
+        by_person = {name: values.swapaxes(0, 1).copy() for name, values in found.items()}
+        columns, tallies = [], []
+        for person in range(len(samples)):
+            own = {name: values[person] for name, values in by_person.items()}
+            present = np.flatnonzero((own["calls"] != ABSENT) | (own.get("masked", 0) != 0))
+            own = {name: values[present, None] for name, values in own.items()}
             places = candidates[present].resolve(len(variants), len(target), contigs)
-            seen = _carried(found_letters[present], own[present])
-            column, tally = _place(own[present, None], seen, places, target_letters)
-            calls[:, person] = column[:, 0]
+            column, tally = _place(
+                own, _carried(found_letters[present], own), places, target_letters
+            )
+            columns.append(column)
             tallies.append(tally)
+        fields = {
+            name: np.stack([column[name][:, 0] for column in columns]).swapaxes(0, 1)
+            for name in columns[0]
+        }
         counts = {fate: round(mean) for fate, mean in pd.DataFrame(tallies).mean().items()}
     else:
         places = candidates.resolve(len(variants), len(target), contigs)
-        calls, counts = _place(found, found_letters, places, target_letters)
+        fields, counts = _place(found, found_letters, places, target_letters)
     counts["unplaced"] = int((variants["contig"] == "0").sum())
 
-    refusals = dict.fromkeys(samples["sample_id"][variants_only(samples, found)], _VARIANTS_ONLY)
+    refusals = dict.fromkeys(samples["sample_id"][only_variants], _VARIANTS_ONLY)
     if target_letters.are_bases and letters.are_codes:
         refusals = dict.fromkeys(samples["sample_id"], _NOT_BASES)
-    return Aligned(calls, counts, refusals)
+    return Aligned(counts=counts, refusals=refusals, **fields)
 
 
 def variants_only(samples: pd.DataFrame, calls: Calls) -> Flags:
@@ -127,17 +158,19 @@ def variants_only(samples: pd.DataFrame, calls: Calls) -> Flags:
     return np.asarray(lacking & samples["from_vcf"].to_numpy(bool))
 
 
-def _carried(letters: Letters, calls: Calls) -> Letters:
-    """Only the letters that one person carries: the others came from other people's files."""
+def _carried(letters: Letters, own: _Fields) -> Letters:
+    """Only the letters that one person's file gave: the others came from other people's files."""
+    calls = own["calls"][:, 0]
+    uncalled = calls == ABSENT  # A masked call of a VCF, which lists both letters.
     return Letters(
-        np.where((calls == 0) | (calls == 1), letters.ref, UNSEEN),
-        np.where(calls > 0, letters.alt, UNSEEN),
+        np.where((calls == 0) | (calls == 1) | uncalled, letters.ref, UNSEEN),
+        np.where((calls > 0) | uncalled, letters.alt, UNSEEN),
     )
 
 
 def _place(
-    found: Calls, letters: Letters, places: Integers, target: Letters
-) -> tuple[Calls, dict[str, int]]:
+    found: _Fields, letters: Letters, places: Integers, target: Letters
+) -> tuple[_Fields, dict[str, int]]:
     """Put one file's rows at their `places` in the target, and count what became of them."""
     rows = np.flatnonzero(places != NOWHERE)
     places, letters = places[rows], letters[rows]
@@ -146,8 +179,16 @@ def _place(
     established = same + flipped >= STRAND_SNPS and same >= STRAND_AGREEMENT * (same + flipped)
     usable = fit <= (Fit.AMBIGUOUS if established else Fit.OTHER_STRAND)
 
-    recoded = _recode(found[rows[usable]], letters[np.flatnonzero(usable)], swapped[usable])
-    calls = _combine(recoded, places[usable], len(target.ref))
+    used, to, size = rows[usable], places[usable], len(target.ref)
+    recoded = _recode(found["calls"][used], letters[np.flatnonzero(usable)], swapped[usable])
+    calls = _combine(recoded, to, size)
+    fields: _Fields = {"calls": calls}
+    if "phase" in found:
+        phase = _combine(swap_alleles("phase", found["phase"][used], swapped[usable]), to, size)
+        fields["phase"] = np.where(calls < 0, np.int8(UNPHASED), phase)
+    if "likelihoods" in found:
+        likelihoods = swap_alleles("likelihoods", found["likelihoods"][used], swapped[usable])
+        fields["likelihoods"] = _combine_likelihoods(likelihoods, to, size)
 
     def snps(chosen: Flags) -> Flags:
         return np.bincount(places[chosen], minlength=len(calls)) > 0
@@ -163,7 +204,12 @@ def _place(
         "absent": ~(matched | ambiguous | mismatched),
     }
     counts = {fate: int(np.count_nonzero(flags)) for fate, flags in fates.items()}
-    return calls, counts | {"repeated": len(recoded) - counts["matched"]}
+    counts["repeated"] = len(recoded) - counts["matched"]
+    masked = found["masked"][used] if "masked" in found else np.zeros(0, np.int8)
+    for reason in list(Masked)[1:]:
+        mean = np.count_nonzero(masked == reason) / max(1, calls.shape[1])
+        counts[f"masked_{reason.name.lower()}"] = round(mean)
+    return fields, counts
 
 
 def _recode(calls: Calls, letters: Letters, swapped: Flags) -> Calls:
@@ -192,3 +238,15 @@ def _combine(probes: Calls, places: Integers, snps: int) -> Calls:
         lowest = np.minimum.reduceat(probes[repeated].view(np.uint8), starts).view(np.int8)
         calls[shared] = np.where(highest == lowest, highest, MISSING)
     return calls
+
+
+def _combine_likelihoods(probes: NDArray[np.uint8], places: Integers, snps: int) -> NDArray[Any]:
+    """One row per SNP. Repeated records may share reads, so each genotype gets its best value."""
+    likelihoods = FIELDS["likelihoods"].filled(snps, probes.shape[1])
+    likelihoods[places] = probes
+    repeated = np.bincount(places, minlength=snps)[places] > 1
+    some, shared = probes[repeated], places[repeated]
+    likelihoods[shared] = HIGHEST_PL
+    np.minimum.at(likelihoods, shared, np.where(some.any(axis=2, keepdims=True), some, HIGHEST_PL))
+    likelihoods[shared] -= likelihoods[shared].min(axis=2, keepdims=True)
+    return likelihoods

@@ -1,104 +1,198 @@
-"""The one dataset that every reader yields."""
+"""The one dataset that every reader yields: calls, and named optional fields beside them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from enum import IntEnum
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from pipeline.arrays import Calls, Integers, spans
+from pipeline.arrays import Calls, Flags, Floats, Integers, spans
 
 MISSING = -1
 """The probe was assayed and gave no call."""
 
 ABSENT = -2
-"""The probe is not in this person's file, so it does not count against their call rate."""
+"""The person's file has no usable call here, through no fault of their DNA: it lacks the probe,
+or doubts its own call. This does not count against their call rate."""
+
+UNPHASED = -1
+NO_QUALITY = -1
+HIGHEST_QUALITY = 99
+HIGHEST_PL = 255
 
 AUTOSOMES = tuple(str(number) for number in range(1, 23))
 CONTIGS = (*AUTOSOMES, "X", "Y", "XY", "MT", "0")
+PARENTS = ("father", "mother")
 
+# Calls in memory at once while streaming: 8 MB, which with its temporaries stays in the cache.
 _BLOCK_CALLS = 2**23
 
 
-class CallSource(Protocol):
-    """Calls that are read a block at a time. A numpy array is one."""
+class Masked(IntEnum):
+    """What a file said against one of its own calls, which was therefore not used."""
 
-    @property
-    def shape(self) -> tuple[int, ...]: ...
+    NO = 0
+    SITE_FILTER = 1
+    SAMPLE_FILTER = 2
+    DEPTH = 3
+    QUALITY = 4
+    IMPUTATION = 5
 
-    def __getitem__(self, variants_and_samples: tuple[slice, slice], /) -> Calls: ...
+
+@dataclass(frozen=True)
+class Field:
+    """An array with a value per call: its type, its value where nothing is known, and any axes
+    after (variants, samples)."""
+
+    dtype: type[np.integer[Any]]
+    fill: int
+    axes: tuple[int, ...] = ()
+
+    def filled(self, variants: int, samples: int) -> NDArray[Any]:
+        """An array of this field in which nothing is known."""
+        return np.full((variants, samples, *self.axes), self.fill, self.dtype)
+
+
+FIELDS = {
+    "calls": Field(np.int8, ABSENT),
+    "phase": Field(np.int8, UNPHASED),
+    "likelihoods": Field(np.uint8, 0, (3,)),
+    "quality": Field(np.int8, NO_QUALITY),
+    "masked": Field(np.int8, Masked.NO),
+}
+"""The per-call attributes of `Genotypes`. All but `calls` are optional."""
+
+
+@dataclass(frozen=True)
+class LazyArray:
+    """A per-call field that stays on disk, and is sliced like an array: `lazy[rows, columns]`.
+
+    Attributes:
+        read: Returns the values for a slice of variants and a slice of samples. It is only given
+            slices that are not empty, and have a start, a stop and no step.
+        chunk_height: How many variants must be decompressed together, if that matters.
+    """
+
+    read: Callable[[slice, slice], NDArray[Any]]
+    shape: tuple[int, ...]
+    dtype: type[np.integer[Any]] = np.int8
+    chunk_height: int | None = None
+
+    def __getitem__(self, key: tuple[slice, slice], /) -> NDArray[Any]:
+        rows, columns = range(self.shape[0])[key[0]], range(self.shape[1])[key[1]]
+        if not rows or not columns:
+            return np.empty((len(rows), len(columns), *self.shape[2:]), self.dtype)
+        covered = (slice(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in (rows, columns))
+        return self.read(*covered)[:: rows.step, :: columns.step]
+
+
+type CallArray = NDArray[Any] | LazyArray
 
 
 @dataclass(frozen=True)
 class Genotypes:
     """Some people's calls at some biallelic SNPs.
 
+    The per-call fields are shaped (variants, samples), and each is an array or a `LazyArray`.
+    An optional one is None if the source does not have it.
+
     Attributes:
         variants: A row per SNP. `id` is empty if it has none. `contig` is one of `AUTOSOMES`, `X`,
             `Y`, `XY` or `MT`, or `0` if unplaced. `position` is 0 if unknown. `ref` and `alt` are
-            letters, or empty if never observed; in a .bim they are columns 6 and 5.
+            letters, or empty if never observed; in a .bim they are columns 6 and 5. An optional
+            `end` is the last position of a row that is a gVCF's reference block, and else 0.
         samples: A row per person: `sample_id`, and `sex` as `male`, `female` or empty.
             An optional `from_vcf` marks those for whom `ref` is the genome's reference allele.
-        calls: Copies of `alt`, shaped (variants, samples), or `MISSING` or `ABSENT`. A haploid
-            call counts as a homozygote.
+            Optional `father` and `mother` are the sample IDs that the file declares, or empty.
+        calls: Copies of `alt`, or `MISSING` or `ABSENT`. A haploid call counts as a homozygote.
         merged: The people come from separate files, so each has their own probes, strand and
             build, and one SNP may take several rows.
         from_downloads: Those files are per-person downloads, which never shared a physical plate.
+        phase: The allele on the first haplotype (0 for `ref`, 1 for `alt`), or `UNPHASED`. The
+            second haplotype has `calls - phase`.
+        likelihoods: With a last axis for 0, 1 and 2 copies, as VCF's PL: -10 log10 of each
+            genotype's likelihood over the best one's, up to `HIGHEST_PL`. Three zeros say nothing.
+            They are kept where the call is masked for its quality.
+        quality: As VCF's GQ, up to `HIGHEST_QUALITY`, or `NO_QUALITY`.
+        masked: Why the file's call was not used, as a `Masked`.
+
+    >>> variants = pd.DataFrame([dict(id="rs1", contig="1", position=5, ref="A", alt="G")])
+    >>> samples = pd.DataFrame({"sample_id": ["Ann", "Bob"], "sex": ""})
+    >>> plate = Genotypes(variants, samples, np.int8([[1, 2]]), phase=np.int8([[0, 1]]))
+    >>> plate.named(["Bob"]).phase.tolist()
+    [[1]]
     """
 
     variants: pd.DataFrame
     samples: pd.DataFrame
-    calls: CallSource
+    calls: CallArray
     merged: bool = False
     from_downloads: bool = False
+    phase: CallArray | None = None
+    likelihoods: CallArray | None = None
+    quality: CallArray | None = None
+    masked: CallArray | None = None
+
+    @property
+    def fields(self) -> dict[str, CallArray]:
+        """The per-call fields that are present, by name."""
+        return {name: array for name in FIELDS if (array := getattr(self, name)) is not None}
+
+    @cached_property
+    def build(self) -> str | None:
+        """`GRCh37`, `GRCh38` or None, judged from the positions, since headers can be wrong."""
+        from pipeline.genotypes.genetic_map import detect_build  # which imports this module
+
+        return detect_build(self.variants)
+
+    @cached_property
+    def centimorgans(self) -> Floats | None:
+        """Each variant's genetic position on that build, or None if the positions are made up."""
+        from pipeline.genotypes.genetic_map import centimorgans
+
+        return centimorgans(self.variants)
+
+    def with_fields(self, change: Callable[[CallArray], CallArray], **tables: Any) -> Self:
+        """The dataset with `change` applied to each per-call field, and with new `tables`."""
+        return replace(self, **tables | {name: change(a) for name, a in self.fields.items()})
 
     def select(self, samples: slice | Integers) -> Self:
         """These people alone, in the order given. Nothing is read until it is asked for."""
         columns = np.arange(len(self.samples))[samples]
-        calls = (
-            self.calls[:, samples]
-            if isinstance(self.calls, np.ndarray)
-            else _Columns(self.calls, columns)
-        )
-        return replace(self, samples=self.samples.iloc[columns].reset_index(drop=True), calls=calls)
+
+        def selected(array: CallArray) -> CallArray:
+            if isinstance(array, np.ndarray):
+                return array[:, samples]
+            shape = (array.shape[0], len(columns), *array.shape[2:])
+            return replace(array, read=partial(_read_columns, array, columns), shape=shape)
+
+        return self.with_fields(selected, samples=self.samples.iloc[columns].reset_index(drop=True))
 
     def named(self, sample_ids: Iterable[str]) -> Self:
         """`select`, by ID. Everyone must be there."""
         ids = pd.Series(range(len(self.samples)), self.samples["sample_id"])
         return self.select(ids[list(sample_ids)].to_numpy())
 
+    def at(self, rows: Integers) -> Self:
+        """These variants alone, in the order given, with every field in memory."""
+        variants = self.variants.iloc[rows].reset_index(drop=True)
+        return self.with_fields(partial(rows_of, rows=rows), variants=variants)
+
     def calls_at(self, rows: Integers) -> Calls:
         """Everyone's calls at these variants, in the order given."""
-        order = np.argsort(rows, kind="stable")
-        ascending = rows[order]
-        calls = np.empty((len(rows), len(self.samples)), np.int8)
-        for span, block in self.blocks():
-            within = slice(*np.searchsorted(ascending, (span.start, span.stop)))
-            calls[order[within]] = block[ascending[within] - span.start]
-        return calls
+        return rows_of(self.calls, rows)
 
     def load(self) -> Self:
-        """The same dataset with `calls` as one array in memory."""
-        if isinstance(self.calls, np.ndarray):
-            return self
-        calls = np.empty(self.calls.shape, np.int8)
-        for rows, block in self.blocks():
-            calls[rows] = block
-        return replace(self, calls=calls)
+        """The same dataset with every field in memory."""
+        return self.with_fields(_loaded)
 
     def blocks(self) -> Iterator[tuple[slice, Calls]]:
         """Everyone's calls, for some consecutive variants at a time, with the rows they are in."""
-        height = block_height(len(self.samples))
-        for rows in spans(len(self.variants), _chunk_height(self.calls) or height):
-            calls = self.calls[rows, :]
-            for part in spans(len(calls), height):
-                yield slice(rows.start + part.start, rows.start + part.stop), calls[part]
-
-
-def _chunk_height(calls: CallSource) -> int | None:
-    """How many variants a source must decompress together, if it says."""
-    return getattr(calls, "chunk_height", None)
+        return blocks_of(self.calls)
 
 
 def block_height(samples: int) -> int:
@@ -106,34 +200,54 @@ def block_height(samples: int) -> int:
     return max(1, _BLOCK_CALLS // max(1, samples))
 
 
-@dataclass(frozen=True)
-class _Columns:
-    """Some columns of calls that are still on disk."""
+def blocks_of(array: CallArray) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """A per-call field, for some consecutive variants at a time, with the rows they are in."""
+    height = block_height(array.shape[1])
+    for rows in spans(array.shape[0], getattr(array, "chunk_height", None) or height):
+        values = array[rows, :]
+        for part in spans(len(values), height):
+            yield slice(rows.start + part.start, rows.start + part.stop), values[part]
 
-    source: CallSource
-    columns: Integers
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.source.shape[0], len(self.columns)
+def rows_of(array: CallArray, rows: Integers) -> NDArray[Any]:
+    """A copy of a per-call field at these variants, in the order given."""
+    if isinstance(array, np.ndarray):
+        return np.ascontiguousarray(array[rows])
+    order = np.argsort(rows, kind="stable")
+    ascending = rows[order]
+    values = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    for span, block in blocks_of(array):
+        within = slice(*np.searchsorted(ascending, (span.start, span.stop)))
+        values[order[within]] = block[ascending[within] - span.start]
+    return values
 
-    @property
-    def chunk_height(self) -> int | None:
-        return _chunk_height(self.source)
 
-    def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
-        rows, wanted = key[0], self.columns[key[1]]
-        variants = range(self.shape[0])[rows]
-        if not len(wanted):
-            return np.empty((len(variants), 0), np.int8)
-        covered = slice(int(wanted.min()), int(wanted.max()) + 1)
-        if np.array_equal(wanted, np.arange(covered.start, covered.stop)):
-            return self.source[rows, covered]
-        # A few scattered people can span a whole file, which must not be in memory at once.
-        calls = np.empty((len(variants), len(wanted)), np.int8)
-        height = self.chunk_height or block_height(covered.stop - covered.start)
-        for part in spans(len(variants), height):
-            some = variants[part]
-            block = self.source[some.start : some.stop : some.step, covered]
-            calls[part] = block[:, wanted - covered.start]
-        return calls
+def swap_alleles(name: str, values: NDArray[Any], swapped: Flags) -> NDArray[Any]:
+    """A block of the field `name`, with `ref` and `alt` exchanged in the `swapped` rows."""
+    if name == "likelihoods":
+        return np.where(swapped[:, None, None], values[..., ::-1], values)
+    if copies := {"calls": 2, "phase": 1}.get(name):
+        return np.asarray(values + (copies - 2 * values) * (swapped[:, None] & (values >= 0)))
+    return values
+
+
+def _loaded(array: CallArray) -> NDArray[Any]:
+    if isinstance(array, np.ndarray):
+        return array
+    values = np.empty(array.shape, array.dtype)
+    for rows, block in blocks_of(array):
+        values[rows] = block
+    return values
+
+
+def _read_columns(array: LazyArray, chosen: Integers, rows: slice, columns: slice) -> NDArray[Any]:
+    wanted = chosen[columns]
+    covered = slice(int(wanted.min()), int(wanted.max()) + 1)
+    if np.array_equal(wanted, np.arange(covered.start, covered.stop)):
+        return array.read(rows, covered)
+    # A few scattered people can span a whole file, which must not be in memory at once.
+    values = np.empty((rows.stop - rows.start, len(wanted), *array.shape[2:]), array.dtype)
+    for part in spans(len(values), array.chunk_height or block_height(covered.stop)):
+        block = array.read(slice(rows.start + part.start, rows.start + part.stop), covered)
+        values[part] = block[:, wanted - covered.start]
+    return values

@@ -1,6 +1,6 @@
 """Genotypes that another library has already opened."""
 
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import xarray as xr
 
 from pipeline.arrays import Calls
 from pipeline.errors import UsageError
-from pipeline.genotypes.dataset import MISSING, Genotypes
+from pipeline.genotypes.dataset import MISSING, Genotypes, LazyArray
 from pipeline.genotypes.formats.vcf_zarr import from_dataset
 from pipeline.genotypes.normalise import sample_table, variant_table
 
@@ -43,17 +43,10 @@ def _from_pandas_plink(array: xr.DataArray) -> Genotypes:
     )
     sexes = text("gender") if "gender" in array.coords else None
     samples = sample_table(Path("the pandas-plink array"), text("iid"), sexes, text("fid"))
-    return Genotypes(variants, samples, _Dosages(array.transpose("variant", "sample").variable))
+    of_ref = array.transpose("variant", "sample").variable
+    return Genotypes(variants, samples, LazyArray(partial(_count_alt, of_ref), of_ref.shape))
 
 
-@dataclass(frozen=True)
-class _Dosages:
-    of_ref: "xr.Variable[Any, Any]"
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.of_ref.shape
-
-    def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
-        values = self.of_ref[key].to_numpy()
-        return np.where(np.isin(values, (0, 1, 2)), 2 - values, MISSING).astype(np.int8)
+def _count_alt(of_ref: "xr.Variable[Any, Any]", rows: slice, columns: slice) -> Calls:
+    values = of_ref[rows, columns].to_numpy()
+    return np.where(np.isin(values, (0, 1, 2)), 2 - values, MISSING).astype(np.int8)

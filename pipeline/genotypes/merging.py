@@ -5,13 +5,15 @@ letters amount to two alleles, so alignment can still tell what each person's ow
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from pipeline.arrays import Calls, Flags, Integers
-from pipeline.genotypes.dataset import ABSENT, Genotypes
+from pipeline.arrays import Flags, Integers
+from pipeline.genotypes.dataset import FIELDS, Genotypes, blocks_of, swap_alleles
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import everyone
 from pipeline.genotypes.strings import Numbering, as_text, joined, map_text
@@ -35,7 +37,7 @@ class Merger:
         self._site, self._next = np.zeros((2, 0), np.int64)
         self._ref, self._alt = np.zeros((2, 0), np.int32)
         self._samples: list[pd.DataFrame] = []
-        self._calls: list[Calls] = []
+        self._fields: list[dict[str, NDArray[Any]]] = []
         self._from_downloads = False
 
     def add(self, genotypes: Genotypes) -> None:
@@ -46,26 +48,32 @@ class Merger:
         rows, swapped = self._rows(self._site_numbers(variants[_SITE]), ref, alt, keep_order)
         total = people + sum(map(len, self._samples))
         check_size(self._source, variants=len(self._site), samples=total, in_memory=True)
-        calls = np.full((len(self._site), people), ABSENT, np.int8)
-        for span, block in genotypes.blocks():
-            calls[rows[span]] = block + (2 - 2 * block) * (swapped[span, None] & (block >= 0))
+        fields = {name: FIELDS[name].filled(len(self._site), people) for name in genotypes.fields}
+        for name, array in genotypes.fields.items():
+            for span, block in blocks_of(array):
+                fields[name][rows[span]] = swap_alleles(name, block, swapped[span])
         self._samples.append(genotypes.samples)
-        self._calls.append(calls)
+        self._fields.append(fields)
         self._from_downloads |= genotypes.from_downloads
 
     def result(self) -> Genotypes:
         samples = everyone(self._samples)
-        calls = np.full((len(self._site), len(samples)), ABSENT, np.int8, order="F")
+        fields: dict[str, Any] = {}
         start = 0
-        for own in self._calls:
-            calls[: len(own), start : start + own.shape[1]] = own
-            start += own.shape[1]
+        for people, own in zip(self._samples, self._fields, strict=True):
+            for name, values in own.items():
+                if name not in fields:  # A person's values lie together.
+                    fields[name] = FIELDS[name].filled(len(samples), len(self._site)).swapaxes(0, 1)
+                fields[name][: len(values), start : start + len(people)] = values
+            start += len(people)
         names = as_text(list(self._alleles))
         variants = pd.concat(self._sites).iloc[self._site].reset_index(drop=True)
         variants["ref"], variants["alt"] = (
             names.take(c).to_pandas() for c in (self._ref, self._alt)
         )
-        return Genotypes(variants, samples, calls, merged=True, from_downloads=self._from_downloads)
+        return Genotypes(
+            variants, samples, merged=True, from_downloads=self._from_downloads, **fields
+        )
 
     def _codes(self, alleles: pd.Series) -> Integers:
         known = self._alleles

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 
 from pipeline.arrays import Integers
 from pipeline.errors import InputError
-from pipeline.genotypes.dataset import CONTIGS
+from pipeline.genotypes.dataset import CONTIGS, PARENTS
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.strings import Text, as_text, map_text
 
 _NO_NAME = ("", ".", "-", "--", "---", "0", "NA")
+_NO_PARENT = ("", "0")
 _NO_ALLELE = {"0", ".", "-", "N", "X", "<NON_REF>", "<*>"}
 _CONTIG_SYNONYMS = {"23": "X", "24": "Y", "25": "XY", "26": "MT", "M": "MT", "90": "MT"}
 _CONTIG_SYNONYMS |= {"PAR1": "XY", "PAR2": "XY", "PAR": "XY", "91": "XY"}
@@ -77,8 +78,11 @@ def sample_table(
     ids: Sequence[str],
     sexes: Sequence[str] | None = None,
     families: Sequence[str] | None = None,
+    parents: Sequence[Sequence[str]] = (),
 ) -> pd.DataFrame:
     """`Genotypes.samples`. An ID that several `families` use becomes `FAMILY_ID` in each of them.
+
+    `parents` is the column of fathers and that of mothers, in which `0` is nobody.
 
     Raises:
         InputError: There is nobody, or an ID is empty or repeated.
@@ -96,7 +100,16 @@ def sample_table(
     if count > 1:
         raise InputError(f"{path}: sample {name!r} occurs {count} times; give each its own ID")
     sex = [_SEXES.get(text.upper(), "") for text in sexes] if sexes else [""] * len(names)
-    return pd.DataFrame({"sample_id": names, "sex": sex}, dtype="str")
+    columns = {"sample_id": names, "sex": sex}
+    if any(parent not in _NO_PARENT for column in parents for parent in column):
+        homes = families or [""] * len(ids)
+        renamed = dict(zip(zip(homes, ids, strict=True), names, strict=True))
+        for role, column in zip(PARENTS, parents, strict=True):
+            columns[role] = [
+                "" if parent in _NO_PARENT else renamed.get((family, parent), parent)
+                for family, parent in zip(homes, column, strict=True)
+            ]
+    return pd.DataFrame(columns, dtype="str")
 
 
 def everyone(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -104,4 +117,4 @@ def everyone(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     samples = pd.concat(tables, ignore_index=True)
     if "from_vcf" in samples:
         samples["from_vcf"] = samples["from_vcf"].eq(True)
-    return samples
+    return samples.fillna(dict.fromkeys(PARENTS, ""))

@@ -1,13 +1,15 @@
 """Files that hold different SNPs of the same people, such as one per chromosome, as one dataset."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from pipeline.arrays import Calls, Integers
-from pipeline.genotypes.dataset import ABSENT, CallSource, Genotypes
+from pipeline.arrays import Integers
+from pipeline.genotypes.dataset import FIELDS, Genotypes, LazyArray
 from pipeline.genotypes.normalise import everyone
 
 
@@ -22,29 +24,33 @@ def stack(parts: Sequence[Genotypes]) -> Genotypes:
         pd.Index(part.samples["sample_id"]).get_indexer(samples["sample_id"]) for part in parts
     ]
     variants = pd.concat((part.variants for part in parts), ignore_index=True)
-    calls = _Stacked([part.calls for part in parts], columns, (len(variants), len(samples)))
-    return Genotypes(variants, samples, calls, merged=any(part.merged for part in parts))
+    if "end" in variants:
+        variants["end"] = variants["end"].fillna(0).astype(np.int64)
+    fields: dict[str, Any] = {
+        name: LazyArray(
+            partial(_read_stacked, name, parts, columns),
+            (len(variants), len(samples), *field.axes),
+            field.dtype,
+        )
+        for name, field in FIELDS.items()
+        if any(name in part.fields for part in parts)
+    }
+    return Genotypes(variants, samples, merged=any(part.merged for part in parts), **fields)
 
 
-@dataclass(frozen=True)
-class _Stacked:
-    """`columns` has, for each source, every person's column in it, or -1."""
-
-    sources: Sequence[CallSource]
-    columns: Sequence[Integers]
-    shape: tuple[int, int]
-
-    def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
-        rows = np.arange(*key[0].indices(self.shape[0]))
-        calls = np.full((len(rows), len(range(self.shape[1])[key[1]])), ABSENT, np.int8)
-        start = 0
-        for source, columns in zip(self.sources, self.columns, strict=True):
-            within = np.flatnonzero((rows >= start) & (rows < start + source.shape[0]))
-            present = np.flatnonzero(columns[key[1]] >= 0)
-            if len(within) and len(present):
-                own, people = rows[within] - start, columns[key[1]][present]
-                block = source[own.min() : own.max() + 1, people.min() : people.max() + 1]
-                block = block[own - own.min()].take(people - people.min(), axis=1)
-                calls[within.min() : within.max() + 1, present] = block
-            start += source.shape[0]
-        return calls
+def _read_stacked(
+    name: str, parts: Sequence[Genotypes], columns: Sequence[Integers], rows: slice, people: slice
+) -> NDArray[Any]:
+    """`columns` has, for each part, every person's column in it, or -1."""
+    values = FIELDS[name].filled(rows.stop - rows.start, people.stop - people.start)
+    start = 0
+    for part, places in zip(parts, columns, strict=True):
+        first, stop = max(rows.start, start), min(rows.stop, start + len(part.variants))
+        present = np.flatnonzero(places[people] >= 0)
+        if first < stop and len(present) and name in part.fields:
+            own = places[people][present]
+            block = part.fields[name][first - start : stop - start, own.min() : own.max() + 1]
+            block = block.take(own - own.min(), axis=1)
+            values[first - rows.start : stop - rows.start, present] = block
+        start += len(part.variants)
+    return values

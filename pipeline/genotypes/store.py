@@ -1,7 +1,7 @@
 """Genotypes at rest: a VCF Zarr store, which sgkit and vcztools also open."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Calls, spans
 from pipeline.errors import require_format
-from pipeline.genotypes.dataset import CONTIGS, Genotypes
+from pipeline.genotypes.dataset import CONTIGS, FIELDS, PARENTS, UNPHASED, Genotypes, LazyArray
 from pipeline.genotypes.normalise import contig_numbers
 from pipeline.genotypes.strings import Text, swapped_text
 from pipeline.genotypes.zarr_arrays import (
@@ -31,13 +31,21 @@ FORMAT_VERSION = 1
 _FLAGS = ("merged", "from_downloads")
 _SAMPLES_AT_ONCE = 10 * CHUNK_SAMPLES
 _CACHED_VARIANTS = 1_000
+_PHASED = "call_genotype_phased"
+# The optional fields that are stored as they are, under VCF Zarr's names where it has them.
+_ARRAYS = {"likelihoods": "call_PL", "quality": "call_GQ", "masked": "call_masked"}
 
 
 def write_store(genotypes: Genotypes, path: Path) -> None:
     """Write a new store, a block at a time. `ABSENT` is stored as a haploid missing call."""
     variants, samples = genotypes.variants, genotypes.samples
-    attributes = {"vcf_zarr_version": "0.4", "source": "pipeline", "format_version": FORMAT_VERSION}
+    attributes: dict[str, Any] = {
+        "vcf_zarr_version": "0.4",
+        "source": "pipeline",
+        "format_version": FORMAT_VERSION,
+    }
     attributes |= {flag: getattr(genotypes, flag) for flag in _FLAGS}
+    attributes["genome_build"] = genotypes.build
     group = zarr.create_group(path, zarr_format=2, attributes=attributes)
 
     def put_text(name: str, columns: Sequence[Text], *dimensions: str) -> None:
@@ -53,14 +61,28 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
     put_text("variant_allele", alleles, "variants", "alleles")
     put_text("sample_id", [samples["sample_id"]], "samples")
     put_text("sample_sex", [samples["sex"]], "samples")
+    # A parent who is not in the store is not named in it, so forgetting someone leaves no trace.
+    for role in samples.columns.intersection(PARENTS):
+        stored_too = samples[role].isin(samples["sample_id"])
+        put_text(f"sample_{role}", [samples[role].where(stored_too, "")], "samples")
     if "from_vcf" in samples:
         put_numbers(group, "sample_from_vcf", samples["from_vcf"].to_numpy(bool), "samples")
 
-    shape, dimensions = (len(variants), len(samples), 2), ("variants", "samples", "ploidy")
-    stored = create_array(group, "call_genotype", shape, np.dtype(np.int8), dimensions)
+    stored: dict[str, zarr.Array[Any]] = {}
     for rows in spans(len(variants), CHUNK_VARIANTS):
         for columns in spans(len(samples), _SAMPLES_AT_ONCE):
-            stored[rows, columns] = _allele_pairs(genotypes.calls[rows, columns])
+            block = {name: array[rows, columns] for name, array in genotypes.fields.items()}
+            for name, values in _call_arrays(block).items():
+                if name not in stored:
+                    shape = (len(variants), len(samples), *values.shape[2:])
+                    axes = ("variants", "samples", "genotypes" if name == "call_PL" else "ploidy")
+                    stored[name] = create_array(
+                        group, name, shape, values.dtype, axes[: len(shape)]
+                    )
+                stored[name][rows, columns] = values
+    if not stored:
+        shape, axes = (len(variants), len(samples), 2), ("variants", "samples", "ploidy")
+        create_array(group, "call_genotype", shape, np.dtype(np.int8), axes)
     zarr.consolidate_metadata(path, zarr_format=2)
 
 
@@ -88,11 +110,29 @@ def open_store(path: Path) -> Genotypes:
         }
         variants = pa.table(columns).to_pandas()
         people = {"sample_id": text("sample_id")[0], "sex": text("sample_sex")[0]}
+        people |= {p: text(f"sample_{p}")[0] for p in PARENTS if f"sample_{p}" in dataset}
         samples = pa.table(people).to_pandas()
         if "sample_from_vcf" in dataset:
             samples["from_vcf"] = dataset["sample_from_vcf"].to_numpy()
-        calls = _StoredCalls(path, dataset["call_genotype"].variable)
-        return Genotypes(variants, samples, calls, **{flag: dataset.attrs[flag] for flag in _FLAGS})
+        fields: dict[str, Any] = {flag: dataset.attrs[flag] for flag in _FLAGS}
+        for name, array in ({"calls": "call_genotype", "phase": _PHASED} | _ARRAYS).items():
+            if array in dataset:
+                field = FIELDS[name]
+                shape = (len(variants), len(samples), *field.axes)
+                read = partial(_read_field, path, dataset, name)
+                fields[name] = LazyArray(read, shape, field.dtype, CHUNK_VARIANTS)
+        return Genotypes(variants, samples, **fields)
+
+
+def _call_arrays(block: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """A block of the dataset's fields as the store's arrays."""
+    pairs = _allele_pairs(block["calls"])
+    arrays: dict[str, NDArray[Any]] = {"call_genotype": pairs}
+    if "phase" in block:
+        alt_first = ((block["calls"] == 1) & (block["phase"] == 1)).view(np.int8)
+        pairs.view("<i2")[..., 0] -= alt_first * np.int16(255)  # 0/1 becomes 1/0.
+        arrays[_PHASED] = (block["phase"] != UNPHASED) & (block["calls"] >= 0)
+    return arrays | {array: block[name] for name, array in _ARRAYS.items() if name in block}
 
 
 def _allele_pairs(calls: Calls) -> NDArray[np.int8]:
@@ -114,20 +154,20 @@ def _add_up(pairs: NDArray[np.int8], calls: Calls) -> None:
         calls[rows] -= calls[rows] >> 7
 
 
-@dataclass(frozen=True)
-class _StoredCalls:
-    path: Path
-    pairs: "xr.Variable[Any, Any]"
-    chunk_height = CHUNK_VARIANTS
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.pairs.shape[:2]
-
-    def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
-        pairs = self.pairs[key]
-        calls = np.empty(pairs.shape[:2], np.int8)
-        with reading_store(self.path):
-            for columns in spans(calls.shape[1], _SAMPLES_AT_ONCE):
-                _add_up(pairs[:, columns].to_numpy(), calls[:, columns])
-        return calls
+def _read_field(
+    path: Path, dataset: xr.Dataset, name: str, rows: slice, columns: slice
+) -> NDArray[Any]:
+    field = FIELDS[name]
+    shape = (rows.stop - rows.start, columns.stop - columns.start, *field.axes)
+    values = np.empty(shape, field.dtype)
+    with reading_store(path):
+        for part in spans(shape[1], _SAMPLES_AT_ONCE):
+            key = rows, slice(columns.start + part.start, columns.start + part.stop)
+            stored = dataset[_ARRAYS.get(name, "call_genotype")].variable[key].to_numpy()
+            if name == "calls":
+                _add_up(stored, values[:, part])
+            elif name == "phase":
+                values[:, part] = (stored[..., 0] + 1) * dataset[_PHASED].variable[key].values - 1
+            else:
+                values[:, part] = stored
+    return values

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pipeline.arrays import Calls, Floats
-from pipeline.genotypes.dataset import MISSING, Genotypes
+from pipeline.genotypes.dataset import MISSING, Genotypes, LazyArray
 from pipeline.simulation.genome import Y_TRACT
 from pipeline.simulation.people import People
 from pipeline.simulation.world import World
@@ -61,7 +61,8 @@ def genotype(
     )
     samples = pd.DataFrame({"sample_id": list(sample_ids), "sex": people.sex})
     mixed_with = people if contaminants is None else contaminants
-    return Genotypes(world.variants, samples, _SimulatedCalls(world, people, mixed_with, wells))
+    assay = _Assay(world, people, mixed_with, wells)
+    return Genotypes(world.variants, samples, LazyArray(assay.calls, (len(world.tract), count)))
 
 
 @dataclass(frozen=True)
@@ -74,19 +75,14 @@ class _Wells:
 
 
 @dataclass(frozen=True)
-class _SimulatedCalls:
+class _Assay:
     world: World
     people: People
     contaminants: People
     wells: _Wells
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.world.tract), len(self.people)
-
-    def __getitem__(self, variants_and_samples: tuple[slice, slice], /) -> Calls:
-        variants, samples = variants_and_samples
-        rows, columns = np.arange(self.shape[0])[variants], np.arange(self.shape[1])[samples]
+    def calls(self, variants: slice, samples: slice) -> Calls:
+        rows, columns = np.r_[variants], np.r_[samples]
         calls = np.empty((len(rows), len(columns)), np.int8)
         new_tile = np.diff(self.world.tract[rows], prepend=-1) != 0
         new_tile[:: max(64, _TILE_CALLS // max(1, len(columns)))] = True

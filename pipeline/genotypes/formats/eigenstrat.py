@@ -14,7 +14,7 @@ from pipeline.genotypes.formats.compression import head
 from pipeline.genotypes.formats.on_disk import open_calls
 from pipeline.genotypes.formats.set_tables import IND, SNP, read_samples, read_variants
 from pipeline.genotypes.formats.text import line_blocks
-from pipeline.genotypes.formats.two_bit import TwoBitCalls, byte_table
+from pipeline.genotypes.formats.two_bit import TwoBitFile, byte_table
 from pipeline.genotypes.limits import check_size
 
 _HEADER_BYTES = 48
@@ -40,12 +40,11 @@ def read_eigenstrat(geno: Path, snp: Path, ind: Path) -> Genotypes:
     def open_plain(plain: Path) -> Genotypes:
         if header[0] == b"TGENO":
             record = -(-len(variants) // 4)
-            calls = TwoBitCalls(plain, shape, _BYTE_CALLS, _HEADER_BYTES, record, transposed=True)
+            file = TwoBitFile(plain, shape, _BYTE_CALLS, _HEADER_BYTES, record, transposed=True)
         else:
             record = max(_HEADER_BYTES, -(-len(samples) // 4))
-            calls = TwoBitCalls(plain, shape, _BYTE_CALLS, record, record)
-        calls.check_length(geno)
-        return Genotypes(variants, samples, calls)
+            file = TwoBitFile(plain, shape, _BYTE_CALLS, record, record)
+        return Genotypes(variants, samples, file.calls(geno))
 
     return open_calls(geno, open_plain)
 

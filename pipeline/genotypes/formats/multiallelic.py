@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.arrays import Calls, Integers, spans
-from pipeline.genotypes.dataset import ABSENT, MISSING, block_height
+from pipeline.arrays import Calls, Flags, Integers, spans
+from pipeline.genotypes.dataset import ABSENT, MISSING, UNPHASED, LazyArray, block_height
 from pipeline.genotypes.normalise import allele_name
 from pipeline.genotypes.strings import as_text, map_text
 
 NO_SECOND_ALLELE = -2
-"""In a haploid call, as VCF Zarr and cyvcf2 have it. Any other negative number is no call."""
+"""In a haploid call, as VCF Zarr has it. Any other negative number is no call."""
 
 
 @dataclass(frozen=True)
@@ -54,23 +55,35 @@ def count_allele(genotypes: Integers, alleles: Integers) -> Calls:
     return calls
 
 
-@dataclass(frozen=True)
-class SplitCalls:
-    """Lazy calls, over a function that reads allele numbers for slices of sites and samples."""
+type AlleleReader = Callable[[slice, slice], Integers]
+"""Gives the allele numbers, shaped (sites, samples, ploidy), of slices of sites and samples."""
 
-    read: Callable[[slice, slice], Integers]
-    split: Split
-    samples: int
+type PhaseReader = Callable[[slice, slice], Flags]
+"""Gives, for the same slices, which calls are phased."""
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.split.sites), self.samples
 
-    def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
-        sites, alleles = self.split.sites[key[0]], self.split.alleles[key[0]]
-        calls = np.empty((len(sites), len(range(self.samples)[key[1]])), np.int8)
-        for part in spans(len(sites), block_height(calls.shape[1])) if calls.size else ():
-            first, last = int(sites[part].min()), int(sites[part].max())
-            genotypes = self.read(slice(first, last + 1), key[1])
-            calls[part] = count_allele(genotypes[sites[part] - first], alleles[part])
-        return calls
+def split_fields(
+    split: Split, samples: int, alleles: AlleleReader, phased: PhaseReader | None
+) -> dict[str, Any]:
+    """The lazy `calls` of the biallelic rows, and their `phase` if the file has any."""
+    shape = len(split.sites), samples
+    fields = {"calls": LazyArray(partial(_read_split, split, alleles, None), shape)}
+    if phased:
+        fields["phase"] = LazyArray(partial(_read_split, split, alleles, phased), shape)
+    return fields
+
+
+def _read_split(
+    split: Split, read: AlleleReader, phased: PhaseReader | None, rows: slice, columns: slice
+) -> Calls:
+    """The calls or, given `phased`, their phase."""
+    sites, alleles = split.sites[rows], split.alleles[rows]
+    values = np.empty((len(sites), columns.stop - columns.start), np.int8)
+    for part in spans(len(sites), block_height(values.shape[1])):
+        covered = slice(int(sites[part][0]), int(sites[part][-1]) + 1)
+        genotypes = read(covered, columns)[sites[part] - covered.start]
+        values[part] = count_allele(genotypes, alleles[part])
+        if phased:
+            known = phased(covered, columns)[sites[part] - covered.start] & (values[part] >= 0)
+            values[part] = np.where(known, genotypes[..., 0] > 0, UNPHASED)
+    return values

@@ -21,7 +21,7 @@ def read_ped(ped: Path, map_: Path) -> Genotypes:
     """Read a text set. Alleles may be words, or two letters may be written as one."""
     sites = read_variants(map_, MAP)
     alleles = _Alleles(len(sites))
-    families, ids, sexes, masks = [], [], [], bytearray()
+    people, masks = [], bytearray()
     for block in line_blocks(ped):
         for number, row in enumerate(block.rows()):
             if row.startswith(b"# "):
@@ -30,12 +30,10 @@ def read_ped(ped: Path, map_: Path) -> Genotypes:
             masks += alleles.masks(
                 block, number, calls if len(pedigree) == _PEDIGREE_COLUMNS else b""
             ).tobytes()
-            family, name, _, _, sex, _ = (block.decode(number, cell) for cell in pedigree)
-            families.append(family)
-            ids.append(name)
-            sexes.append(sex)
-            check_size(ped, variants=len(sites), samples=len(ids), in_memory=True)
-    samples = sample_table(ped, ids, sexes, families)
+            people.append([block.decode(number, cell) for cell in pedigree])
+            check_size(ped, variants=len(sites), samples=len(people), in_memory=True)
+    families, ids, fathers, mothers, sexes = ([person[n] for person in people] for n in range(5))
+    samples = sample_table(ped, ids, sexes, families, (fathers, mothers))
     matrix = np.frombuffer(masks, np.uint8).reshape(len(ids), len(sites)).T
     return count_masks(sites, samples, matrix, (list(alleles.codes), alleles.of_bits.T))
 

@@ -1,7 +1,6 @@
 """PLINK 1 binary sets: .bed, .bim and .fam."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from pipeline.genotypes.dataset import MISSING, Genotypes
 from pipeline.genotypes.formats.compression import head
 from pipeline.genotypes.formats.on_disk import open_calls
 from pipeline.genotypes.formats.set_tables import BIM, FAM, read_samples, read_variants
-from pipeline.genotypes.formats.two_bit import TwoBitCalls, byte_table
+from pipeline.genotypes.formats.two_bit import TwoBitFile, byte_table
 from pipeline.genotypes.normalise import sample_table
 from pipeline.genotypes.strings import joined, string_bytes, words
 
@@ -32,18 +31,18 @@ def read_bed(bed: Path, bim: Path, fam: Path) -> Genotypes:
 
     def open_plain(plain: Path) -> Genotypes:
         shape, record = (len(variants), len(samples)), -(-len(samples) // 4)
-        calls = TwoBitCalls(plain, shape, _BYTE_CALLS, len(BED_MAGIC), record)
-        calls.check_length(bed)
-        _check_padding(calls, fam)
+        file = TwoBitFile(plain, shape, _BYTE_CALLS, len(BED_MAGIC), record)
+        calls = file.calls(bed)
+        _check_padding(file, fam)
         return Genotypes(variants, samples, calls)
 
     return open_calls(bed, open_plain)
 
 
-def _check_padding(calls: TwoBitCalls, fam: Path) -> None:
+def _check_padding(file: TwoBitFile, fam: Path) -> None:
     """A .fam that lost up to three lines still fits the .bed's length, with IDs on wrong people."""
-    variants, samples = calls.shape
-    padding = replace(calls, shape=(variants, 4 * calls.record))[:_PADDING_CHECKED, samples:]
+    variants, samples = file.shape
+    padding = file.read(slice(0, min(variants, _PADDING_CHECKED)), slice(samples, 4 * file.record))
     if (padding != padding[0]).any():
         raise InputError(
             f"{fam}: lists {samples:,} samples, but the .bed has calls for more; "

@@ -52,8 +52,11 @@ def read_variants(path: Path, columns: Columns) -> pd.DataFrame:
 
 def read_samples(path: Path, columns: Columns) -> pd.DataFrame:
     """A .fam, .psam or .ind as `Genotypes.samples`."""
-    people = read_people(path, columns, ("IID", "SEX", "FID"))
-    return sample_table(path, people["IID"], people.get("SEX"), people.get("FID"))
+    people = read_people(path, columns, ("IID", "SEX", "FID", "PAT", "MAT"))
+    parents = people.get("PAT", []), people.get("MAT", [])
+    return sample_table(
+        path, people["IID"], people.get("SEX"), people.get("FID"), parents if all(parents) else ()
+    )
 
 
 def read_people(path: Path, columns: Columns, wanted: Sequence[str]) -> dict[str, list[str]]:

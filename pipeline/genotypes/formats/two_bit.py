@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Calls, spans
 from pipeline.errors import InputError
+from pipeline.genotypes.dataset import LazyArray
 
 _CACHED_BYTES = 2**15
 
@@ -20,7 +21,7 @@ def byte_table(calls: Sequence[int], shifts: Sequence[int]) -> NDArray[np.uint32
 
 
 @dataclass(frozen=True)
-class TwoBitCalls:
+class TwoBitFile:
     """After `header` bytes, a `record` of bytes per variant, or per sample if `transposed`."""
 
     path: Path
@@ -30,8 +31,8 @@ class TwoBitCalls:
     record: int
     transposed: bool = False
 
-    def check_length(self, named: Path) -> None:
-        """Refuse the file, which the user knows as `named`, unless it holds just these calls."""
+    def calls(self, named: Path) -> LazyArray:
+        """The calls, if the file, which the user knows as `named`, is of just their length."""
         expected = self.header + self.record * self.shape[self.transposed]
         if (size := self.path.stat().st_size) != expected:
             raise InputError(
@@ -39,26 +40,21 @@ class TwoBitCalls:
                 f"{self.shape[0]:,} SNPs need {expected:,}; it is truncated or from another set, "
                 "so copy the set again"
             )
+        return LazyArray(self.read, self.shape)
 
-    def __getitem__(self, key: tuple[slice, slice], /) -> Calls:
+    def read(self, variants: slice, samples: slice) -> Calls:
         if self.transposed:
-            return self._unpack(key[1], key[0], *self.shape[::-1]).T
-        return self._unpack(*key, *self.shape)
+            return self._unpack(samples, variants).T
+        return self._unpack(variants, samples)
 
-    def _unpack(self, records: slice, items: slice, count: int, width: int) -> Calls:
-        rows, columns = range(count)[records], range(width)[items]
-        if not rows or not columns:
-            return np.empty((len(rows), len(columns)), np.int8)
-        first, last = sorted((columns[0] // 4, columns[-1] // 4))
-        fours = np.empty((len(rows), last + 1 - first), np.uint32)
+    def _unpack(self, records: slice, items: slice) -> Calls:
+        first, stop = items.start // 4, -(-items.stop // 4)
+        fours = np.empty((records.stop - records.start, stop - first), np.uint32)
         with self.path.open("rb", buffering=0) as file:
-            for part in spans(len(rows), max(1, _CACHED_BYTES // self.record)):
-                low, high = sorted((rows[part][0], rows[part][-1]))
-                file.seek(self.header + low * self.record)
-                packed = np.empty((high + 1 - low, self.record), np.uint8)
+            file.seek(self.header + records.start * self.record)
+            for part in spans(len(fours), max(1, _CACHED_BYTES // self.record)):
+                packed = np.empty((part.stop - part.start, self.record), np.uint8)
                 if file.readinto(packed.data) != packed.size:
                     raise InputError(f"{self.path}: changed while it was read; submit it again")
-                wanted = packed[:: rows.step, first : last + 1]
-                self.table.take(wanted, out=fours[part], mode="wrap")
-        calls: Calls = fours.view(np.int8)[:, columns[0] - 4 * first :: columns.step]
-        return calls[:, : len(columns)]
+                self.table.take(packed[:, first:stop], out=fours[part], mode="wrap")
+        return fours.view(np.int8)[:, items.start - 4 * first : items.stop - 4 * first]

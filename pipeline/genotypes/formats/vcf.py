@@ -39,11 +39,13 @@ def read_vcf(path: Path) -> Genotypes:
         _for_htslib(path, tidy) as readable,
         _open(path, readable, contigs) as (reader, names),
         CallSpool() as spool,
+        CallSpool() as phases,
     ):
         samples = sample_table(path, names).assign(from_vcf=True)
         size = min(20_000, max(1, _BATCH_CALLS // len(samples)))
         for sites in batched(_sites(path, reader), size):
-            variants, block = _rows(sites, len(samples))
+            variants, block, phase = _rows(sites, len(samples))
+            phases.write(phase.tobytes())
             tables.append(variants)
             spool.write(block.tobytes())
             count += len(variants)
@@ -52,7 +54,9 @@ def read_vcf(path: Path) -> Genotypes:
         if not genotyped:
             raise InputError(f"{path}: holds no genotypes; export it again with the GT field")
         calls = spool.calls(count, len(samples))
-    return Genotypes(pd.concat(tables, ignore_index=True), samples, calls)
+        phase = phases.calls(count, len(samples))
+    variants = pd.concat(tables, ignore_index=True)
+    return Genotypes(variants, samples, calls, phase=phase if phase.max() >= 0 else None)
 
 
 @contextmanager
@@ -119,7 +123,7 @@ def _alleles(arrays: Sequence[Integers | None], samples: int) -> Integers:
     return planes.transpose(1, 2, 0)
 
 
-def _rows(sites: tuple[_Site, ...], samples: int) -> tuple[pd.DataFrame, Calls]:
+def _rows(sites: tuple[_Site, ...], samples: int) -> tuple[pd.DataFrame, Calls, Calls]:
     ids, contigs, positions, refs, alts, arrays = zip(*sites, strict=True)
     genotypes = _alleles(arrays, samples)
     table = variant_table(ids, contigs, np.array(positions), refs, alts)
@@ -127,7 +131,10 @@ def _rows(sites: tuple[_Site, ...], samples: int) -> tuple[pd.DataFrame, Calls]:
     calls = count_allele(genotypes[split.sites], split.alleles)
     listed = table["alt"].str.count(",").to_numpy() + 1
     calls[(genotypes > listed[:, None, None]).any(axis=2)[split.sites]] = MISSING
-    return variants, calls
+    phased = np.array([np.zeros(samples, bool) if a is None else a[:, -1] > 0 for a in arrays])
+    phased &= genotypes[..., -1] >= 0 if genotypes.shape[2] > 1 else False
+    known = phased[split.sites] & (calls >= 0)
+    return variants, calls, np.where(known, genotypes[split.sites, :, 0] > 0, np.int8(-1))
 
 
 @contextmanager

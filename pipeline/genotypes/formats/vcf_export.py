@@ -1,7 +1,6 @@
 """Genotypes out as VCF."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +8,16 @@ import pyarrow as pa
 from pysam import BGZFile
 
 from pipeline.files import atomic
-from pipeline.genotypes.dataset import CONTIGS, Genotypes
+from pipeline.genotypes.dataset import CONTIGS, UNPHASED, Genotypes
 from pipeline.genotypes.normalise import contig_numbers
 from pipeline.genotypes.strings import joined, words
 
 # Level 4 is four times as quick as the default, for a sixth more bytes.
 _BGZIP = "wb4"
-# Indexed by call, so ABSENT and MISSING count from the end.
-_CALL_TEXT = np.frombuffer(b"\t0/0\t0/1\t1/1\t./.\t./.", np.uint32)
+# Indexed by phase and call, so UNPHASED, ABSENT and MISSING count from the end.
+_CALL_TEXT = np.frombuffer(
+    b"\t0|0\t0|1\t1|1\t./.\t./.\t0|0\t1|0\t1|1\t./.\t./.\t0/0\t0/1\t1/1\t./.\t./.", np.uint32
+).reshape(3, 5)
 _COLUMNS = ("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
 
 
@@ -53,7 +54,7 @@ def _in_genome_order(genotypes: Genotypes) -> Genotypes:
     order = np.lexsort((variants["position"], contig_numbers(variants["contig"])))
     if (np.diff(order) > 0).all():
         return genotypes
-    return replace(genotypes, variants=variants.iloc[order], calls=genotypes.calls[:, :][order])
+    return genotypes.at(order)
 
 
 def _records(genotypes: Genotypes) -> Iterator[bytes]:
@@ -62,5 +63,6 @@ def _records(genotypes: Genotypes) -> Iterator[bytes]:
         columns = [sites["contig"], sites["position"], words(sites["id"], ".")]
         columns += [words(sites["ref"], "N"), words(sites["alt"], ".")]
         fixed = joined(columns, "\t").cast(pa.large_binary()).to_pylist()
-        records = zip(fixed, _CALL_TEXT[calls], strict=True)
+        phase = UNPHASED if genotypes.phase is None else genotypes.phase[rows, :]
+        records = zip(fixed, np.ascontiguousarray(_CALL_TEXT[phase, calls]), strict=True)
         yield b"".join(b"%s\t.\t.\t.\tGT%s\n" % record for record in records)

@@ -1,6 +1,6 @@
 """VCF Zarr as other tools write it, on disk or as an sgkit dataset."""
 
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pipeline.arrays import Integers
+from pipeline.arrays import Flags, Integers
 from pipeline.errors import InputError, StorageError
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.multiallelic import Split, SplitCalls
+from pipeline.genotypes.formats.multiallelic import Split, split_fields
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import sample_table, variant_table
 from pipeline.genotypes.store import open_store
@@ -52,8 +52,10 @@ def from_dataset(dataset: xr.Dataset, path: Path) -> Genotypes:
     )
     variants, split = Split.of(sites)
     samples = _samples(dataset, path)
-    calls = SplitCalls(_Reader(path, dataset["call_genotype"].variable), split, len(samples))
-    return Genotypes(variants, samples, calls)
+    alleles, phased = partial(_read_numbers, path, dataset["call_genotype"].variable), None
+    if "call_genotype_phased" in dataset:
+        phased = partial(_read_flags, path, dataset["call_genotype_phased"].variable)
+    return Genotypes(variants, samples, **split_fields(split, len(samples), alleles, phased))
 
 
 def _samples(dataset: xr.Dataset, path: Path) -> pd.DataFrame:
@@ -74,13 +76,14 @@ def _text(values: object) -> list[str]:
     ]
 
 
-@dataclass(frozen=True)
-class _Reader:
-    path: Path
-    genotypes: "xr.Variable[Any, Any]"
+def _read_numbers(
+    path: Path, array: "xr.Variable[Any, Any]", sites: slice, samples: slice
+) -> Integers:
+    with reading_store(path):
+        values = array[sites, samples].to_numpy()
+    # xarray's default decoding turns the fill value into NaN.
+    return np.asarray(np.nan_to_num(values, nan=-1), np.int16)
 
-    def __call__(self, sites: slice, samples: slice) -> Integers:
-        with reading_store(self.path):
-            values = self.genotypes[sites, samples].to_numpy()
-        # xarray's default decoding turns the fill value into NaN.
-        return np.asarray(np.nan_to_num(values, nan=-1), np.int16)
+
+def _read_flags(path: Path, array: "xr.Variable[Any, Any]", sites: slice, samples: slice) -> Flags:
+    return _read_numbers(path, array, sites, samples) > 0

@@ -81,8 +81,11 @@ def _split(words: list[str]) -> tuple[dict[str, str], list[str]]:
             arguments.append(word)
             continue
         name, value = match.groups()
-        if name in ("-s", "--seed", "-C"):
-            options["-s" if name == "--seed" else name] = value or next(rest, "")
+        name = "-s" if name == "--seed" else name
+        if name in options and word not in ("--supervised", "-P"):
+            raise UsageError(f"{name} is given twice, and takes one value; keep one")
+        if name in ("-s", "-C"):
+            options[name] = value or next(rest, "")
         elif name in ("-B", "-j") or word in ("--supervised", "-P"):
             options[name] = value
         elif name in _UNSUPPORTED:

@@ -13,8 +13,6 @@ from cli.options import AsJson, BatchName, Scheduler, Workers, Workspace, Worksp
 from cli.text.batch import command, conclude, describe, show_status
 from pipeline.workspace.layout import DEFAULT_WORKSPACE
 
-_UNUSED = "it holds no genotypes that can be read; if it is a sample sheet, name it as its plate"
-
 
 def submit(
     file: Annotated[Path, typer.Argument(metavar="BATCH.YAML", show_default=False)],
@@ -78,22 +76,19 @@ def nightly(
     as_json: AsJson = False,
 ) -> None:
     """Process the inbox's new plates, and finish what earlier nights and reviews left."""
-    from pipeline.batch.nightly import NightlySettings, run_nightly
-    from pipeline.settings import load_settings
+    from pipeline.batch.nightly import load_nightly, run_nightly
 
-    settings = load_settings(file, NightlySettings).overridden(workspace, scheduler, workers)
+    settings = load_nightly(file).overridden(workspace, scheduler, workers)
     with terminal.watching() as progress:
         night = run_nightly(settings, progress)
     if as_json:
         terminal.print_json(night.summary())
     else:
         lines = [line for batch in night.batches for line in describe(batch)] or ["No new plates."]
-        lines += [f"Left plate {name} for next time: {why}" for name, why in night.waiting.items()]
-        lines += [f"Did not use {name}: {_UNUSED}" for name in night.unused]
         if night.awaiting_review:
             listing = command(settings.workspace.resolve(), "review", "list")
             lines.append(f"Waiting for a decision: {night.awaiting_review:,}. See {listing}")
-        terminal.say(*lines, *(f"Error: {error}" for error in night.errors))
+        terminal.say(*lines, *night.notes)
     if not night.succeeded:
         raise typer.Exit(1)
 

@@ -5,9 +5,12 @@ import gc
 import os
 import signal
 import sys
-from typing import Annotated
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup, TyperOption
 
 from cli import (
     admixture,
@@ -24,10 +27,41 @@ from cli import (
     terminal,
 )
 from pipeline import __version__
-from pipeline.errors import PipelineError, UsageError
+from pipeline.errors import PipelineError, UsageError, require_local
+
+
+class _Checked(TyperGroup):
+    """Checks the words of every command, at any depth, before it runs."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        command: Any = self
+        words = args
+        while isinstance(command, TyperGroup) and words:
+            command, words = command.get_command(ctx, words[0]), words[1:]
+        if command and not isinstance(command, TyperGroup):
+            _check_words(command, words)
+        return super().resolve_command(ctx, args)
+
+
+def _check_words(command: Any, words: list[str]) -> None:
+    """Refuse a repeated option, of which Typer would keep the last, and a URL given as a path."""
+    context = command.make_context(command.name, list(words), resilient_parsing=True)
+    *_, given = command.make_parser(context).parse_args(list(words))
+    for option, times in Counter(given).items():
+        if times > 1 and isinstance(option, TyperOption):
+            is_switch = option.is_flag and not option.secondary_opts
+            if not (option.multiple or option.count or is_switch):
+                names = " or ".join((*option.opts, *option.secondary_opts))
+                raise UsageError(f"{names} is given {times} times, and takes one value; keep one")
+    for value in context.params.values():
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(item, Path):
+                require_local(item)
+
 
 app = typer.Typer(
     name="pipeline",
+    cls=_Checked,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

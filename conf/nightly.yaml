@@ -6,5 +6,6 @@ workspace: workspace
 inbox: inbox                      # plates, each with an optional sample sheet of the same name
 settle_seconds: 10                # a plate is whole once its files have been still for this long
 
-# Optional. It is run without a shell, and reads a JSON summary from standard input.
-notify: [mail, -s, Tonight's plates, lab@example.org]
+# Optional. It is run without a shell, and reads the round's summary from standard input.
+notify: [mail, -s, "{subject}", lab@example.org]
+notify_input: text                # or json, the default

@@ -8,7 +8,7 @@ from pipeline.authenticity.analysis import analyse as analyse_studies
 from pipeline.authenticity.design import Design
 from pipeline.authenticity.planning import plan as plan_study
 from pipeline.authenticity.studies import read_studies
-from pipeline.batch.nightly import Night, NightlySettings, run_nightly
+from pipeline.batch.nightly import Night, NightlySettings, load_nightly, run_nightly
 from pipeline.batch.settings import BatchSettings, EstimateSettings, PlateSettings
 from pipeline.batch.submit import resume_batch, run_transient, submit_batch
 from pipeline.evaluation.commands.batch_effect import evaluate_batch_effect
@@ -111,7 +111,9 @@ def resume(workspace: Path | str, batch: str, progress: Progress = unwatched) ->
 
 def nightly(settings: NightlySettings | Path | str, progress: Progress = unwatched) -> Night:
     """Run one nightly round from its settings or its YAML file."""
-    return run_nightly(_settings(settings, NightlySettings), progress)
+    if isinstance(settings, Path | str):
+        settings = load_nightly(Path(settings))
+    return run_nightly(settings, progress)
 
 
 def estimate(

@@ -1,5 +1,6 @@
 """Expected failures. Each message is one line that names the place, the cause and the remedy."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,6 +50,14 @@ def as_configuration() -> Iterator[None]:
 def require_file(path: Path, remedy: str = "check the path") -> Path:
     if not path.is_file():
         raise UsageError(f"{path}: no such file; {remedy}")
+    return path
+
+
+def require_local(path: Path) -> Path:
+    """Refuse a URL, which as a path would name a local folder such as `s3:`."""
+    if re.match(r"[A-Za-z][\w+.:-]*:(/|$)", str(path)):
+        url = str(path).replace(":/", "://", 1)
+        raise UsageError(f"{url} is a URL, where a path is needed; mount it or copy it here")
     return path
 
 

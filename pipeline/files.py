@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
-from pipeline.errors import UsageError
+from pipeline.errors import UsageError, require_local
 
 LISTING = "checksums.sha256"
 
@@ -74,7 +74,7 @@ def atomic(target: Path, scratch: Path | None = None) -> Iterator[Path]:
     The draft lies beside `target`, or in `scratch`, which must be on the same file system. A file
     in a private folder is open to the same people as the folder.
     """
-    target.parent.mkdir(parents=True, exist_ok=True)
+    require_local(target).parent.mkdir(parents=True, exist_ok=True)
     draft = (scratch or target.parent) / f".{uuid.uuid4().hex}.partial"
     displaced = draft.with_suffix(".displaced")
     try:
@@ -100,7 +100,7 @@ def new_files(folder: Path, names: Sequence[str]) -> Iterator[Path]:
         if os.path.lexists(folder / name):
             raise UsageError(f"{folder / name}: already exists; remove it or write elsewhere")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        require_local(folder).mkdir(parents=True, exist_ok=True)
         scratch = TemporaryDirectory(".partial", ".", folder)
     except OSError as error:
         raise UsageError(f"{folder}: {error.strerror}; choose another folder") from error

@@ -1,7 +1,9 @@
 """YAML files to validated settings, with errors that name the line."""
 
 import difflib
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,10 +20,13 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from pipeline.errors import UsageError, require_file
+from pipeline.errors import UsageError, require_file, require_local
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 1_000_000  # Aliases can expand a small file without end.
+
+_MAX_ENTRY_LINES = 30  # More than a command takes, at a word a line.
+_SAME_KEY = 0.82  # By difflib's ratio: one slip in six letters gives 0.83, and two give 0.67.
 
 type _Place = tuple[str | int, ...]
 
@@ -43,7 +48,10 @@ class Settings(BaseModel):
 
 def _from_settings_folder(path: Path, info: ValidationInfo) -> Path:
     folder: Path = info.context["folder"] if info.context else Path.cwd()
-    return folder / path.expanduser()
+    try:
+        return folder / require_local(path).expanduser()
+    except (UsageError, RuntimeError) as error:  # The second is for a ~user who does not exist.
+        raise ValueError(str(error)) from error
 
 
 InputPath = Annotated[Path, AfterValidator(_from_settings_folder)]
@@ -61,9 +69,45 @@ def load_settings[S: Settings](path: Path, model: type[S]) -> S:
     Every scalar reaches the model as the text that was typed, so that `010` and `NO` stay names
     where a name is wanted and `1e-5` is a number where a number is wanted.
     """
+    return _validate(_parse(_read(path), path), path, model)
+
+
+def salvage_settings[S: Settings](path: Path, model: type[S]) -> S:
+    """Read the keys of `model`, which all have defaults, from a file that has mistakes.
+
+    Each top-level key is read by itself, and left out if it is at fault. One that is misspelt
+    counts, unless the right spelling is there too.
+    """
+    try:
+        text = _read(path)
+    except (UsageError, OSError):
+        return model()
+    try:
+        documents = [_parse(text, path)]
+    except UsageError:
+        documents = []
+        for entry in re.split(rb"(?m)^(?=[^\s#-])", text):
+            # The lines after a key may be the mistake, so they are given up one by one.
+            lines = entry.splitlines(keepends=True)[:_MAX_ENTRY_LINES]
+            for end in range(len(lines), 0, -1):
+                with suppress(UsageError):
+                    documents.append(_parse(b"".join(lines[:end]), path))
+                    break
+    mappings = (node for node in documents if isinstance(node, yaml.MappingNode))
+    given = {str(key.value).lower(): value for node in mappings for key, value in node.value}
+    found = {}
+    for name in model.model_fields:
+        for typed in difflib.get_close_matches(name, given, 1, cutoff=_SAME_KEY):
+            node = yaml.MappingNode("", [(yaml.compose(name), given[typed])])
+            with suppress(UsageError):
+                found[name] = getattr(_validate(node, path, model), name)
+    return model.model_validate(found, context={"folder": path.absolute().parent})
+
+
+def _validate[S: Settings](node: yaml.Node, path: Path, model: type[S]) -> S:
     lines: dict[_Place, int] = {(): 1}
     try:
-        values = _plain(_parse(path), (), lines, path)
+        values = _plain(node, (), lines, path)
     except RecursionError as error:
         raise UsageError(f"{path}: nested without end; check its aliases") from error
     try:
@@ -74,11 +118,17 @@ def load_settings[S: Settings](path: Path, model: type[S]) -> S:
         raise UsageError(f"{path}, line {lines[known]}: {problem}") from error
 
 
-def _parse(path: Path) -> yaml.Node:
+def _read(path: Path) -> bytes:
     if require_file(path).stat().st_size > MAX_BYTES:
         raise UsageError(f"{path}: a settings file may have at most {MAX_BYTES >> 20} MiB")
+    return path.read_bytes()
+
+
+def _parse(text: bytes, path: Path) -> yaml.Node:
     try:
-        node: yaml.Node | None = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    except RecursionError as error:
+        raise UsageError(f"{path}: nested too deeply; check its brackets") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         remedy = "indent with spaces, and quote text that holds : or #"

@@ -19,9 +19,13 @@ services:
       context: ../..
       dockerfile: deploy/container/Dockerfile
     entrypoint: [dask]
-    command: [scheduler, --protocol, tls, --port, "8786", --dashboard-address, ":8787"]
+    # Docker cannot tell the host's users apart, so the dashboard stays within its container.
+    # DASHBOARD=0.0.0.0 opens it to all of them, at http://127.0.0.1:8787.
+    command:
+      [scheduler, --protocol, tls, --port, "8786",
+       --dashboard-address, "${DASHBOARD:-127.0.0.1}:8787"]
     restart: unless-stopped
-    # The scheduler's own port is not published, and the dashboard only on the host's loopback.
+    mem_limit: 2g
     ports: ["127.0.0.1:8787:8787"]
     volumes:
       - ${TLS:?set TLS to the folder that certificates.sh made}/scheduler:/etc/pipeline/tls:ro
@@ -33,6 +37,7 @@ services:
       [worker, "tls://scheduler:8786", --nthreads, "1", --memory-limit, 4GiB,
        --no-dashboard, --dashboard-address, "127.0.0.1:0"]
     restart: unless-stopped
+    mem_limit: 4608m              # with room for the nanny, which replaces a worker at 4 GiB
     depends_on: [scheduler]
     volumes:
       - ${TLS}/worker:/etc/pipeline/tls:ro
@@ -41,6 +46,7 @@ services:
   pipeline:
     <<: *container
     profiles: [commands]          # `up` leaves it out; `run` starts it
+    mem_limit: 8g
     environment:
       DASK_DISTRIBUTED__DASHBOARD__LINK: http://127.0.0.1:8787/status
     volumes:

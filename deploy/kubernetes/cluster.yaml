@@ -54,13 +54,15 @@ spec:
         - name: worker
           image: pipeline:0.1.0
           command: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1",
+                    --memory-limit, 4GiB,
                     --no-dashboard, --dashboard-address, "127.0.0.1:0"]
           env:
             # The operator's own value starts with tcp://.
             - {name: DASK_SCHEDULER_ADDRESS, value: "tls://pipeline-scheduler:8786"}
           resources:
-            requests: {cpu: "1", memory: 4Gi}
-            limits: {memory: 4Gi}
+            # With room for the nanny, so that it acts before the kernel ends the whole pod.
+            requests: {cpu: "1", memory: 4608Mi}
+            limits: {memory: 4608Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,5 +1,6 @@
 """The plates in an inbox that have finished arriving and are new, with their sample sheets."""
 
+import os
 import re
 import time
 from collections import Counter, defaultdict
@@ -21,6 +22,13 @@ from pipeline.workspace.status import NIGHTLY_PREFIX
 
 _TABLE_ENDINGS = (".csv", ".tsv", ".txt", *SPREADSHEET_ENDINGS)
 _KIND_OF_FILE = re.compile(r"[\W_]*(final[\W_]?report|sample[\W_]?sheet|samples|sheet)[\W_]*")
+# The names that browsers, FTP clients and rsync give a file until all of it has arrived.
+_UNFINISHED = re.compile(
+    r"(?i)(.+)\.(?:part|partial|filepart|crdownload|download|tmp)|\.(?!_)(.+\..+)\.[a-z0-9]{6}"
+)
+# Some copiers set a file's length first, and fill it later. In a PLINK file of 96 samples, this
+# many zeros would be 2,700 SNPs in a row at which everyone has two copies of the first allele.
+_UNFILLED_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -37,9 +45,11 @@ class Inbox:
 
 
 def scan_inbox(folder: Path, manifest: Path | None, settle_seconds: float) -> Inbox:
-    """A plate is ready once none of its files is open for writing or has changed for a while.
+    """Sort an inbox's plates into those that have finished arriving and the rest.
 
-    If any changed more recently than `settle_seconds` ago, this waits out the rest and looks again.
+    A plate waits while any of its files is missing, has a temporary name, is unfilled, is open for
+    writing, or changes. If any changed more recently than `settle_seconds` ago, this waits out the
+    rest and looks again.
     """
     if not folder.is_dir():
         raise UsageError(f"{folder}: no such folder; check `inbox`")
@@ -69,14 +79,20 @@ def _look(
     for path in _tables(folder, [*sources, manifest]):
         sheets[_plate_key(path.stem)].append(path)
     uses = Counter(map(source_name, sources))
+    arriving = _unfinished(folder)
     sightings, faults = {}, {}
     for source in sources:
         name = source_name(source) if uses[source_name(source)] == 1 else source.name
         try:
+            inside = _unfinished(source, "**/*").values()
+            if copy := arriving.get(_plate_key(source_name(source))) or min(inside, default=None):
+                raise UsageError(_still_arriving(copy))
             own = sheets[_plate_key(source_name(source))] or _sheets_inside(source)
             if len(own) > 1:
                 raise UsageError(f"{own[0].name} or {own[1].name} could be its sheet; keep one")
             files = [path.resolve() for path in (*source_files(source), *own)]
+            if unfilled := next(filter(_is_unfilled, files), None):
+                raise UsageError(f"{unfilled.name} ends in zeros, like a stalled copy; recopy it")
             sheet = own[0] if own else None
             plate = PlateSettings(name=name, genotypes=source, manifest=manifest, samples=sheet)
             changed = max(path.stat().st_ctime for path in files)
@@ -84,7 +100,29 @@ def _look(
         except (PipelineError, OSError) as error:
             faults[name] = str(error)
     keys = {_plate_key(source_name(source)) for source in sources}
+    faults |= {arriving[key].name: _still_arriving(arriving[key]) for key in arriving.keys() - keys}
     return sightings, faults, [path for key in sheets if key not in keys for path in sheets[key]]
+
+
+def _unfinished(folder: Path, pattern: str = "*") -> dict[str, Path]:
+    """A folder's unfinished copies, by the key of the plate that each will belong to."""
+    copies = {}
+    for path in sorted(folder.glob(pattern)):
+        if match := _UNFINISHED.fullmatch(path.name):
+            final = Path(match[1] or match[2])
+            is_table = final.suffix.lower() in _TABLE_ENDINGS
+            copies[_plate_key(final.stem if is_table else source_name(final))] = path
+    return copies
+
+
+def _still_arriving(copy: Path) -> str:
+    return f"{copy.name} is an unfinished copy; if it was given up, delete it"
+
+
+def _is_unfilled(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _UNFILLED_BYTES, 0))
+        return file.read(_UNFILLED_BYTES) == bytes(_UNFILLED_BYTES)
 
 
 def _tables(folder: Path, taken: Iterable[Path | None]) -> list[Path]:

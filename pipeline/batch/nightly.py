@@ -4,47 +4,63 @@ import json
 import logging
 import shlex
 import subprocess
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import date
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat
 
 from pipeline.batch.inbox import new_plates, scan_inbox, studies_changed
 from pipeline.batch.settings import BatchSettings, LabSettings
 from pipeline.batch.submit import resume_batch, submit_batch
+from pipeline.codes import BatchState, Kind, PlateStatus
 from pipeline.errors import BusyError, PipelineError
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.panel.panel import describe_panel
-from pipeline.settings import InputPath
+from pipeline.settings import AnyCase, InputPath, Settings, load_settings, salvage_settings
 from pipeline.workspace.layout import Workspace, lock
 from pipeline.workspace.ledger import open_ledger
 from pipeline.workspace.review import review_queue
 from pipeline.workspace.status import NIGHTLY_PREFIX, BatchStatus, list_batches
 
-_Command = Annotated[
-    list[str], BeforeValidator(lambda text: shlex.split(text) if isinstance(text, str) else text)
-]
+
+def _words(command: Any) -> Any:
+    if isinstance(command, list) and {} in command:  # YAML reads a bare {subject} as a mapping.
+        raise ValueError('put "{subject}" in quotes')
+    return shlex.split(command) if isinstance(command, str) else command
 
 
-class NightlySettings(LabSettings):
-    """`notify` is run in `notify_folder`, without a shell."""
+class NotifySettings(Settings):
+    """The command that reports on a round.
+
+    Attributes:
+        notify: Run in `notify_folder`, without a shell. `{subject}` stands for `Night.subject`.
+        notify_input: Whether it reads `Night.summary` or `Night.text` from standard input.
+    """
+
+    notify: Annotated[list[str], BeforeValidator(_words)] = Field(default_factory=list)
+    notify_input: Annotated[Literal["json", "text"], AnyCase] = "json"
+    notify_folder: InputPath = Field(default=Path(), validate_default=True)
+
+
+class NightlySettings(LabSettings, NotifySettings):
+    """nightly.yaml."""
 
     panel: InputPath
     inbox: InputPath
     manifest: InputPath | None = None
     settle_seconds: NonNegativeFloat = 10
-    notify: _Command = Field(default_factory=list)
-    notify_folder: InputPath = Field(default=Path(), validate_default=True)
 
 
 log = logging.getLogger(__name__)
 
 _NOTIFY_SECONDS = 300
+_UNUSED = "it holds no genotypes that can be read; if it is a sample sheet, name it as its plate"
 
 
 @dataclass
@@ -59,6 +75,8 @@ class Night:
         unused: The inbox's tables and text files that belong to no plate.
         awaiting_review: How many samples and plates are in the manual queue.
         errors: What could not be done, besides the plates that a batch reports as failed.
+        failed_plates: Why each plate failed, on any night, until it is mended or dismissed.
+        busy: Whether it left the work to an earlier round that has not ended.
     """
 
     batches: list[BatchStatus] = field(default_factory=list)
@@ -68,21 +86,77 @@ class Night:
     unused: list[str] = field(default_factory=list)
     awaiting_review: int = 0
     errors: list[str] = field(default_factory=list)
+    failed_plates: dict[str, str] = field(default_factory=dict)
+    busy: bool = False
 
     @property
     def succeeded(self) -> bool:
         """A plate's failure counts on the night that it happened, and not again."""
         return not self.errors and all(
-            batch.state == "done" or (batch.state == "partial" and batch.name in self.updated)
+            batch.state == BatchState.DONE
+            or (batch.state == BatchState.PARTIAL and batch.name in self.updated)
             for batch in self.batches
         )
 
+    @property
+    def subject(self) -> str:
+        """One line of our own words and numbers, which is safe within any command."""
+        samples = sum((Counter(b.samples) for b in self.batches), Counter[str]())
+        counts = {
+            "new plate{}": len(self.new_plates),
+            "sample{} estimated": samples["estimated"],
+            "failed plate{}": len(self.failed_plates),
+            "plate{} not ready": len(self.waiting),
+            "decision{} needed": self.awaiting_review,
+        }
+        news = [f"{n} {what.format('s' * (n > 1))}" for what, n in counts.items() if n]
+        if self.busy:
+            return "Nightly run skipped: an earlier one is still at work"
+        if not self.succeeded:
+            return f"Nightly run FAILED: {', '.join(news) or 'see the errors'}"
+        return f"Nightly run: {', '.join(news) or 'nothing new'}"
+
+    @property
+    def notes(self) -> list[str]:
+        """What needs someone's attention, a line each."""
+        lines = [f"Plate {name} failed: {why}" for name, why in self.failed_plates.items()]
+        lines += [f"Left plate {name} for next time: {why}" for name, why in self.waiting.items()]
+        lines += [f"Did not use {name}: {_UNUSED}" for name in self.unused]
+        return lines + [f"Error: {error}" for error in self.errors]
+
+    @property
+    def text(self) -> str:
+        """The summary, for a person to read."""
+        lines = [self.subject, ""]
+        for batch in self.batches:
+            lines.append(f"Batch {batch.name}: {batch.state}")
+            for label, counts in ("Samples", batch.samples), ("Plates", batch.plates):
+                if counted := ", ".join(f"{n:,} {status}" for status, n in counts.items() if n):
+                    lines.append(f"  {label}: {counted}")
+            lines += [f"  Error: {line}" for line in batch.message.splitlines()]
+            lines += [f"  Report: {batch.results / 'report.html'}"] if batch.results else []
+        lines += self.notes
+        if self.awaiting_review:
+            lines.append("`pipeline review list` shows what needs a decision.")
+        # A line break in a file's name must not start a line: `mail` may obey one with a ~.
+        return "\n".join(" ".join(line.splitlines()) for line in lines).strip()
+
     def summary(self) -> dict[str, Any]:
-        return {"succeeded": self.succeeded} | asdict(self)
+        words = {"succeeded": self.succeeded, "subject": self.subject, "text": self.text}
+        return words | asdict(self)
+
+
+def load_nightly(path: Path) -> NightlySettings:
+    """Read nightly.yaml. A mistake in it is sent to its `notify`, if that much can be read."""
+    try:
+        return load_settings(path, NightlySettings)
+    except Exception as error:
+        _notify(salvage_settings(path, NotifySettings), Night(errors=[str(error)]))
+        raise
 
 
 def run_nightly(settings: NightlySettings, progress: Progress = unwatched) -> Night:
-    """Run one round. If another is under way in this workspace, leave the work to it."""
+    """Run one round, and `notify` however it ends. If another is under way, leave it the work."""
     night = Night()
     try:
         describe_panel(settings.panel)
@@ -90,15 +164,24 @@ def run_nightly(settings: NightlySettings, progress: Progress = unwatched) -> Ni
         with lock(workspace, "nightly", busy="another nightly run is at work here"):
             _finish_earlier(settings, workspace, night, progress)
             _process_inbox(settings, workspace, night, progress)
-        night.awaiting_review = len(review_queue(workspace.root))
+        queue = review_queue(workspace.root)
+        night.awaiting_review = len(queue)
+        night.failed_plates = {
+            item["plate"]: item["note"]
+            for item in queue
+            if (item["kind"], item["status"]) == (Kind.PLATE, PlateStatus.FAILED)
+        }
     except BusyError as error:
         log.info("Nothing to do: %s.", error)
-        return night
-    except Exception as error:
-        night.errors.append(str(error))
-        _notify(settings, night)
+        night.busy = True
+    except KeyboardInterrupt:  # As at a job's time limit.
+        night.errors.append("the run was interrupted; the next one resumes it")
         raise
-    _notify(settings, night)
+    except Exception as error:
+        night.errors.append(str(error) or repr(error))
+        raise
+    finally:
+        _notify(settings, night)
     return night
 
 
@@ -108,9 +191,10 @@ def _finish_earlier(
     with open_ledger(workspace) as ledger:
         decided = ledger.review.outdated_batches()
     for batch in list_batches(workspace.root):
-        stopped = batch.state in ("interrupted", "failed") and batch.is_nightly
-        if stopped or (batch.name in decided and batch.state not in ("running", "cancelled")):
-            if batch.state in ("done", "partial"):
+        stopped = batch.state in (BatchState.INTERRUPTED, BatchState.FAILED) and batch.is_nightly
+        idle = batch.state not in (BatchState.RUNNING, BatchState.CANCELLED)
+        if stopped or (batch.name in decided and idle):
+            if batch.state in (BatchState.DONE, BatchState.PARTIAL):
                 night.updated.append(batch.name)
             resume = partial(resume_batch, workspace.root, batch.name, cluster=settings.cluster)
             _attempt(partial(resume, progress), workspace, batch.name, night)
@@ -148,17 +232,20 @@ def _attempt(run: Callable[[], BatchStatus], workspace: Workspace, name: str, ni
         night.batches += [batch for batch in list_batches(workspace.root) if batch.name == name]
 
 
-def _notify(settings: NightlySettings, night: Night) -> None:
+def _notify(settings: NotifySettings, night: Night) -> None:
     if not settings.notify:
         return
+    as_text = settings.notify_input == "text"
+    message = night.text if as_text else json.dumps(night.summary(), default=str)
     try:
         subprocess.run(
-            settings.notify,
-            input=json.dumps(night.summary(), default=str).encode() + b"\n",
+            [word.replace("{subject}", night.subject) for word in settings.notify],
+            input=f"{message}\n".encode(errors="replace"),
             stdout=2,  # Our own standard output is for results.
             cwd=settings.notify_folder,
             timeout=_NOTIFY_SECONDS,
             check=True,
         )
     except (OSError, subprocess.SubprocessError) as error:
+        log.warning("notify: %s", error)
         night.errors.append(f"notify: {error}")

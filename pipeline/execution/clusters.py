@@ -1,7 +1,6 @@
 """Starting a local Dask cluster, joining an existing one, and the connection to either."""
 
 import asyncio
-import concurrent.futures
 import ipaddress
 import logging
 import os
@@ -12,7 +11,7 @@ import ssl
 import sys
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +20,7 @@ from importlib.metadata import version
 from multiprocessing import resource_tracker
 from tempfile import TemporaryDirectory
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import dask
@@ -75,10 +74,10 @@ class Connection:
     def lost(self) -> bool:
         return bool(self.client.status != "running")
 
-    def schedule[T](self, work: Coroutine[None, None, T]) -> concurrent.futures.Future[T]:
-        """Start a coroutine on the client's event loop."""
-        loop: Any = self.client.loop
-        return asyncio.run_coroutine_threadsafe(work, loop.asyncio_loop)
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """The client's event loop, which runs on another thread."""
+        return cast("asyncio.AbstractEventLoop", cast("Any", self.client.loop).asyncio_loop)
 
     def count_workers(self) -> int:
         """How many are taking tasks. One that has paused for want of memory is not."""

@@ -1,5 +1,6 @@
 """Running a workflow's stages as named Dask tasks, on whichever cluster the settings describe."""
 
+import asyncio
 import concurrent.futures
 import logging
 import queue
@@ -164,7 +165,9 @@ class Stages:
         if not futures:
             return []
         started = last_seen = time.monotonic()
-        outcomes = [self.cluster.schedule(outcome(future)) for future in futures]
+        outcomes = [
+            asyncio.run_coroutine_threadsafe(outcome(f), self.cluster.loop) for f in futures
+        ]
         finished: queue.SimpleQueue[concurrent.futures.Future[Any]] = queue.SimpleQueue()
         for pending in outcomes:
             pending.add_done_callback(finished.put)
@@ -214,6 +217,9 @@ def open_stages(
     else:
         opening = start_local(settings, large=large)
     with dask.config.set(_DASK_CONFIG), _quiet(), opening as cluster:
+        if not dask.config.get("logging", None):
+            # Dask leaves timers behind, which would complain when they are collected.
+            cluster.loop.set_exception_handler(lambda *_: None)
         if cluster.dashboard:
             log.info("Dashboard: %s", cluster.dashboard)
         stages = Stages(cluster, workflow, progress, settings.patience)

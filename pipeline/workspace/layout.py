@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from pipeline.errors import BusyError, UsageError
+from pipeline.errors import BusyError, UsageError, require_local
 from pipeline.files import seal
 
 STORE = "genotypes.zarr"
@@ -24,7 +24,7 @@ _OWNER_AND_GROUP = 0o2770  # With the set-group-ID bit, so that what is made ins
 def default_workspace() -> Path:
     """The workspace that is meant where none is named."""
     named = os.environ.get(WORKSPACE_VARIABLE)
-    return Path(named).absolute() if named else DEFAULT_WORKSPACE
+    return require_local(Path(named)).absolute() if named else DEFAULT_WORKSPACE
 
 
 class Workspace:

@@ -7,6 +7,7 @@ import pytest
 from pipeline import api
 from pipeline.batch.inbox import scan_inbox
 from pipeline.errors import UsageError
+from pipeline.execution.progress import unwatched
 from pipeline.settings import load_settings
 from pipeline.workspace.layout import Workspace, lock
 from tests.genotypes.people import make_people
@@ -14,11 +15,11 @@ from tests.genotypes.writers import manifest
 from tests.lab import with_wrong_sex
 
 
-def run_night(lab, **more):
+def run_night(lab, progress=unwatched, **more):
     given = {"panel": lab.panel, "workspace": lab.workspace, "inbox": lab.home / "inbox"}
     notify = ["dd", "status=none", f"of={lab.home / 'notice.json'}"]
     return api.nightly(
-        api.NightlySettings(**given | {"settle_seconds": 0, "notify": notify} | more)
+        api.NightlySettings(**given | {"settle_seconds": 0, "notify": notify} | more), progress
     )
 
 
@@ -81,14 +82,14 @@ def test_a_studies_table_is_analysed_whenever_it_changes(lab):
 
 def test_cleared_samples_and_interrupted_nights_are_picked_up(lab):
     lab.plate("P1", with_wrong_sex(lab.people([0, 1], ["A", "B"]), [0]), "inbox")
-    settings = {"panel": lab.panel, "workspace": lab.workspace, "inbox": lab.home / "inbox"}
 
     def interrupt(stage, done, total):
         if stage == "kinship":
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        api.nightly(api.NightlySettings(**settings, settle_seconds=0), interrupt)
+        run_night(lab, interrupt)
+    assert "interrupted" in notice(lab)["errors"][0]
     assert [batch.state for batch in api.list_batches(lab.workspace)] == ["interrupted"]
     assert run_night(lab).awaiting_review == 1
     api.decide(lab.workspace, "clear", "confirmed", sample="A")
@@ -108,6 +109,39 @@ def test_plates_that_are_still_arriving_wait(lab):
     ]
     assert "P1.fam" in inbox.waiting.pop("P1")
     assert inbox.waiting == dict.fromkeys(["P2", "P3"], "still being copied")
+
+
+@pytest.mark.parametrize(
+    ("copy", "waits"),
+    [
+        ("P1/chr2.vcf.gz.part", "P1"),
+        ("P1/more/.chr2.vcf.gz.Xy3aB9", "P1"),
+        ("P2.csv.filepart", "P2"),
+        ("SampleSheet_P2.xlsx.crdownload", "P2"),
+        ("P3.vcf.PART", "P3.vcf.PART"),
+    ],
+)
+def test_a_plate_waits_for_an_unfinished_copy(lab, copy, waits):
+    inbox = lab.home / "inbox"
+    lab.plate("P2", lab.people([1]), "inbox")
+    lab.plate("chr1", lab.people([0]), "inbox/P1")
+    (inbox / copy).parent.mkdir(exist_ok=True)
+    for name in copy, "P1/.DS_Store", "._P2.bed":
+        (inbox / name).touch()
+    found = scan_inbox(inbox, None, settle_seconds=0)
+    assert list(found.waiting) == [waits]
+    assert Path(copy).name in found.waiting[waits]
+    assert {plate.name for plate in found.ready} == {"P1", "P2"} - {waits}
+
+
+def test_a_copy_that_has_its_length_but_not_its_content_waits(lab):
+    calls = lab.plate("P1", lab.people(slice(None)), "inbox")["genotypes"]
+    whole = calls.read_bytes()
+    calls.write_bytes(whole[: len(whole) // 3].ljust(len(whole), b"\0"))
+    assert "stalled copy" in run_night(lab).waiting["P1"]
+    assert notice(lab)["subject"] == "Nightly run: 1 plate not ready"
+    calls.write_bytes(whole)
+    assert scan_inbox(calls.parent, None, settle_seconds=0).waiting == {}
 
 
 def test_a_manifest_makes_no_plate_new_and_fails_none_that_has_no_need_of_it(lab):
@@ -138,6 +172,7 @@ def test_an_overlapping_run_leaves_the_work_to_the_first(lab):
     lab.plate("P1", lab.people([0]), "inbox")
     with lock(Workspace.create(lab.workspace), "nightly"):
         assert run_night(lab).batches == []
+    assert "still at work" in notice(lab)["subject"]
 
 
 def test_a_night_that_cannot_start_still_notifies(lab):

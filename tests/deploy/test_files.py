@@ -1,14 +1,18 @@
 """What cannot run here is put through its own validators, and read for what it exposes."""
 
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from dask.utils import parse_bytes
 
 from pipeline import __version__
 from pipeline.batch.nightly import NightlySettings
+from pipeline.execution.settings import WORKER_BYTES
 from pipeline.settings import load_settings
 from tests.processes import ROOT
 
@@ -39,8 +43,10 @@ def test_the_image_has_no_root_and_requires_tls():
     assert documents("dask.yaml")[0]["distributed"]["comm"]["require-encryption"] is True
 
 
-def test_compose_publishes_only_the_dashboard_and_only_on_loopback():
-    services = documents("compose/compose.yaml")[0]["services"].values()
+def test_compose_opens_only_the_dashboard_only_on_loopback_and_only_if_asked():
+    services = documents("compose/compose.yaml")[0]["services"]
+    assert services["scheduler"]["command"][-1] == "${DASHBOARD:-127.0.0.1}:8787"
+    services = services.values()
     assert [port for s in services for port in s.get("ports", ())] == ["127.0.0.1:8787:8787"]
 
 
@@ -60,9 +66,37 @@ def test_the_slurm_example_loads():
     assert load_settings(DEPLOY / "slurm/nightly.yaml", NightlySettings).cluster.jobs.queue
 
 
-@pytest.mark.slow
-def test_the_dockerfile_passes_hadolint():
-    check(TOOLS / "hadolint", DEPLOY / "container/Dockerfile")
+def test_the_image_copies_only_what_exists_and_reaches_the_builder():
+    lines = (DEPLOY / "container/Dockerfile").read_text().splitlines()
+    copies = (line.split() for line in lines if line.startswith("COPY") and "--from" not in line)
+    sources = {source for words in copies for source in words[1:-1]}
+    ignored = (DEPLOY / "container/Dockerfile.dockerignore").read_text().splitlines()
+    assert sources == {line[1:] for line in ignored if line.startswith("!")}
+    assert all((ROOT / source).exists() for source in sources)
+
+
+def test_a_worker_has_a_memory_limit_within_its_containers():
+    """Dask's own default is a share by the node's cores: 128 MiB of 4 GiB, on 32."""
+    (pod,) = pods()["worker"]["containers"]
+    service = documents("compose/compose.yaml")[0]["services"]["worker"]
+    for command, container in (
+        (pod["command"], pod["resources"]["limits"]["memory"] + "B"),
+        (service["command"], service["mem_limit"] + "iB"),
+    ):
+        limit = parse_bytes(command[command.index("--memory-limit") + 1])
+        assert WORKER_BYTES <= limit < parse_bytes(container)
+
+
+def test_a_failed_unit_raises_the_alarm_without_pipeline(tmp_path):
+    """Its command is run with stand-ins for systemctl and mail."""
+    unit = (DEPLOY / "systemd/pipeline-nightly.service").read_text()
+    alarm = (DEPLOY / "systemd" / re.search("^OnFailure=(.+)", unit, re.M)[1]).read_text()
+    for name, script in {"systemctl": "echo failed; exit 3", "mail": 'echo "$@"; cat'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o700)
+    command = re.findall("^ExecStart=(.+)", alarm, re.M)[-1].replace("$$", "$")
+    sent = check(*shlex.split(command), env={"PATH": f"{tmp_path}:/bin", "MAILTO": "lab"})
+    assert sent.stdout == "-s Nightly run FAILED on %H lab\nfailed\n"
 
 
 @pytest.mark.slow

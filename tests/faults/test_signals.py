@@ -47,6 +47,13 @@ def assert_nothing_is_written(trial):
     assert snapshot(trial.workspace) | snapshot(trial.home / "gates") == before
 
 
+def let_the_task_end(trial, submitter, gate):
+    """A task that cannot be killed is waited for, and the batch stays locked meanwhile."""
+    assert any(line.startswith("Waiting for running tasks") for line in submitter.stderr)
+    assert trial.state == "running"
+    gate.unlink()
+
+
 def test_a_worker_killed_in_every_stage_costs_nothing(trial):
     with trial.submit("--workers", 2, gates=STAGES) as submitter:
         for stage in STAGES:
@@ -95,8 +102,10 @@ def test_a_standing_cluster_outlives_a_worker_and_a_cancelled_batch(trial):
     with cluster.scheduler(), cluster.worker(), cluster.worker():
         with trial.submit(cluster=cluster.settings, gates=["sample-qc", "kinship"]) as submitter:
             os.kill(holder(trial.held("sample-qc", submitter)), signal.SIGKILL)
-            trial.held("kinship", submitter)
-            assert cancel_batch(trial.workspace, "night").state == "cancelled"
+            gate = trial.held("kinship", submitter)
+            assert cancel_batch(trial.workspace, "night", patience=0).state == "running"
+            let_the_task_end(trial, submitter, gate)
+            until(lambda: trial.state == "cancelled", "the cancellation")
             assert_nothing_is_written(trial)
             assert trial.ending(submitter)[0] == 1
         trial.run_here(cluster=cluster.settings)
@@ -114,11 +123,23 @@ def test_a_standing_cluster_outlives_a_worker_and_a_cancelled_batch(trial):
 )
 def test_ctrl_c(trial, stage, workers, number):
     with trial.submit("--workers", workers, gates=[stage]) as submitter:
-        trial.held(stage, submitter)
+        gate = trial.held(stage, submitter)
         os.killpg(submitter.pid, number)  # As a terminal does it.
+        if workers == 1:
+            let_the_task_end(trial, submitter, gate)
         assert trial.ending(submitter)[0] == 130
     assert trial.state == "interrupted"
     assert_resumes_from(trial, stage)
+
+
+def test_a_second_ctrl_c_does_not_wait_for_the_task(trial):
+    with trial.submit(gates=["kinship"]) as submitter:
+        trial.held("kinship", submitter)
+        submitter.send_signal(signal.SIGINT)
+        assert any(line.startswith("Waiting for running tasks") for line in submitter.stderr)
+        submitter.send_signal(signal.SIGINT)
+        assert trial.ending(submitter)[0] == 130
+    assert_resumes_from(trial, "kinship")
 
 
 def test_a_second_submitter_is_turned_away(trial):

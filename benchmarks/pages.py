@@ -2,12 +2,8 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import numpy as np
-import pandas as pd
 
 from benchmarks.timing import time_call
 from pipeline import api
@@ -16,9 +12,9 @@ from pipeline.panel.polygons import outline_regions
 from pipeline.panel.record import read_record
 from pipeline.reports.batch.page import batch_page
 from pipeline.reports.panel import panel_page
-from pipeline.results import BatchResults
 from pipeline.simulation.files import simulate
 from pipeline.simulation.scenario import Scenario
+from tests.reports.many_plates import many_plates
 
 # A new process, so that imports, templates and the map's outlines are paid for. What a batch has
 # loaded anyway is loaded before the clock starts.
@@ -43,19 +39,6 @@ from pipeline.batch.report import people, write_people
 write_people(people(results, out), handle)
 print(middle - start, time.process_time() - middle)
 """
-
-
-def many_plates(results: BatchResults, plates: int) -> BatchResults:
-    def copies(table: pd.DataFrame) -> pd.DataFrame:
-        return pd.concat([table.assign(plate=f"P{n}") for n in range(plates)], ignore_index=True)
-
-    tables = ("samples", "plates", "relatives", "alignment")
-    everyone = np.tile(np.arange(results.ancestry.sizes["sample"]), plates)
-    return replace(
-        results,
-        ancestry=results.ancestry.isel(sample=everyone),
-        **{name: copies(getattr(results, name)) for name in tables},
-    )
 
 
 def measure(home: Path) -> list[tuple[str, float, int]]:

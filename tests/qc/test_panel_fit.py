@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.qc_errors import error_counts
 from pipeline.genotypes.read import read_genotypes
 from pipeline.qc.panel_fit import fit_metrics, parental_gaps
 from pipeline.simulation.assay import genotype
 from pipeline.simulation.people import admixed, children, unmixed
 from pipeline.simulation.world import simulate_world
+from tests.qc.known_faults import error_counts
 from tests.reference.qc import fit_measures, widest_gap
 
 WORLD = simulate_world(12_000, 6, sex_chromosomes=False)

@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from benchmarks.swaps import swap_counts
 from pipeline import api
+from tests.qc.swaps import swap_counts
 
 
 @pytest.mark.slow

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.pages import many_plates
 from pipeline import api
 from pipeline.reports.batch.page import batch_page
 from pipeline.workspace.review import review_history, review_queue
+from tests.reports.many_plates import many_plates
 from tests.reports.reading import AWKWARD, chart_rows, commands, of_class, parse, read, text
 
 

@@ -24,7 +24,7 @@ from pipeline.panel.bits import BitFiles, save_bits
 from pipeline.panel.panel import Panel, open_panel
 from pipeline.panel.pca import principal_components
 from pipeline.panel.record import read_record
-from pipeline.panel.refinement import Pool
+from pipeline.panel.refinement import Candidates
 from pipeline.panel.relatives import find_pairs
 from pipeline.panel.settings import PanelThresholds
 from pipeline.simulation.references import simulate_references
@@ -53,7 +53,7 @@ def whole_build(folder: Path, genotypes: Path, samples: Path) -> None:
     )
 
 
-def beside_plink(folder: Path, pool: Pool, plink2: str) -> None:
+def beside_plink(folder: Path, pool: Candidates, plink2: str) -> None:
     samples = pool.samples.assign(sex="")
     write_plink(Genotypes(pool.variants, samples, pool.bits.calls()), folder / "thinned")
 
@@ -103,7 +103,7 @@ def main() -> None:
         panel = open_panel(folder / "panel")
         save_bits(panel.bits, folder / "bits.npy")
         bits = BitFiles.of([folder / "bits.npy"], [len(panel.samples)], len(panel.variants))
-        pool = Pool(panel.variants, panel.samples, panel.regions, bits)
+        pool = Candidates(panel.variants, panel.samples, panel.regions, bits)
         beside_plink(folder, pool, options.plink2)
         leave_out(panel, options.leave_out)
 

@@ -1,1 +1,1 @@
-"""The reference panel, and the steps that refine one."""
+"""The reference panel: its store, and the build that admits, merges and refines candidates."""

@@ -1,4 +1,4 @@
-"""Who is a candidate, and who of them is admitted before any genotype is looked at."""
+"""Admission: the checks on candidates that need no genotypes (consent, drop list, pedigrees)."""
 
 import logging
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ import pandas as pd
 from pipeline.errors import InputError, UsageError
 from pipeline.panel.inputs import Inputs
 from pipeline.panel.labels import PLACE, describe_regions
-from pipeline.panel.pedigrees import assign_regions, grandparents_places, pedigree_faults
-from pipeline.panel.record import Decisions
+from pipeline.panel.pedigrees import assign_regions, grandparents_places, pedigree_conflicts
+from pipeline.panel.record import Removal, RemovalLog
 from pipeline.panel.settings import PanelSettings
 
 log = logging.getLogger(__name__)
@@ -18,13 +18,17 @@ log = logging.getLogger(__name__)
 
 def admit(
     settings: PanelSettings, inputs: Inputs, genotyped: Sequence[Sequence[str]]
-) -> tuple[Decisions, pd.DataFrame]:
-    """Apply consent, the drop list and pedigrees, given each source's genotyped IDs.
+) -> tuple[RemovalLog, pd.DataFrame]:
+    """List the candidates, and remove those who fail consent, the drop list or their pedigree.
+
+    Args:
+        settings, inputs: The build's.
+        genotyped: For each source, the sample IDs in its genotypes, in order.
 
     Returns:
-        The decisions so far, and the regions. Each candidate has the columns of `read_labels`,
-        and `source` (from 1), `column` in that source, and `typed_id`. An ID that an earlier
-        source also has gains `@` and the number of its own.
+        The log so far, and the table of regions. Each candidate in the log has the columns of
+        `read_labels`, `source` (from 1), `column` in that source, and `typed_id`, the ID as given.
+        A `sample_id` that an earlier source also has gains `@` and its source's number.
     """
     candidates = _candidates(inputs, genotyped)
     ids, typed = candidates["sample_id"], candidates["typed_id"]
@@ -40,28 +44,31 @@ def admit(
     if ancestors is not None:
         ancestors = _of_candidates(ancestors, candidates[~refused])
         places = grandparents_places(ancestors).reindex(ids).set_axis(candidates.index)
-        # Region centres are needed to judge pedigrees, so only stated places may shape them.
+        # Pedigrees are checked against these centres, so must not contribute to them.
         centres = describe_regions(candidates, inputs.regions)
         ancestors = assign_regions(ancestors, centres, settings.qc.ancestor_distance_km)
         candidates[PLACE] = places.fillna(candidates[PLACE])
 
-    decisions = Decisions(candidates, frozenset(ids[keep & ~refused & ~drop]))
-    decisions.refuse_tiny_regions()
-    why = dict.fromkeys(ids[refused], "The samples table records no consent.")
-    decisions.remove_samples("Consent", "no_consent", "A consent column does not say yes.", why)
+    removals = RemovalLog(candidates, frozenset(ids[keep & ~refused & ~drop]))
+    removals.require_region_sizes()
+    explanations = dict.fromkeys(ids[refused], "The samples table records no consent.")
+    rule = "A consent column does not say yes."
+    removals.remove_samples("Consent", Removal.NO_CONSENT, rule, explanations)
     if drop.any():
-        why = dict.fromkeys(ids[drop], "On the drop list.")
-        decisions.remove_samples("Drop list", "dropped", "Named under drop in panel.yaml.", why)
+        explanations = dict.fromkeys(ids[drop], "On the drop list.")
+        rule = "Named under drop in panel.yaml."
+        removals.remove_samples("Drop list", Removal.DROPPED, rule, explanations)
     if ancestors is not None:
-        why = pedigree_faults(ancestors, candidates.set_index("sample_id")["region"])
+        explanations = pedigree_conflicts(ancestors, candidates.set_index("sample_id")["region"])
         rule = "Not every lineage leads to the labelled region."
-        decisions.remove_samples("Pedigrees", "pedigree", rule, why)
-    regions = describe_regions(decisions.kept, inputs.regions)
+        removals.remove_samples("Pedigrees", Removal.PEDIGREE, rule, explanations)
+    regions = describe_regions(removals.kept, inputs.regions)
     candidates["continent"] = candidates["region"].map(regions.set_index("region")["continent"])
-    return decisions, regions
+    return removals, regions
 
 
 def _candidates(inputs: Inputs, genotyped: Sequence[Sequence[str]]) -> pd.DataFrame:
+    """Return the samples that have both genotypes and a label, with unique IDs."""
     tables = []
     for number, (labels, path) in enumerate(zip(inputs.labels, inputs.label_files, strict=True)):
         columns = pd.Index(genotyped[number]).get_indexer(labels["sample_id"])
@@ -83,7 +90,7 @@ def _candidates(inputs: Inputs, genotyped: Sequence[Sequence[str]]) -> pd.DataFr
 
 
 def _listed(key: str, listed: Sequence[str], candidates: pd.DataFrame) -> pd.Series:
-    """Who a list names. To drop an ID drops it from every source; to keep it keeps the first."""
+    """Flag the candidates on a list. `drop` matches an ID in every source, `keep` in the first."""
     if unknown := sorted(set(listed) - set(candidates["sample_id"])):
         raise UsageError(f"{key} lists {unknown[0]!r}, who is not a candidate; correct the list")
     named = candidates["sample_id"].isin(listed)
@@ -91,7 +98,7 @@ def _listed(key: str, listed: Sequence[str], candidates: pd.DataFrame) -> pd.Ser
 
 
 def _of_candidates(ancestors: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
-    """The candidates' ancestors, under the IDs that the panel uses."""
+    """Return the candidates' ancestors, under the candidates' unique IDs."""
     names = candidates[["sample_id", "typed_id"]]
     found = ancestors.rename(columns={"sample_id": "typed_id"}).merge(names, on="typed_id")
     if found.empty:

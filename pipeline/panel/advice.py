@@ -1,6 +1,7 @@
-"""Advice on where the lines between regions are drawn."""
+"""Fst between regions, and advice on which regions to merge, split or enlarge."""
 
 from collections.abc import Iterator, Sequence
+from enum import StrEnum, auto
 from itertools import combinations
 from typing import NamedTuple
 
@@ -11,16 +12,28 @@ from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.panel.record import SMALL_REGION
 
+# Two regions are indistinct if one's members, left out, get this mean share of the other, or if
+# their Fst is under this. Advice removes nobody, so these limits affect no estimate.
 _CONFUSED_SHARE = 0.15
 _INDISTINCT_FST = 0.001
-# Cutting one bell curve in two gives 2.7, and an even cline 3.5.
+# The gap between two clusters, in within-cluster standard deviations, from which a split is
+# advised. It lies above the gaps from cutting one normal distribution (2.7) or a cline (3.5).
 _SPLIT_SEPARATION = 4.5
+# Each cluster needs this many members and this share of its region, so outliers do not count.
 _MIN_CLUSTER = 5
 _MIN_CLUSTER_SHARE = 0.1
 
 
+class AdviceKind(StrEnum):
+    INDISTINCT = auto()
+    SPLITS = auto()
+    SMALL = auto()
+
+
 class Advice(NamedTuple):
-    kind: str
+    """A row of advice.tsv. `value` is the share, the gap or the size behind the advice."""
+
+    kind: AdviceKind
     region: str
     other_region: str
     value: float
@@ -28,7 +41,7 @@ class Advice(NamedTuple):
 
 
 def hudson_fst(counts: AlleleCounts) -> Floats:
-    """Hudson's Fst between all regions, as a ratio of sums (Bhatia et al. 2013).
+    """Return Hudson's Fst between all pairs of regions, as a ratio of sums (Bhatia et al. 2013).
 
     Each pair uses the SNPs called in both. It can be slightly negative, and is 0 with no such SNP.
     """
@@ -44,6 +57,7 @@ def hudson_fst(counts: AlleleCounts) -> Floats:
 
 
 def fst_table(fst: Floats, regions: Sequence[str]) -> pd.DataFrame:
+    """Return the matrix `fst` as a row per pair: `region`, `other_region` and `fst`."""
     pairs = [(regions[a], regions[b], fst[a, b]) for a, b in combinations(range(len(regions)), 2)]
     return pd.DataFrame(pairs, columns=["region", "other_region", "fst"])
 
@@ -51,7 +65,7 @@ def fst_table(fst: Floats, regions: Sequence[str]) -> pd.DataFrame:
 def indistinct_regions(
     shares: Floats, sample_region: Integers, fst: Floats, regions: Sequence[str]
 ) -> Iterator[Advice]:
-    """Pairs that hardly differ, or of which one's members, left out, get much of the other."""
+    """Advise merging regions with a low Fst, or that leave-one-out `shares` confuse."""
     means = pd.DataFrame(shares).groupby(sample_region).mean().to_numpy()
     for pair in combinations(range(len(regions)), 2):
         loser, gainer = max(pair, pair[::-1], key=lambda cell: means[cell])
@@ -61,11 +75,11 @@ def indistinct_regions(
                 f"{first} and {second} are hard to tell apart (Fst {fst[pair]:.4f}): members of "
                 f"{first} get {share:.0%} {second} on average. Consider merging them."
             )
-            yield Advice("indistinct", first, second, share, text)
+            yield Advice(AdviceKind.INDISTINCT, first, second, share, text)
 
 
 def split_region(region: str, scores: Floats, populations: pd.Series) -> Iterator[Advice]:
-    """Advice if a region's members fall into two clusters on one of its informative components."""
+    """Advise splitting a region whose members form two clusters on a column of PCA `scores`."""
     least = max(_MIN_CLUSTER, int(np.ceil(_MIN_CLUSTER_SHARE * len(scores))))
     for number, column in enumerate(scores.T if len(scores) >= 2 * least else (), start=1):
         upper, separation = _two_clusters(column, least)
@@ -75,22 +89,23 @@ def split_region(region: str, scores: Floats, populations: pd.Series) -> Iterato
                 f"{region} falls into clusters of {sides[0]} and {sides[1]} on its component "
                 f"{number}, {separation:.1f} standard deviations apart. Consider splitting it."
             )
-            yield Advice("splits", region, "", separation, text)
+            yield Advice(AdviceKind.SPLITS, region, "", separation, text)
             return
 
 
 def small_regions(sample_region: Integers, regions: Sequence[str]) -> Iterator[Advice]:
+    """Advise enlarging each region of under `SMALL_REGION` references."""
     for region, size in zip(regions, np.bincount(sample_region).tolist(), strict=True):
         if size < SMALL_REGION:
             text = (
                 f"{region} has only {size} references. Add some, or merge it with a neighbour; "
                 "keep its name as their population, or they may be taken for outliers."
             )
-            yield Advice("small", region, "", size, text)
+            yield Advice(AdviceKind.SMALL, region, "", size, text)
 
 
 def _two_clusters(values: Floats, least: int) -> tuple[Flags, float]:
-    """The best cut that leaves `least` on each side, and the gap between the sides' means."""
+    """Split `values` by exact two-means. Return the upper cluster, and the standardised gap."""
     ordered = np.sort(values - values.mean())
     below = np.arange(least, len(values) - least + 1)
     above = len(values) - below

@@ -1,10 +1,9 @@
-"""The whole build: admit, merge, refine, and publish once."""
+"""The panel build. `_run_steps` lists its steps, each of which has a module of its own."""
 
 import json
 import logging
 import os
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -14,24 +13,24 @@ from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.stages import Stages, open_stages
 from pipeline.files import atomic, seal
 from pipeline.panel.admission import admit
-from pipeline.panel.genotype_qc import remove_poor_snps, remove_poorly_called_samples
+from pipeline.panel.genotype_qc import filter_samples, filter_snps, thin_snps
 from pipeline.panel.inputs import Inputs, gather_inputs, provenance
-from pipeline.panel.leave_one_out import remove_poorly_recovered
-from pipeline.panel.merge import merge_sources, open_sources, remove_repeats
+from pipeline.panel.leave_one_out import remove_mislabelled
+from pipeline.panel.merge import merge_sources, open_sources, remove_repeated_samples
 from pipeline.panel.outliers import remove_outliers
 from pipeline.panel.panel import (
     SUMMARY_FILE,
     PanelSummary,
     describe_panel,
-    require_sound,
+    verify_panel,
     write_panel,
 )
 from pipeline.panel.polygons import outline_regions, write_outlines
-from pipeline.panel.record import BuildRecord, Decisions, write_record
-from pipeline.panel.refinement import Pool, Refinement
+from pipeline.panel.record import BuildRecord, write_record
+from pipeline.panel.refinement import Candidates, Refinement
 from pipeline.panel.relatives import remove_relatives
 from pipeline.panel.settings import PanelSettings
-from pipeline.panel.validation import evaluate_candidates
+from pipeline.panel.validation import validate_panel
 from pipeline.reports.blocks import Section
 from pipeline.reports.panel import panel_page
 
@@ -43,9 +42,20 @@ _LARGE_BYTES, _LARGE_BYTES_TO_REFINE = 100 * 2**20, 16 * 2**20
 
 
 def build_panel(settings: PanelSettings, progress: Progress = unwatched) -> PanelSummary:
-    """Build the panel into `settings.output`, which appears whole or not at all.
+    """Build a reference panel into `settings.output`, which appears whole or not at all.
 
     If the same inputs and settings have already made the panel there, nothing is done.
+
+    Args:
+        settings: The contents of panel.yaml.
+        progress: Called with each stage's name, finished tasks and total tasks.
+
+    Returns:
+        The panel's identity and sizes.
+
+    Raises:
+        UsageError: The settings are wrong, or the output holds something else.
+        InputError: A source or a table cannot be used.
     """
     output = settings.output
     inputs = gather_inputs(settings, progress)
@@ -62,52 +72,48 @@ def build_panel(settings: PanelSettings, progress: Progress = unwatched) -> Pane
         with open_stages(
             settings.cluster, progress, [scratch, *inputs.files], large=large
         ) as stages:
-            summary = _build(stages, settings, inputs, scratch, draft)
+            summary = _run_steps(stages, settings, inputs, scratch, draft)
         text = json.dumps(origin | {"seconds": stages.seconds}, indent=2)
         (draft / PROVENANCE_FILE).write_text(text + "\n", encoding="utf-8")
         _publish(draft, output)
     return summary
 
 
-def _build(
+def _run_steps(
     stages: Stages, settings: PanelSettings, inputs: Inputs, scratch: Path, draft: Path
 ) -> PanelSummary:
     sources = open_sources(stages, inputs, scratch)
-    decisions, regions = admit(settings, inputs, [source.sample_ids for source in sources])
-    pool = merge_sources(stages, sources, decisions, regions, inputs, settings.qc.min_shared_snps)
-    pool = remove_repeats(pool, decisions)
-    work = Refinement(stages, settings.qc, decisions, pool)
-    candidates = _refine(work) if settings.refine else None
-    pool, findings = work.pool, work.tables | {"advice": pd.DataFrame(work.advice)}
-    decisions.warn_of_small_regions()
+    removals, regions = admit(settings, inputs, [source.sample_ids for source in sources])
+    merged = merge_sources(stages, sources, removals, regions, inputs, settings.qc.min_shared_snps)
+    state = Refinement(stages, settings.qc, removals, remove_repeated_samples(merged, removals))
 
-    (summary,) = stages.map("write-panel", _write, [pool], draft, settings.name, settings.version)
-    record = _record(decisions, pool, findings)
+    with_relatives = None
+    if settings.refine:
+        # The white paper's steps. The order matters: PCA needs thinned SNPs and unrelated samples.
+        filter_samples(state)
+        frequencies = filter_snps(state)
+        thin_snps(state, priority=frequencies)
+        with_relatives = state.candidates
+        remove_relatives(state)
+        remove_outliers(state)
+        remove_mislabelled(state)
+    removals.warn_of_small_regions()
+
+    identity = settings.name, settings.version
+    (summary,) = stages.map("write-panel", _write, [state.candidates], draft, *identity)
+    record = _record(state)
     write_record(record, draft)
-    sections = evaluate_candidates(work, candidates, record, inputs.pedigrees) if candidates else []
+    sections = []
+    if with_relatives:
+        sections = validate_panel(state, with_relatives, record, inputs.pedigrees)
     stages.map("report", _report, [record], summary, sections, draft)
     return summary
 
 
-def _refine(work: Refinement) -> Pool:
-    """The white paper's steps. Each relies on those before it: PCA on thinned, unrelated data.
-
-    Returns:
-        The well-called candidates at the final SNPs, relatives included.
-    """
-    remove_poorly_called_samples(work)
-    remove_poor_snps(work)
-    candidates = work.pool
-    remove_relatives(work)
-    remove_outliers(work)
-    remove_poorly_recovered(work)
-    return candidates
-
-
-def _write(pool: Pool, draft: Path, name: str, version: str) -> PanelSummary:
+def _write(kept: Candidates, draft: Path, name: str, version: str) -> PanelSummary:
     with atomic(draft) as folder:
-        tables = {"variants": pool.variants, "samples": pool.samples, "regions": pool.regions}
-        return write_panel(folder, name, version, bits=pool.bits, **tables)
+        tables = {"variants": kept.variants, "samples": kept.samples, "regions": kept.regions}
+        return write_panel(folder, name, version, bits=kept.bits, **tables)
 
 
 def _report(
@@ -119,22 +125,23 @@ def _report(
     (draft / "report.html").write_text(page, encoding="utf-8")
 
 
-def _record(decisions: Decisions, pool: Pool, findings: Mapping[str, pd.DataFrame]) -> BuildRecord:
-    samples, regions = decisions.sample_table(), pool.regions
-    regions = regions.assign(
-        candidates=regions["region"].map(samples["region"].value_counts()),
-        references=regions["region"].map(pool.samples["region"].value_counts()),
+def _record(state: Refinement) -> BuildRecord:
+    samples, kept = state.removals.sample_table(), state.candidates
+    regions = kept.regions.assign(
+        candidates=kept.regions["region"].map(samples["region"].value_counts()),
+        references=kept.regions["region"].map(kept.samples["region"].value_counts()),
     )
-    return BuildRecord(decisions.step_table(len(pool.variants)), samples, regions, **findings)
+    steps = state.removals.step_table(len(kept.variants))
+    return BuildRecord(steps, samples, regions, advice=pd.DataFrame(state.advice), **state.tables)
 
 
 def _already_built(output: Path, recipe: object) -> bool:
-    """Whether `output` is this very panel. Anything else there is refused, and left alone."""
+    """Return whether `output` holds the panel of this `recipe`. Refuse any other content."""
     if not os.path.lexists(output) or (output.is_dir() and not any(output.iterdir())):
         return False
     if not (output / SUMMARY_FILE).exists():
         raise UsageError(f"{output}: exists and is not a panel; choose another output")
-    require_sound(output)
+    verify_panel(output)
     if json.loads((output / PROVENANCE_FILE).read_bytes())["recipe"] != recipe:
         old = describe_panel(output)
         raise UsageError(
@@ -145,7 +152,7 @@ def _already_built(output: Path, recipe: object) -> bool:
 
 
 def _scratch_folder(output: Path) -> tempfile.TemporaryDirectory[str]:
-    """A private folder on the output's file system, which is deleted whatever happens."""
+    """Make a private folder on the output's file system, so that the draft can be renamed."""
     parent = next(folder for folder in output.resolve().parents if folder.exists())
     try:
         return tempfile.TemporaryDirectory(

@@ -1,4 +1,4 @@
-"""Finding and reading what panel.yaml names, before any work starts."""
+"""A build's input files: downloading them, reading the tables, and recording their provenance."""
 
 import logging
 import os
@@ -22,17 +22,20 @@ from pipeline.panel.settings import PanelSettings, Source, is_url
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 2**38
+MAX_DOWNLOAD_BYTES = 2**38
 _MIB = 2**20
 _TIMEOUT_SECONDS = 60
 
 
-def default_cache() -> Path:
+def _default_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pipeline/downloads"
 
 
 def fetch(url: str, cache: Path, progress: Progress) -> Path:
-    """The cached copy of `url`, with the rest of its set of genotype files beside it."""
+    """Download `url` into the folder `cache`, unless it is there, and return the copy's path.
+
+    The rest of a fileset, such as the .bim and .fam of a .bed, is fetched beside it.
+    """
     try:
         parts = urlsplit(url)
     except ValueError as error:
@@ -44,7 +47,7 @@ def fetch(url: str, cache: Path, progress: Progress) -> Path:
     folder.mkdir(mode=0o700, exist_ok=True)
 
     def copy_of(suffix: str) -> Path:
-        # Readers tell some formats by their endings, so those stay as they are.
+        # The name is made safe, but keeps its extensions, which identify some formats.
         first, *rest = (PurePosixPath(stem.path).name + suffix).split(".")
         return folder / ".".join([file_stem(first), *filter(str.isalnum, rest[-3:])])
 
@@ -55,7 +58,7 @@ def fetch(url: str, cache: Path, progress: Progress) -> Path:
 
 
 def _download(url: str, target: Path, progress: Progress) -> None:
-    # A signed address carries its secret in the query.
+    # A signed URL has its secret in the query, which must stay out of logs and errors.
     shown = url.partition("?")[0]
     log.info("Downloading %s", shown)
     try:
@@ -67,8 +70,10 @@ def _download(url: str, target: Path, progress: Progress) -> None:
             expected = response.length or 0
             while block := response.read(_MIB):
                 file.write(block)
-                if max(expected, file.tell()) > MAX_BYTES:
-                    raise InputError(f"{shown}: larger than {MAX_BYTES >> 30} GiB; use a subset")
+                if max(expected, file.tell()) > MAX_DOWNLOAD_BYTES:
+                    raise InputError(
+                        f"{shown}: larger than {MAX_DOWNLOAD_BYTES >> 30} GiB; use a subset"
+                    )
                 done, total = -(-file.tell() // _MIB), -(-expected // _MIB)
                 progress("download (MiB)", done, total or done + 1)
             if file.tell() < expected:
@@ -81,17 +86,20 @@ def _download(url: str, target: Path, progress: Progress) -> None:
 
 @dataclass(frozen=True)
 class GenotypeFiles:
+    """One source's genotypes, and the array manifest that a Final Report needs."""
+
     genotypes: Path
     manifest: Path | None
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """A build's inputs, all on this file system.
+    """A build's inputs, as local files and parsed tables.
 
     Attributes:
         sources, labels, label_files: For each source, its genotypes, its labelled samples and the
             table that they came from.
+        regions, pedigrees, snps, exclude_snps: What those keys of panel.yaml name, if anything.
         files: Every file that the build reads.
     """
 
@@ -111,7 +119,7 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
 
     def local(location: str) -> Path:
         if is_url(location):
-            return fetch(location, settings.cache or default_cache(), progress)
+            return fetch(location, settings.cache or _default_cache(), progress)
         return Path(location)
 
     def file(location: str) -> Path:
@@ -121,7 +129,7 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
     # The tables come first, so that a mistake in one does not wait for a long download.
     label_files = [file(source.samples) for source in settings.sources]
     places, lineages = (file(x) if x else None for x in (settings.regions, settings.pedigrees))
-    labels = list(map(_candidates, settings.sources, label_files))
+    labels = list(map(_read_source_labels, settings.sources, label_files))
     regions = read_regions(places) if places else None
     pedigrees = read_pedigrees(lineages) if lineages else None
     snps = file(settings.snps) if settings.snps else None
@@ -135,7 +143,7 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
     return Inputs(sources, labels, label_files, regions, pedigrees, snps, excluded, files)
 
 
-def _candidates(source: Source, path: Path) -> pd.DataFrame:
+def _read_source_labels(source: Source, path: Path) -> pd.DataFrame:
     table = read_labels(path, {str(ours): theirs for ours, theirs in source.columns.items()})
     if unknown := sorted(set(source.exclude_regions) - set(table["region"])):
         raise UsageError(f"{path}: has no region {unknown[0]!r}; correct exclude_regions")
@@ -143,7 +151,10 @@ def _candidates(source: Source, path: Path) -> pd.DataFrame:
 
 
 def provenance(settings: PanelSettings, inputs: Inputs) -> dict[str, object]:
-    """How the panel was asked for. `recipe` changes with anything that could change the panel."""
+    """Return the contents of provenance.json: the settings and the inputs' checksums.
+
+    Its `recipe` is a digest of both, by which a repeated build is recognised.
+    """
     checksums = [file_digest(path) for path in inputs.files]
     choices = settings.model_dump(
         mode="json",

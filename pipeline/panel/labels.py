@@ -1,4 +1,4 @@
-"""The tables that say who the candidates are, and what the regions are."""
+"""The samples table and the regions table: candidates' labels, continents and coordinates."""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,43 +12,10 @@ from pipeline.errors import InputError, as_configuration
 from pipeline.spelling import plain
 from pipeline.tables import Table, read_table
 
+log = logging.getLogger(__name__)
+
 PLACE = ["latitude", "longitude"]
 _EARTH_RADIUS_KM = 6371
-
-
-def read_places(table: Table) -> pd.DataFrame:
-    """A table's `latitude` and `longitude`: both or neither. Longitudes may run from 0 to 360."""
-    latitude, longitude = table.numbers("latitude"), table.numbers("longitude")
-    table.refuse(latitude.abs() > 90, "latitude", "write degrees from -90 to 90")
-    table.refuse((longitude < -180) | (longitude > 360), "longitude", "write degrees, -180 to 180")
-    table.refuse(latitude.isna() & longitude.notna(), "latitude", "give it, as longitude is given")
-    table.refuse(longitude.isna() & latitude.notna(), "longitude", "give it, as latitude is given")
-    longitude = longitude.mask(longitude > 180, longitude - 360)
-    return pd.DataFrame({"latitude": latitude, "longitude": longitude})
-
-
-def mean_places(places: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
-    """The centre of each group's known places, on the sphere, so the date line does no harm."""
-    known = places[PLACE].dropna()
-    sums = pd.DataFrame(_vectors(known.to_numpy()), known.index).groupby(groups).sum()
-    x, y, z = sums.to_numpy().T
-    angles = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]).T
-    return pd.DataFrame(angles.round(6), sums.index, PLACE)
-
-
-def distances_km(first: Floats, second: Floats) -> Floats:
-    """Great-circle distances, shaped (first, second)."""
-    cosines = (_vectors(first) @ _vectors(second).T).clip(-1, 1)
-    return np.asarray(_EARTH_RADIUS_KM * np.arccos(cosines))
-
-
-def _vectors(places: Floats) -> Floats:
-    latitude, longitude = np.radians(places.astype(float)).T
-    across = np.cos(latitude)
-    return np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], 1)
-
-
-log = logging.getLogger(__name__)
 
 ALIASES = {
     "sample": "sample_id",
@@ -62,7 +29,7 @@ ALIASES = {
     "lng": "longitude",
     "consented": "consent",
 }
-# NA is not among them: it may be North America.
+# Cells that mean "unlabelled". NA is not among them, because it may be North America.
 NO_LABEL = ("", "-", "?", ".", "#N/A", "N/A", "n/a")
 
 _REQUIRED = ("sample_id", "region")
@@ -71,7 +38,11 @@ _OPTIONAL = ("population", "continent", *PLACE, "consent")
 
 @as_configuration()
 def read_labels(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
-    """The labelled rows of a samples table. `columns` maps our column names to the file's.
+    """Read the labelled rows of a samples table.
+
+    Args:
+        path: The table.
+        columns: The table's own names for any of the columns below.
 
     Returns:
         `sample_id`, `region`, `population` (by default the region), `continent` (may be empty),
@@ -115,7 +86,7 @@ def _read_mapped(path: Path, columns: Mapping[str, str]) -> Table:
 
 @as_configuration()
 def read_regions(path: Path) -> pd.DataFrame:
-    """A regions table, indexed by region: `continent`, `latitude`, `longitude`, `description`."""
+    """Read `continent`, `latitude`, `longitude` and `description`, indexed by region."""
     table = read_table(path, ["region"], ["continent", *PLACE, "description"], ALIASES)
     continent = table.text("continent")
     regions = read_places(table).assign(
@@ -128,17 +99,19 @@ def read_regions(path: Path) -> pd.DataFrame:
 
 
 def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.DataFrame:
-    """The samples' regions, ordered by continent and name.
+    """Return the table of a panel's regions, ordered by continent and name.
 
-    What the regions table leaves out comes from the members: their usual continent and their mean
-    place. A region with no continent is its own.
+    Args:
+        samples: Rows of `read_labels`. Their regions are the ones described.
+        given: The user's table, from `read_regions`. What it leaves out comes from the members:
+            their majority continent and mean coordinates. A region with no continent is its own.
     """
     names = pd.Index(samples["region"].unique(), name="region")
     columns = ["continent", *PLACE, "description"]
     if (again := names.map(plain).duplicated()).any():
         raise InputError(f"region {names[again][0]} is spelt in two ways; keep to one")
     if given is not None:
-        given = given.set_axis(_spelt_as(pd.Series(given.index), names))
+        given = given.set_axis(_respell(pd.Series(given.index), names))
     regions = (pd.DataFrame(columns=columns) if given is None else given).reindex(names)[columns]
     if given is not None and len(unlisted := names.difference(given.index)):
         log.warning("The regions table does not list %s", ", ".join(unlisted))
@@ -146,11 +119,16 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
     spellings = (
         pd.concat([regions["continent"].dropna(), samples["continent"]]).value_counts().index
     )
-    regions["continent"] = _spelt_as(regions["continent"].fillna(""), spellings)
-    stated = _spelt_as(samples["continent"], spellings)
+    regions["continent"] = _respell(regions["continent"].fillna(""), spellings)
+    stated = _respell(samples["continent"], spellings)
     named = stated[stated != ""].groupby(samples["region"])
     continents = [
-        continent or (_usual(region, named.get_group(region)) if region in named.groups else region)
+        continent
+        or (
+            _majority_continent(region, named.get_group(region))
+            if region in named.groups
+            else region
+        )
         for region, continent in regions["continent"].items()
     ]
     regions = regions.assign(
@@ -161,13 +139,13 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
     return regions.reset_index().sort_values(["continent", "region"], ignore_index=True)
 
 
-def _spelt_as(names: pd.Series, known: Iterable[str]) -> pd.Series:
-    """Each name as the first of `known` that is the same when `plain`, if any is."""
+def _respell(names: pd.Series, known: Iterable[str]) -> pd.Series:
+    """Replace each name by the first of `known` that differs only in case or spacing."""
     spellings = {plain(name): name for name in reversed(list(known))}
     return names.map(lambda name: spellings.get(plain(name), name)).astype(str)
 
 
-def _usual(region: str, continents: pd.Series) -> str:
+def _majority_continent(region: str, continents: pd.Series) -> str:
     votes = continents.value_counts()
     if len(votes) > 1:
         problem = f"region {region}'s samples name several continents ({', '.join(votes.index)})"
@@ -175,3 +153,35 @@ def _usual(region: str, continents: pd.Series) -> str:
             raise InputError(f"{problem}; correct them, or settle it in the regions table")
         log.warning("The %s; most say %s, so that is used", problem, votes.index[0])
     return str(votes.index[0])
+
+
+def read_places(table: Table) -> pd.DataFrame:
+    """Read `latitude` and `longitude` in degrees: both or neither. Longitudes may reach 360."""
+    latitude, longitude = table.numbers("latitude"), table.numbers("longitude")
+    table.refuse(latitude.abs() > 90, "latitude", "write degrees from -90 to 90")
+    table.refuse((longitude < -180) | (longitude > 360), "longitude", "write degrees, -180 to 180")
+    table.refuse(latitude.isna() & longitude.notna(), "latitude", "give it, as longitude is given")
+    table.refuse(longitude.isna() & latitude.notna(), "longitude", "give it, as latitude is given")
+    longitude = longitude.mask(longitude > 180, longitude - 360)
+    return pd.DataFrame({"latitude": latitude, "longitude": longitude})
+
+
+def mean_places(places: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
+    """Return each group's mean coordinates, averaged on the sphere to allow for the date line."""
+    known = places[PLACE].dropna()
+    sums = pd.DataFrame(_unit_vectors(known.to_numpy()), known.index).groupby(groups).sum()
+    x, y, z = sums.to_numpy().T
+    angles = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]).T
+    return pd.DataFrame(angles.round(6), sums.index, PLACE)
+
+
+def distances_km(first: Floats, second: Floats) -> Floats:
+    """Return the great-circle distances between two arrays of (latitude, longitude) rows."""
+    cosines = (_unit_vectors(first) @ _unit_vectors(second).T).clip(-1, 1)
+    return np.asarray(_EARTH_RADIUS_KM * np.arccos(cosines))
+
+
+def _unit_vectors(places: Floats) -> Floats:
+    latitude, longitude = np.radians(places.astype(float)).T
+    across = np.cos(latitude)
+    return np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], 1)

@@ -1,4 +1,4 @@
-"""Several sources to one set of packed calls, on the SNPs that they share."""
+"""Merging a panel's sources into one set of packed calls, on the SNPs that they share."""
 
 import re
 from collections.abc import Sequence
@@ -26,49 +26,24 @@ from pipeline.genotypes.store import open_store, write_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.bits import BitFiles, save_bits
 from pipeline.panel.inputs import GenotypeFiles, Inputs
-from pipeline.panel.record import Decisions
-from pipeline.panel.refinement import Pool, keep_snps
+from pipeline.panel.record import Removal, RemovalLog
+from pipeline.panel.refinement import CALLS_PER_TASK, Candidates, keep_snps
 from pipeline.relatedness.estimators import DUPLICATE
 from pipeline.relatedness.sharing import count_sharing
 from pipeline.tables import MAX_BYTES
 
-
-def listed_snps(path: Path, variants: pd.DataFrame) -> Flags:
-    """Which `variants` are on the array.
-
-    `path` is any genotypes from that array, which match as a plate would. Or it is text in which
-    SNPs are named, by ID or as `1:69761`, such as a plain list or a .bim file on its own.
-    """
-    calls_ending = set_of(path)
-    in_set = calls_ending and Path(f"{split_ending(path)[0]}{calls_ending}").exists()
-    if in_set or detect(path) in GENOTYPE_KINDS:
-        return _alignable(read_genotypes(path).variants, variants)
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: a list may have at most {MAX_BYTES >> 20} MiB; keep only names")
-    words = set(re.findall(r"[^\s,;\"]+", path.read_text(encoding="utf-8-sig", errors="replace")))
-    listed = pd.DataFrame({"id": list(words), "contig": "0"}, dtype=str).assign(position=0)
-    named = pc.is_in(snp_names(variants), snp_names(listed), skip_nulls=True)
-    places = snp_places(listed)
-    return np.asarray(np.asarray(named) | np.isin(snp_places(variants), places[places != NOWHERE]))
-
-
-def _alignable(probes: pd.DataFrame, variants: pd.DataFrame) -> Flags:
-    # People with each possible call: one of them shows any SNP that alignment can use.
-    calls = np.tile(np.arange(3, dtype=np.int8), (len(probes), 1))
-    people = pd.DataFrame({"sample_id": list("012"), "sex": ""})
-    return np.asarray(align(Genotypes(probes, people, calls), variants).calls.max(axis=1) >= 0)
-
-
+# Formats from which a task can read some samples without parsing the rest.
 _READ_IN_PLACE = {".bed", ".pgen"}
 
 
 @dataclass(frozen=True)
 class OpenedSource:
-    """A source from which any task can cheaply read some people.
+    """A source from which any task can cheaply read some samples.
 
     Attributes:
-        store: A copy, made if the format has to be parsed whole.
-        usable: A file of the variants that are fit for a panel.
+        store: A Zarr copy, made if the source's format has to be parsed whole.
+        variants: The number of variants in the source.
+        usable: A Feather file of its autosomal, biallelic SNPs.
     """
 
     files: GenotypeFiles
@@ -78,12 +53,14 @@ class OpenedSource:
     usable: Path
 
     def genotypes(self) -> Genotypes:
+        """Open the source's genotypes lazily."""
         if self.store:
             return open_store(self.store)
         return read_genotypes(self.files.genotypes, self.files.manifest)
 
 
 def open_sources(stages: Stages, inputs: Inputs, scratch: Path) -> list[OpenedSource]:
+    """Open each source in a task of its own. Any copies go into the folder `scratch`."""
     jobs = [(files, scratch / f"source-{n}") for n, files in enumerate(inputs.sources)]
     return stages.map("read", _open_source, jobs)
 
@@ -102,10 +79,6 @@ def _open_source(job: tuple[GenotypeFiles, Path]) -> OpenedSource:
     return OpenedSource(files, store, ids, len(genotypes.variants), stem.with_suffix(".feather"))
 
 
-# Calls that one task aligns. Alignment holds about five bytes for each.
-_PART_CALLS = 2**27
-
-
 type _Part = tuple[OpenedSource, Integers, Path]
 """Some columns of a source, and the file for their packed calls."""
 
@@ -113,26 +86,29 @@ type _Part = tuple[OpenedSource, Integers, Path]
 def merge_sources(
     stages: Stages,
     sources: Sequence[OpenedSource],
-    decisions: Decisions,
+    removals: RemovalLog,
     regions: pd.DataFrame,
     inputs: Inputs,
-    floor: int,
-) -> Pool:
-    """Align the admitted people to the first source's SNPs, and keep those that all sources call.
+    min_snps: int,
+) -> Candidates:
+    """Align the admitted samples to the first source's SNPs, and keep those that all sources call.
 
-    The first source settles the SNPs' names, genome build and strand.
+    The first source determines the SNPs' names, genome build and strand.
+
+    Raises:
+        InputError: A source or a SNP list leaves fewer than `min_snps`.
     """
     first = sources[0]
-    variants = _wanted_snps(first, inputs, decisions, floor)
+    variants = _target_snps(first, inputs, removals, min_snps)
     target = first.usable.with_name("target.feather")
     variants.to_feather(target)
 
-    samples = decisions.kept.reset_index(drop=True)
+    samples = removals.kept.reset_index(drop=True)
     parts: list[_Part] = []
     part_source = []
     for number, members in samples.groupby("source"):
         source, columns = sources[number - 1], members["column"].to_numpy()
-        size = CHUNK_SAMPLES * max(1, _PART_CALLS // (CHUNK_SAMPLES * len(variants)))
+        size = CHUNK_SAMPLES * max(1, CALLS_PER_TASK // (CHUNK_SAMPLES * len(variants)))
         for rows in spans(len(columns), size):
             parts.append((source, columns[rows], target.with_name(f"merged-{len(parts)}.npy")))
             part_source.append(number)
@@ -143,20 +119,22 @@ def merge_sources(
         shared &= called[np.equal(part_source, number)].any(axis=0)
         if number > 1:
             others = "the sources before it" if number > 2 else first.files.genotypes
-            _require(int(shared.sum()), floor, sources[number - 1].files.genotypes, others)
+            _require_shared(
+                int(shared.sum()), min_snps, sources[number - 1].files.genotypes, others
+            )
     if not shared.any():
         raise InputError(f"{first.files.genotypes}: the labelled samples have no calls; check it")
     rule = "Absent from a source, never called in it, or with alleles that cannot be matched."
-    decisions.remove_snps("Shared SNPs", "not_shared", rule, int((~shared).sum()))
+    removals.remove_snps("Shared SNPs", Removal.NOT_SHARED, rule, int((~shared).sum()))
     sizes = [len(columns) for _, columns, _ in parts]
     bits = BitFiles.of([path for *_, path in parts], sizes, len(variants))
-    return keep_snps(stages, Pool(variants, samples, regions, bits), shared)
+    return keep_snps(stages, Candidates(variants, samples, regions, bits), shared)
 
 
-def _wanted_snps(
-    first: OpenedSource, inputs: Inputs, decisions: Decisions, floor: int
+def _target_snps(
+    first: OpenedSource, inputs: Inputs, removals: RemovalLog, min_snps: int
 ) -> pd.DataFrame:
-    """The first source's usable SNPs, as far as the lists in the settings allow them."""
+    """Return the first source's usable SNPs, filtered by `snps` and `exclude_snps`."""
     variants = pd.read_feather(first.usable)
     if variants.empty:
         raise InputError(
@@ -164,31 +142,37 @@ def _wanted_snps(
             "gives chromosomes and allele letters, or name its manifest"
         )
     rule = "Not autosomal, without two known alleles, or a repeated probe."
-    decisions.remove_snps("Usable SNPs", "unusable", rule, first.variants - len(variants))
+    removals.remove_snps("Usable SNPs", Removal.UNUSABLE, rule, first.variants - len(variants))
     if snp_list := inputs.snps:
         listed = listed_snps(snp_list, variants)
-        _require(int(listed.sum()), min(floor, len(variants)), first.files.genotypes, snp_list)
-        decisions.remove_snps("SNP list", "not_listed", "Not in the list.", int((~listed).sum()))
+        _require_shared(
+            int(listed.sum()), min(min_snps, len(variants)), first.files.genotypes, snp_list
+        )
+        removals.remove_snps(
+            "SNP list", Removal.NOT_LISTED, "Not in the list.", int((~listed).sum())
+        )
         variants = variants[listed].reset_index(drop=True)
     if inputs.exclude_snps:
         listed = listed_snps(inputs.exclude_snps, variants)
         if listed.all():
             raise InputError(f"{inputs.exclude_snps}: excludes every SNP; list only the poor ones")
-        decisions.remove_snps("Excluded SNPs", "excluded", "In exclude_snps.", int(listed.sum()))
+        removals.remove_snps(
+            "Excluded SNPs", Removal.EXCLUDED, "In exclude_snps.", int(listed.sum())
+        )
         variants = variants[~listed].reset_index(drop=True)
     return variants
 
 
-def _require(shared: int, floor: int, source: Path, other: object) -> None:
-    if shared < floor:
+def _require_shared(shared: int, min_snps: int, source: Path, other: object) -> None:
+    if shared < min_snps:
         raise InputError(
-            f"{source}: shares {shared:,} usable SNPs with {other}, and a panel needs {floor:,}; "
+            f"{source}: shares {shared:,} usable SNPs with {other}, and a panel needs {min_snps:,}; "
             "give both rsIDs or the same genome build, or leave one out"
         )
 
 
 def _align_part(part: _Part, target: Path) -> Flags:
-    """Save some people's aligned calls, and say which SNPs any of them has a call at."""
+    """Save the aligned calls of some samples, and flag the SNPs that any is called at."""
     source, columns, path = part
     aligned = align(source.genotypes().select(columns), pd.read_feather(target))
     if aligned.refusals:
@@ -198,16 +182,46 @@ def _align_part(part: _Part, target: Path) -> Flags:
     return np.asarray(aligned.calls.max(axis=1) >= 0)
 
 
-def remove_repeats(pool: Pool, decisions: Decisions) -> Pool:
-    """Count once anyone whom several sources give with the same ID, region and genotypes."""
-    why = {}
-    for people in pool.groups("typed_id", "region"):
+def remove_repeated_samples(candidates: Candidates, removals: RemovalLog) -> Candidates:
+    """Remove samples that an earlier source has with the same ID, region and genotypes."""
+    explanations = {}
+    for people in candidates.groups("typed_id", "region"):
         for earlier, later in combinations(people, 2):
-            first, second = pool.bits.select(np.array([earlier, later])).load()[:, None]
+            first, second = candidates.bits.select(np.array([earlier, later])).load()[:, None]
             if count_sharing(first, second).king.item() >= DUPLICATE:
-                source = pool.samples["source"][earlier]
-                why[pool.ids[later]] = f"The same ID and genotypes as in source {source}."
-    if not why:
-        return pool
+                source = candidates.samples["source"][earlier]
+                explanations[candidates.ids[later]] = (
+                    f"The same ID and genotypes as in source {source}."
+                )
+    if not explanations:
+        return candidates
     rule = "The same person, under the same ID and region, is in an earlier source."
-    return pool.without(decisions.remove_samples("Repeated samples", "duplicate", rule, why))
+    return candidates.without(
+        removals.remove_samples("Repeated samples", Removal.DUPLICATE, rule, explanations)
+    )
+
+
+def listed_snps(path: Path, variants: pd.DataFrame) -> Flags:
+    """Flag the `variants` that a SNP list names.
+
+    `path` is either genotypes from an array, which are matched as a plate would be, or text that
+    names SNPs by ID or as `1:69761`, such as a plain list or a .bim file on its own.
+    """
+    calls_ending = set_of(path)
+    in_set = calls_ending and Path(f"{split_ending(path)[0]}{calls_ending}").exists()
+    if in_set or detect(path) in GENOTYPE_KINDS:
+        return _alignable(read_genotypes(path).variants, variants)
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: a list may have at most {MAX_BYTES >> 20} MiB; keep only names")
+    words = set(re.findall(r"[^\s,;\"]+", path.read_text(encoding="utf-8-sig", errors="replace")))
+    listed = pd.DataFrame({"id": list(words), "contig": "0"}, dtype=str).assign(position=0)
+    named = pc.is_in(snp_names(variants), snp_names(listed), skip_nulls=True)
+    places = snp_places(listed)
+    return np.asarray(np.asarray(named) | np.isin(snp_places(variants), places[places != NOWHERE]))
+
+
+def _alignable(probes: pd.DataFrame, variants: pd.DataFrame) -> Flags:
+    # Three dummy samples, one of each genotype: a SNP that aligns has a call in one of them.
+    calls = np.tile(np.arange(3, dtype=np.int8), (len(probes), 1))
+    people = pd.DataFrame({"sample_id": list("012"), "sex": ""})
+    return np.asarray(align(Genotypes(probes, people, calls), variants).calls.max(axis=1) >= 0)

@@ -1,4 +1,4 @@
-"""The steps that remove outliers on principal components, from the whole world down."""
+"""Removing PCA outliers, at the global, continent, region and population levels in turn."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,19 +8,23 @@ import pandas as pd
 
 from pipeline.arrays import Floats, Integers
 from pipeline.panel.advice import split_region
-from pipeline.panel.pca import Components, principal_components, usual_spread
-from pipeline.panel.record import SMALL_REGION
-from pipeline.panel.refinement import Pool, Refinement
+from pipeline.panel.pca import Components, principal_components, robust_sd
+from pipeline.panel.record import SMALL_REGION, Removal
+from pipeline.panel.refinement import Candidates, Refinement
 
-# A smaller population has no reliable middle, so its members are measured from their region's.
+# A smaller population has no reliable median, so its members are measured from their region's.
 _MIN_POPULATION = 5
 
 
 def deviations(components: Components, region: Integers, population: Integers) -> Floats:
-    """Each person's furthest distance from their population's median, on any informative component.
+    """Return each sample's largest robust z-score on any informative component.
 
-    The unit is that population's robust standard deviation, but at least that of all populations
-    together, and at least what the sampling of SNPs gives. No population spans two regions.
+    Scores are measured from the population's median. The unit is that population's robust standard
+    deviation, but at least that of all populations together, and at least the sampling noise.
+
+    Args:
+        components: A PCA of the samples.
+        region, population: Each sample's group numbers. No population may span two regions.
     """
     scores = components.scores[:, : components.informative]
     offsets, spreads = np.empty((2, *scores.shape))
@@ -29,22 +33,20 @@ def deviations(components: Components, region: Integers, population: Integers) -
         for group in np.unique(groups[members]):
             peers = groups == group
             offsets[peers & members] = scores[peers & members] - np.median(scores[peers], axis=0)
-            spreads[peers & members] = usual_spread(
-                scores[peers] - np.median(scores[peers], axis=0)
-            )
-    least = np.maximum(usual_spread(offsets), components.noise)
+            spreads[peers & members] = robust_sd(scores[peers] - np.median(scores[peers], axis=0))
+    least = np.maximum(robust_sd(offsets), components.noise)
     return np.asarray((np.abs(offsets) / np.maximum(spreads, least)).max(axis=1, initial=0))
 
 
-# A level's groups share these columns.
+# The levels of PCA in order, each with the columns that define its groups.
 _LEVELS = {
     "global": [],
     "continent": ["continent"],
     "region": ["region"],
     "population": ["region", "population"],
 }
-_RECORDED_COMPONENTS = 4
-# An allele that a few people carry would give them a component of their own.
+_RECORDED_COMPONENTS = 4  # The columns of pca.tsv.
+# The least minor allele frequency: a rare allele's few carriers would get their own component.
 _MIN_FREQUENCY = 0.05
 
 
@@ -55,51 +57,57 @@ class _Analysis(NamedTuple):
     components: Components
 
 
-def remove_outliers(work: Refinement) -> None:
-    limit, count = work.thresholds.pca_deviations, work.thresholds.pca_components
+def remove_outliers(state: Refinement) -> None:
+    """Remove the outliers of each level, and record the scores and any advice to split a region."""
+    limit, count = state.thresholds.pca_deviations, state.thresholds.pca_components
     analyses: dict[frozenset[tuple[str, str]], _Analysis] = {}
     points = []
     for level in _LEVELS:
-        pool, why = work.pool, {}
-        groups = [group for group in _groups(pool, level) if group[2] not in analyses]
-        jobs = [pool.bits.select(people) for _, people, _ in groups]
-        results = work.stages.map(f"pca-{level}", principal_components, jobs, count, _MIN_FREQUENCY)
-        for (name, people, key), components in zip(groups, results, strict=True):
-            analyses[key] = _Analysis(level, name, pool.samples.iloc[people], components)
-            points.append(table := _points(analyses[key], limit))
+        candidates, explanations = state.candidates, {}
+        # A group with the same populations as one of a higher level is not analysed again.
+        groups = [group for group in _groups(candidates, level) if group[2] not in analyses]
+        jobs = [candidates.bits.select(rows) for _, rows, _ in groups]
+        results = state.stages.map(
+            f"pca-{level}", principal_components, jobs, count, _MIN_FREQUENCY
+        )
+        for (name, rows, key), components in zip(groups, results, strict=True):
+            analyses[key] = _Analysis(level, name, candidates.samples.iloc[rows], components)
+            points.append(table := _score_table(analyses[key], limit))
             where = "all candidates" if level == "global" else f"{level} {name}"
             for row in table[table["outlier"]].itertuples():
-                why[row.sample_id] = (
+                explanations[row.sample_id] = (
                     f"In the PCA of {where}, {row.deviations:.1f} standard deviations from the "
                     f"other members of {row.population}; the limit is {limit:g}."
                 )
         rule = f"Over {limit:g} robust standard deviations from their population on a component."
-        work.remove(f"PCA outliers, {level}", "pca_outlier", rule, why)
+        state.remove(f"PCA outliers, {level}", Removal.PCA_OUTLIER, rule, explanations)
 
-    work.tables["pca"] = pd.concat(points)
-    work.tables["pca_axes"] = pd.concat(map(_axes, analyses.values()))
+    state.tables["pca"] = pd.concat(points)
+    state.tables["pca_axes"] = pd.concat(map(_variance_table, analyses.values()))
     for analysis in analyses.values():
         regions = analysis.samples["region"].unique()
         if len(regions) == 1 and analysis.level != "population":
-            kept = analysis.samples["sample_id"].isin(work.pool.ids).to_numpy()
+            kept = analysis.samples["sample_id"].isin(state.candidates.ids).to_numpy()
             scores = analysis.components.scores[kept, : analysis.components.informative]
-            work.advice += split_region(regions[0], scores, analysis.samples["population"][kept])
+            state.advice += split_region(regions[0], scores, analysis.samples["population"][kept])
 
 
-def _groups(pool: Pool, level: str) -> Iterator[tuple[str, Integers, frozenset[tuple[str, str]]]]:
-    """Each group's name, its rows, and the populations that make it up."""
+def _groups(
+    candidates: Candidates, level: str
+) -> Iterator[tuple[str, Integers, frozenset[tuple[str, str]]]]:
+    """Yield the name, the rows and the populations of each large enough group of a level."""
     columns = _LEVELS[level]
-    for people in pool.groups(*columns) if columns else [np.arange(len(pool.samples))]:
-        members = pool.samples.iloc[people]
-        if len(people) >= SMALL_REGION or not columns:
+    for rows in candidates.groups(*columns) if columns else [np.arange(len(candidates.samples))]:
+        members = candidates.samples.iloc[rows]
+        if len(rows) >= SMALL_REGION or not columns:
             name = members[columns[-1]].iloc[0] if columns else "all"
-            if level == "population" and (pool.samples[level] == name).sum() > len(people):
+            if level == "population" and (candidates.samples[level] == name).sum() > len(rows):
                 name = f"{name} ({members['region'].iloc[0]})"
             populations = frozenset(zip(members["region"], members["population"], strict=True))
-            yield name, people, populations
+            yield name, rows, populations
 
 
-def _points(analysis: _Analysis, limit: float) -> pd.DataFrame:
+def _score_table(analysis: _Analysis, limit: float) -> pd.DataFrame:
     samples, components = analysis.samples, analysis.components
     region, population = (
         samples.groupby(_LEVELS[level]).ngroup().to_numpy() for level in ("region", "population")
@@ -117,7 +125,7 @@ def _points(analysis: _Analysis, limit: float) -> pd.DataFrame:
     )
 
 
-def _axes(analysis: _Analysis) -> pd.DataFrame:
+def _variance_table(analysis: _Analysis) -> pd.DataFrame:
     values = analysis.components.eigenvalues[:_RECORDED_COMPONENTS]
     shares = pd.DataFrame({"variance_share": values}) / analysis.components.total
     return shares.assign(level=analysis.level, group=analysis.group, component=shares.index + 1)

@@ -1,4 +1,8 @@
-"""A panel as tasks see it: named by a small handle, and loaded once per worker."""
+"""The reference panel: in memory, in its folder, and as a handle that tasks load once.
+
+A panel's folder holds `panel.zarr` (SNPs, references, regions, allele counts and packed calls) and
+`panel.json` (its identity and sizes). `pipeline.panel.record` covers the tables beside them.
+"""
 
 import hashlib
 import json
@@ -27,7 +31,7 @@ from pipeline.genotypes.zarr_arrays import (
     reading_store,
 )
 from pipeline.genotypes.zarr_text import read_text, write_text
-from pipeline.panel.bits import BitSource, by_people
+from pipeline.panel.bits import BitSource, sample_blocks
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "panel.json"
@@ -47,7 +51,7 @@ class PanelSummary:
 
 
 def describe_panel(path: Path) -> PanelSummary:
-    """Read the summary of the panel in the folder `path`.
+    """Read the name, version, checksum and sizes of the panel in the folder `path`.
 
     Raises:
         UsageError: There is no panel there.
@@ -63,13 +67,12 @@ def describe_panel(path: Path) -> PanelSummary:
         raise _damaged(f"{path / SUMMARY_FILE} is missing or damaged") from error
 
 
-def write_summary(summary: PanelSummary, folder: Path) -> None:
-    values = {"format_version": FORMAT_VERSION, **asdict(summary)}
-    (folder / SUMMARY_FILE).write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
+def verify_panel(folder: Path, only: str = "") -> None:
+    """Check a panel's files, or those whose names start with `only`, against their checksums.
 
-
-def require_sound(folder: Path, only: str = "") -> None:
-    """Refuse a panel that has changed since it was sealed, in the files that start with `only`."""
+    Raises:
+        StorageError: A file has changed since the build.
+    """
     if found := faults(folder, only):
         raise _damaged(found[0])
 
@@ -94,8 +97,8 @@ class Panel:
         variants: The SNPs in genome order, with the columns of `Genotypes.variants`.
         samples: The references: `sample_id`, `region` and `population`.
         regions: `region`, `continent`, `latitude` and `longitude` (NaN if unknown), `description`.
-        counts: Each region's alleles.
-        bits: The references' calls.
+        counts: Allele counts by SNP and region.
+        bits: The references' packed calls.
     """
 
     name: str
@@ -114,27 +117,29 @@ class Panel:
 
     @property
     def continents(self) -> list[str]:
-        """The continents, in order of their first regions."""
+        """The continents' names, in order of first appearance in `regions`."""
         return list(self.regions["continent"].unique())
 
     @property
     def region_continent(self) -> Integers:
-        """Each region's place in `continents`."""
+        """Each region's index into `continents`."""
         return continent_numbers(self.regions)
 
 
 def region_numbers(samples: pd.DataFrame, regions: pd.DataFrame) -> Integers:
+    """Return each sample's row in `regions`."""
     return np.asarray(pd.Index(regions["region"]).get_indexer(samples["region"]))
 
 
 def continent_numbers(regions: pd.DataFrame) -> Integers:
+    """Return each region's continent, numbered in order of first appearance."""
     return np.asarray(pd.factorize(regions["continent"])[0])
 
 
 def count_packed(bits: BitSource, snps: int, sample_region: Integers, regions: int) -> AlleleCounts:
-    """`count_alleles` of packed calls, a few people at a time."""
+    """Count each region's alleles from packed calls, unpacking one block of samples at a time."""
     alternate, called = np.zeros((2, regions, snps), np.int32)
-    for rows, block in by_people(bits, CHUNK_SAMPLES):
+    for rows, block in sample_blocks(bits, CHUNK_SAMPLES):
         present, members = np.unique(sample_region[rows], return_inverse=True)
         counts = count_alleles(unpack(block, snps), members, len(present))
         alternate[present] += counts.alternate.T
@@ -152,7 +157,16 @@ def write_panel(
     regions: pd.DataFrame,
     bits: BitSource,
 ) -> PanelSummary:
-    """Write a panel's store and summary into a draft folder, which the caller then seals."""
+    """Write a panel's store and summary.
+
+    Args:
+        folder: A draft folder. The caller seals and publishes it.
+        name, version: The panel's identity.
+        variants, samples, regions, bits: As in `Panel`.
+
+    Returns:
+        The summary, whose checksum covers the three tables and the calls.
+    """
     group = zarr.create_group(
         folder / STORE, zarr_format=2, attributes={"format_version": FORMAT_VERSION}
     )
@@ -172,14 +186,15 @@ def write_panel(
     put_numbers(group, "count_called", counts.called.T, "regions", "variants")
     dimensions = ("samples", "planes", "words")
     stored = create_array(group, "call_bits", bits.shape, np.dtype(np.uint64), dimensions)
-    for rows, block in by_people(bits, CHUNK_SAMPLES):
+    for rows, block in sample_blocks(bits, CHUNK_SAMPLES):
         stored[rows] = block
         content.update(block.tobytes())
     zarr.consolidate_metadata(folder / STORE, zarr_format=2)
 
     sizes = len(variants), len(samples), len(regions)
     summary = PanelSummary(name, version, content.hexdigest(), *sizes)
-    write_summary(summary, folder)
+    text = json.dumps({"format_version": FORMAT_VERSION, **asdict(summary)}, indent=2)
+    (folder / SUMMARY_FILE).write_text(text + "\n", encoding="utf-8")
     return summary
 
 
@@ -191,7 +206,7 @@ def open_panel(path: Path) -> Panel:
         StorageError: It has changed since it was built, or is from a newer release.
     """
     summary = describe_panel(path)
-    require_sound(path, only="panel.")
+    verify_panel(path, only="panel.")
     with reading_store(path / STORE):
         dataset = open_dataset(path / STORE)
         variants, samples, regions = (_table(path / STORE, dataset, kind) for kind in _TABLES)
@@ -223,21 +238,26 @@ _LOADING = threading.Lock()
 
 @dataclass(frozen=True)
 class LoadedPanel:
+    """A panel, and the corrected allele frequencies that estimates are fitted to."""
+
     panel: Panel
     reference: Reference
 
     def without(self, rows: Sequence[int]) -> Reference:
-        """The reference as if built without these of the panel's samples."""
+        """Return the reference as if the panel had been built without the samples in `rows`."""
         calls = unpack(self.panel.bits[list(rows)], len(self.panel.variants))
         return self.reference.without(calls, self.panel.sample_region[list(rows)])
 
 
 @dataclass(frozen=True)
 class PanelHandle:
+    """What tasks receive in place of a panel: its folder and expected checksum."""
+
     path: Path
     checksum: str
 
     def load(self) -> LoadedPanel:
+        """Load the panel, once per worker process."""
         with _LOADING:
             return _load(self)
 

@@ -1,4 +1,4 @@
-"""Principal components of genotypes, a block of SNPs at a time."""
+"""Principal component analysis (PCA) of packed genotypes, streamed a block of SNPs at a time."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,25 +12,29 @@ from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
 from pipeline.panel.bits import BitSource
 
 INDEPENDENT_SHARE = 0.5
-"""Thinning leaves some linkage, so noise acts as if there were only this share of the SNPs."""
+"""The effective number of independent SNPs, as a share of all: thinning leaves some LD."""
 
-# A subgroup larger than the remainder widens the spread, and so is never called outlying.
-_USUAL = 0.85
-_IN_STANDARD_DEVIATIONS = NormalDist().inv_cdf((1 + _USUAL) / 2)
-
-
-def usual_spread(deviations: Floats) -> Floats:
-    """A robust standard deviation of each column, given deviations from its middle."""
-    reach = np.quantile(np.abs(deviations), _USUAL, axis=0, method="lower")
-    return np.asarray(reach / _IN_STANDARD_DEVIATIONS)
+# The quantile behind `robust_sd`. It lies above the median, so that a subgroup of over 15% of a
+# population widens the estimate and is not removed as outliers.
+_SPREAD_QUANTILE = 0.85
+_SPREAD_Z = NormalDist().inv_cdf((1 + _SPREAD_QUANTILE) / 2)
 
 
-# Up to this many people, forming the whole relationship matrix is the faster way.
-_EXACT_PEOPLE = 1000
-_SPARE_DIRECTIONS = 14
+def robust_sd(deviations: Floats) -> Floats:
+    """Estimate each column's standard deviation from a quantile of its absolute `deviations`."""
+    reach = np.quantile(np.abs(deviations), _SPREAD_QUANTILE, axis=0, method="lower")
+    return np.asarray(reach / _SPREAD_Z)
+
+
+# Up to this many samples, forming the whole relationship matrix is the faster way.
+_MAX_EXACT_SAMPLES = 1000
+# Block Lanczos: extra vectors in the block, the most passes over the calls, and the relative
+# residual at which it stops. The tests compare the result with plink2's exact eigenvectors.
+_OVERSAMPLING = 14
 _MAX_PASSES = 12
 _TOLERANCE = 5e-3
 
+# Bound the memory of packed calls read at once, and of those decoded at once.
 _READ_BYTES = 2**27
 _BLOCK_CALLS = 2**21
 
@@ -40,7 +44,7 @@ class Components:
     """The leading eigenpairs of XX'/snps, where X holds (g - 2p) / sqrt(2p(1 - p)), 0 if missing.
 
     Attributes:
-        scores: Eigenvectors times the roots of their eigenvalues, shaped (people, components). On
+        scores: Eigenvectors times the roots of their eigenvalues, shaped (samples, components). On
             this scale, two populations lie about 2 sqrt(Fst) apart.
         eigenvalues: Largest first.
         total: The sum of all the eigenvalues.
@@ -59,20 +63,26 @@ class Components:
 
     @property
     def informative(self) -> int:
-        """How many components stand above the largest that noise gives (Marchenko and Pastur)."""
-        people = len(self.scores)
-        others = people - 2 - np.arange(len(self.eigenvalues))
+        """The number of leading eigenvalues above the Marchenko-Pastur upper edge."""
+        samples = len(self.scores)
+        others = samples - 2 - np.arange(len(self.eigenvalues))
         noise = (self.total - self.eigenvalues.cumsum()) / np.maximum(others, 1)
-        edge = (1 + np.sqrt(people) * self.noise) ** 2
+        edge = (1 + np.sqrt(samples) * self.noise) ** 2
         return int(((self.eigenvalues > edge * noise) & (others > 0)).cumprod().sum())
 
 
 def principal_components(bits: BitSource, count: int, min_frequency: float = 0) -> Components:
-    """At most `count` components, from the SNPs whose rarer allele exceeds `min_frequency`.
+    """Compute the leading principal components. Memory grows linearly with the samples.
 
-    Each component's largest score is positive. Memory grows with the people, not their square.
+    Args:
+        bits: The samples' packed calls.
+        count: The most components to return.
+        min_frequency: Only SNPs whose minor allele frequency exceeds this are used.
+
+    Returns:
+        The components, each signed so that its largest score is positive.
     """
-    people, count = bits.shape[0], min(count, bits.shape[0] - 1)
+    samples, count = bits.shape[0], min(count, bits.shape[0] - 1)
     copies = _column_sums(bits, 1, 0)
     frequency = copies / np.maximum(2 * _column_sums(bits, 0, -1), 1)
     used = np.minimum(frequency, 1 - frequency) > min_frequency
@@ -82,39 +92,43 @@ def principal_components(bits: BitSource, count: int, min_frequency: float = 0) 
     def blocks() -> Iterator[Floats]:
         return _blocks(bits, scale, 2 * frequency * scale)
 
-    if people <= _EXACT_PEOPLE:
-        relationship = np.zeros((people, people), np.float32)
+    if samples <= _MAX_EXACT_SAMPLES:
+        relationship = np.zeros((samples, samples), np.float32)
         for block in blocks():
             relationship += block @ block.T
-        values, vectors = _leading(relationship, count)
+        values, vectors = _top_eigenpairs(relationship, count)
         total = float(relationship.trace())
     else:
-        values, vectors = _krylov(blocks, people, count)
+        values, vectors = _block_lanczos(blocks, samples, count)
         total = sum(float(np.vdot(block, block)) for block in blocks())
     vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(count)])
     return Components(vectors * np.sqrt(values), values, total, snps)
 
 
-def _leading(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+def _top_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     values, vectors = np.linalg.eigh(matrix.astype(np.float64))
     return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
 
 
-def _krylov(
-    blocks: Callable[[], Iterator[Floats]], people: int, count: int
+def _block_lanczos(
+    blocks: Callable[[], Iterator[Floats]], samples: int, count: int
 ) -> tuple[Floats, Floats]:
-    """Block Lanczos: the best eigenpairs within the span of a random start and its products."""
-    directions: Floats = np.random.default_rng(0).normal(size=(people, count + _SPARE_DIRECTIONS))
-    basis, products = np.empty((2, people, 0))
+    """Find the leading eigenpairs of the relationship matrix without forming it.
+
+    Decoding the calls is the main cost. This takes one pass over them per block of vectors, where
+    `scipy.sparse.linalg.eigsh` takes one per vector.
+    """
+    directions: Floats = np.random.default_rng(0).normal(size=(samples, count + _OVERSAMPLING))
+    basis, products = np.empty((2, samples, 0))
     for _ in range(_MAX_PASSES):
-        # Once leaves rounding errors that grow from pass to pass.
+        # Orthogonalise twice: once leaves rounding errors that grow from pass to pass.
         for _ in range(2):
             directions = np.linalg.qr(directions - basis @ (basis.T @ directions)).Q
         single, product = directions.astype(np.float32), np.zeros(directions.shape, np.float32)
         for block in blocks():
             product += block @ (single.T @ block).T
         basis, products = np.hstack([basis, directions]), np.hstack([products, product])
-        values, mixtures = _leading(basis.T @ products, count)
+        values, mixtures = _top_eigenpairs(basis.T @ products, count)
         vectors, directions = basis @ mixtures, product
         errors = np.linalg.norm(products @ mixtures - vectors * values, axis=0)
         if (errors <= _TOLERANCE * values).all():
@@ -129,13 +143,13 @@ def _column_sums(bits: BitSource, scale: float, shift: float) -> Floats:
 
 
 def _blocks(bits: BitSource, scale: Floats, shift: Floats) -> Iterator[Floats]:
-    """Each call times its SNP's `scale`, less its `shift`; shaped (people, some SNPs)."""
-    people, planes, words = bits.shape
-    for read in spans(words, max(1, _READ_BYTES // (people * planes * 8))):
+    """Yield `call * scale - shift`, 0 where missing, in blocks shaped (samples, some SNPs)."""
+    samples, planes, words = bits.shape
+    for read in spans(words, max(1, _READ_BYTES // (samples * planes * 8))):
         held = bits[:, :, read]
-        for some in spans(held.shape[2], max(4, _BLOCK_CALLS // (people * WORD))):
+        for some in spans(held.shape[2], max(4, _BLOCK_CALLS // (samples * WORD))):
             snps = slice((read.start + some.start) * WORD, (read.start + some.stop) * WORD)
-            block = np.empty((people, snps.stop - snps.start), np.float32)
+            block = np.empty((samples, snps.stop - snps.start), np.float32)
             factors = np.array([scale[snps], shift[snps]], np.float32)
             _decode(held[:, :, some].copy(), factors[0], factors[1], block)
             yield block

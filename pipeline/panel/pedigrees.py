@@ -1,4 +1,4 @@
-"""Family trees: does every lineage of a candidate lead to the region on their label?"""
+"""Pedigrees: checking that every lineage of a candidate leads to their labelled region."""
 
 from pathlib import Path
 
@@ -15,9 +15,11 @@ _GRANDPARENTS = 2
 
 @as_configuration()
 def read_pedigrees(path: Path) -> pd.DataFrame:
-    """A row per ancestor: `sample_id`, `ancestor`, `generation` (1 for a parent), and birthplace.
+    """Read a pedigree table.
 
-    The birthplace is `region` (may be empty), or `latitude` and `longitude` (may be NaN), or both.
+    Returns:
+        A row per ancestor: `sample_id`, `ancestor`, `generation` (1 for a parent), and the
+        birthplace as `region` (may be empty), `latitude` and `longitude` (may be NaN).
     """
     table = read_table(path, ["sample_id", "ancestor", "generation"], ["region", *PLACE], ALIASES)
     if "region" not in table and "latitude" not in table:
@@ -44,7 +46,7 @@ def read_pedigrees(path: Path) -> pd.DataFrame:
 
 
 def assign_regions(ancestors: pd.DataFrame, regions: pd.DataFrame, reach_km: float) -> pd.DataFrame:
-    """Give ancestors with only coordinates the region whose centre is nearest, within reach."""
+    """Give each ancestor who has only coordinates the nearest of `regions` within `reach_km`."""
     ancestors = ancestors.assign(region=respelled(ancestors["region"], regions["region"]))
     placed = ancestors[(ancestors["region"] == "") & ancestors["latitude"].notna()]
     if placed.empty:
@@ -61,11 +63,18 @@ def assign_regions(ancestors: pd.DataFrame, regions: pd.DataFrame, reach_km: flo
     return ancestors.assign(region=nearest.reindex(ancestors.index).fillna(ancestors["region"]))
 
 
-def pedigree_faults(ancestors: pd.DataFrame, labels: pd.Series) -> dict[str, str]:
-    """Why each candidate with a pedigree is not admitted. `labels` holds regions, by sample ID.
+def pedigree_conflicts(ancestors: pd.DataFrame, labels: pd.Series) -> dict[str, str]:
+    """Find the candidates whose pedigrees do not support their labels.
 
     Lineages are followed to the deepest generation in which every birthplace is known. All
     ancestors from there back must be of the labelled region; later ones may have emigrated.
+
+    Args:
+        ancestors: From `assign_regions`.
+        labels: Each candidate's region, by sample ID.
+
+    Returns:
+        An explanation for each such candidate, by sample ID.
     """
     ancestors = ancestors[ancestors["sample_id"].isin(labels.index)]
     depth = complete_depth(ancestors)
@@ -81,13 +90,13 @@ def pedigree_faults(ancestors: pd.DataFrame, labels: pd.Series) -> dict[str, str
 
 
 def complete_depth(ancestors: pd.DataFrame) -> pd.Series:
-    """By sample ID, the deepest generation in which every birthplace is known, if there is one."""
+    """Return, by sample ID, the deepest generation whose birthplaces are all known, if any."""
     known = ancestors[ancestors["region"] != ""]
     sizes = known.groupby(["sample_id", "generation"], as_index=False).size()
     return sizes[sizes["size"] == 2 ** sizes["generation"]].groupby("sample_id")["generation"].max()
 
 
 def grandparents_places(ancestors: pd.DataFrame) -> pd.DataFrame:
-    """The mean of the grandparents' known birthplaces, by sample ID."""
+    """Return, by sample ID, the mean of the grandparents' known birthplaces."""
     grandparents = ancestors[ancestors["generation"] == _GRANDPARENTS]
     return mean_places(grandparents, grandparents["sample_id"])

@@ -1,17 +1,26 @@
-"""Who and what a build removes, and why."""
+"""The build record: a log of what each step removes, and the tables saved beside the store."""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from enum import StrEnum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from pipeline.errors import UsageError
-from pipeline.panel.panel import describe_panel, require_sound
+from pipeline.panel.panel import describe_panel, verify_panel
 from pipeline.tables import reread_table, write_table
 
+log = logging.getLogger(__name__)
+
+MIN_REGION = 2
+"""Fewer references in a region are an error: leave-one-out would leave it empty."""
+SMALL_REGION = 10
+"""Fewer references draw a warning, and are too few for a PCA or an IBD background of their own."""
+
+# Each table's columns. A suffix gives the type; the default is text.
 _COLUMNS = {
     "steps": "step reason samples_removed:i snps_removed:i samples_left:i snps_left:i rule",
     "samples": "sample_id region status reasons explanation population continent latitude:f "
@@ -35,9 +44,9 @@ def _types(table: str) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class BuildRecord:
-    """Each field is `<name>.tsv` in the panel's folder; docs/panels.md describes the columns.
+    """How a panel was made. Each field is the table `<name>.tsv` in the panel's folder.
 
-    Without refinement, all but the first three have no rows.
+    docs/panels.md describes the columns. A build with `refine: false` fills only the first three.
     """
 
     steps: pd.DataFrame
@@ -59,41 +68,60 @@ class BuildRecord:
 
     @property
     def continent(self) -> pd.Series:
-        """Of each region."""
+        """Each region's continent, indexed by region."""
         return self.regions.set_index("region")["continent"]
 
     @property
     def references(self) -> pd.Series:
-        """The region of each candidate who was kept, by sample ID."""
+        """Each kept sample's region, indexed by sample ID."""
         return self.samples[self.samples["status"] == "kept"].set_index("sample_id")["region"]
 
-    def leave_one_out_shares(self, stage: str) -> pd.DataFrame:
-        """The estimates `before` or `after` removal: a row per sample ID, a column per region."""
+    def leave_one_out_shares(self, stage: Literal["before", "after"]) -> pd.DataFrame:
+        """Return the estimates before or after failures were removed: sample IDs by regions."""
         rows = self.leave_one_out[self.leave_one_out["stage"] == stage]
         shares = rows.pivot(index="sample_id", columns="estimated_region", values="share")
         return shares.reindex(columns=self.regions["region"]).fillna(0)
 
 
 def write_record(record: BuildRecord, folder: Path) -> None:
+    """Write the record's tables into a draft panel's `folder`."""
     for table in fields(record):
         write_table(getattr(record, table.name), folder / f"{table.name}.tsv")
 
 
 def read_record(folder: Path) -> BuildRecord:
-    """The record of the sealed panel in `folder`."""
+    """Read the record of the panel in `folder`, verifying each table's checksum."""
     describe_panel(folder)
     return BuildRecord(**{table.name: _read(folder, table.name) for table in fields(BuildRecord)})
 
 
 def _read(folder: Path, table: str) -> pd.DataFrame:
-    require_sound(folder, only=f"{table}.tsv")
+    verify_panel(folder, only=f"{table}.tsv")
     return reread_table(folder / f"{table}.tsv", _types(table))
 
 
-log = logging.getLogger(__name__)
+class Removal(StrEnum):
+    """Why a sample or a SNP was removed: `reasons` in samples.tsv, and `reason` in steps.tsv."""
 
-MIN_REGION = 2
-SMALL_REGION = 10
+    # Samples
+    NO_CONSENT = auto()
+    DROPPED = auto()
+    PEDIGREE = auto()
+    DUPLICATE = auto()
+    PSEUDO_HAPLOID = auto()
+    RELATIVE = auto()
+    PCA_OUTLIER = auto()
+    LEAVE_ONE_OUT = auto()
+    # Both
+    CALL_RATE = auto()
+    # SNPs
+    UNUSABLE = auto()
+    NOT_LISTED = auto()
+    EXCLUDED = auto()
+    NOT_SHARED = auto()
+    RARE = auto()
+    HARDY_WEINBERG = auto()
+    LINKAGE = auto()
 
 
 class _Step(NamedTuple):
@@ -105,51 +133,61 @@ class _Step(NamedTuple):
 
 
 @dataclass
-class Decisions:
-    """The account of one build. Every removal passes through it, so `keep` overrules them all.
+class RemovalLog:
+    """Every removal of one build. All steps go through it, so the keep list overrules them all.
 
     Attributes:
-        candidates: Every labelled sample, with a distinct `sample_id` and a `region`.
+        candidates: Every labelled sample, with a unique `sample_id` and a `region`.
         keep: The IDs that no step may remove.
-        call_rates: Those that were measured, by ID.
+        call_rates: Sample call rates by ID, once they are measured.
     """
 
     candidates: pd.DataFrame
     keep: frozenset[str] = frozenset()
     call_rates: dict[str, float] = field(default_factory=dict)
-    _reasons: dict[str, str] = field(default_factory=dict)
+    _reasons: dict[str, Removal] = field(default_factory=dict)
     _notes: dict[str, dict[str, str]] = field(default_factory=dict)
     _steps: list[_Step] = field(default_factory=list)
 
     @property
     def kept(self) -> pd.DataFrame:
+        """The rows of `candidates` that no step has removed."""
         return self.candidates[~self.candidates["sample_id"].isin(list(self._reasons))]
 
-    def remove_samples(self, step: str, reason: str, rule: str, why: Mapping[str, str]) -> set[str]:
-        """Remove the samples that `why` explains, by ID, and return those that really go.
+    def remove_samples(
+        self, step: str, reason: Removal, rule: str, explanations: Mapping[str, str]
+    ) -> set[str]:
+        """Log a step that removes samples. Consecutive rounds of one step share a row.
 
-        The rounds of a step that is repeated add up to one row of `step_table`.
+        Args:
+            step, reason, rule: The step's title, code and criterion, for steps.tsv.
+            explanations: A sentence on each failing sample, by ID, for samples.tsv.
+
+        Returns:
+            The IDs that are removed: those explained, less the keep list.
         """
-        gone = set(why) - self.keep - set(self._reasons)
-        for sample_id, explanation in why.items():
+        removed = set(explanations) - self.keep - set(self._reasons)
+        for sample_id, explanation in explanations.items():
             if sample_id in self.keep:
                 explanation = f"Kept by the keep list, against this finding: {explanation}"
             self._notes.setdefault(sample_id, {})[reason] = explanation
-        self._reasons |= dict.fromkeys(gone, reason)
+        self._reasons |= dict.fromkeys(removed, reason)
         repeated = self._steps and self._steps[-1].step == step
         earlier = self._steps.pop().samples_removed if repeated else 0
-        self._steps.append(_Step(step, reason, earlier + len(gone), 0, rule))
-        if gone:
-            log.info("%s: removed %s of the samples", step, f"{len(gone):,}")
-            self.refuse_tiny_regions()
-        return gone
+        self._steps.append(_Step(step, reason, earlier + len(removed), 0, rule))
+        if removed:
+            log.info("%s: removed %s of the samples", step, f"{len(removed):,}")
+            self.require_region_sizes()
+        return removed
 
-    def remove_snps(self, step: str, reason: str, rule: str, count: int) -> None:
+    def remove_snps(self, step: str, reason: Removal, rule: str, count: int) -> None:
+        """Log a step that removes `count` SNPs."""
         self._steps.append(_Step(step, reason, 0, count, rule))
         if count:
             log.info("%s: removed %s of the SNPs", step, f"{count:,}")
 
-    def refuse_tiny_regions(self) -> None:
+    def require_region_sizes(self) -> None:
+        """Raise a UsageError if a region is left with under `MIN_REGION` samples."""
         for region, size in self._region_sizes().items():
             if size < MIN_REGION:
                 members = self.candidates["sample_id"][self.candidates["region"] == region]
@@ -162,6 +200,7 @@ class Decisions:
                 )
 
     def warn_of_small_regions(self) -> None:
+        """Log a warning that names the regions of under `SMALL_REGION` samples."""
         sizes = self._region_sizes()
         if small := [f"{name} ({size})" for name, size in sizes[sizes < SMALL_REGION].items()]:
             log.warning(
@@ -171,7 +210,7 @@ class Decisions:
             )
 
     def sample_table(self) -> pd.DataFrame:
-        """The candidates, with `status`, `reasons`, `explanation` and `call_rate`."""
+        """Return the candidates, with `status`, `reasons`, `explanation` and `call_rate`."""
         ids = self.candidates["sample_id"]
         notes = {sample_id: " ".join(found.values()) for sample_id, found in self._notes.items()}
         return self.candidates.assign(
@@ -182,7 +221,7 @@ class Decisions:
         )
 
     def step_table(self, final_snps: int) -> pd.DataFrame:
-        """A row per step, in order, after a first row that holds what there was to begin with."""
+        """Return a row of starting counts, then a row per step with what it removed and left."""
         start = _Step("Candidates", "", 0, 0, "Labelled samples, and the first source's variants.")
         steps = pd.DataFrame([start, *self._steps])
         later = steps["snps_removed"].sum() - steps["snps_removed"].cumsum()

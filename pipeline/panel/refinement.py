@@ -1,33 +1,34 @@
-"""What the steps of refinement have in common."""
+"""The state that the steps of a build share: the remaining candidates, and the findings so far."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.frequencies import AlleleCounts
+from pipeline.ancestry.reference import prepare_reference
 from pipeline.arrays import Flags, Integers, spans
 from pipeline.execution.stages import Stages
 from pipeline.genotypes.packed import pack, unpack
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.advice import Advice
-from pipeline.panel.bits import BitFiles, by_people, save_bits
-from pipeline.panel.panel import count_packed, region_numbers
-from pipeline.panel.record import Decisions
+from pipeline.panel.bits import BitFiles, sample_blocks, save_bits
+from pipeline.panel.panel import continent_numbers, count_packed, region_numbers
+from pipeline.panel.record import Removal, RemovalLog
 from pipeline.panel.settings import PanelThresholds
 
 
 @dataclass(frozen=True)
-class Pool:
-    """A panel in the making.
+class Candidates:
+    """The samples and SNPs that no step has removed yet.
 
     Attributes:
         variants, regions: As in `Panel`.
-        samples: `sample_id`, `region`, `population`, `continent` and `source`, a row per person.
-        bits: Their calls, on disk.
+        samples: A row per sample, with `sample_id`, `region`, `population`, `continent`, `source`.
+        bits: Their packed calls, on disk.
     """
 
     variants: pd.DataFrame
@@ -41,6 +42,7 @@ class Pool:
 
     @property
     def sample_region(self) -> Integers:
+        """Each sample's row in `regions`."""
         return region_numbers(self.samples, self.regions)
 
     @property
@@ -49,72 +51,96 @@ class Pool:
         return self.groups("region", "population")
 
     def groups(self, *columns: str) -> list[Integers]:
-        """The rows that share their values in `columns`, in the order of those values."""
+        """Return the rows of each group of samples with equal `columns`, sorted by group."""
         return list(self.samples.groupby(list(columns)).indices.values())
 
-    def select(self, people: Integers | Flags) -> Self:
-        rows = np.arange(len(self.samples))[people]
+    def select(self, rows: Integers | Flags) -> Self:
+        """Return the candidates in these rows."""
+        rows = np.arange(len(self.samples))[rows]
         samples = self.samples.iloc[rows].reset_index(drop=True)
         return replace(self, samples=samples, bits=self.bits.select(rows))
 
     def without(self, sample_ids: Collection[str]) -> Self:
+        """Return the candidates other than these."""
         return self.select(~self.ids.isin(list(sample_ids)).to_numpy())
 
 
-_PART_CALLS = 2**27
-_CACHED_PEOPLE = 8
+CALLS_PER_TASK = 2**27
+"""Bounds the memory of a task that rewrites calls. Alignment holds about five bytes for each."""
+# Samples unpacked at once when selecting SNPs: few, so that they stay in the processor's cache.
+_CACHED_SAMPLES = 8
 
 
-def keep_snps(stages: Stages, pool: Pool, wanted: Flags) -> Pool:
-    """The pool at the wanted SNPs alone, in new files."""
+def keep_snps(stages: Stages, candidates: Candidates, wanted: Flags) -> Candidates:
+    """Return the candidates at the `wanted` SNPs alone, with their calls in new files."""
     if wanted.all():
-        return pool
-    snps, bits = int(wanted.sum()), pool.bits
-    parts = list(spans(len(pool.samples), max(CHUNK_SAMPLES, _PART_CALLS // bits.snps)))
+        return candidates
+    snps, bits = int(wanted.sum()), candidates.bits
+    parts = list(spans(len(candidates.samples), max(CHUNK_SAMPLES, CALLS_PER_TASK // bits.snps)))
     paths = [bits.paths[0].with_name(f"snps-{snps}-{rows.start}.npy") for rows in parts]
     jobs = [(bits.select(rows), path) for rows, path in zip(parts, paths, strict=True)]
     stages.map("select-snps", _select_snps, jobs, wanted)
     selected = BitFiles.of(paths, [rows.stop - rows.start for rows in parts], snps)
-    return replace(pool, variants=pool.variants[wanted].reset_index(drop=True), bits=selected)
+    return replace(
+        candidates, variants=candidates.variants[wanted].reset_index(drop=True), bits=selected
+    )
 
 
 def _select_snps(job: tuple[BitFiles, Path], wanted: Flags) -> None:
     bits, path = job
     rows = np.flatnonzero(wanted)
-    blocks = (unpack(block, bits.snps).T for _, block in by_people(bits, _CACHED_PEOPLE))
+    blocks = (unpack(block, bits.snps).T for _, block in sample_blocks(bits, _CACHED_SAMPLES))
     save_bits(np.concatenate([pack(calls.take(rows, axis=1).T) for calls in blocks]), path)
 
 
 @dataclass
 class Refinement:
-    """One refinement in progress. Each step narrows `pool`, and leaves its evidence.
+    """A refinement in progress. Each step narrows `candidates` and records its evidence.
 
     Attributes:
-        tables: Fields of the `BuildRecord`, by name.
+        tables: The fields of the `BuildRecord` that are filled so far, by name.
     """
 
     stages: Stages
     thresholds: PanelThresholds
-    decisions: Decisions
-    pool: Pool
+    removals: RemovalLog
+    candidates: Candidates
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     advice: list[Advice] = field(default_factory=list)
 
-    def remove(self, step: str, reason: str, rule: str, why: Mapping[str, str]) -> None:
-        """Remove the samples that `why` explains, by ID, unless the keep list overrules it."""
-        self.pool = self.pool.without(self.decisions.remove_samples(step, reason, rule, why))
+    def remove(
+        self, step: str, reason: Removal, rule: str, explanations: Mapping[str, str]
+    ) -> None:
+        """Log a step with `RemovalLog.remove_samples`, and drop the samples that it removes."""
+        self.candidates = self.candidates.without(
+            self.removals.remove_samples(step, reason, rule, explanations)
+        )
 
     def count_alleles(self) -> AlleleCounts:
-        pool = self.pool
-        regions = range(len(pool.regions))
-        jobs = [pool.bits.select(np.flatnonzero(pool.sample_region == row)) for row in regions]
-        counts = self.stages.map("count-alleles", count_together, jobs)
+        """Count the remaining candidates' alleles, one task per region."""
+        candidates = self.candidates
+        regions = range(len(candidates.regions))
+        jobs = [
+            candidates.bits.select(np.flatnonzero(candidates.sample_region == row))
+            for row in regions
+        ]
+        counts = self.stages.map("count-alleles", count_as_one_group, jobs)
         return AlleleCounts(
             np.vstack([region.alternate.T for region in counts]).T,
             np.vstack([region.called.T for region in counts]).T,
         )
 
+    def map_with_reference[T](
+        self, stage: str, function: Callable[..., T], jobs: Sequence[Any], counts: AlleleCounts
+    ) -> list[T]:
+        """Run `function(job, reference)` for every job, on one `Reference` made from `counts`."""
+        if not jobs:
+            return []
+        variants, continents = self.candidates.variants, continent_numbers(self.candidates.regions)
+        reference = self.stages.submit(stage, prepare_reference, counts, variants, continents)
+        return self.stages.map(stage, function, jobs, reference)
 
-def count_together(bits: BitFiles) -> AlleleCounts:
-    """The allele counts of some people as one region."""
+
+def count_as_one_group(bits: BitFiles) -> AlleleCounts:
+    """Return the allele counts of these samples together, shaped (variants, 1)."""
     return count_packed(bits, bits.snps, np.zeros(bits.shape[0], int), 1)

@@ -1,4 +1,4 @@
-"""panel.yaml."""
+"""The keys of panel.yaml. docs/panels.md describes each."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -18,7 +18,10 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class PanelThresholds(Settings):
-    """Where refinement draws its lines. docs/panels.md gives each rule in full."""
+    """The `qc:` section of panel.yaml: the thresholds of refinement.
+
+    docs/panels.md gives each rule, and measures the defaults on real people with planted faults.
+    """
 
     min_shared_snps: Annotated[int, Field(ge=1)] = 1000
     ancestor_distance_km: PositiveFloat = 1000
@@ -40,6 +43,7 @@ class PanelThresholds(Settings):
 
 
 def is_url(location: str) -> bool:
+    """Return whether `location` is an HTTP or HTTPS address."""
     return location.lower().startswith(("http://", "https://"))
 
 
@@ -60,7 +64,7 @@ type Column = Literal[
 
 
 class Source(Settings):
-    """Genotypes, and the table that labels them. `columns` gives the table's names for ours."""
+    """Genotypes and their samples table. `columns` maps our column names to the table's."""
 
     genotypes: Location
     samples: Location
@@ -70,7 +74,7 @@ class Source(Settings):
 
 
 class PanelSettings(Settings):
-    """One panel build. `keep` and `drop` list sample IDs."""
+    """The contents of panel.yaml. `keep` and `drop` list sample IDs."""
 
     name: Name
     version: Name

@@ -1,12 +1,14 @@
-"""What a panel's own candidates can show of it, besides leave-one-out: sections of its report."""
+"""Validation of a new panel on its own candidates: pedigrees, relatives and batch effect."""
 
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 
 import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.estimate import Method, fit, resample
-from pipeline.ancestry.reference import Reference, prepare_reference
+from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.evaluation.accuracy import measure_accuracy
 from pipeline.evaluation.batch_effect import Trial, fits_needed, measure_batch_effect
@@ -14,10 +16,9 @@ from pipeline.evaluation.families import from_kinship
 from pipeline.evaluation.relatives import LEAST_SHARE, measure_relatives
 from pipeline.evaluation.truth import pedigree_truth
 from pipeline.panel.bits import BitFiles
-from pipeline.panel.panel import continent_numbers
 from pipeline.panel.pedigrees import assign_regions
 from pipeline.panel.record import BuildRecord
-from pipeline.panel.refinement import Pool, Refinement
+from pipeline.panel.refinement import Candidates, Refinement
 from pipeline.relatedness import unrelated
 from pipeline.relatedness.kinship import Cohort, find_relatives
 from pipeline.reports import blocks
@@ -26,53 +27,58 @@ from pipeline.reports.evaluation.lab import batch_effect_summary
 from pipeline.reports.evaluation.relatives import relatives_summary
 from pipeline.reports.markup import Content
 
-# These keep the cost to seconds.
-_MOST_RELATIVES = 192
+# The most relatives estimated; the size of the batch-effect run, and how many of its members are
+# also fitted alone. These keep the cost to seconds.
+_MAX_RELATIVES = 192
 _RUN_SIZE, _FOLLOWED = 96, 4
-# A run of references is taken out of the panel, which must be left much as it is.
-_LEAST_REFERENCES = 10 * _RUN_SIZE
+# A run of references is taken out of the panel, and must be at most a tenth of it.
+_MIN_REFERENCES = 10 * _RUN_SIZE
 
 
 @dataclass(frozen=True)
-class _People:
-    """Some candidates, and who of them is in the finished panel."""
+class _Samples:
+    """Some candidates' calls and regions, and which of them are in the finished panel."""
 
     bits: BitFiles
     region: Integers
     in_panel: Flags
 
-    def __getitem__(self, rows: Integers) -> "_People":
-        return _People(self.bits.select(rows), self.region[rows], self.in_panel[rows])
+    def __getitem__(self, rows: Integers) -> "_Samples":
+        return _Samples(self.bits.select(rows), self.region[rows], self.in_panel[rows])
 
     def left_out_of(self, reference: Reference) -> Reference:
         members = self[np.flatnonzero(self.in_panel)]
         return reference.without(members.bits.calls(), members.region)
 
 
-def evaluate_candidates(
-    work: Refinement, candidates: Pool, record: BuildRecord, pedigrees: pd.DataFrame | None
+def validate_panel(
+    state: Refinement, candidates: Candidates, record: BuildRecord, pedigrees: pd.DataFrame | None
 ) -> list[blocks.Section]:
-    """`work` is finished, and `candidates` is its pool from before relatives were removed."""
-    in_panel = candidates.ids.isin(work.pool.ids).to_numpy()
-    people = _People(candidates.bits, candidates.sample_region, in_panel)
-    families, run = _families(record, candidates.ids), _run(in_panel)
+    """Return a section of the panel's report for each validation that its candidates allow.
+
+    Args:
+        state: The finished refinement.
+        candidates: The candidates from before relatives were removed.
+        record: The build's record.
+        pedigrees: The pedigree table, if one was given.
+    """
+    in_panel = candidates.ids.isin(state.candidates.ids).to_numpy()
+    samples = _Samples(candidates.bits, candidates.sample_region, in_panel)
+    families, run = _families(record, candidates.ids), _choose_run(in_panel)
     sections = []
     if pedigrees is not None:
-        ancestors = assign_regions(pedigrees, record.regions, work.thresholds.ancestor_distance_km)
+        ancestors = assign_regions(pedigrees, record.regions, state.thresholds.ancestor_distance_km)
         sections.append(_pedigrees(ancestors, record))
     if not families and not len(run):
         return sections
 
-    stages, ids, numbers = work.stages, candidates.ids.to_numpy(), continent_numbers(record.regions)
-    counts, variants = work.count_alleles(), candidates.variants
-    reference = stages.submit("evaluate", prepare_reference, counts, variants, numbers)
-    tasks = []
+    ids, jobs = candidates.ids.to_numpy(), []
     if families:
-        jobs = [(people[rows], ids[rows]) for rows in families]
-        tasks.append(stages.submit("evaluate", _relatives, jobs, reference, record.continent))
+        members = [(samples[rows], ids[rows]) for rows in families]
+        jobs.append(partial(_relatives, members, record.continent))
     if len(run):
-        tasks.append(stages.submit("evaluate", _batch_effect, people[run], ids[run], reference))
-    return sections + stages.gather("evaluate", tasks)
+        jobs.append(partial(_batch_effect, samples[run], ids[run]))
+    return sections + state.map_with_reference("evaluate", call, jobs, state.count_alleles())
 
 
 def _section(title: str, summary: list[Content], method: str) -> blocks.Section:
@@ -95,18 +101,18 @@ def _pedigrees(ancestors: pd.DataFrame, record: BuildRecord) -> blocks.Section:
 
 
 def _families(record: BuildRecord, sample_ids: pd.Series) -> list[Integers]:
-    """The rows of each group of related candidates, until there are enough."""
+    """Return the rows of each family of candidates, up to `_MAX_RELATIVES` samples in all."""
     pairs, index = record.ibd_pairs[record.ibd_pairs["related"]], pd.Index(sample_ids)
     ends = index.get_indexer(pairs["sample_id"]), index.get_indexer(pairs["other_id"])
     families = list(map(np.array, unrelated.families(zip(*ends, strict=True))))
     sizes = np.cumsum([len(rows) for rows in families])
-    return [rows for rows, size in zip(families, sizes, strict=True) if size <= _MOST_RELATIVES]
+    return [rows for rows, size in zip(families, sizes, strict=True) if size <= _MAX_RELATIVES]
 
 
-def _run(in_panel: Flags) -> Integers:
-    """A run's worth of references, or none from a small panel."""
+def _choose_run(in_panel: Flags) -> Integers:
+    """Choose the rows of one run of references, or none if the panel is small."""
     rows = np.flatnonzero(in_panel)
-    size = _RUN_SIZE if len(rows) >= _LEAST_REFERENCES else 0
+    size = _RUN_SIZE if len(rows) >= _MIN_REFERENCES else 0
     return np.random.default_rng(0).choice(rows, size, replace=False)
 
 
@@ -115,7 +121,7 @@ def _estimate(bits: BitFiles, reference: Reference, method: Method) -> Floats:
 
 
 def _relatives(
-    families: list[tuple[_People, np.ndarray]], reference: Reference, continent: pd.Series
+    families: list[tuple[_Samples, np.ndarray]], continent: pd.Series, reference: Reference
 ) -> blocks.Section:
     shares, pairs = [], []
     for family, ids in families:
@@ -135,7 +141,7 @@ def _relatives(
     )
 
 
-def _batch_effect(run: _People, ids: np.ndarray, reference: Reference) -> blocks.Section:
+def _batch_effect(run: _Samples, ids: np.ndarray, reference: Reference) -> blocks.Section:
     others, everyone = run.left_out_of(reference), tuple(range(len(ids)))
     trials = [Trial(person, "random", everyone) for person in range(_FOLLOWED)]
     estimates = {

@@ -19,7 +19,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pipeline.arrays import Calls, Flags, Floats, Integers
 from pipeline.compiled import kernel
 
-# So many missing calls never fail a SNP. In a source of 10 people, one is already a tenth.
+# This many missing calls never fail a SNP: among 10 samples, one is already a call rate of 0.9.
 _FORGIVEN_CALLS = 2
 # Probabilities that are equal in exact arithmetic must count as equal.
 _TIE = 1 + 1e-9
@@ -35,60 +35,60 @@ def count_genotypes(calls: Calls) -> Integers:
 
 
 def poorly_called(called: Integers, people: int, call_rate: float) -> Flags:
-    """The SNPs whose numbers of calls are under `call_rate` of so many people."""
+    """Flag the SNPs that are `called` in under `call_rate` of so many `people`."""
     return np.asarray((called / max(people, 1) < call_rate) & (people - called > _FORGIVEN_CALLS))
 
 
 def minor_allele_frequency(counts: Integers) -> Floats:
-    """The rarer allele's share of the called alleles; 0 where nobody is called."""
+    """Return the minor allele frequency from genotype counts; 0 where nobody is called."""
     minor = counts[..., 1] + 2 * np.minimum(counts[..., 0], counts[..., 2])
     return np.asarray(minor / np.maximum(2 * counts.sum(axis=-1), 1))
 
 
 def hardy_weinberg_p(counts: Integers) -> Floats:
-    """The two-sided exact test of Wigginton, Cutler and Abecasis (2005), for counts (variants, 3).
+    """Return the two-sided exact p of Wigginton, Cutler and Abecasis (2005) for each variant.
 
-    It is the chance, given the allele counts, of a heterozygote count no likelier than the one
-    seen. A SNP with one allele, or no calls, has 1.
+    It is the probability, given the allele counts, of a heterozygote count no likelier than the
+    one observed. A SNP with one allele, or no calls, has 1. `counts` is shaped (variants, 3).
 
     >>> hardy_weinberg_p(np.array([[1, 0, 1], [5, 0, 0]])).round(4).tolist()
     [0.3333, 1.0]
     """
     p_values = np.empty(len(counts))
-    chances = np.empty(int(counts.sum(axis=1).max(initial=0)) + 1)
-    _exact_test(np.array(counts, np.int64, order="C"), chances, p_values)
+    probabilities = np.empty(int(counts.sum(axis=1).max(initial=0)) + 1)
+    _exact_test(np.array(counts, np.int64, order="C"), probabilities, p_values)
     return p_values
 
 
 @kernel
-def _exact_test(counts: Integers, chances: Floats, p_values: Floats) -> None:
-    """`chances` is room for each heterozygote count's probability, relative to the likeliest."""
+def _exact_test(counts: Integers, probabilities: Floats, p_values: Floats) -> None:
+    """Fill `p_values`. `probabilities` is scratch space, indexed by heterozygote count."""
     for snp in range(len(counts)):
-        seen = counts[snp, 1]
-        minor = seen + 2 * min(counts[snp, 0], counts[snp, 2])
-        major = seen + 2 * max(counts[snp, 0], counts[snp, 2])
+        observed = counts[snp, 1]
+        minor = observed + 2 * min(counts[snp, 0], counts[snp, 2])
+        major = observed + 2 * max(counts[snp, 0], counts[snp, 2])
         # Starting at the mode, every other term is smaller, so none overflows.
         mode = minor * major // max(minor + major, 1)
         mode += (minor - mode) % 2
-        chances[mode] = 1.0
+        probabilities[mode] = 1.0
         for count in range(mode, minor - 1, 2):
             ratio = (minor - count) * (major - count) / ((count + 2) * (count + 1))
-            chances[count + 2] = chances[count] * ratio
+            probabilities[count + 2] = probabilities[count] * ratio
         for count in range(mode, 1, -2):
             ratio = count * (count - 1) / ((minor - count + 2) * (major - count + 2))
-            chances[count - 2] = chances[count] * ratio
+            probabilities[count - 2] = probabilities[count] * ratio
         total = tail = 0.0
         for count in range(minor % 2, minor + 1, 2):
-            total += chances[count]
-            if chances[count] <= chances[seen] * _TIE:
-                tail += chances[count]
+            total += probabilities[count]
+            if probabilities[count] <= probabilities[observed] * _TIE:
+                tail += probabilities[count]
         p_values[snp] = tail / total
 
 
-_TILE = 64
-# About one unlinked pair in 16,000 has a correlation of this many standard errors.
-_CHANCE_ERRORS = 4
-# A SNP's sum of squares is about its number of rare alleles, and a very few coincide by chance.
+_TILE = 64  # SNPs per matrix product.
+# LD must be this many standard errors from zero, as about one unlinked pair in 16,000 is.
+_MIN_Z = 4
+# SNPs with a smaller sum of squares (about the minor allele count) correlate by chance alone.
 _MIN_SQUARES = 3
 
 
@@ -99,15 +99,15 @@ class Covariation:
     Attributes:
         products: `[i, k]` sums the centred calls at SNP i times those at SNP i + k, over people.
             A missing call counts as its population's mean.
-        freedom: The people, less one for each population.
+        degrees_of_freedom: The samples, less one for each population.
     """
 
     products: Floats
-    freedom: int
+    degrees_of_freedom: int
 
     @classmethod
     def within(cls, populations: Iterable[Calls], window: int) -> Self:
-        """Of each SNP with the others that fit in a `window` that it starts."""
+        """Sum the populations' cross-products, of each SNP with the next `window - 1`."""
         return cls.pooled(
             cls(_band_products(_centred(calls), window), calls.shape[1] - 1)
             for calls in populations
@@ -115,19 +115,23 @@ class Covariation:
 
     @classmethod
     def pooled(cls, parts: Iterable[Self]) -> Self:
-        return reduce(lambda a, b: cls(a.products + b.products, a.freedom + b.freedom), parts)
+        """Add up the cross-products of several sets of samples."""
+        return reduce(
+            lambda a, b: cls(a.products + b.products, a.degrees_of_freedom + b.degrees_of_freedom),
+            parts,
+        )
 
     def linked(self, limit: float) -> Flags:
-        """Whether r-squared is above `limit` and above chance; `[i, k]` is SNPs i and i + k + 1."""
+        """Flag significant r-squared above `limit`. `[i, k]` is SNPs i and i + k + 1."""
         reach = self.products.shape[1] - 1
         squares = np.where(self.products[:, 0] >= _MIN_SQUARES, self.products[:, 0], np.inf)
         later = sliding_window_view(np.pad(squares[1:], (0, reach), constant_values=np.inf), reach)
         r_squared = self.products[:, 1:] ** 2 / (squares[:, None] * later)
-        return np.asarray(r_squared > max(limit, _CHANCE_ERRORS**2 / max(self.freedom, 1)))
+        return np.asarray(r_squared > max(limit, _MIN_Z**2 / max(self.degrees_of_freedom, 1)))
 
 
 def thin(linked: Flags, priority: Floats) -> Flags:
-    """SNPs to keep so that no linked pair is left, taking those of highest `priority` first."""
+    """Flag the SNPs to keep so that no `linked` pair is left, greedily by `priority`."""
     snps, reach = linked.shape
     # Padded at both ends, so that every SNP has `reach` neighbours on each side.
     free = np.ones(snps + 2 * reach, np.bool_)

@@ -1,4 +1,4 @@
-"""Removing as few people as possible, so that no two relatives are left."""
+"""Choosing an unrelated subset: a minimum vertex cover of the graph of related pairs."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -13,9 +13,12 @@ _EXACT_FAMILY = 40
 def people_to_remove(
     pairs: Iterable[tuple[int, int]], merit: Sequence[float], protected: Collection[int] = ()
 ) -> set[int]:
-    """The fewest people whose removal breaks every pair; of such sets, the one of least `merit`.
+    """Return the fewest people whose removal leaves no related pair.
 
-    `protected` people are never removed, even if related to each other.
+    Args:
+        pairs: The related pairs, as row numbers.
+        merit: A score per person. Of equally small sets, that with the lowest total is removed.
+        protected: People who are never removed, even if related to each other.
 
     >>> people_to_remove([(0, 2), (1, 2), (3, 4)], merit=[0, 0, 9, 1, 2]) == {2, 3}
     True
@@ -61,7 +64,7 @@ def _graph(pairs: Iterable[tuple[int, int]]) -> _Graph:
 
 
 def _families(graph: _Graph, people: Iterable[int]) -> list[frozenset[int]]:
-    """The connected groups among `people`."""
+    """Return the connected components of the subgraph on `people`."""
     unseen, groups = set(people), []
     while unseen:
         family = [unseen.pop()]
@@ -76,6 +79,8 @@ def _families(graph: _Graph, people: Iterable[int]) -> list[frozenset[int]]:
 def _most_unrelated(
     graph: _Graph, family: frozenset[int], merit: Sequence[float]
 ) -> frozenset[int]:
+    """Return a maximum independent set of one family, by memoised branching."""
+
     def worth(people: frozenset[int]) -> tuple[int, float, int]:
         return len(people), sum(merit[person] for person in sorted(people)), -sum(people)
 

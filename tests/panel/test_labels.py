@@ -4,7 +4,7 @@ import pytest
 from pipeline.errors import InputError, UsageError
 from pipeline.evaluation.truth import pedigree_truth
 from pipeline.panel.labels import PLACE, describe_regions, read_labels, read_regions
-from pipeline.panel.pedigrees import assign_regions, pedigree_faults, read_pedigrees
+from pipeline.panel.pedigrees import assign_regions, pedigree_conflicts, read_pedigrees
 
 
 @pytest.fixture
@@ -95,14 +95,16 @@ def test_lineages_are_followed_to_the_deepest_complete_generation(table):
     ]
     ancestors = read_pedigrees(table("sample,ancestor,generation,region,latitude,longitude", *rows))
     centres = pd.DataFrame({"region": ["A", "B"], "latitude": [0, 0], "longitude": [180, 170]})
-    faults = pedigree_faults(assign_regions(ancestors, centres, 1000), pd.Series("A", list(trees)))
+    faults = pedigree_conflicts(
+        assign_regions(ancestors, centres, 1000), pd.Series("A", list(trees))
+    )
     assert set(trees) - set(faults) == {"emigrants", "one side deeper", "by place"}
     assert faults["mixed"] == "Labelled A, but the lineages lead to A and B."
 
 
 def test_pedigrees_without_any_birthplace_admit_nobody(table):
     ancestors = read_pedigrees(table("sample_id,ancestor,generation,region", "x,mother,1,"))
-    assert "no ancestor with a known" in pedigree_faults(ancestors, pd.Series({"x": "A"}))["x"]
+    assert "no ancestor with a known" in pedigree_conflicts(ancestors, pd.Series({"x": "A"}))["x"]
     assert list(pedigree_truth(ancestors, ["A"]).unknown.index) == ["x"]
 
 

@@ -33,7 +33,7 @@ def panels(simulated_lab, tmp_path_factory):
     pd.DataFrame(trees, columns=columns).to_csv(folder / "trees.csv", index=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(validation, "_RUN_SIZE", 6)
-        patch.setattr(validation, "_LEAST_REFERENCES", 20)
+        patch.setattr(validation, "_MIN_REFERENCES", 20)
         new = source(folder, "new", variants, calls, labels)
         build(folder / "new", new, pedigrees=folder / "trees.csv")
     return folder, renamed

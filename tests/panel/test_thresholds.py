@@ -7,8 +7,8 @@ import pytest
 from pipeline.ancestry.frequencies import count_alleles
 from pipeline.genotypes.packed import pack
 from pipeline.panel.advice import hudson_fst, indistinct_regions, split_region
-from pipeline.panel.leave_one_out import Recovery
-from pipeline.panel.relatives import IbdLimits, suspect_pairs
+from pipeline.panel.leave_one_out import measure_recovery
+from pipeline.panel.relatives import IbdLimits, screen_pairs
 from pipeline.panel.settings import PanelThresholds
 from tests.reference import panel as twin
 
@@ -29,7 +29,7 @@ def test_the_screen_on_some_snps_keeps_third_degree_relatives():
     first, second = rng.random((2, 70_000, 60)) < rng.uniform(0.05, 0.5, (70_000, 1))
     first[:17_500, 30:] = first[:17_500, :30]
     bits = pack(first.astype(np.int8) + second)
-    pairs = suspect_pairs(bits, bits, np.triu(np.ones((60, 60), bool), 1), ibd1=0.18)
+    pairs = screen_pairs(bits, bits, np.triu(np.ones((60, 60), bool), 1), ibd1=0.18)
     assert pairs[["first", "second"]].to_numpy().tolist() == [[n, n + 30] for n in range(30)]
 
 
@@ -38,7 +38,7 @@ def test_a_share_lost_to_a_close_neighbour_is_no_failure_but_to_a_distinct_regio
     estimated = region.copy()
     estimated[:35], estimated[35:45], estimated[299] = 1, 2, 0
     shares = np.eye(3)[estimated]
-    failed = Recovery.judge(shares, region, FST, 20_000, PanelThresholds()).failed
+    failed = measure_recovery(shares, region, FST, 20_000, PanelThresholds()).failed
     assert np.flatnonzero(failed).tolist() == [*range(35, 45), 299]
     (advice,) = indistinct_regions(shares, region, FST, ["GBR", "CEU", "FIN"])
     assert advice[:4] == ("indistinct", "GBR", "CEU", pytest.approx(0.35))
@@ -47,7 +47,7 @@ def test_a_share_lost_to_a_close_neighbour_is_no_failure_but_to_a_distinct_regio
 def test_a_region_whose_members_all_do_badly_loses_none():
     region = np.repeat([0, 1, 2], 50)
     shares = np.eye(3)[np.where(region == 2, 0, region)]
-    assert not Recovery.judge(shares, region, FST, 100_000, PanelThresholds()).failed.any()
+    assert not measure_recovery(shares, region, FST, 100_000, PanelThresholds()).failed.any()
 
 
 def test_fst_is_hudson_s_on_the_snps_that_both_regions_call():

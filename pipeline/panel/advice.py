@@ -1,6 +1,6 @@
 """Fst between regions, and advice on which regions to merge, split or enlarge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import StrEnum, auto
 from itertools import combinations
 from typing import NamedTuple
@@ -63,17 +63,28 @@ def fst_table(fst: Floats, regions: Sequence[str]) -> pd.DataFrame:
 
 
 def indistinct_regions(
-    shares: Floats, sample_region: Integers, fst: Floats, regions: Sequence[str]
+    shares: Floats,
+    sample_region: Integers,
+    fst: Floats,
+    regions: Sequence[str],
+    to_split: Collection[str] = (),
 ) -> Iterator[Advice]:
-    """Advise merging regions with a low Fst, or that leave-one-out `shares` confuse."""
+    """Advise merging regions with a low Fst, or that leave-one-out `shares` confuse.
+
+    A region that is advised `to_split` is not also advised to merge: perhaps only one of its
+    clusters resembles the other region.
+    """
     means = pd.DataFrame(shares).groupby(sample_region).mean().to_numpy()
     for pair in combinations(range(len(regions)), 2):
         loser, gainer = max(pair, pair[::-1], key=lambda cell: means[cell])
         if (share := means[loser, gainer]) >= _CONFUSED_SHARE or fst[pair] < _INDISTINCT_FST:
             first, second = regions[loser], regions[gainer]
+            remedy = "Consider merging them."
+            if clustered := [name for name in (first, second) if name in to_split]:
+                remedy = f"Split {' and '.join(clustered)} first, then compare them again."
             text = (
                 f"{first} and {second} are hard to tell apart (Fst {fst[pair]:.4f}): members of "
-                f"{first} get {share:.0%} {second} on average. Consider merging them."
+                f"{first} get {share:.0%} {second} on average. {remedy}"
             )
             yield Advice(AdviceKind.INDISTINCT, first, second, share, text)
 

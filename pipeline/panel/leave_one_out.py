@@ -16,7 +16,13 @@ from pipeline.ancestry.estimate import leave_one_out
 from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Flags, Floats, Integers, spans
-from pipeline.panel.advice import fst_table, hudson_fst, indistinct_regions, small_regions
+from pipeline.panel.advice import (
+    AdviceKind,
+    fst_table,
+    hudson_fst,
+    indistinct_regions,
+    small_regions,
+)
 from pipeline.panel.bits import BitFiles
 from pipeline.panel.pca import INDEPENDENT_SHARE, robust_sd
 from pipeline.panel.record import Removal
@@ -137,7 +143,8 @@ def remove_mislabelled(state: Refinement) -> None:
     regions = list(candidates.regions["region"])
     state.tables["leave_one_out"] = pd.concat([before, _long_table(candidates, shares, "after")])
     state.tables["fst"] = fst_table(fst, regions)
-    state.advice += indistinct_regions(shares, candidates.sample_region, fst, regions)
+    to_split = [advice.region for advice in state.advice if advice.kind == AdviceKind.SPLITS]
+    state.advice += indistinct_regions(shares, candidates.sample_region, fst, regions, to_split)
     state.advice += small_regions(candidates.sample_region, regions)
 
 

@@ -166,8 +166,8 @@ def _target_snps(
 def _require_shared(shared: int, min_snps: int, source: Path, other: object) -> None:
     if shared < min_snps:
         raise InputError(
-            f"{source}: shares {shared:,} usable SNPs with {other}, and a panel needs {min_snps:,}; "
-            "give both rsIDs or the same genome build, or leave one out"
+            f"{source}: shares {shared:,} usable SNPs with {other}, and a panel needs "
+            f"{min_snps:,}; give both rsIDs or the same genome build, or leave one out"
         )
 
 

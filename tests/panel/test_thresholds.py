@@ -42,6 +42,9 @@ def test_a_share_lost_to_a_close_neighbour_is_no_failure_but_to_a_distinct_regio
     assert np.flatnonzero(failed).tolist() == [*range(35, 45), 299]
     (advice,) = indistinct_regions(shares, region, FST, ["GBR", "CEU", "FIN"])
     assert advice[:4] == ("indistinct", "GBR", "CEU", pytest.approx(0.35))
+    assert advice.advice.endswith("Consider merging them.")
+    (advice,) = indistinct_regions(shares, region, FST, ["GBR", "CEU", "FIN"], to_split=["CEU"])
+    assert advice.advice.endswith("Split CEU first, then compare them again.")
 
 
 def test_a_region_whose_members_all_do_badly_loses_none():

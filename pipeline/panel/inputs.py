@@ -12,6 +12,7 @@ import pandas as pd
 
 from pipeline import __version__
 from pipeline.errors import InputError, UsageError, require_file
+from pipeline.execution.checkpoint import CODE_DIGEST
 from pipeline.execution.progress import Progress
 from pipeline.files import atomic, digest, file_digest, file_stem
 from pipeline.genotypes.formats.names import SETS
@@ -168,6 +169,7 @@ def provenance(settings: PanelSettings, inputs: Inputs) -> dict[str, object]:
     return {
         "recipe": digest(choices, checksums),
         "pipeline_version": __version__,
+        "code_digest": CODE_DIGEST,
         "settings": choices,
         "inputs": [
             {"file": path.name, "sha256": checksum}

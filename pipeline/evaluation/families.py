@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.errors import InputError, as_configuration
-from pipeline.genotypes.formats.set_tables import FAM, read_people
+from pipeline.genotypes.formats.sets import FAM, read_people
 from pipeline.panel.labels import ALIASES, NO_LABEL
 from pipeline.tables import read_table
 

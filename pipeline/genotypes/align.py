@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline.arrays import Calls, Flags, Integers
-from pipeline.genotypes.alleles import UNSEEN, Fit, Letters, compare
 from pipeline.genotypes.dataset import (
     ABSENT,
     AUTOSOMES,
@@ -24,6 +23,10 @@ from pipeline.genotypes.dataset import (
 )
 from pipeline.genotypes.matching import (
     NOWHERE,
+    UNSEEN,
+    Fit,
+    Letters,
+    compare,
     find_candidates,
     place_contigs,
     snp_names,

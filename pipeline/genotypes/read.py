@@ -9,22 +9,20 @@ from typing import Self
 import pandas as pd
 
 from pipeline.errors import InputError, PipelineError
+from pipeline.genotypes.combine import Merger, stack
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.compression import unpacked
+from pipeline.genotypes.formats.compression import in_memory, unpacked
 from pipeline.genotypes.formats.detect import Kind, detect
 from pipeline.genotypes.formats.download import read_download
 from pipeline.genotypes.formats.eigenstrat import read_eigenstrat
+from pipeline.genotypes.formats.final_report import read_reports
 from pipeline.genotypes.formats.manifest import Manifest, apply_manifest, read_manifest
 from pipeline.genotypes.formats.names import set_of, source_name
-from pipeline.genotypes.formats.on_disk import in_memory
 from pipeline.genotypes.formats.ped import read_ped
 from pipeline.genotypes.formats.plink import read_bed
-from pipeline.genotypes.formats.report import read_reports
-from pipeline.genotypes.formats.set_tables import FAM, IND, read_samples
+from pipeline.genotypes.formats.sets import FAM, IND, read_samples
 from pipeline.genotypes.limits import check_size
-from pipeline.genotypes.merging import Merger
 from pipeline.genotypes.sources import pieces
-from pipeline.genotypes.stacking import stack
 from pipeline.genotypes.strings import joined
 
 type _Read = tuple[Path, Genotypes]

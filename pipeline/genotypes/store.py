@@ -22,9 +22,10 @@ from pipeline.genotypes.zarr_arrays import (
     create_array,
     open_dataset,
     put_numbers,
+    read_text,
     reading_store,
+    write_text,
 )
-from pipeline.genotypes.zarr_text import read_text, write_text
 
 FORMAT_VERSION = 1
 

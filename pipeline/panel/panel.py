@@ -28,9 +28,10 @@ from pipeline.genotypes.zarr_arrays import (
     create_array,
     open_dataset,
     put_numbers,
+    read_text,
     reading_store,
+    write_text,
 )
-from pipeline.genotypes.zarr_text import read_text, write_text
 from pipeline.panel.bits import BitSource, sample_blocks
 
 FORMAT_VERSION = 1

@@ -1,4 +1,4 @@
-"""A file's bytes, whether or not it is compressed. The first bytes tell, not the name."""
+"""What the binary formats share: calls that stay on disk unless the file is compressed."""
 
 import bz2
 import gzip
@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -18,7 +18,9 @@ import pyarrow as pa
 
 from pipeline.errors import InputError
 from pipeline.genotypes import limits
+from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.names import is_clutter
+from pipeline.genotypes.limits import check_size
 
 HEAD_BYTES = 2**16
 
@@ -175,3 +177,17 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error.strerror}; check the path and its permissions") from error
     except _DAMAGE as error:
         raise InputError(f"{path}: is truncated or damaged ({error}); copy it again") from error
+
+
+def open_calls(path: Path, open_plain: Callable[[Path], Genotypes]) -> Genotypes:
+    """Open a file lazily or, if it is compressed, read all of it from a temporary copy."""
+    with plain_file(path) as plain:
+        genotypes = open_plain(plain.absolute())
+        return genotypes if plain == path else in_memory(path, genotypes)
+
+
+def in_memory(path: Path, genotypes: Genotypes) -> Genotypes:
+    """Load what was read from `path`, unless that is past the limit."""
+    variants, samples = genotypes.calls.shape
+    check_size(path, variants=variants, samples=samples, in_memory=True)
+    return genotypes.load()

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from pipeline.genotypes.formats.compression import head, is_bundle
 from pipeline.genotypes.formats.download import download_header
-from pipeline.genotypes.formats.headers import HEADER_LINES, separator_of
-from pipeline.genotypes.formats.report_header import report_header
-from pipeline.genotypes.formats.text import WHITESPACE, cells
+from pipeline.genotypes.formats.final_report import report_header
+from pipeline.genotypes.formats.text import HEADER_LINES, WHITESPACE, cells, separator_of
 from pipeline.spelling import bare
 
 # These let a file that is damaged below its first lines fail as what it is.

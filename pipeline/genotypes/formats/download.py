@@ -13,10 +13,17 @@ import pyarrow as pa
 
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import AUTOSOMES, Genotypes
-from pipeline.genotypes.formats.headers import content_rows, first_lines, separator_of
 from pipeline.genotypes.formats.names import source_name
 from pipeline.genotypes.formats.spelled import count_masks, masks_of_alleles, masks_of_genotypes
-from pipeline.genotypes.formats.text import WHITESPACE, Layout, cells, line_blocks
+from pipeline.genotypes.formats.text import (
+    WHITESPACE,
+    Layout,
+    cells,
+    content_rows,
+    first_lines,
+    line_blocks,
+    separator_of,
+)
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import contig_name, sample_table, site_table
 

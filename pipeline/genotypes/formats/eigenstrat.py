@@ -10,11 +10,16 @@ import numpy as np
 from pipeline.arrays import Calls
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import MISSING, Genotypes
-from pipeline.genotypes.formats.compression import head
-from pipeline.genotypes.formats.on_disk import open_calls
-from pipeline.genotypes.formats.set_tables import IND, SNP, read_samples, read_variants
+from pipeline.genotypes.formats.compression import head, open_calls
+from pipeline.genotypes.formats.sets import (
+    IND,
+    SNP,
+    TwoBitFile,
+    byte_table,
+    read_samples,
+    read_variants,
+)
 from pipeline.genotypes.formats.text import line_blocks
-from pipeline.genotypes.formats.two_bit import TwoBitFile, byte_table
 from pipeline.genotypes.limits import check_size
 
 _HEADER_BYTES = 48

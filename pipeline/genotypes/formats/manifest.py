@@ -12,12 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.errors import InputError, require_file
-from pipeline.genotypes.alleles import Letters
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.compression import head
-from pipeline.genotypes.formats.headers import first_lines, separator_of
-from pipeline.genotypes.formats.text import Layout, cells, line_blocks
+from pipeline.genotypes.formats.text import Layout, cells, first_lines, line_blocks, separator_of
 from pipeline.genotypes.limits import check_size
+from pipeline.genotypes.matching import Letters
 from pipeline.genotypes.normalise import contig_name
 from pipeline.genotypes.strings import as_text, map_text
 from pipeline.spelling import bare

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.arrays import Integers
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.set_tables import MAP, read_variants
+from pipeline.genotypes.formats.sets import MAP, read_variants
 from pipeline.genotypes.formats.spelled import LETTERS, Masks, count_masks, mask_of_pair
 from pipeline.genotypes.formats.text import Block, line_blocks, shown
 from pipeline.genotypes.limits import check_size

@@ -11,9 +11,9 @@ from pgenlib import PgenReader
 from pipeline.arrays import Flags, Integers
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.formats.compression import open_calls
 from pipeline.genotypes.formats.multiallelic import Split, split_fields
-from pipeline.genotypes.formats.on_disk import open_calls
-from pipeline.genotypes.formats.set_tables import BIM, FAM, read_samples, read_variants
+from pipeline.genotypes.formats.sets import BIM, FAM, read_samples, read_variants
 
 
 def read_pgen(pgen: Path, pvar: Path, psam: Path) -> Genotypes:

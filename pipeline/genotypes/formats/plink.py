@@ -10,10 +10,15 @@ from pipeline.arrays import Calls
 from pipeline.errors import InputError
 from pipeline.files import atomic
 from pipeline.genotypes.dataset import MISSING, Genotypes
-from pipeline.genotypes.formats.compression import head
-from pipeline.genotypes.formats.on_disk import open_calls
-from pipeline.genotypes.formats.set_tables import BIM, FAM, read_samples, read_variants
-from pipeline.genotypes.formats.two_bit import TwoBitFile, byte_table
+from pipeline.genotypes.formats.compression import head, open_calls
+from pipeline.genotypes.formats.sets import (
+    BIM,
+    FAM,
+    TwoBitFile,
+    byte_table,
+    read_samples,
+    read_variants,
+)
 from pipeline.genotypes.normalise import sample_table
 from pipeline.genotypes.strings import joined, string_bytes, words
 

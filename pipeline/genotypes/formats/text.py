@@ -1,11 +1,13 @@
-"""Large text files, a block of whole lines at a time, with failures that name the line."""
+"""Making out the first lines of a text file, whoever saved it."""
 
 import csv
 import io
+import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NoReturn, Self
 
@@ -195,3 +197,30 @@ def _parse(data: bytes, layout: Layout, wanted: Sequence[int]) -> list[pa.Array]
     except pa.ArrowInvalid:
         return []
     return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+
+
+HEADER_LINES = 500
+_TITLE_LINES = 10
+_HEADER_START = 1_000
+_NO_CONTENT = re.compile(rb'"?#|("?sep=.)?[ \t\r,;"]*$')
+
+
+def first_lines(path: Path) -> Iterator[bytes]:
+    """As many lines as a header may have, blank ones included, without their line ends."""
+    lines = (
+        line for block in line_blocks(path) for line in block.data.removesuffix(b"\n").split(b"\n")
+    )
+    return (line.rstrip(b"\r") for line in islice(lines, HEADER_LINES))
+
+
+def content_rows(lines: Iterable[bytes], header: re.Pattern[bytes]) -> list[tuple[int, bytes]]:
+    """The numbered lines, less blank ones, comments, `sep=` and any title above the `header`."""
+    numbered = list(enumerate(lines))
+    top = next((n for n, line in numbered[:_TITLE_LINES] if header.search(line[:_HEADER_START])), 0)
+    return [(n, line) for n, line in numbered[top:] if not _NO_CONTENT.match(line)]
+
+
+def separator_of(line: bytes) -> str:
+    """The commonest of tab, comma and semicolon in a line, or else `WHITESPACE`."""
+    commonest = max("\t,;", key=lambda separator: line.count(separator.encode()))
+    return commonest if commonest.encode() in line else WHITESPACE

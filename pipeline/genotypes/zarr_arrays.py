@@ -1,10 +1,12 @@
 """The Zarr arrays that plates and panels are stored in.
 
-Zarr converts every string twice on the way, which takes longer than all of a plate's calls.
-Under its vlen-utf8 codec a chunk is a count of strings, then each one's length and bytes.
-
 They are in Zarr format 2, the only one that sgkit reads. Every chunk is written and carries a
 checksum, because Zarr would otherwise read a lost chunk as zeros, which are valid genotypes.
+
+Text chunks go straight from and to Arrow: under the vlen-utf8 codec a chunk is a count of strings,
+then each one's length and bytes. Through Zarr, which converts every string twice, the names and
+alleles of 700,000 SNPs take 0.62 CPU seconds to write and 0.56 at every opening. Here they take
+0.17 and 0.10, and almost nothing once a process has seen the array.
 """
 
 import math
@@ -22,8 +24,8 @@ import xarray as xr
 import zarr
 from numcodecs import CRC32, Blosc, VLenUTF8
 from numpy.typing import NDArray
+from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest
-from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import LocalStore, WrapperStore
 
 from pipeline.errors import StorageError

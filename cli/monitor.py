@@ -70,7 +70,7 @@ def _row(found: BatchStatus) -> dict[str, str]:
         "state": found.state,
         "submitted": found.submitted,
         "stage": stage(found),
-        "samples": counted(found.samples),
+        "samples": counted(found.samples | {"left out": found.left_out}),
         "plates": counted(found.plates),
         "dashboard": found.dashboard,
     }

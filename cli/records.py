@@ -1,13 +1,16 @@
 """Commands on what a workspace holds: show, forget and verify."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cli import terminal
 from cli.options import AsJson, Workspace
 from pipeline.workspace.layout import DEFAULT_WORKSPACE
+
+if TYPE_CHECKING:
+    from pipeline.workspace.forget import Forgotten
 
 Sample = Annotated[str, typer.Argument(metavar="SAMPLE", show_default=False)]
 
@@ -33,23 +36,43 @@ def forget(
     gone = forget(workspace, sample)
     if as_json:
         terminal.print_json(asdict(gone))
-        return
-    terminal.say(f"Erased {sample} from plates: {', '.join(gone.plates)}")
+    else:
+        _describe_erasure(sample, gone)
+    if gone.faults:
+        raise typer.Exit(1)
+
+
+def _describe_erasure(sample: str, gone: "Forgotten") -> None:
+    terminal.say(f"Erased {sample} from plates: {', '.join(gone.plates) or 'none'}")
     for heading, names in {
         "Results rewritten:": gone.batches,
         "Panels that still hold them; build these again without them:": gone.panels,
+        "Panels that could not be opened; check these yourself:": gone.unchecked_panels,
         "Source files that still hold them, unless you have deleted these:": gone.source_files,
         "Samples with the same genome, which were not erased:": gone.duplicates,
         "Names that look like the ID, and were kept:": gone.kept_names,
+        "Files that you added to their results, which were not opened:": gone.added_files,
+        "NOT ERASED; mend these and run `pipeline forget` again:": gone.faults,
     }.items():
         if names:
             terminal.say(heading, *(f"  {name}" for name in names))
 
 
-def verify(workspace: Workspace = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
-    """Check the ledger, and every stored plate and result against its checksums."""
+def verify(
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="First take in strays, and rebuild what is damaged.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the ledger, the stored plates and the results, against checksums and one another."""
     from pipeline.workspace.verify import verify_workspace
 
+    if repair:
+        from pipeline.workspace.repair import repair_workspace
+
+        for step in repair_workspace(workspace):
+            typer.echo(step, err=as_json)
     found = verify_workspace(workspace)
     if as_json:
         terminal.print_json(asdict(found))

@@ -36,6 +36,7 @@ from pipeline.workspace import review
 from pipeline.workspace.export import export_ancestry, export_plate
 from pipeline.workspace.forget import forget
 from pipeline.workspace.lookup import batch_results, sample_result, stored_plate
+from pipeline.workspace.repair import repair_workspace
 from pipeline.workspace.review import decide
 from pipeline.workspace.status import batch_log, batch_status, cancel_batch, list_batches
 from pipeline.workspace.verify import verify_workspace
@@ -76,6 +77,7 @@ __all__ = [
     "read_genotypes",
     "read_results",
     "read_studies",
+    "repair_workspace",
     "resume",
     "review_history",
     "review_queue",

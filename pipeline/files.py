@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import stat
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
@@ -16,6 +17,12 @@ from urllib.parse import quote
 from pipeline.errors import UsageError, require_local
 
 LISTING = "checksums.sha256"
+DRAFT = re.compile(r"\.[0-9a-f]{32}\.partial")
+"""The name of an unfinished write. A killed process leaves these behind."""
+
+_PREVIOUS = ".previous"
+# Well under the 255 bytes that file systems allow, so that two stems fit in one name.
+_MAX_STEM = 100
 
 
 def file_digest(path: Path) -> str:
@@ -33,60 +40,131 @@ def seal(folder: Path) -> None:
     """List a finished folder's files as `sha256sum --check` expects, and flush them to disk."""
     files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != LISTING)
 
-    def line(path: Path) -> str:
+    def entry(path: Path) -> tuple[str, str]:
         _flush(path)
-        return f"{file_digest(path)}  {path.relative_to(folder).as_posix()}\n"
+        return path.relative_to(folder).as_posix(), file_digest(path)
 
     with ThreadPoolExecutor(4) as pool:
-        (folder / LISTING).write_text("".join(pool.map(line, files)), encoding="utf-8")
-    _flush(folder / LISTING)
+        write_listing(folder, dict(pool.map(entry, files)))
+
+
+def read_listing(folder: Path) -> dict[str, str]:
+    """A sealed folder's checksums by relative path. Empty if its listing is missing."""
+    if not (folder / LISTING).is_file():
+        return {}
+    lines = (folder / LISTING).read_text(encoding="utf-8", errors="replace").splitlines()
+    return {name: checksum for checksum, _, name in (line.partition("  ") for line in lines)}
+
+
+def write_listing(folder: Path, checksums: Mapping[str, str]) -> None:
+    """Replace a folder's listing, atomically."""
+    with atomic(folder / LISTING) as draft:
+        lines = (f"{checksum}  {name}\n" for name, checksum in checksums.items())
+        draft.write_text("".join(lines), encoding="utf-8")
+        _flush(draft)
 
 
 def _flush(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def changed_files(folder: Path, only: str = "") -> list[str]:
+    """A sealed folder's missing and damaged files, among those whose paths start with `only`."""
+    if not (listing := read_listing(folder)):
+        return [LISTING]
+    return [
+        name
+        for name, expected in listing.items()
+        if name.startswith(only) and not _matches(folder / name, expected)
+    ]
+
+
+def _matches(path: Path, checksum: str) -> bool:
+    try:
+        return file_digest(path) == checksum
+    except PermissionError:
+        raise
+    except (OSError, ValueError):  # A bad sector, or a damaged listing's impossible name.
+        return False
 
 
 def faults(folder: Path, only: str = "") -> list[str]:
-    """What has changed in a sealed folder, among the files whose paths start with `only`."""
-    if not (folder / LISTING).is_file():
-        return [f"{folder / LISTING if folder.is_dir() else folder} is missing"]
-    found = []
-    listing = (folder / LISTING).read_text(encoding="utf-8", errors="replace")
-    for line in listing.splitlines() or [f"  {LISTING}"]:
-        expected, _, name = line.partition("  ")
-        if not name.startswith(only):
-            continue
-        if not (folder / name).is_file():
-            found.append(f"{folder / name} is missing")
-        elif file_digest(folder / name) != expected:
-            found.append(f"{folder / name} is damaged")
-    return found
-
-
-_MAX_STEM = 100
+    """`changed_files` as messages."""
+    if not folder.is_dir():
+        return [f"{folder} is missing"]
+    paths = (folder / name for name in changed_files(folder, only))
+    return [f"{path} is {'damaged' if os.path.lexists(path) else 'missing'}" for path in paths]
 
 
 @contextmanager
 def atomic(target: Path, scratch: Path | None = None) -> Iterator[Path]:
     """Yield a path at which to make a file or a folder; on success it replaces `target`.
 
-    The draft lies beside `target`, or in `scratch`, which must be on the same file system. A file
-    in a private folder is open to the same people as the folder.
+    No error or kill leaves fewer whole copies than there were. Replacing a folder takes two
+    renames, and a kill between them leaves the old one under a name that `recover` knows.
+
+    Args:
+        scratch: Where the draft lies, on the same file system. By default, beside `target`.
+
+    A file in a private folder is open to the same people as the folder.
     """
     require_local(target).parent.mkdir(parents=True, exist_ok=True)
-    draft = (scratch or target.parent) / f".{uuid.uuid4().hex}.partial"
-    displaced = draft.with_suffix(".displaced")
+    draft = _draft_in(scratch or target.parent)
     try:
         yield draft
-        if draft.is_file() and not (mode := target.parent.stat().st_mode) & stat.S_IRWXO:
-            draft.chmod(mode & 0o660)
-        if draft.is_dir() and target.is_dir():
-            target.rename(displaced)
-        draft.replace(target)
+        if draft.is_dir():
+            _replace_folder(draft, target)
+        else:
+            if not (mode := target.parent.stat().st_mode) & stat.S_IRWXO:
+                draft.chmod(mode & 0o660)
+            if target.exists():
+                _flush(draft)
+            draft.replace(target)
     finally:
         remove(draft)
-        remove(displaced)
+
+
+def _draft_in(folder: Path) -> Path:
+    return folder / f".{uuid.uuid4().hex}.partial"
+
+
+def _previous(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}{_PREVIOUS}")
+
+
+def _replace_folder(draft: Path, target: Path) -> None:
+    recover(target)
+    try:
+        if target.is_dir():
+            target.rename(_previous(target))
+        draft.rename(target)
+        with suppress(OSError):  # Some network file systems cannot flush a folder.
+            _flush(target.parent)
+    finally:
+        recover(target)
+
+
+def recover(folder: Path) -> None:
+    """Settle an interrupted replacement of a folder: restore the old copy, or drop it if replaced.
+
+    The caller must be the folder's only writer.
+    """
+    previous = _previous(folder)
+    if previous.is_dir() and folder.exists():
+        # Renamed first, so that a half-deleted copy can never be restored.
+        remove(previous.rename(_draft_in(folder.parent)))
+    elif previous.is_dir():
+        previous.rename(folder)
+
+
+def interrupted_in(parent: Path) -> list[Path]:
+    """The folders in `parent` that need `recover`."""
+    names = (path.name[1:].removesuffix(_PREVIOUS) for path in parent.glob(f".?*{_PREVIOUS}"))
+    return [parent / name for name in names]
 
 
 @contextmanager
@@ -112,8 +190,8 @@ def new_files(folder: Path, names: Sequence[str]) -> Iterator[Path]:
 
 
 def remove(path: Path) -> None:
-    """Delete a file or a folder, if it exists."""
-    if path.is_dir():
+    """Delete a file, a link or a folder, if it exists."""
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

@@ -35,6 +35,7 @@ def describe(status: BatchStatus) -> list[str]:
         "Stage": stage(status),
         "Dashboard": status.dashboard,
         "Samples": counted({key: status.samples.get(key, 0) for key in _SAMPLE_STATUSES}),
+        "Left out": status.left_out and f"{status.left_out:,}, for a forgotten ID",
         "Plates": counted(status.plates),
         "Studies": status.studies,
         "Results": status.results and nearby(status.results),

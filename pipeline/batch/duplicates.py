@@ -10,6 +10,8 @@ from pipeline.codes import BLANK_ROLES, Action, Kind, Status
 from pipeline.relatedness.duplicates import Matches
 from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.ledger import Ledger
+from pipeline.workspace.plates import mend_fingerprints
+from pipeline.workspace.redaction import tombstone
 
 _FLAGS = {"accepted": bool, "rejected": bool, "plate_rejected": bool}
 _OTHER = ["other_plate", "other_role", "other_study", *_FLAGS]
@@ -21,7 +23,8 @@ class Identities:
 
     Attributes:
         reasons: A row per sample: whether it is a `duplicate` or an `identity_conflict`.
-        check: Per sample: `checked`, or `not checked` if some arrays share too few SNPs with it.
+        check: Per sample: `checked`; `not checked` if some arrays share too few SNPs with it; or
+            `incomplete` if an earlier plate is too damaged to be searched.
         pairs: A row per sample (`row`) and other assay with its genome or its ID. That one is
             `other_row`, if it is `in_batch`.
     """
@@ -45,12 +48,17 @@ def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
     Later plates are left out so that estimating a plate again does not change its verdicts.
     """
     workspace, digests = batch.workspace, samples["digest"].unique().tolist()
+    earlier = {own: batch.ledger.plates.arrived_by(own) for own in digests}
+    tombstones = batch.ledger.erasure.tombstones()
+    lost = mend_fingerprints(workspace, sorted(set().union(*earlier.values())), tombstones)
     searches = [
-        _Search(workspace.plates, workspace.arrays, own, tuple(batch.ledger.plates.arrived_by(own)))
-        for own in digests
+        _Search(workspace.plates, workspace.arrays, own, tuple(d for d in others if d not in lost))
+        for own, others in earlier.items()
     ]
     matches = batch.stages.map_saved("duplicates", _search, searches, batch.work)
     found = pd.concat(m.pairs.assign(digest=own) for own, m in zip(digests, matches, strict=True))
+    # A plate that an interrupted `forget` did not reach still has the person's fingerprints.
+    found = found[~found["other_id"].map(tombstone).isin(tombstones)]
     ours = samples[["digest", "sample_id", "plate", "role", "study"]].reset_index(names="row")
     pairs = ours.merge(found.astype({"sample_id": str, "digest": str}))
     keys = pd.MultiIndex.from_frame(pairs[["other_digest", "other_id"]])
@@ -64,7 +72,19 @@ def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
     pairs = pairs[~pairs["role"].isin(BLANK_ROLES) & ~pairs["other_role"].isin(BLANK_ROLES)]
     unchecked = pd.concat((pd.Series(match.unchecked) for match in matches), ignore_index=True)
     check = (unchecked > 0).map({False: "checked", True: "not checked"})
-    return Identities(_judge(pairs, samples.index), check, pairs)
+    needed = {digest for digest in lost if not _is_withdrawn(batch.ledger, digest)}
+    incomplete = [own for own, others in earlier.items() if needed.intersection(others)]
+    check[samples["digest"].isin(incomplete).to_numpy()] = "incomplete"
+    return Identities(_identity_reasons(pairs, samples.index), check, pairs)
+
+
+def _is_withdrawn(ledger: Ledger, digest: str) -> bool:
+    """Whether all of a stored plate was sent for recollection, so that it could raise no alarm."""
+    decisions = ledger.review.standing([digest])
+    rejected = {key for key, made in decisions.items() if made.action == Action.RECOLLECT}
+    return all(
+        (digest, Kind.PLATE, row.sheet_plate) in rejected for row in ledger.samples.of_plate(digest)
+    )
 
 
 def _search(search: _Search) -> Matches:
@@ -84,7 +104,7 @@ def _describe_assay(ledger: Ledger, batch: int, digest: str, sample_id: str) -> 
     ]
 
 
-def _judge(pairs: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
+def _identity_reasons(pairs: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
     same_id, same_genome = pairs["sample_id"] == pairs["other_id"], pairs["same_genome"]
     earlier = ~pairs["in_batch"]
     # Controls go by many names, and a study extracts one specimen several times.

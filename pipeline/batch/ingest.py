@@ -11,13 +11,13 @@ import pandas as pd
 from pipeline.batch import sample_sheet
 from pipeline.batch.plan import Batch, PlannedPlate
 from pipeline.errors import InputError, PipelineError, StorageError
-from pipeline.files import atomic, faults
+from pipeline.files import faults, recover
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store
 from pipeline.workspace.inputs import require_unchanged
-from pipeline.workspace.layout import Workspace, lock
-from pipeline.workspace.plates import count_left_out, write_plate
-from pipeline.workspace.tombstones import without
+from pipeline.workspace.layout import Workspace
+from pipeline.workspace.plates import count_left_out, plate_lock, rewrite_plate, write_plate
+from pipeline.workspace.redaction import mask_forgotten, tombstone
 
 
 @dataclass(frozen=True)
@@ -42,19 +42,21 @@ def ingest(
     """
     folder = workspace.plates / plate.digest
     try:
-        with lock(workspace, f"plate-{plate.digest}"):
+        with plate_lock(workspace, plate.digest):
+            recover(folder)
             if damage := faults(folder):
                 if plate.genotypes is None:
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
-                with atomic(folder, scratch) as draft:
+                with workspace.publishing(folder, scratch) as draft:
                     require_unchanged(plate.files)
                     offered = read_genotypes(plate.genotypes, plate.manifest)
-                    genotypes = without(offered, tombstones)
-                    left_out = len(offered.samples) - len(genotypes.samples)
-                    write_plate(genotypes, draft, workspace, left_out)
+                    genotypes = write_plate(offered, draft, workspace, tombstones)
                     require_unchanged(plate.files)
             else:
                 genotypes = open_store(workspace.store(plate.digest))
+                # A plate that was restored from a backup may hold people forgotten since.
+                if any(tombstone(name) in tombstones for name in genotypes.samples["sample_id"]):
+                    genotypes = rewrite_plate(workspace, plate.digest, tombstones)
             return StoredPlate(genotypes.samples, genotypes.from_downloads, count_left_out(folder))
     except PipelineError as error:
         return error
@@ -88,9 +90,12 @@ class Intake:
 
 
 def take_in(batch: Batch) -> Intake:
-    plates, failures = _distinct(batch.plan.plates)
+    plates, failures = _distinct([plate for plate in batch.plan.plates if not plate.forgotten])
     tombstones = batch.ledger.erasure.tombstones()
     outcomes = batch.stages.map("ingest", ingest, plates, batch.workspace, batch.work, tombstones)
+    left_out = sum(plate.forgotten for plate in batch.plan.plates)
+    left_out += sum(outcome.left_out for outcome in outcomes if isinstance(outcome, StoredPlate))
+    batch.ledger.batches.update(batch.name, left_out=left_out)
     described, notes = {}, {}
     for plate, outcome in zip(plates, outcomes, strict=True):
         try:
@@ -104,7 +109,9 @@ def take_in(batch: Batch) -> Intake:
                 log.warning("plate %s: %s", plate.name, notes[plate.digest])
             described[plate] = _describe(batch, plate, outcome)
         except PipelineError as error:
-            failures[plate.name] = _superseded(batch, plate) or str(error)
+            failures[plate.name] = _superseded(batch, plate) or mask_forgotten(
+                str(error), tombstones
+            )
     for name, cause in failures.items():
         log.error("plate %s failed: %s", name, cause)
     if not described:

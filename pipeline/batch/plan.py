@@ -1,5 +1,6 @@
 """A batch's plan (its settings, with every input found and hashed) and its running context."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ from pydantic import BaseModel
 
 from pipeline.authenticity.studies import read_studies
 from pipeline.batch.settings import BatchSettings, PlateSettings
+from pipeline.errors import PipelineError
 from pipeline.execution.stages import Stages
 from pipeline.files import digest
-from pipeline.genotypes.formats.names import source_name
+from pipeline.genotypes.formats.names import set_of, source_name
+from pipeline.genotypes.read import read_genotypes
 from pipeline.panel.panel import PanelHandle, PanelSummary, describe_panel
 from pipeline.workspace.inputs import (
     InputFile,
@@ -21,13 +24,18 @@ from pipeline.workspace.inputs import (
 )
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import Ledger
-from pipeline.workspace.ledger.plates import not_stored
-from pipeline.workspace.tombstones import tombstone
+from pipeline.workspace.ledger.plates import FORGOTTEN, not_stored
+from pipeline.workspace.redaction import mask_forgotten, tombstone
 
 
 @dataclass(frozen=True)
 class PlannedPlate:
-    """A plate with its content pinned down. `files` is empty for one that is already stored."""
+    """A plate with its content pinned down. `files` is empty for one that is already stored.
+
+    Attributes:
+        forgotten: If it was named after forgotten people and holds nobody else, their number.
+            Its name and paths are then not kept, and it is not read.
+    """
 
     name: str
     digest: str
@@ -35,6 +43,7 @@ class PlannedPlate:
     manifest: Path | None
     files: tuple[InputFile, ...]
     sheet: InputFile | None
+    forgotten: int = 0
 
     @property
     def sheet_digest(self) -> str:
@@ -54,7 +63,7 @@ class Plan(BaseModel, frozen=True, defer_build=True):
     def method_digest(self) -> str:
         """Covers whatever affects the results, apart from the plates' content."""
         settings = self.settings.model_dump(include={"estimate", "qc", "authenticity"})
-        names = sorted(plate.name for plate in self.plates)
+        names = sorted(plate.name for plate in self.plates if FORGOTTEN not in plate.name)
         return digest(settings, self.panel and self.panel.checksum, self.studies, names)
 
     @property
@@ -90,18 +99,25 @@ def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
             found = ledger.plates.matching(plate.name).items()
             return [PlannedPlate(name, content, None, None, (), sheet) for name, content in found]
         content = plate_digest(plate.genotypes, files)
+        if forgotten and (people := _count_if_all_forgotten(plate, forgotten)):
+            return [
+                PlannedPlate(f"{FORGOTTEN} {content[:8]})", content, None, None, (), None, people)
+            ]
         if forgotten and names_people(plate.genotypes, files):
-            files = tuple(f for f in files if tombstone(source_name(f.path)) not in forgotten)
+            files = tuple(f for f in files if not _named_after_forgotten(f.path, plate, forgotten))
         return [PlannedPlate(plate.name, content, plate.genotypes, plate.manifest, files, sheet)]
 
     plates: dict[str, PlannedPlate] = {}
+    entries = {entry.name: entry for entry in settings.plates}
     for entry, paths in zip(settings.plates, sources, strict=True):
         for plate in planned(entry, paths):
+            if plate.forgotten:
+                entries[entry.name] = PlateSettings(name=plate.name)
             # A plate's own entry comes before a pattern that also finds it.
             if plate.name == entry.name or plate.name not in plates:
                 plates[plate.name] = plate
     return Plan(
-        settings=settings,
+        settings=settings.model_copy(update={"plates": list(entries.values())}),
         panel=panel,
         plates=list(plates.values()),
         studies=studies,
@@ -109,9 +125,31 @@ def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
     )
 
 
+def _count_if_all_forgotten(plate: PlateSettings, tombstones: Collection[str]) -> int:
+    """`PlannedPlate.forgotten`. Only a plate with a forgotten ID in its name or path is opened."""
+    assert plate.genotypes
+    names = plate.name, source_name(plate.genotypes), plate.genotypes.parent.name
+    if all(mask_forgotten(name, tombstones) == name for name in names):
+        return 0
+    try:
+        ids = read_genotypes(plate.genotypes, plate.manifest).samples["sample_id"].tolist()
+    except PipelineError:  # A damaged download still bears its owner's name.
+        ids = [source_name(plate.genotypes)] if plate.genotypes.is_file() else []
+        ids = [] if set_of(plate.genotypes) else ids
+    return len(ids) if all(tombstone(name) in tombstones for name in ids) else 0
+
+
+def _named_after_forgotten(path: Path, plate: PlateSettings, tombstones: Collection[str]) -> bool:
+    """Whether one of a plate's per-person files, or the sub-folder that it is in, is."""
+    assert plate.genotypes
+    inside = path.is_relative_to(plate.genotypes)
+    folders = path.relative_to(plate.genotypes).parent.parts if inside else ()
+    return any(tombstone(name) in tombstones for name in (source_name(path), *folders))
+
+
 @dataclass(frozen=True)
 class Batch:
-    """It stays in the submitting process; tasks get paths and slices."""
+    """A running batch. It stays in the submitting process; tasks get paths and slices."""
 
     id: int
     plan: Plan

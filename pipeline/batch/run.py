@@ -18,7 +18,6 @@ from pipeline.batch.sample_qc import check_samples, recheck_references
 from pipeline.batch.verdicts import judge
 from pipeline.codes import BatchState
 from pipeline.errors import StorageError
-from pipeline.files import atomic, remove
 from pipeline.reports.batch.page import write_batch_page
 from pipeline.results import BatchResults, no_ancestry, read_results, write_results
 from pipeline.workspace.ledger.database import now
@@ -41,17 +40,15 @@ def run_batch(batch: Batch) -> None:
         authenticity=analyse_studies(batch, samples),
     )
     earlier_seconds = before.provenance.get("stage_seconds", {})
-    with atomic(batch.workspace.results(batch.name), batch.work) as draft:
-        draft.mkdir()
+    with batch.workspace.publishing(batch.workspace.results(batch.name), batch.work) as draft:
         write_pages(batch, results, draft)
         results = replace(results, provenance=provenance(batch, earlier_seconds))
         write_results(results, draft)
         write_batch_page(results, batch.workspace.root, draft)
-        batch.workspace.finish(draft)
     _record(batch, samples, plates, results, last_decision)
     # Checkpoints spare the work of a later `resume`, so they stay only while one is likely.
     if not intake.failures and not results.samples["status"].isin(["review", "held"]).any():
-        remove(batch.work)
+        batch.workspace.clear_work(batch.name)
 
 
 def _process_samples(

@@ -25,14 +25,16 @@ from pipeline.errors import (
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
 from pipeline.execution.stages import open_stages
-from pipeline.files import faults, remove
+from pipeline.files import DRAFT, faults, recover, remove
 from pipeline.genotypes.interop import as_genotypes
 from pipeline.genotypes.store import write_store
 from pipeline.results import BatchResults
+from pipeline.workspace.inputs import relocated
 from pipeline.workspace.layout import Workspace, batch_lock, lock
 from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.lookup import batch_results
 from pipeline.workspace.status import BatchStatus, batch_status
+from pipeline.workspace.verify import stray_batches
 
 
 def check_batch(settings: BatchSettings) -> Plan:
@@ -47,9 +49,10 @@ def check_batch(settings: BatchSettings) -> Plan:
 
 def _plan(settings: BatchSettings) -> Plan:
     workspace = Workspace(settings.workspace)
-    if not workspace.ledger.exists():
+    if not workspace.exists():
         return make_plan(settings, None)
     with open_ledger(workspace) as ledger:
+        _refuse_strays(workspace, ledger, settings.name)
         plan = make_plan(settings, ledger)
         _refuse_other_inputs(ledger, plan)
         return plan
@@ -79,6 +82,18 @@ def claimed(workspace: Workspace, name: str) -> Iterator[None]:
     running = f"batch {name} is already running; `pipeline status {name}` shows it"
     with lock(workspace, batch_lock(name), busy=running), lock(workspace, "workspace", shared=True):
         yield
+
+
+def _refuse_strays(workspace: Workspace, ledger: Ledger, name: str) -> None:
+    """Results that the ledger does not know must be neither replaced nor left out of the checks."""
+    if strays := stray_batches(workspace, ledger):
+        raise UsageError(
+            f"{workspace.results(strays[0])}: the ledger does not know these results; "
+            "restore a newer ledger, or run `pipeline verify --repair`"
+        )
+    # The folder is looked for first, since another process enters a batch before it publishes.
+    if workspace.results(name).exists() and not ledger.batches.find(name):
+        raise UsageError(f"{workspace.results(name)}: already exists; give the batch another name")
 
 
 def _refuse_other_inputs(ledger: Ledger, plan: Plan) -> None:
@@ -187,21 +202,27 @@ def resume_batch(
 
     It runs on the cluster that it was submitted to, unless given another.
     """
-    opened, settings = Workspace.open(workspace), batch_settings(workspace, name)
+    settings = batch_settings(workspace, name)
+    opened = Workspace.create(Path(workspace))
     with claimed(opened, settings.name), open_ledger(opened) as ledger:
         return _run(opened, ledger, settings.name, cluster or settings.cluster, progress)
 
 
 def batch_settings(workspace: Path | str, name: str) -> BatchSettings:
     """The settings that a batch was submitted with."""
-    with open_ledger(Workspace.open(workspace)) as ledger:
-        return Plan.model_validate(ledger.batches.plan(name)).settings
+    with open_ledger(opened := Workspace.open(workspace)) as ledger:
+        return _stored_plan(opened, ledger, name).settings
+
+
+def _stored_plan(workspace: Workspace, ledger: Ledger, name: str) -> Plan:
+    return Plan.model_validate(relocated(ledger.batches.plan(name), workspace.root))
 
 
 def _run(
     workspace: Workspace, ledger: Ledger, name: str, cluster: ClusterSettings, progress: Progress
 ) -> BatchStatus:
     row = ledger.batches.get(name)
+    recover(workspace.results(name))
     if (
         row.state == BatchState.DONE
         and name not in ledger.review.outdated_batches()
@@ -210,7 +231,7 @@ def _run(
         log.info("Batch %s is done already.", name)
         return batch_status(workspace.root, name)
 
-    plan = Plan.model_validate(ledger.batches.plan(name))
+    plan = _stored_plan(workspace, ledger, name)
     remove(workspace.cancel_request(name))
     ledger.batches.update(name, state=BatchState.RUNNING, stage="", message="", dashboard="")
     shared = [workspace.make_folder(workspace.work / name), *plan.shared_paths]
@@ -226,7 +247,8 @@ def _run(
         run_batch(Batch(row.id, plan, workspace, ledger, stages))
     # Drafts of killed processes. Only now is it sure that no task of an earlier run is at one.
     for draft in (workspace.work / name).glob(".*"):
-        remove(draft)
+        if DRAFT.fullmatch(draft.name):
+            remove(draft)
     return batch_status(workspace.root, name)
 
 

@@ -11,7 +11,7 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -74,6 +74,18 @@ def find_matches(plate_folder: Path, other_folders: Sequence[Path], arrays_folde
     return match_plates(ours, map(read, other_folders))
 
 
+def fingerprinted_ids(
+    plate_folders: Iterable[Path], arrays_folder: Path
+) -> Iterator[list[str] | None]:
+    """Each plate's sample IDs, or None if its fingerprints or their SNP lists cannot be read."""
+    read_snps = lru_cache(ARRAYS_IN_MEMORY)(partial(_read_snps, arrays_folder))
+    for folder in plate_folders:
+        try:
+            yield _read_plate(folder, read_snps).sample_ids
+        except StorageError:
+            yield None
+
+
 def _read_plate(folder: Path, read_snps: Callable[[str], SnpList]) -> Plate:
     path = folder / FINGERPRINTS
     content = memoryview(_read(path))
@@ -128,8 +140,8 @@ def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
-        raise StorageError(f"{path}: {error.strerror}; restore it from a backup") from error
+        raise StorageError(f"{path}: {error.strerror}; run `pipeline verify --repair`") from error
 
 
 def _damaged(path: Path) -> StorageError:
-    return StorageError(f"{path}: the fingerprints are damaged; restore the file from a backup")
+    return StorageError(f"{path}: the fingerprints are damaged; run `pipeline verify --repair`")

@@ -1,10 +1,12 @@
-"""Knowing input files by their content."""
+"""Input files: their checksums, the digest that identifies a plate, and where they have moved."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pipeline.errors import InputError, UsageError
 from pipeline.files import digest, file_digest
@@ -72,14 +74,37 @@ def plate_digest(genotypes: Path, files: Sequence[InputFile]) -> str:
 
 def names_people(genotypes: Path, files: Sequence[InputFile]) -> bool:
     """Whether a plate's file names may be its samples' IDs."""
-    return genotypes.is_dir() or any(_is_download(file.path) for file in files)
+    return genotypes.is_dir() or any(is_download(file.path) for file in files)
 
 
-def _is_download(path: Path) -> bool:
+def is_download(path: Path) -> bool:
+    """Whether a file is one person's raw data, whose sample ID is the file's name."""
     # A damaged file is left for `ingest` to fail, so that the other plates go on.
     with suppress(InputError):
         return not set_of(path) and detect(path) == Kind.DOWNLOAD
     return False
+
+
+def locations(path: Path | str, plan: Mapping[str, Any], workspace: Path) -> list[Path]:
+    """Where a path of a batch's plan may be: there, or moved along with the workspace."""
+    relative = os.path.relpath(path, plan["settings"]["workspace"])
+    moved = Path(os.path.normpath(workspace / relative))
+    return list({p.resolve(): p for p in (moved, Path(path)) if p.exists()}.values())
+
+
+def relocated(plan: Mapping[str, Any], workspace: Path) -> dict[str, Any]:
+    """A batch's plan in which files that have moved along with the workspace are found again."""
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: visit(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [visit(item) for item in value]
+        if isinstance(value, str) and value.startswith("/") and not Path(value).exists():
+            return str(next(iter(locations(value, plan, workspace)), value))
+        return value
+
+    return dict(plan) if plan["settings"]["workspace"] == str(workspace) else visit(plan)
 
 
 def _read_digest(path: Path) -> str:

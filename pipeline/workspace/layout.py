@@ -1,24 +1,49 @@
-"""The folder that holds a lab's plates, results and ledger: its layout, permissions and locks."""
+"""The folder that holds a lab's plates, results and ledger: its layout, permissions and locks.
+
+Users may keep their own files anywhere in it. Only what is recognised as ours is ever deleted.
+"""
 
 import fcntl
 import os
+import re
 import shutil
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from pipeline.errors import BusyError, UsageError, require_local
-from pipeline.files import seal
+from pipeline.files import (
+    DRAFT,
+    LISTING,
+    atomic,
+    file_digest,
+    interrupted_in,
+    read_listing,
+    recover,
+    remove,
+    seal,
+    write_listing,
+)
 
 STORE = "genotypes.zarr"
 DEFAULT_WORKSPACE = Path("workspace")
 WORKSPACE_VARIABLE = "PIPELINE_WORKSPACE"
 
+_FOLDERS = ("arrays", "batches", "locks", "logs", "plates", "work")
+# The system puts these in folders that are otherwise empty.
+_SYSTEM_FILES = ("lost+found", ".DS_Store")
+_PLATE = re.compile(r"[0-9a-f]{32}")
+_CHECKPOINT = re.compile(r"[a-z-]+-[0-9a-f]{32}")
+# What is ours in a sealed folder even if a damaged listing omits it.
+_ALWAYS_OURS = re.compile(rf"reports/[^/]+\.html|[^/]+\.zarr/.*|(.*/)?{DRAFT.pattern}")
+
 _OWNER_ONLY = 0o700
 _OWNER_AND_GROUP = 0o2770  # With the set-group-ID bit, so that what is made inside joins the group.
+
+_LOST_LEDGER = "restore its ledger.sqlite, or run `pipeline verify --repair` on it"
 
 
 def default_workspace() -> Path:
@@ -49,27 +74,75 @@ class Workspace:
 
     @classmethod
     def open(cls, root: Path | str) -> Self:
+        """Open an existing workspace, and settle any write that a kill interrupted."""
         workspace = cls(Path(root).resolve())
         if not workspace.ledger.is_file():
-            raise UsageError(f"{root}: not a workspace; name yours with --workspace")
+            remedy = _LOST_LEDGER if workspace.stored_digests() else "name yours with --workspace"
+            raise UsageError(f"{root}: not a workspace; {remedy}")
+        if _interrupted(workspace):
+            with suppress(BusyError), exclusive(workspace):
+                pass
         return workspace
 
     @classmethod
     def create(cls, root: Path, group: str | None = None) -> Self:
-        """Open a workspace, making it if need be: for its owner alone, or for a Unix group."""
+        """Open a workspace, making it if need be: for its owner alone, or for a Unix group.
+
+        Raises:
+            UsageError: That would adopt, or change the mode of, a folder that holds other things.
+        """
         workspace = cls(root.resolve())
-        if not workspace.ledger.exists():
+        if not workspace.exists():
             root.mkdir(mode=_OWNER_ONLY, parents=True, exist_ok=True)
             root.chmod(_OWNER_ONLY)
         if group and (root.group() != group or not root.stat().st_mode & stat.S_IWGRP):
-            for path in (root, *root.rglob("*")):
-                shutil.chown(path, group=group)
-            root.chmod(_OWNER_AND_GROUP)
-            workspace.restrict(root)
-        for name in ("arrays", "batches", "locks", "logs", "plates", "work"):
-            workspace.make_folder(workspace.root / name)
+            workspace._share_with(group)
         workspace.make_file(workspace.ledger)
-        return workspace
+        for name in _FOLDERS:
+            workspace.make_folder(workspace.root / name)
+        return cls.open(root)
+
+    def exists(self) -> bool:
+        """Whether this is a workspace already, and not a new or empty folder.
+
+        Raises:
+            UsageError: It is neither.
+        """
+        if self.root.is_file():
+            raise UsageError(f"{self.root}: is a file; name a new folder as the workspace")
+        entries = _entries(self.root)
+        if self.ledger in entries:
+            return True
+        for entry in entries:
+            if entry.name not in _FOLDERS or not entry.is_dir() or _entries(entry):
+                remedy = _LOST_LEDGER if self.stored_digests() else "name a new or empty folder"
+                raise UsageError(
+                    f"{self.root}: holds {entry.name} and is not a workspace; {remedy}"
+                )
+        return False
+
+    def _share_with(self, group: str) -> None:
+        ours = {
+            *(self.root / name for name in _FOLDERS),
+            *self.root.glob(f"{self.ledger.name}*"),
+            *(self.plates / digest for digest in self.stored_digests()),
+            *map(self.results, self.published_batches()),
+            *self.logs.glob("*.log"),
+            *self.arrays.glob("*.snps"),
+            *self.scratch_files(),
+        }
+        folders = [path for path in _entries(self.work) if path.is_dir()]
+        for folder in (self.root, self.arrays, self.batches, self.logs, self.plates, *folders):
+            if others := set(_entries(folder)) - ours:
+                raise UsageError(
+                    f"{min(others)}: is not the workspace's, and `workspace_group` would change "
+                    "who can read it; move it out"
+                )
+        for path in (self.root, *self.root.rglob("*")):
+            if not path.is_symlink() and path.name not in _SYSTEM_FILES:
+                shutil.chown(path, group=group)
+        self.root.chmod(_OWNER_AND_GROUP)
+        self.restrict(self.root)
 
     def store(self, digest: str) -> Path:
         return self.plates / digest / STORE
@@ -95,17 +168,100 @@ class Workspace:
             self.restrict(path)
         return path
 
-    def finish(self, draft: Path) -> None:
-        """Ready a folder to be published: list its checksums and set its permissions."""
-        seal(draft)
-        self.restrict(draft)
+    def stored_digests(self) -> list[str]:
+        """The plates on disk, whether or not the ledger knows them."""
+        return [
+            folder.name
+            for folder in _entries(self.plates)
+            if _PLATE.fullmatch(folder.name) and (folder / STORE).is_dir()
+        ]
+
+    def published_batches(self) -> list[str]:
+        """The folders of results on disk, whether or not the ledger knows them."""
+        return [
+            folder.name
+            for folder in _entries(self.batches)
+            if not folder.name.startswith(".")
+            and ("provenance.json" in read_listing(folder) or (folder / "ancestry.zarr").is_dir())
+        ]
+
+    def scratch_files(self) -> list[Path]:
+        """Every checkpoint, and every draft that a killed process left."""
+        places = self.arrays, self.batches, self.logs, self.plates, self.work
+        drafts = [
+            path for place in places for path in _entries(place) if DRAFT.fullmatch(path.name)
+        ]
+        folders = (folder for folder in _entries(self.work) if folder not in drafts)
+        return drafts + [path for folder in folders for path in _scratch_in(folder)]
+
+    def clear_work(self, batch: str) -> None:
+        """Delete a batch's checkpoints and drafts, and their folder if it holds nothing else."""
+        for path in _scratch_in(self.work / batch):
+            remove(path)
+        with suppress(OSError):
+            (self.work / batch).rmdir()
+
+    @contextmanager
+    def publishing(
+        self, folder: Path, scratch: Path | None = None, *, sealed: bool = False
+    ) -> Iterator[Path]:
+        """Yield an empty draft of a plate's or a batch's folder, which then replaces `folder`.
+
+        Files that users have added to `folder` are carried over, and are not checksummed.
+
+        Args:
+            scratch: As for `atomic`.
+            sealed: The caller writes the draft's listing itself.
+        """
+        recover(folder)
+        # A folder that was moved to another disk and linked to is replaced where it is.
+        with atomic(folder.resolve(), None if folder.is_symlink() else scratch) as draft:
+            draft.mkdir()
+            yield draft
+            if not sealed:
+                seal(draft)
+            self.restrict(draft)
+            for path in added_files(folder):
+                if not os.path.lexists(copy := draft / path.relative_to(folder)):
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(path, copy, follow_symlinks=False)
+
+    def add_file(self, folder: Path, name: str, content: bytes) -> None:
+        """Add a derived file to a sealed folder. The caller is the folder's only writer."""
+        with atomic(folder / name) as draft:
+            draft.write_bytes(content)
+        write_listing(folder, read_listing(folder) | {name: file_digest(folder / name)})
 
     def restrict(self, path: Path) -> None:
         """Give whatever is ours at and below `path` the workspace's permissions."""
         mode = stat.S_IMODE(self.root.stat().st_mode) & _OWNER_AND_GROUP
         for entry in (path, *path.rglob("*")):
-            if entry.stat().st_uid == os.geteuid():
+            if not entry.is_symlink() and entry.stat().st_uid == os.geteuid():
                 entry.chmod(mode if entry.is_dir() else mode & 0o660)
+
+
+def added_files(folder: Path) -> list[Path]:
+    """The files in a sealed folder that we did not put there."""
+    ours = {*read_listing(folder), LISTING}
+    names = {path: path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*"))}
+    return [
+        path
+        for path, name in names.items()
+        if (path.is_symlink() or path.is_file())
+        and not (name in ours or _ALWAYS_OURS.fullmatch(name) or path.name in _SYSTEM_FILES)
+    ]
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if path.name not in _SYSTEM_FILES)
+
+
+def _scratch_in(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in _entries(folder)
+        if DRAFT.fullmatch(path.name) or (_CHECKPOINT.fullmatch(path.name) and path.is_file())
+    ]
 
 
 # `is_held` takes a lock for an instant, which must not turn away someone who needs it.
@@ -117,6 +273,7 @@ def lock(
     workspace: Workspace, name: str, *, shared: bool = False, busy: str | None = None
 ) -> Iterator[None]:
     """Hold a named lock. If it is taken, fail with the message `busy` or, given none, wait."""
+    workspace.make_folder(workspace.locks)  # Backups and archives drop empty folders.
     with workspace.make_file(workspace.locks / name).open("r+b") as file:
         kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -125,6 +282,20 @@ def lock(
                 raise BusyError(busy)
             time.sleep(0.05)
         yield
+
+
+@contextmanager
+def exclusive(workspace: Workspace) -> Iterator[None]:
+    """Be the workspace's only writer, with no interrupted write outstanding."""
+    busy = "a batch is running in this workspace; wait for it, or cancel it"
+    with lock(workspace, "workspace", busy=busy):
+        for folder in _interrupted(workspace):
+            recover(folder)
+        yield
+
+
+def _interrupted(workspace: Workspace) -> list[Path]:
+    return [*interrupted_in(workspace.plates), *interrupted_in(workspace.batches)]
 
 
 def batch_lock(name: str) -> str:

@@ -1,29 +1,146 @@
-"""A stored plate's folder: its genotypes, its fingerprints and who was left out."""
+"""A stored plate's folder: its genotypes, the files derived from them, and who was left out."""
 
+import logging
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+import numpy as np
+
+from pipeline.errors import PipelineError, StorageError
+from pipeline.files import faults, read_listing, recover
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.store import write_store
+from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.store import open_store, write_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
-from pipeline.workspace.fingerprints import write_fingerprints
-from pipeline.workspace.layout import STORE, Workspace
+from pipeline.workspace.fingerprints import fingerprinted_ids, write_fingerprints
+from pipeline.workspace.inputs import hash_files, plate_digest, plate_files, relocated
+from pipeline.workspace.layout import STORE, Workspace, lock
+from pipeline.workspace.ledger import Ledger
+from pipeline.workspace.redaction import tombstone
+
+log = logging.getLogger(__name__)
 
 _LEFT_OUT = "left_out.txt"
 
 
-def write_plate(genotypes: Genotypes, draft: Path, workspace: Workspace, left_out: int) -> None:
-    """Make a plate's folder. Its files had `left_out` more samples, under forgotten IDs."""
+def plate_lock(workspace: Workspace, digest: str) -> AbstractContextManager[None]:
+    """Wait to be a plate's only writer."""
+    return lock(workspace, f"plate-{digest}")
+
+
+def write_plate(
+    genotypes: Genotypes,
+    draft: Path,
+    workspace: Workspace,
+    tombstones: Collection[str],
+    left_out: int = 0,
+) -> Genotypes:
+    """Fill a plate's folder. A file that is written here is erased, verified and rebuilt with it.
+
+    Args:
+        tombstones: Samples with these forgotten IDs are dropped, and counted.
+        left_out: How many of the source file's samples were dropped before.
+
+    Returns:
+        The genotypes that were stored.
+    """
+    kept = [tombstone(name) not in tombstones for name in genotypes.samples["sample_id"]]
+    if not all(kept):
+        genotypes = genotypes.select(np.flatnonzero(kept))
     if len(genotypes.samples) <= CHUNK_SAMPLES:
         genotypes = genotypes.load()
-    draft.mkdir()
     write_store(genotypes, draft / STORE)
     write_fingerprints(genotypes, draft, workspace.arrays)
-    if left_out:
+    if left_out := left_out + kept.count(False):
         (draft / _LEFT_OUT).write_text(f"{left_out}\n", encoding="ascii")
-    workspace.finish(draft)
+    return genotypes
 
 
 def count_left_out(folder: Path) -> int:
-    """The `left_out` that a plate's folder was written with."""
+    """How many of a plate's samples were dropped because their IDs were forgotten."""
     path = folder / _LEFT_OUT
-    return int(path.read_bytes()) if path.exists() else 0
+    count = path.read_bytes().strip() if path.exists() else b""
+    return int(count) if count.isdigit() else 0
+
+
+def rewrite_plate(workspace: Workspace, digest: str, tombstones: Collection[str]) -> Genotypes:
+    """Write a plate's folder again from its own genotypes, less anyone who has been forgotten.
+
+    Raises:
+        StorageError: The genotypes are damaged. The folder is unchanged.
+    """
+    folder = workspace.plates / digest
+    # Without a listing, the store's own chunk checksums are the guard.
+    if read_listing(folder) and (damage := faults(folder, STORE)):
+        raise StorageError(damage[0])
+    genotypes = open_store(workspace.store(digest))
+    with workspace.publishing(folder) as draft:
+        return write_plate(genotypes, draft, workspace, tombstones, count_left_out(folder))
+
+
+def rebuild_plate(workspace: Workspace, ledger: Ledger, digest: str) -> None:
+    """`rewrite_plate` or, if its genotypes are damaged, store it again from its source files.
+
+    Raises:
+        StorageError: The source files are gone or have changed, too.
+    """
+    tombstones = ledger.erasure.tombstones()
+    try:
+        rewrite_plate(workspace, digest, tombstones)
+    except StorageError:
+        if (genotypes := _read_source(workspace, ledger, digest)) is None:
+            raise
+        with workspace.publishing(workspace.plates / digest) as draft:
+            write_plate(genotypes, draft, workspace, tombstones)
+
+
+def _read_source(workspace: Workspace, ledger: Ledger, digest: str) -> Genotypes | None:
+    for plan in reversed(ledger.batches.plans().values()):
+        if any(plate["digest"] == digest for plate in plan["plates"]):
+            for plate in relocated(plan, workspace.root)["plates"]:
+                if plate["digest"] == digest and plate["genotypes"]:
+                    source = Path(plate["genotypes"])
+                    manifest = Path(plate["manifest"]) if plate["manifest"] else None
+                    with suppress(PipelineError):
+                        files = hash_files(plate_files(source, manifest), None)
+                        if plate_digest(source, list(files.values())) == digest:
+                            return read_genotypes(source, manifest)
+    return None
+
+
+def stored_ids(workspace: Workspace) -> dict[str, list[str] | None]:
+    """The sample IDs of every plate on disk, by digest. None if the plate is too damaged to say."""
+    digests = workspace.stored_digests()
+    folders = (workspace.plates / digest for digest in digests)
+    found = dict(zip(digests, fingerprinted_ids(folders, workspace.arrays), strict=True))
+    for digest in digests:
+        if found[digest] is None:
+            with suppress(StorageError):
+                found[digest] = open_store(workspace.store(digest)).samples["sample_id"].tolist()
+    return found
+
+
+def unsearchable(workspace: Workspace, digests: Sequence[str]) -> list[str]:
+    """The plates whose fingerprints, or the SNP lists that these refer to, cannot be read."""
+    found = fingerprinted_ids((workspace.plates / digest for digest in digests), workspace.arrays)
+    return [digest for digest, ids in zip(digests, found, strict=True) if ids is None]
+
+
+def mend_fingerprints(
+    workspace: Workspace, digests: Sequence[str], tombstones: Collection[str]
+) -> set[str]:
+    """Rebuild any damaged fingerprints of these plates. Returns the plates that are past that."""
+    lost = set()
+    for digest in unsearchable(workspace, digests):
+        with plate_lock(workspace, digest):
+            recover(folder := workspace.plates / digest)
+            try:
+                # Rebuilding one plate mends the SNP list that it shares with others.
+                if unsearchable(workspace, [digest]):
+                    rewrite_plate(workspace, digest, tombstones)
+                    log.warning("%s: its fingerprints were damaged, and have been rebuilt", folder)
+            except StorageError as error:
+                log.warning("%s; run `pipeline verify`", error)
+                lost.add(digest)
+    return lost

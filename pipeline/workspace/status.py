@@ -25,6 +25,7 @@ class BatchStatus:
             `interrupted`, `cancelled` or `failed`, from which `resume` goes on.
         stage: The stage that is running or was stopped, with `tasks_done` of its `tasks`.
         samples, plates: How many have each status in the published results.
+        left_out: How many samples were dropped because their IDs had been forgotten.
         message: What went wrong, a line each.
         results: The results' folder, once there is one.
     """
@@ -37,6 +38,7 @@ class BatchStatus:
     samples: dict[str, int]
     plates: dict[str, int]
     studies: int
+    left_out: int
     dashboard: str
     message: str
     submitted: str
@@ -100,6 +102,7 @@ def _status(workspace: Workspace, ledger: Ledger, batch: BatchRecord) -> BatchSt
         samples=batch.counts.get("samples", {}),
         plates=batch.counts.get("plates", {}),
         studies=batch.counts.get("studies", 0),
+        left_out=batch.left_out,
         dashboard=batch.dashboard if batch.state == BatchState.RUNNING else "",
         message=batch.message,
         submitted=batch.submitted,

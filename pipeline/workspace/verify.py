@@ -1,17 +1,30 @@
-"""Checking that all that a workspace should hold is there, and unchanged."""
+"""Checking a workspace: files against their checksums, and the ledger against the files."""
 
+import json
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from pipeline.files import faults
-from pipeline.workspace.layout import Workspace
-from pipeline.workspace.ledger import open_ledger
+from pipeline.codes import BatchState
+from pipeline.errors import StorageError
+from pipeline.files import faults, file_digest, remove
+from pipeline.genotypes.store import open_store
+from pipeline.workspace.layout import STORE, Workspace
+from pipeline.workspace.ledger import Ledger, open_ledger
+from pipeline.workspace.plates import stored_ids, unsearchable
+from pipeline.workspace.redaction import tombstone
+
+PROVENANCE = "provenance.json"
+
+_REPAIR = "`pipeline verify --repair`"
 
 
 @dataclass(frozen=True)
 class Verification:
-    """How much was checked, and a line for each fault, with its remedy."""
+    """How many plates and batches were checked, and a line for each fault, with its remedy."""
 
     plates: int
     batches: int
@@ -19,16 +32,127 @@ class Verification:
 
 
 def verify_workspace(workspace: Path | str) -> Verification:
+    """Check a workspace for damage, for what is missing, and for what its ledger does not know.
+
+    Args:
+        workspace: The workspace's folder.
+
+    Returns:
+        The faults, which `repair_workspace` and `resume` mend.
+
+    Example:
+        assert verify_workspace("workspace").faults == []
+    """
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
         found = [f"{opened.ledger}: {line}; restore it" for line in ledger.integrity_faults()]
-        plates = ledger.plates.names()
+        plates = list(dict.fromkeys([*ledger.plates.accepted(), *opened.stored_digests()]))
+        names = ledger.plates.known()
         batches = [batch.name for batch in ledger.batches.all() if batch.finished]
+        disagreements = list(_disagreements(opened, ledger))
     remedies = {
-        opened.plates / digest: f"submit plate {name} again in a new batch"
-        for digest, name in plates.items()
+        opened.plates / digest: f"submit plate {names.get(digest, digest)} again, or run {_REPAIR}"
+        for digest in plates
     } | {opened.results(name): f"`pipeline resume {name}` writes it again" for name in batches}
+    sound = []
     with ThreadPoolExecutor(4) as pool:
-        for remedy, damage in zip(remedies.values(), pool.map(faults, remedies), strict=True):
-            found += [f"{fault}; {remedy}" for fault in damage]
-    return Verification(len(plates), len(batches), found)
+        for folder, damage in zip(remedies, pool.map(faults, remedies), strict=True):
+            found += [f"{fault}; {remedies[folder]}" for fault in damage]
+            sound += [folder.name] if not damage and folder.parent == opened.plates else []
+    lists = [f"{path} is damaged; run {_REPAIR}" for path in damaged_snp_lists(opened)]
+    if not lists and (orphans := unsearchable(opened, sound)):
+        lists = [f"{opened.arrays} lacks the SNP list of {len(orphans)} plates; run {_REPAIR}"]
+    return Verification(len(plates), len(batches), found + lists + disagreements)
+
+
+def _disagreements(workspace: Workspace, ledger: Ledger) -> Iterator[str]:
+    """What shows that the ledger and the files are of different dates."""
+    strays = [workspace.plates / digest for digest in stray_plates(workspace, ledger)]
+    for folder in (*strays, *map(workspace.results, stray_batches(workspace, ledger))):
+        yield f"{folder} is not in the ledger; restore a newer ledger, or {_REPAIR} takes it in"
+    for name in newer_batches(workspace, ledger):
+        yield f"{workspace.results(name)} is newer than the ledger; {_REPAIR} takes it in"
+    for folder in _displaced(workspace):
+        yield f"{folder} was left by an interrupted write; run {_REPAIR}"
+    for time in ledger.erasure.unfinished().values():
+        yield f"the `pipeline forget` of {time} did not finish; run it again, or run {_REPAIR}"
+    if erased := half_erased(workspace, ledger):
+        yield f"{len(erased)} forgotten people are back after a restore; {_REPAIR} erases them"
+
+
+def damaged_snp_lists(workspace: Workspace) -> list[Path]:
+    """The files in `arrays/` whose content does not have the digest that they are named by."""
+    lists = sorted(workspace.arrays.glob(f"{'[0-9a-f]' * 64}.snps"))
+    return [path for path in lists if file_digest(path) != path.stem]
+
+
+def read_provenance(folder: Path) -> dict[str, Any]:
+    """A batch's provenance, or nothing if it is missing or damaged."""
+    return {} if faults(folder, PROVENANCE) else _parse(folder / PROVENANCE)
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        if {"batch", "settings", "input_checksums"} <= set(record := json.loads(path.read_bytes())):
+            return dict(record)
+    return {}
+
+
+def stray_plates(workspace: Workspace, ledger: Ledger) -> list[str]:
+    """The digests of the plates on disk that the ledger does not know."""
+    # The disk is read first, since a running batch enters a plate before it stores it.
+    stored, known = workspace.stored_digests(), ledger.plates.known()
+    return [digest for digest in stored if digest not in known]
+
+
+def stray_batches(workspace: Workspace, ledger: Ledger) -> list[str]:
+    """The results on disk that the ledger does not know. A copy under another name is not one."""
+    names = [folder.name for folder in sorted(workspace.batches.glob("[!.]*"))]
+    unknown = (name for name in names if not ledger.batches.find(name))
+    return [n for n in unknown if read_provenance(workspace.results(n)).get("batch") == n]
+
+
+def newer_batches(workspace: Workspace, ledger: Ledger) -> list[str]:
+    """The finished batches that have been published again since the ledger last heard of them."""
+    return [
+        batch.name
+        for batch in ledger.batches.all()
+        if batch.state in (BatchState.DONE, BatchState.PARTIAL)
+        and read_provenance(workspace.results(batch.name)).get("published", "") > batch.finished
+    ]
+
+
+def half_erased(workspace: Workspace, ledger: Ledger) -> list[str]:
+    """The IDs that were forgotten according to the ledger or to their plate, but not to both."""
+    tombstones, found = ledger.erasure.tombstones(), set()
+    for digest, ids in stored_ids(workspace).items():
+        if ids is not None:
+            found |= ledger.samples.ids_on(digest).difference(ids)
+            found |= {name for name in ids if tombstones and tombstone(name) in tombstones}
+    unfinished = ledger.erasure.unfinished()
+    return sorted(name for name in found if tombstone(name) not in unfinished)
+
+
+def _displaced(workspace: Workspace) -> list[Path]:
+    """Where format version 1 kept the old copy of a folder while replacing it."""
+    name = f".{'[0-9a-f]' * 32}.displaced"
+    return sorted((*workspace.work.glob(name), *workspace.work.glob(f"*/{name}")))
+
+
+def restore_displaced(workspace: Workspace, ledger: Ledger) -> None:
+    """Put back each displaced folder whose place is empty, and delete those that were replaced."""
+    for folder in _displaced(workspace):
+        places = [
+            workspace.results(name) for name in [read_provenance(folder).get("batch")] if name
+        ]
+        if not faults(folder, STORE) and (folder / STORE).is_dir():
+            ids = set(open_store(folder / STORE).samples["sample_id"])
+            digests = [d for d in ledger.plates.accepted() if ledger.samples.ids_on(d) == ids]
+            places = [workspace.plates / digest for digest in digests]
+        empty = [place for place in places if not place.exists()]
+        if len(empty) > 1:
+            raise StorageError(f"{folder}: could be {empty[0]} or {empty[1]}; move it there")
+        if empty:
+            folder.rename(empty[0])
+        else:
+            remove(folder)

@@ -1,17 +1,16 @@
+import shutil
+from dataclasses import replace
+
 import pytest
 import xarray as xr
+import yaml
 
 from pipeline import api
 from pipeline.errors import UsageError
+from pipeline.files import LISTING, seal
 from tests.genotypes.writers import downloads
-from tests.lab import with_wrong_sex
-
-PERSON = "Zoë-Quist"
-
-
-def mentions(workspace, text):
-    files = [path for path in workspace.rglob("*") if path.is_file()]
-    return [path for path in files if text in path.name or text.encode() in path.read_bytes()]
+from tests.lab import column, with_wrong_sex
+from tests.workspace.traces import PERSON, damage_calls, flip_a_bit, mentions, plate_folder
 
 
 def test_a_forgotten_person_is_gone_and_stays_gone(lab):
@@ -110,3 +109,98 @@ def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab, caplog):
     again = lab.submit("saturday", {"name": "P3"})
     for told in (caplog.text, later.plates["note"][0], again.plates["note"][0]):
         assert "Left out 1 of the file's samples for a forgotten ID" in told
+
+
+def test_a_person_on_a_plate_that_failed_is_forgotten(lab, command):
+    people = lab.people([0, 1], ["A", PERSON])
+    assert lab.submit("night", lab.plate("P1", people, role=["", "custmer"])).samples.empty
+    gone = command("forget", PERSON, "--json").json
+    assert (gone["plates"], str(lab.home / "P1.bed") in gone["source_files"]) == (["P1"], True)
+    assert mentions(lab.workspace) == []
+    assert command("verify").status == 0
+    corrected = lab.submit("night", lab.plate("P1", people, role=["", "customer"]))
+    assert corrected.samples["sample_id"].tolist() == ["A"]
+
+
+def test_a_damaged_plate_stops_nothing_else_and_is_erased_once_its_source_is_back(lab, command):
+    plate = lab.plate("P1", lab.people([0, 1], ["A", PERSON]))
+    lab.submit("night", plate)
+    damage_calls(folder := plate_folder(lab, "night"))
+    away = plate["genotypes"].rename(lab.home / "away")
+
+    gone = command("forget", PERSON)
+    assert (gone.status, "NOT ERASED" in gone.out) == (1, True)
+    assert {path.parent for path in mentions(lab.workspace)} <= set(folder.glob("**"))
+    twin = lab.submit("next", lab.plate("P2", lab.people([1], ["twin"])))
+    assert twin.relatives.empty
+
+    away.rename(plate["genotypes"])
+    assert command("forget", PERSON).status == command("verify").status == 0
+    assert mentions(lab.workspace) == []
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["samples.tsv", "ancestry.zarr/estimate/0.0", "provenance.json", "reports/A.html", LISTING],
+)
+def test_damaged_results_are_erased_and_still_count_as_damaged(used, command, file):
+    flip_a_bit(used.workspace / "batches/monday" / file)
+    assert command("forget", PERSON).status == 0
+    assert mentions(used.workspace) == []
+    assert "`pipeline resume monday`" in command("verify").out
+    assert column(api.resume(used.workspace, "monday"), "status") == dict.fromkeys(
+        "AC", "estimated"
+    )
+    assert command("verify").status == 0
+
+
+def test_any_table_with_sample_ids_is_erased_digit_for_digit(used):
+    folder = used.workspace / "batches/monday"
+    rows = ["sample_id\tother_id\tend\n", "A\tC\t249250621\n", "C\tA\t\n", f"A\t{PERSON}\t1\n"]
+    (folder / "pairs.tsv").write_text("".join(rows))
+    seal(folder)
+    api.forget(used.workspace, PERSON)
+    assert (folder / "pairs.tsv").read_text() == "".join(rows[:3])
+
+
+def test_panels_are_found_after_a_move_or_named_as_unchecked(lab, command):
+    old = replace(lab, home=lab.home / "old")
+    shutil.copytree(lab.panel, old.home / "panel")
+    members = old.people(slice(0, 3), ["1", "2", "3"], source="references/references.bed")
+    old.submit("night", old.plate("P1", members), panel=old.home / "panel")
+    new = old.home.rename(lab.home / "new")
+    gone = api.forget(new / "workspace", "1")
+    assert (gone.panels, gone.source_files[0]) == ([str(new / "panel")], str(new / "P1.bed"))
+    api.decide(new / "workspace", "recollect", "swapped", sample="3")
+    assert column(api.resume(new / "workspace", "night"), "status")["3"] == "recollect"
+    shutil.rmtree(new / "panel")
+    said = command("forget", "2", workspace=new / "workspace").out
+    assert f"could not be opened; check these yourself:\n  {old.home / 'panel'}" in said
+
+
+def test_an_id_in_any_case_or_of_any_length_leaves_review_reasons(used):
+    api.decide(used.workspace, "recollect", f"Swapped with {PERSON.upper()} or d", sample="C")
+    api.forget(used.workspace, PERSON)
+    api.forget(used.workspace, "D")
+    (reason,) = api.review_history(used.workspace)["reason"]
+    assert reason == "Swapped with (forgotten-1) or (forgotten-2)"
+
+
+def test_new_files_named_after_a_forgotten_id_are_counted_and_not_recorded(used, command):
+    api.forget(used.workspace, PERSON)
+    inbox, person = used.home / "inbox", used.people([6], [PERSON])
+    downloads(person, inbox)
+    downloads(used.people([6, 7], [PERSON, "new"]), inbox / "uploads")
+    used.plate(f"{PERSON}_2027", person, "inbox")
+    (inbox / f"{PERSON}.ped").write_text("unfinished")
+    night = {"panel": str(used.panel), "inbox": "inbox", "settle_seconds": 0}
+    file = used.home / "nightly.yaml"
+    file.write_text(yaml.safe_dump(night | {"notify": ["sh", "-c", "cat > told"]}))
+
+    (batch,) = command("nightly", file, "--json").json["batches"]
+    assert (batch["samples"], batch["left_out"]) == ({"estimated": 1}, 3)
+    assert "Left out  3" in command("status", batch["name"]).out
+    assert mentions(used.workspace) == []
+    told = (used.home / "told").read_text()
+    assert ('"left_out": 3' in told, "Quist" in told) == (True, False)
+    assert command("nightly", file, "--json").json["batches"] == []

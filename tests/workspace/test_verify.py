@@ -1,8 +1,13 @@
+import shutil
+from pathlib import Path
+
 import pytest
 import xarray as xr
 
 from pipeline import api
-from pipeline.errors import StorageError
+from pipeline.errors import StorageError, UsageError
+from tests.lab import column
+from tests.workspace.traces import PERSON, damage_calls, flip_a_bit, mentions, plate_folder
 
 
 def test_damage_is_found_and_the_remedies_work(lab):
@@ -19,3 +24,76 @@ def test_damage_is_found_and_the_remedies_work(lab):
         api.batch_results(lab.workspace, "night")
     xr.testing.assert_identical(api.resume(lab.workspace, "night").ancestry, before.ancestry)
     assert api.verify_workspace(lab.workspace).faults == []
+
+
+@pytest.mark.parametrize("ledger", ["old", "empty", "missing"])
+def test_strays_are_reported_spared_and_taken_back_in(used, two_nights, command, ledger):
+    api.decide(used.workspace, "recollect", "swapped", sample="E")
+    before = api.resume(used.workspace, "tuesday")
+    api.forget(used.workspace, PERSON)
+    path = used.workspace / "ledger.sqlite"
+    path.write_bytes((two_nights.home / "monday.sqlite").read_bytes() if ledger == "old" else b"")
+    if ledger == "missing":
+        path.unlink()
+        assert "verify --repair" in command("verify").err
+    else:
+        found = command("verify")
+        assert found.status == 1
+        assert "batches/tuesday is not in the ledger" in found.out
+        assert command("forget", "C").status == 0
+        assert "C" not in set(api.read_results(used.workspace / "batches/monday").samples.sample_id)
+    with pytest.raises(UsageError, match="verify --repair"):
+        used.submit("wednesday", {"name": "P1"})
+
+    repaired = command("verify", "--repair")
+    assert (repaired.status, "Took in batch tuesday" in repaired.out) == (0, True)
+    assert mentions(used.workspace) == []
+    assert api.sample_result(used.workspace, "D").batch == "tuesday"
+    (used.workspace / "batches/tuesday/report.html").unlink()
+    again = api.resume(used.workspace, "tuesday")
+    assert column(again, "status") == {"D": "estimated", "E": "recollect"}
+    xr.testing.assert_identical(again.ancestry, before.ancestry)
+    twin = used.submit("wednesday", used.plate("P3", used.people([3], ["twin"])))
+    assert column(twin, "reasons") == {"twin": "duplicate"}
+
+
+def test_a_stray_plate_without_results_can_be_estimated(used, two_nights):
+    digest = plate_folder(used, "tuesday").name
+    shutil.rmtree(used.workspace / "batches/tuesday")
+    shutil.copy(two_nights.home / "monday.sqlite", used.workspace / "ledger.sqlite")
+    assert digest in api.verify_workspace(used.workspace).faults[0]
+    assert f"recovered-{digest[:8]}" in api.repair_workspace(used.workspace)[0]
+    results = used.submit("again", {"name": f"recovered-{digest[:8]}"})
+    assert column(results, "status") == {"D": "estimated", "E": "estimated"}
+
+
+def test_a_plate_restored_from_before_a_forget_is_erased_again(used, two_nights):
+    api.forget(used.workspace, PERSON)
+    shutil.rmtree(folder := plate_folder(used, "monday"))
+    shutil.copytree(plate_folder(two_nights, "monday"), folder)
+    assert "forgotten people are back" in api.verify_workspace(used.workspace).faults[0]
+    assert list(column(used.submit("again", {"name": "P1"}), "status")) == ["A", "C"]
+    assert mentions(used.workspace) == []
+
+
+@pytest.mark.parametrize("harm", [flip_a_bit, Path.unlink])
+def test_damage_in_arrays_is_found_and_mended(used, command, harm):
+    harm(next(used.workspace.glob("arrays/*")))
+    found = command("verify")
+    assert (found.status, "arrays" in found.out) == (1, True)
+    assert command("verify", "--repair").status == 0
+
+
+@pytest.mark.parametrize("calls_too", [False, True])
+def test_an_old_plates_damaged_fingerprints_neither_fail_nor_pass_a_new_batch(used, calls_too):
+    flip_a_bit((folder := plate_folder(used, "monday")) / "fingerprints.bin")
+    if calls_too:
+        damage_calls(folder)
+    results = used.submit("new", used.plate("P3", used.people([0, 5], ["twin", "new"])))
+    if calls_too:
+        assert set(results.samples["duplicate_check"]) == {"incomplete"}
+        assert set(results.samples["status"]) == {"held"}
+        api.repair_workspace(used.workspace)
+        results = used.submit("again", {"name": "P3"})
+    assert column(results, "reasons") == {"twin": "duplicate", "new": ""}
+    assert api.verify_workspace(used.workspace).faults == []

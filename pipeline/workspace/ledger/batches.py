@@ -22,6 +22,7 @@ class BatchRecord:
     dashboard: str
     message: str
     counts: dict[str, Any]
+    left_out: int
     submitted: str
     finished: str
 
@@ -36,6 +37,7 @@ class BatchChanges(TypedDict, total=False):
     dashboard: str
     message: str
     counts: dict[str, Any]
+    left_out: int
     plan: dict[str, Any]
     last_decision: int
     finished: str
@@ -88,6 +90,9 @@ class Batches:
                 sheet = plate["sheet"]["sha256"] if plate["sheet"] else ""
                 values = batch, plate["name"], plate["digest"], sheet
                 self.db.run("INSERT INTO submissions VALUES (?, ?, ?, ?)", *values)
+                self.db.run(
+                    "REPLACE INTO known_plates VALUES (?, ?)", plate["digest"], plate["name"]
+                )
         return int(batch)
 
     def update(self, name: str, **changes: Unpack[BatchChanges]) -> None:

@@ -11,6 +11,10 @@ from pipeline.errors import UsageError
 from pipeline.files import digest as digest_of
 from pipeline.workspace.ledger.database import Database
 
+FORGOTTEN = "(forgotten"
+"""How the text that stands in place of a forgotten ID starts."""
+
+_RECOVERED = "recovered-"
 _NEWEST_FIRST = """
     SELECT name, digest FROM submissions JOIN plates USING (digest)
     WHERE {} ORDER BY arrival DESC, batch DESC, submissions.rowid DESC
@@ -40,12 +44,20 @@ class Plates:
                 for path, sha256 in files.items():
                     self.db.run("REPLACE INTO sources VALUES (?, ?, ?)", digest, path, sha256)
 
-    def names(self) -> dict[str, str]:
-        """A name for each stored plate, by digest."""
-        query = (
-            "SELECT digest, name FROM plates LEFT JOIN submissions USING (digest) GROUP BY digest"
-        )
-        return {plate.digest: plate.name for plate in self.db.records(Submission, query)}
+    def known(self) -> dict[str, str]:
+        """The latest name of every plate that was submitted or recovered, by digest."""
+        found = self.db.records(Submission, "SELECT name, digest FROM known_plates")
+        return {plate.digest: plate.name for plate in found}
+
+    def accepted(self) -> list[str]:
+        """The digests of the plates whose samples were recorded, in order of arrival."""
+        return self.db.column("SELECT digest FROM plates ORDER BY arrival, digest")
+
+    def add_recovered(self, digest: str) -> str:
+        """Record a stored plate that no batch names. Returns the name that finds it."""
+        name = f"{_RECOVERED}{digest[:8]}"
+        self.db.run("REPLACE INTO known_plates VALUES (?, ?)", digest, name)
+        return name
 
     def sources(self, digest: str) -> dict[str, str]:
         """The checksums, by path, of the files that a plate was read from."""
@@ -64,6 +76,9 @@ class Plates:
         """The digest of the newest stored plate that was submitted under `name`."""
         if found := self.db.records(Submission, _NEWEST_FIRST.format("name = ?"), name):
             return found[0].digest
+        recovered = self.db.column("SELECT digest FROM known_plates WHERE name = ?", name)
+        if recovered and name.startswith(_RECOVERED):
+            return str(recovered[0])
         physical = _NEWEST_FIRST.format("digest IN (SELECT digest FROM samples WHERE plate = ?)")
         if whole := self.db.column(physical, name):
             raise UsageError(f"plate {name!r} is stored as a part of {whole[0]!r}; name that")
@@ -92,9 +107,15 @@ class Plates:
         return {name: digest for digest, name in reversed(found.items())}
 
     def was_submitted(self, name: str, digest: str, sheet_digest: str) -> bool:
-        """Whether a batch has tried this plate under this name, with this sample sheet."""
-        query = "SELECT 1 FROM submissions WHERE digest = ? AND sheet_digest = ? AND name = ?"
-        return bool(self.db.column(query, digest, sheet_digest, name))
+        """Whether a batch has tried this plate under this name, with this sample sheet.
+
+        One that was named after a forgotten person has been tried under any name.
+        """
+        query = """
+            SELECT 1 FROM submissions
+            WHERE digest = ? AND (sheet_digest = ? AND name = ? OR name GLOB ?)
+        """
+        return bool(self.db.column(query, digest, sheet_digest, name, f"{FORGOTTEN}*"))
 
     def was_read(self, digest: str, sheet_digest: str) -> bool:
         """Whether a stored plate was submitted with this sheet or, given "", with any."""

@@ -81,6 +81,10 @@ class Samples:
         """The plates whose samples a batch has recorded."""
         return self.db.column("SELECT DISTINCT digest FROM samples WHERE batch = ?", batch)
 
+    def ids_on(self, digest: str) -> set[str]:
+        """The IDs that any batch has recorded for a plate."""
+        return set(self.db.column("SELECT sample_id FROM samples WHERE digest = ?", digest))
+
     def of_batch(self, batch: int) -> list[SampleRecord]:
         return self._select("batch = ?", batch)
 

@@ -1,0 +1,230 @@
+"""Mending a workspace: taking strays back into the ledger, and rebuilding damaged plates."""
+
+import getpass
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pipeline.authenticity.studies import COUNTS
+from pipeline.batch.sample_sheet import describe_samples
+from pipeline.codes import RECOLLECT_REASONS, Action, BatchState, Kind, PlateStatus, Status
+from pipeline.errors import PipelineError, StorageError
+from pipeline.files import faults, remove
+from pipeline.genotypes.store import open_store
+from pipeline.results import BatchResults, read_results
+from pipeline.tables import records
+from pipeline.workspace import verify
+from pipeline.workspace.forget import erase
+from pipeline.workspace.inputs import InputFile, hash_files, plate_digest, plate_files, relocated
+from pipeline.workspace.layout import Workspace, exclusive
+from pipeline.workspace.ledger import Ledger, open_ledger
+from pipeline.workspace.ledger.database import now
+from pipeline.workspace.ledger.plates import FORGOTTEN
+from pipeline.workspace.ledger.review import Decision, Hold
+from pipeline.workspace.plates import rebuild_plate, stored_ids, unsearchable
+from pipeline.workspace.redaction import tombstone
+
+_PUBLISHED = ["sample_id", "plate", "reported_sex", "well", "role", "study"]
+_ONLY_IN_SHEET = ["sheet_plate", "extraction_id", "positive"]
+_RECOVERED = "Recovered from the published results"
+
+
+def repair_workspace(workspace: Path | str) -> list[str]:
+    """Mend what `verify_workspace` finds, as far as the workspace and the source files allow.
+
+    Batches that the ledger has lost are entered again from their results, with the review
+    decisions that those reflect. Damaged plates are rebuilt, and erasures are finished.
+
+    Args:
+        workspace: The workspace's folder. Its ledger may be old, empty or missing.
+
+    Returns:
+        A line for each thing done.
+
+    Example:
+        print(*repair_workspace("workspace"), *verify_workspace("workspace").faults)
+    """
+    opened = Workspace(Path(workspace).resolve())
+    if opened.stored_digests():
+        opened.make_file(opened.ledger)
+    opened = Workspace.create(Workspace.open(workspace).root)
+    done = []
+    with exclusive(opened), open_ledger(opened) as ledger:
+        verify.restore_displaced(opened, ledger)
+        names = [*verify.newer_batches(opened, ledger), *verify.stray_batches(opened, ledger)]
+        for name in sorted(
+            names, key=lambda n: verify.read_provenance(opened.results(n))["published"]
+        ):
+            try:
+                with ledger.transaction():
+                    done += _take_in_batch(opened, ledger, read_results(opened.results(name)))
+            except StorageError as error:
+                done.append(
+                    f"Could not take in batch {name}, so restore it or move it out: {error}"
+                )
+        for digest in verify.stray_plates(opened, ledger):
+            name = ledger.plates.add_recovered(digest)
+            done.append(f"Took in plate {name}, which has no results; submit it under that name")
+        done += _rebuild_plates(opened, ledger)
+        done += _finish_erasures(opened, ledger)
+    return done
+
+
+def _rebuild_plates(workspace: Workspace, ledger: Ledger) -> list[str]:
+    for path in verify.damaged_snp_lists(workspace):
+        remove(path)
+    done, names = [], ledger.plates.known()
+    for digest in dict.fromkeys([*ledger.plates.accepted(), *workspace.stored_digests()]):
+        if faults(workspace.plates / digest) or unsearchable(workspace, [digest]):
+            try:
+                rebuild_plate(workspace, ledger, digest)
+                done.append(f"Rebuilt plate {names[digest]}")
+            except StorageError:
+                done.append(f"Could not rebuild plate {names[digest]} without its source files")
+    return done
+
+
+def _finish_erasures(workspace: Workspace, ledger: Ledger) -> list[str]:
+    unfinished = ledger.erasure.unfinished()
+    stored = (name for ids in stored_ids(workspace).values() for name in ids or ())
+    everyone = {*stored, *ledger.erasure.sample_ids()} if unfinished else set()
+    people = {name for name in everyone if tombstone(name) in unfinished}
+    # The ledger's rows go last, so an erasure that has left no ID behind was all but finished.
+    for finished in set(unfinished) - set(map(tombstone, people)):
+        ledger.erasure.vacuum()
+        ledger.erasure.finish(finished)
+    people.update(verify.half_erased(workspace, ledger))
+    erased = sum(not erase(workspace, ledger, name).faults for name in sorted(people))
+    return [f"Finished erasing {erased} of {len(people)} forgotten people"] if people else []
+
+
+def _take_in_batch(workspace: Workspace, ledger: Ledger, results: BatchResults) -> list[str]:
+    """Enter a batch in the ledger as its results show it."""
+    provenance, name = results.provenance, results.provenance["batch"]
+    plan = _plan(relocated(provenance, workspace.root), results)
+    known = ledger.batches.find(name)
+    same = known and [p["digest"] for p in ledger.batches.plan(name)["plates"]] == list(
+        provenance["plates"].values()
+    )
+    batch = known.id if known and same else ledger.batches.add(name, plan)
+    done, parts, unclaimed = [f"Took in batch {name}"], [], results.samples
+    for plate in plan["plates"]:
+        if plate["name"] in set(
+            results.plates["plate"][results.plates["status"] == PlateStatus.FAILED]
+        ):
+            continue
+        if not workspace.store(plate["digest"]).is_dir() and FORGOTTEN in plate["name"]:
+            continue
+        genotyped = open_store(workspace.store(plate["digest"])).samples
+        # samples.tsv lists the plates in the plan's order.
+        rows = unclaimed[unclaimed["sample_id"].isin(genotyped["sample_id"])]
+        rows = rows.drop_duplicates("sample_id")
+        unclaimed = unclaimed.drop(rows.index)
+        if rows.empty:
+            continue
+        sheet = _sheet_columns(ledger, plate, genotyped)
+        if sheet is None:
+            label = rows["plate"].where(rows["plate"] != plate["name"], "")
+            rows = rows.assign(sheet_plate=label, extraction_id="", positive=None)
+            if (rows["study"] != "").any():
+                done.append(
+                    f"Plate {plate['name']} has study wells; submit it again with its sheet"
+                )
+        else:
+            rows = rows.drop(columns=_ONLY_IN_SHEET, errors="ignore").merge(sheet, how="left")
+        parts.append(rows.assign(digest=plate["digest"]))
+    if parts:
+        files = {p["digest"]: {f["path"]: f["sha256"] for f in p["files"]} for p in plan["plates"]}
+        ledger.plates.add({part["digest"].iloc[0]: files[part["digest"].iloc[0]] for part in parts})
+        _take_in_samples(ledger, batch, pd.concat(parts), results.plates)
+    failed = results.plates[results.plates["status"] == PlateStatus.FAILED]
+    message = "\n".join(f"plate {row.plate} failed: {row.reasons}" for row in failed.itertuples())
+    ledger.batches.update(
+        name,
+        state=BatchState.PARTIAL if message else BatchState.DONE,
+        message=message,
+        counts=results.counts,
+        last_decision=ledger.review.last_decision(),
+        finished=provenance["published"],
+    )
+    return done
+
+
+def _plan(provenance: dict[str, Any], results: BatchResults) -> dict[str, Any]:
+    """The plan behind some results. It names only the input files that are still as they were."""
+    settings, checksums = provenance["settings"], set(provenance["input_checksums"].values())
+    entries = {entry["name"]: entry for entry in settings["plates"]}
+
+    def described(file: InputFile) -> dict[str, str]:
+        return asdict(file) | {"path": str(file.path)}
+
+    def unchanged(path: str | None) -> dict[str, str] | None:
+        if not path or not Path(path).is_file():
+            return None
+        (file,) = hash_files([Path(path)], None).values()
+        return described(file) if file.sha256 in checksums else None
+
+    plates = []
+    for name, digest in provenance["plates"].items():
+        entry = entries.get(name, {})
+        plate = {"name": name, "digest": digest, "genotypes": None, "manifest": None, "files": []}
+        if source := entry.get("genotypes"):
+            with suppress(PipelineError):
+                paths = plate_files(Path(source), entry["manifest"] and Path(entry["manifest"]))
+                files = list(hash_files(paths, None).values())
+                if plate_digest(Path(source), files) == digest:
+                    plate |= {"genotypes": source, "manifest": entry["manifest"]}
+                    plate["files"] = list(map(described, files))
+        plates.append(plate | {"sheet": unchanged(entry.get("samples"))})
+    studies = results.authenticity.reindex(columns=["study", *COUNTS, "source"])
+    return {
+        "settings": settings,
+        "panel": provenance["panel"],
+        "plates": plates,
+        "studies": records(studies[studies["source"] == "studies table"].drop(columns="source")),
+        "studies_file": unchanged(settings["studies"]),
+    }
+
+
+def _sheet_columns(
+    ledger: Ledger, plate: dict[str, Any], genotyped: pd.DataFrame
+) -> pd.DataFrame | None:
+    """What a plate's sample sheet said that the results do not repeat, if that can be known."""
+    if plate["sheet"]:
+        table = describe_samples(genotyped, Path(plate["sheet"]["path"]))
+    elif recorded := ledger.samples.of_plate(plate["digest"]):
+        table = pd.DataFrame(map(vars, recorded))
+    else:
+        return None
+    return table[["sample_id", *_ONLY_IN_SHEET]]
+
+
+def _take_in_samples(
+    ledger: Ledger, batch: int, samples: pd.DataFrame, plates: pd.DataFrame
+) -> None:
+    columns = ["digest", *_PUBLISHED, *_ONLY_IN_SHEET, "call_rate", "status", "reasons"]
+    ledger.samples.add(batch, records(samples[columns].fillna({"call_rate": 0})))
+    keys = samples.drop_duplicates("plate")[["digest", "sheet_plate", "plate"]]
+    physical = records(plates.merge(keys))
+    held = (plate for plate in physical if plate["status"] == PlateStatus.HELD)
+    fields = ("digest", "sheet_plate", "plate", "reasons", "note")
+    ledger.review.set_holds(batch, (Hold(*(plate[key] for key in fields)) for plate in held))
+    # A lost decision must not let `resume` publish what was withdrawn, or undo a clearance.
+    standing = ledger.review.standing(samples["digest"].unique())
+    for row in records(samples):
+        withdrawn = row["status"] == Status.RECOLLECT and RECOLLECT_REASONS.isdisjoint(
+            row["reasons"].split(";")
+        )
+        action = Action.RECOLLECT if withdrawn else Action.CLEAR
+        key = row["digest"], Kind.SAMPLE, row["sample_id"]
+        if (withdrawn or row["cleared"]) and (
+            key not in standing or standing[key].action != action
+        ):
+            reasons = row["reasons"] if withdrawn else row["cleared"]
+            user = getpass.getuser()
+            ledger.review.add(
+                Decision(*key, row["plate"], action, reasons, _RECOVERED, user, now())
+            )

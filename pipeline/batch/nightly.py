@@ -5,7 +5,7 @@ import logging
 import shlex
 import subprocess
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field
 from datetime import date
 from functools import partial
@@ -25,6 +25,7 @@ from pipeline.panel.panel import describe_panel
 from pipeline.settings import AnyCase, InputPath, Settings, load_settings, salvage_settings
 from pipeline.workspace.layout import Workspace, lock
 from pipeline.workspace.ledger import open_ledger
+from pipeline.workspace.redaction import mask_forgotten
 from pipeline.workspace.review import review_queue
 from pipeline.workspace.status import NIGHTLY_PREFIX, BatchStatus, list_batches
 
@@ -133,6 +134,8 @@ class Night:
             for label, counts in ("Samples", batch.samples), ("Plates", batch.plates):
                 if counted := ", ".join(f"{n:,} {status}" for status, n in counts.items() if n):
                     lines.append(f"  {label}: {counted}")
+            if batch.left_out:
+                lines.append(f"  Left out: {batch.left_out:,}, for a forgotten ID")
             lines += [f"  Error: {line}" for line in batch.message.splitlines()]
             lines += [f"  Report: {batch.results / 'report.html'}"] if batch.results else []
         lines += self.notes
@@ -140,6 +143,13 @@ class Night:
             lines.append("`pipeline review list` shows what needs a decision.")
         # A line break in a file's name must not start a line: `mail` may obey one with a ~.
         return "\n".join(" ".join(line.splitlines()) for line in lines).strip()
+
+    def mask_forgotten(self, tombstones: Collection[str]) -> None:
+        """Take forgotten IDs out of the names of plates and files."""
+        mask = partial(mask_forgotten, tombstones=tombstones)
+        for texts in (self.new_plates, self.unused, self.errors):
+            texts[:] = map(mask, texts)
+        self.waiting = {mask(name): mask(why) for name, why in self.waiting.items()}
 
     def summary(self) -> dict[str, Any]:
         words = {"succeeded": self.succeeded, "subject": self.subject, "text": self.text}
@@ -157,10 +167,12 @@ def load_nightly(path: Path) -> NightlySettings:
 
 def run_nightly(settings: NightlySettings, progress: Progress = unwatched) -> Night:
     """Run one round, and `notify` however it ends. If another is under way, leave it the work."""
-    night = Night()
+    night, tombstones = Night(), frozenset[str]()
     try:
         describe_panel(settings.panel)
         workspace = Workspace.create(settings.workspace, settings.workspace_group)
+        with open_ledger(workspace) as ledger:
+            tombstones = ledger.erasure.tombstones()
         with lock(workspace, "nightly", busy="another nightly run is at work here"):
             _finish_earlier(settings, workspace, night, progress)
             _process_inbox(settings, workspace, night, progress)
@@ -181,6 +193,7 @@ def run_nightly(settings: NightlySettings, progress: Progress = unwatched) -> Ni
         night.errors.append(str(error) or repr(error))
         raise
     finally:
+        night.mask_forgotten(tombstones)
         _notify(settings, night)
     return night
 

@@ -178,7 +178,7 @@ def _edit(folder: Path, sample_id: str, redact: Redactor) -> _Edit:
     stem = file_stem(sample_id)
     pages = (page for page in folder.glob("reports/*.html") if page.stem.split("@")[0] == stem)
     files: dict[str, str | None] = {f"reports/{page.name}": None for page in pages}
-    has_rows, aliases = bool(files), []
+    has_rows, aliases = bool(files), list[list[str]]()
     if (old := read_provenance(folder)) and (new := redact.record(old)) != old:
         files[PROVENANCE] = json.dumps(new, indent=2, ensure_ascii=False) + "\n"
     listing, written = read_listing(folder), sample_id.replace('"', '""').casefold()
@@ -216,7 +216,7 @@ def _edit(folder: Path, sample_id: str, redact: Redactor) -> _Edit:
 
 
 def _aliases(rows: pd.DataFrame, sample_id: str) -> list[list[str]]:
-    if not {"relationship", "other_source", *ID_COLUMNS} <= set(rows):
+    if not {"relationship", "other_source", "sample_id", "other_id"} <= set(rows):
         return []
     copies = rows[rows["relationship"] == "duplicate"][["sample_id", "other_id", "other_source"]]
     return [

@@ -12,7 +12,7 @@ from pipeline.genotypes.formats.names import source_name
 from pipeline.workspace.ledger import Ledger
 from pipeline.workspace.ledger.plates import FORGOTTEN
 
-ID_COLUMNS = frozenset({"sample_id", "other_id"})
+ID_COLUMNS = frozenset({"sample_id", "other_id", "genotype_id"})
 """In any table of the results or the ledger, a row goes when one of these is a forgotten ID."""
 
 LIST_COLUMNS = frozenset({"excluded_references"})

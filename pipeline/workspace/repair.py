@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.authenticity.studies import COUNTS
+from pipeline.authenticity.analysis import COUNTS
 from pipeline.batch.sample_sheet import describe_samples
 from pipeline.codes import RECOLLECT_REASONS, Action, BatchState, Kind, PlateStatus, Status
 from pipeline.errors import PipelineError, StorageError

@@ -10,7 +10,7 @@ from pipeline import api
 from pipeline.panel.panel import describe_panel
 from pipeline.panel.polygons import outline_regions
 from pipeline.panel.record import read_record
-from pipeline.reports.batch.page import batch_page
+from pipeline.reports.batch import batch_page
 from pipeline.reports.panel import panel_page
 from pipeline.simulation.files import simulate
 from pipeline.simulation.scenario import Scenario
@@ -32,7 +32,7 @@ folder, panel, out = map(Path, sys.argv[1:])
 results, handle = read_results(folder), PanelHandle(panel, describe_panel(panel).checksum)
 handle.load()
 start = time.process_time()
-from pipeline.reports.batch.page import write_batch_page
+from pipeline.reports.batch import write_batch_page
 write_batch_page(results, folder, out)
 middle = time.process_time()
 from pipeline.batch.report import people, write_people

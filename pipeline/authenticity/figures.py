@@ -12,7 +12,7 @@ from pipeline.arrays import Floats, Integers
 from pipeline.authenticity.design import MAX_SAMPLES, Design
 from pipeline.authenticity.model import MEASURES, Counts, Measure, fit_rates, interval
 from pipeline.authenticity.planning import chance_of_limit, expected_rates, outcome
-from pipeline.files import atomic
+from pipeline.reports.charts import house_style, save_figure
 
 _GAMMA = "\N{GREEK SMALL LETTER GAMMA}"
 _NAMES = {
@@ -24,6 +24,7 @@ _DASHES = {"gamma": "-", "gamma2": "--"}
 _MAX_POINTS = 60
 
 
+@house_style()
 def draw(design: Design, plan: pd.DataFrame) -> dict[str, Figure]:
     """The figures by name. `plan` is what `planning.plan` gave for `design`.
 
@@ -43,10 +44,10 @@ def draw(design: Design, plan: pd.DataFrame) -> dict[str, Figure]:
 
 
 def save(figures: dict[str, Figure], folder: Path, ending: str) -> list[Path]:
+    """Write each figure into `folder` as `name.ending`, and return the paths."""
     paths = [folder / f"{name}.{ending}" for name in figures]
     for figure, path in zip(figures.values(), paths, strict=True):
-        with atomic(path) as draft:
-            figure.savefig(draft, format=ending, dpi=150)
+        save_figure(figure, path)
     return paths
 
 
@@ -130,11 +131,8 @@ def _curves(
 
 def _finish(axes: Axes, x_label: str, y_label: str) -> None:
     axes.set(xlabel=x_label, ylabel=y_label, ylim=(-0.02, 1.02))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    axes.legend(
-        loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3, frameon=False, fontsize=8.5
-    )
+    axes.grid()
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3, handlelength=2)
 
 
 def _size_label(design: Design) -> str:

@@ -18,7 +18,7 @@ from pipeline.batch.sample_qc import check_samples, recheck_references
 from pipeline.batch.verdicts import judge
 from pipeline.codes import BatchState
 from pipeline.errors import StorageError
-from pipeline.reports.batch.page import write_batch_page
+from pipeline.reports.batch import write_batch_page
 from pipeline.results import BatchResults, no_ancestry, read_results, write_results
 from pipeline.workspace.ledger.database import now
 from pipeline.workspace.ledger.review import Hold

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+from markupsafe import Markup
 
 from pipeline.errors import UsageError
 from pipeline.execution.progress import Progress, unwatched
@@ -31,7 +32,6 @@ from pipeline.panel.refinement import Candidates, Refinement
 from pipeline.panel.relatives import remove_relatives
 from pipeline.panel.settings import PanelSettings
 from pipeline.panel.validation import validate_panel
-from pipeline.reports.blocks import Section
 from pipeline.reports.panel import panel_page
 
 log = logging.getLogger(__name__)
@@ -117,7 +117,7 @@ def _write(kept: Candidates, draft: Path, name: str, version: str) -> PanelSumma
 
 
 def _report(
-    record: BuildRecord, summary: PanelSummary, sections: list[Section], draft: Path
+    record: BuildRecord, summary: PanelSummary, sections: list[Markup], draft: Path
 ) -> None:
     outlines = outline_regions(record)
     write_outlines(outlines, draft)

@@ -6,6 +6,7 @@ from operator import call
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
 from pipeline.ancestry.estimate import Method, fit, resample
 from pipeline.ancestry.reference import Reference
@@ -21,11 +22,7 @@ from pipeline.panel.record import BuildRecord
 from pipeline.panel.refinement import Candidates, Refinement
 from pipeline.relatedness import unrelated
 from pipeline.relatedness.kinship import Cohort, find_relatives
-from pipeline.reports import blocks
-from pipeline.reports.evaluation.accuracy import pedigrees_summary
-from pipeline.reports.evaluation.lab import batch_effect_summary
-from pipeline.reports.evaluation.relatives import relatives_summary
-from pipeline.reports.markup import Content
+from pipeline.reports.evaluation import batch_effect_section, pedigrees_section, relatives_section
 
 # The most relatives estimated; the size of the batch-effect run, and how many of its members are
 # also fitted alone. These keep the cost to seconds.
@@ -53,7 +50,7 @@ class _Samples:
 
 def validate_panel(
     state: Refinement, candidates: Candidates, record: BuildRecord, pedigrees: pd.DataFrame | None
-) -> list[blocks.Section]:
+) -> list[Markup]:
     """Return a section of the panel's report for each validation that its candidates allow.
 
     Args:
@@ -81,23 +78,13 @@ def validate_panel(
     return sections + state.map_with_reference("evaluate", call, jobs, state.count_alleles())
 
 
-def _section(title: str, summary: list[Content], method: str) -> blocks.Section:
-    finding, *rest = summary
-    return blocks.section(title, blocks.paragraph(finding, " ", method), rest)
-
-
-def _pedigrees(ancestors: pd.DataFrame, record: BuildRecord) -> blocks.Section:
+def _pedigrees(ancestors: pd.DataFrame, record: BuildRecord) -> Markup:
     shares = record.leave_one_out_shares("before")
     truth = pedigree_truth(ancestors, list(shares))
     expected, skipped = truth.match(shares.index, pd.Series(dtype=str))
     if expected.empty:
-        return blocks.section("Pedigrees")
-    return _section(
-        "Pedigrees",
-        pedigrees_summary(measure_accuracy(shares, expected, record.continent, skipped)),
-        "These are the admitted candidates, each left out of the panel, before leave-one-out "
-        "failures were removed.",
-    )
+        return Markup()
+    return pedigrees_section(measure_accuracy(shares, expected, record.continent, skipped))
 
 
 def _families(record: BuildRecord, sample_ids: pd.Series) -> list[Integers]:
@@ -122,7 +109,7 @@ def _estimate(bits: BitFiles, reference: Reference, method: Method) -> Floats:
 
 def _relatives(
     families: list[tuple[_Samples, np.ndarray]], continent: pd.Series, reference: Reference
-) -> blocks.Section:
+) -> Markup:
     shares, pairs = [], []
     for family, ids in families:
         others = family.left_out_of(reference)
@@ -133,25 +120,17 @@ def _relatives(
         pairs.append(found.assign(sample_id=ids[found["first"]], other_id=ids[found["second"]]))
     related = from_kinship(pd.concat(pairs))
     if related.pairs.empty:
-        return blocks.section("Agreement between relatives")
-    return _section(
-        "Agreement between relatives",
-        relatives_summary(measure_relatives(pd.concat(shares), continent, related), LEAST_SHARE),
-        "These are related candidates, estimated against the panel without their family.",
-    )
+        return Markup()
+    return relatives_section(measure_relatives(pd.concat(shares), continent, related), LEAST_SHARE)
 
 
-def _batch_effect(run: _Samples, ids: np.ndarray, reference: Reference) -> blocks.Section:
+def _batch_effect(run: _Samples, ids: np.ndarray, reference: Reference) -> Markup:
     others, everyone = run.left_out_of(reference), tuple(range(len(ids)))
     trials = [Trial(person, "random", everyone) for person in range(_FOLLOWED)]
     estimates = {
         (method, members): _estimate(run.bits.select(np.array(members)), others, method)
         for method, members in fits_needed(trials)
     }
-    return _section(
-        "Batch effect",
-        batch_effect_summary(
-            measure_batch_effect(trials, estimates, list(ids), reference.region_continent)
-        ),
-        f"{len(ids)} references were taken out of the panel and fitted as one run.",
+    return batch_effect_section(
+        measure_batch_effect(trials, estimates, list(ids), reference.region_continent), len(ids)
     )

@@ -1,1 +1,1 @@
-"""Pages for people to read: single HTML files with inline SVG, and no scripts."""
+"""Reports: self-contained HTML pages from Jinja templates, with inline SVG and no scripts."""

@@ -1,136 +1,112 @@
-"""Regions on a world map, in Miller's projection and centred wherever they are."""
+"""Regions on a world map, in Miller's projection and centred wherever they are.
+
+Every personal page has a map. Matplotlib would spend 25 ms or more on each, which is 2.4 s a plate;
+here the outlines become SVG paths once, and a page costs under 1 ms.
+"""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from importlib.resources import files
 
 import numpy as np
 from markupsafe import Markup
 
 from pipeline.arrays import Floats
-from pipeline.panel.polygons import TIERS, Feature
-from pipeline.reports.axes import at
-from pipeline.reports.blocks import asset, small_print
-from pipeline.reports.labels import Label, place_labels
-from pipeline.reports.markup import Content, join, tag
+from pipeline.panel.polygons import Feature
 
 # Map units in the 360 degrees of longitude. Paths are written in whole units.
 _WORLD = 7200
-_ASPECT = 2
+# The drawing's size in pixels on a phone, and the side of the square that holds a region's number.
+_WIDTH, _HEIGHT, _CELL = 360, 200, 20
+_ASPECT = _WIDTH / _HEIGHT
+# A view spans at least 90 degrees, and this much more than its regions, so that they have context.
 _LEAST_WIDTH = _WORLD / 4
-_MARGIN = 1.25
-_TIER_OPACITY = 0.36
-_CORE_TO_RADIUS = 0.6
+_MARGIN = 1.3
+# The radius, in pixels, of the dot for a share of 100%, and of the smallest dot that can be seen.
+_FULL_RADIUS, _LEAST_RADIUS = 13, 1.5
 _ANTARCTICA = "010"
-_DESK_PIXELS, _PHONE_PIXELS = 670, 320
 
 
 @dataclass(frozen=True)
 class Shape:
-    """A region, ready to draw, in map units.
+    """A region's place, in map units.
 
     Attributes:
-        tiers: SVG path data, outermost first. A marker has none.
-        centre: Where its name or marker goes.
-        radius: How far from there its name keeps.
+        tiers: SVG path data for its contours, outermost first. A point has none.
+        centre: Where its dot goes.
         extent: Points that a view of it must include; (points, 2).
     """
 
     tiers: list[str]
     centre: Floats
-    radius: float
     extent: Floats
 
 
+@dataclass(frozen=True)
+class Marker:
+    """A region on one map: its contours, and where its dot and its number go, in pixels."""
+
+    region: str
+    tiers: list[str]
+    dot: list[float]
+    radius: float
+    label: list[float]
+
+
+@dataclass(frozen=True)
+class RegionMap:
+    """What the `region_map` macro draws. `view` is the left, top and width, in map units."""
+
+    land: Markup
+    view: tuple[float, float, float]
+    markers: list[Marker]
+    world: int = _WORLD
+    size: tuple[int, int] = _WIDTH, _HEIGHT
+
+
 def project_regions(features: Iterable[Feature]) -> dict[str, Shape]:
-    """The shape of each region in a panel's GeoJSON features."""
+    """Return the shape of each region in a panel's GeoJSON features."""
     shapes: dict[str, Shape] = {}
     for feature in features:
         name, geometry = feature["properties"]["region"], feature["geometry"]
         if geometry["type"] == "Point":
             point = _project(np.array([geometry["coordinates"]], float))
-            shapes[name] = Shape([], point[0], 0, point)
+            shapes[name] = Shape([], point[0], point)
             continue
         rings = [_project(np.array(ring)) for part in geometry["coordinates"] for ring in part]
         outer = shapes.get(name)
         tiers = [*(outer.tiers if outer else ()), "".join(map(_path, rings))]
         extent = outer.extent if outer else np.concatenate(rings)
-        core = max(rings, key=len)
-        radius = float(np.ptp(core, axis=0).min()) * _CORE_TO_RADIUS
-        shapes[name] = Shape(tiers, core.mean(axis=0), radius, extent)
+        shapes[name] = Shape(tiers, max(rings, key=len).mean(axis=0), extent)
     return shapes
 
 
-def region_map(
-    shapes: Mapping[str, Shape],
-    colours: Mapping[str, str],
-    shares: Mapping[str, float] = {},
-    tier: int = 0,
-) -> Markup:
-    """A map with its key, or nothing if no region to be shown has a shape.
+def region_map(shapes: Mapping[str, Shape], shares: Mapping[str, float]) -> RegionMap | None:
+    """Lay out a map of the regions in `shares`, or return None if none has a place.
 
-    Args:
-        shares: If given, only these regions are shown, and small shares are drawn faintly. Earlier
-            regions lie on top, and are the first to be labelled.
-        tier: If given, from 1, only this tier is drawn.
+    A dot's area is in proportion to its share. Each region's number takes the nearest free cell of
+    a grid, the largest share first, so that no number hides a dot or another number.
     """
-    shown = {name: shapes[name] for name in shares or colours if name in shapes}
+    shown = sorted(filter(shapes.__contains__, shares), key=lambda region: -shares[region])
     if not shown:
-        return Markup()
-    weights = {name: min(0.5 + 2.5 * shares.get(name, 1), 1) for name in shown}
-    left, top, width = _view(np.concatenate([shape.extent for shape in shown.values()]))
-    height = width / _ASPECT
-    areas = (
-        _area(name, shape.tiers, colours[name], weights[name], tier)
-        for name, shape in reversed(shown.items())
-    )
-    world = tag("g", _land(), areas, id="world", fill_rule="evenodd")
-    beyond = (tag("use", href="#world", x=shift) for shift in (-_WORLD, _WORLD))
-    labels = []
-    for name, shape in shown.items():
-        x, y = shape.centre - (left, top)
-        labels.append(Label(name, x % _WORLD / width, y / height, shape.radius / width))
-    pins = (
-        tag(
-            "circle",
-            tag("title", n),
-            cx=at(x),
-            cy=at(y),
-            r=f"{7 * weights[n]:.1f}",
-            fill=colours[n],
-        )
-        for n, x, y, _ in reversed(labels)
-        if not shown[n].tiers
-    )
-    drawing = tag(
-        "svg",
-        tag("svg", beyond, world, viewBox=f"{left:.0f} {top:.0f} {width:.0f} {height:.0f}"),
-        tag("g", pins, class_="pins"),
-        (
-            tag("g", place_labels(labels, pixels, pixels / _ASPECT, gap=10), class_=kind)
-            for kind, pixels in (("on-desk", _DESK_PIXELS), ("on-phone", _PHONE_PIXELS))
-        ),
-        class_="map",
-        role="img",
-        aria_label=f"Map of {', '.join(shown)}",
-    )
-    return join(drawing, small_print(_key(list(shown.values()), tier)))
-
-
-def _area(name: str, tiers: Sequence[str], colour: str, weight: float, only: int) -> Content:
-    paths = [tag("path", d=path) for path in (tiers[only - 1 : only] if only else tiers)]
-    opacity = _TIER_OPACITY * weight * (2 if only else 1)
-    return paths and tag("g", tag("title", name), paths, fill=colour, fill_opacity=f"{opacity:.2f}")
-
-
-def _key(shapes: Sequence[Shape], tier: int) -> Iterator[str]:
-    if any(shape.tiers for shape in shapes):
-        nested = "Shading is darkest where the reference people are most like the region. "
-        yield f"Each region is drawn at tier {tier} of {len(TIERS)}. " if tier else nested
-    if not all(shape.tiers for shape in shapes):
-        yield "A dot is where the panel places a reference group, which may not be its homeland. "
-    yield "Map outlines: Natural Earth."
+        return None
+    left, top, width = _view(np.concatenate([shapes[region].extent for region in shown]))
+    dots = np.array([shapes[region].centre for region in shown]) - (left, top)
+    dots[:, 0] %= _WORLD
+    dots *= _WIDTH / width
+    radii = np.maximum(_FULL_RADIUS * np.sqrt([shares[region] for region in shown]), _LEAST_RADIUS)
+    cells = np.mgrid[_CELL / 2 : _WIDTH : _CELL, _CELL / 2 : _HEIGHT : _CELL].reshape(2, -1).T
+    distances = np.linalg.norm(dots[:, None] - cells, axis=2)
+    occupants = (distances < radii[:, None] + _CELL / 2).sum(axis=0)
+    markers = []
+    for region, dot, radius, distance in zip(shown, dots, radii, distances, strict=True):
+        cell = np.lexsort((distance, occupants))[0]
+        occupants[cell] += 1
+        place = dot.round(1).tolist(), round(radius, 1), cells[cell].tolist()
+        markers.append(Marker(region, shapes[region].tiers, *place))
+    return RegionMap(_land(), (left, top, width), markers)
 
 
 def _view(points: Floats) -> tuple[float, float, float]:
@@ -162,12 +138,12 @@ def _path(ring: Floats) -> str:
 
 @cache
 def _land() -> Markup:
-    return tag("path", d="".join(_path(_project(ring)) for ring in _country_rings()), class_="land")
+    return Markup("".join(_path(_project(ring)) for ring in _country_rings()))
 
 
 def _country_rings() -> Iterator[Floats]:
     """Decode the TopoJSON, whose arcs are quantised steps that neighbouring countries share."""
-    topology = json.loads(asset("countries-110m.json"))
+    topology = json.loads((files("pipeline.reports") / "countries-110m.json").read_bytes())
     scale, origin = topology["transform"]["scale"], topology["transform"]["translate"]
     arcs = [np.cumsum(arc, axis=0) * scale + origin for arc in topology["arcs"]]
     for country in topology["objects"]["countries"]["geometries"]:

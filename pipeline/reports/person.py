@@ -1,28 +1,31 @@
-"""A person's page. It is made from their own figures and the panel's, and nothing else."""
+"""The personal page. It is made from one person's figures and the panel's, and nothing else.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+Its bars are table cells and its map is a template. Importing matplotlib and drawing two figures
+a person would take a plate's pages from under 0.5 s to over 5 s.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from markupsafe import Markup
 
 from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.arrays import Floats
 from pipeline.panel.advice import hudson_fst
 from pipeline.panel.panel import Panel
 from pipeline.panel.polygons import Feature
-from pipeline.reports import blocks, maps
-from pipeline.reports.axes import Axis
-from pipeline.reports.bars import Bar, bars, ribbon
-from pipeline.reports.colours import Palette, palette
-from pipeline.reports.markup import Content, counted, join, listed, tag
-from pipeline.reports.studies import verdict
+from pipeline.reports import maps
+from pipeline.reports.pages import Row, render
+from pipeline.reports.regions import NEUTRAL, Palette, display_names, palette
 
+# A share has a row of its own if it would round to 1%.
 _LEAST_SHOWN = 0.005
-_LEAST_NAMED = 0.05
+# Under this, a share is a trace: it stays out of the headline, and of notes on close regions.
+_LEAST_MAIN = 0.05
+# A region with no row is singled out if its range still reaches this.
 _LEAST_POSSIBLE = 0.1
-_MOST_NAMED = 4
+_MOST_NEIGHBOURS = 4
+# Enough SNPs to give Fst to about 0.0005.
 _FST_SNPS = 10_000
 # A share moves between two regions with a standard deviation near 1 / sqrt(4 x SNPs x Fst), which
 # is 0.04 at this product. Under the least Fst, the references' own noise matters at any density.
@@ -32,10 +35,11 @@ _CLOSE_FST = 0.004
 
 @dataclass(frozen=True)
 class Atlas:
-    """What every person's page shows of a panel. `fst` is (regions, regions)."""
+    """What every personal page shows of a panel. `fst` is (regions, regions)."""
 
     panel: Panel
     continent: dict[str, str]
+    names: dict[str, str]
     description: dict[str, str]
     colours: Palette
     shapes: dict[str, maps.Shape]
@@ -48,6 +52,7 @@ class Atlas:
         return cls(
             panel,
             regions["continent"].to_dict(),
+            display_names(panel.regions),
             regions["description"].to_dict(),
             palette(regions.index, regions["continent"]),
             maps.project_regions(outlines),
@@ -57,9 +62,11 @@ class Atlas:
 
 @dataclass(frozen=True)
 class Person:
-    """`regions` and `continents` have rows of estimate, low and high, in the panel's order.
+    """One person's results.
 
     Attributes:
+        regions: Rows of estimate, low and high, with a column per region in the panel's order.
+        continents: The same by continent.
         study: For an ancient sample, its study's row of authenticity.tsv.
     """
 
@@ -67,132 +74,104 @@ class Person:
     snps_used: int
     regions: Floats
     continents: Floats
-    study: Mapping[str, Any] | None = None
+    study: Row | None = None
+
+
+@dataclass(frozen=True)
+class Share:
+    """A row of the page's table. One with no `code` pools the shares too small for a row.
+
+    Attributes:
+        percent: The estimate as shown, rounded so that the rows add up.
+        regions: A continent's rows.
+    """
+
+    code: str
+    name: str
+    colour: str
+    estimate: float
+    low: float = np.nan
+    high: float = np.nan
+    percent: int = 0
+    regions: list["Share"] = field(default_factory=list)
+
+    @property
+    def is_main(self) -> bool:
+        return bool(self.code) and self.estimate >= _LEAST_MAIN
+
+    @property
+    def may_be_absent(self) -> bool:
+        return self.low < _LEAST_SHOWN
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it is a main share whose range keeps at least half of it."""
+        return self.is_main and self.low >= self.estimate / 2
 
 
 def person_page(person: Person, atlas: Atlas) -> str:
-    regions = _largest_first(list(atlas.continent), person.regions, atlas.colours.regions)
-    # With hundreds of regions, even the largest share could be under the least.
-    least = min(_LEAST_SHOWN, max(bar.value for bar in regions.values()))
-    shown = {name: bar for name, bar in regions.items() if bar.value >= least}
-    rest = {name: bar for name, bar in regions.items() if name not in shown}
-    ranged = not np.isnan(person.regions).any()
-    totals = _largest_first(
-        list(dict.fromkeys(atlas.continent.values())), person.continents, atlas.colours.continents
-    )
-    grouped = {
-        continent: members
-        for continent in totals
-        if (members := [name for name in shown if atlas.continent[name] == continent])
-    }
-    shares = {name: shown[name].value for members in grouped.values() for name in members}
-    return blocks.page(
-        "Ancestry estimate",
-        person.sample_id,
-        blocks.lede(_finding(shown)),
-        _caution(person.study),
-        maps.region_map(
-            atlas.shapes, atlas.colours.regions, {n: bar.value for n, bar in shown.items()}
-        ),
-        blocks.section(
-            "Regions",
-            ribbon(shares, atlas.colours.regions, ".0%"),
-            bars(
-                list(_rows(grouped, totals, shown, atlas)),
-                Axis("Share of this DNA most like each region"),
-                heads=("Estimate", "Likely range" if ranged else ""),
-            ),
-            _traces(shown),
-            _close_regions(shown, person.snps_used, atlas),
-            _others(rest),
-        ),
-        blocks.section("Is this ancient DNA authentic?", person.study and verdict(person.study)),
-        blocks.section(
-            "Reading this page",
-            blocks.template(
-                "reading.html", panel=atlas.panel, snps_used=person.snps_used, ranged=ranged
-            ),
-        ),
+    """Return the HTML of a person's page."""
+    regions = _shares(list(atlas.continent), person.regions, atlas.colours.regions, atlas)
+    codes = list(dict.fromkeys(atlas.continent.values()))
+    totals = _shares(codes, person.continents, atlas.colours.continents, atlas)
+    continents = []
+    for total in _rows(totals, 100):
+        members = [each for each in regions if atlas.continent[each.code] == total.code]
+        continents.append(replace(total, regions=_rows(members, total.percent)))
+    shown = {each.code: each for total in continents for each in total.regions if each.code}
+    unlisted = [each for each in regions if each.code not in shown]
+    return render(
+        "person.html",
+        person=person,
+        atlas=atlas,
+        continents=continents,
+        regions=shown,
+        ranged=not np.isnan(person.regions).any(),
+        map=maps.region_map(atlas.shapes, {code: each.estimate for code, each in shown.items()}),
+        close=_close_regions(shown, person.snps_used, atlas),
+        possible=[each for each in unlisted if each.high >= _LEAST_POSSIBLE],
+        absent=[each for each in unlisted if not each.high >= _LEAST_POSSIBLE],
     )
 
 
-def _largest_first(
-    names: Sequence[str], figures: Floats, colours: Mapping[str, str]
-) -> dict[str, Bar]:
-    # Rounded as in ancestry.tsv, so that the page's percentages are that file's.
-    rows = zip(names, *figures.astype(float).round(6).tolist(), strict=True)
-    ranked = sorted(rows, key=lambda row: -row[1])
-    return {name: Bar(name, value, colours[name], low, high) for name, value, low, high in ranked}
+def whole_percentages(shares: Sequence[float], total: int = 100) -> list[int]:
+    """Round proportions to percentages that sum to `total`, by the largest remainder method.
+
+    >>> whole_percentages([0.334, 0.333, 0.333])
+    [34, 33, 33]
+    """
+    exact = 100 * np.array(shares)
+    whole = np.floor(exact).astype(int)
+    whole[np.argsort(whole - exact, kind="stable")[: max(total - whole.sum(), 0)]] += 1
+    return list(whole.tolist())
 
 
-def _finding(shown: Mapping[str, Bar]) -> Markup:
-    named = [name for name, bar in shown.items() if bar.value >= _LEAST_NAMED][:_MOST_NAMED]
-    named = named or list(shown)[:1]
-    parts = [join(tag("b", name), f"\N{NO-BREAK SPACE}({shown[name].value:.0%})") for name in named]
-    more = len(shown) - len(named)
-    return join(
-        f"This DNA is most similar to the reference {'regions' if len(named) > 1 else 'region'} ",
-        listed(parts),
-        f", and less so to {counted(more, 'other')}." if more else ".",
-    )
+def _shares(
+    codes: Sequence[str], figures: Floats, colours: Mapping[str, str], atlas: Atlas
+) -> list[Share]:
+    """Largest first, and rounded as in ancestry.tsv."""
+    rows = zip(codes, *figures.astype(float).round(6).tolist(), strict=True)
+    shares = [Share(code, atlas.names[code], colours[code], *rest) for code, *rest in rows]
+    return sorted(shares, key=lambda share: -share.estimate)
 
 
-def _caution(study: Mapping[str, Any] | None) -> Content:
-    return study and blocks.note(
-        "This is an ancient sample. The verdict on its study is ",
-        tag("b", study["verdict"]),
-        ". If the DNA is a contaminant, the estimate describes the contaminant.",
-    )
+def _rows(shares: Sequence[Share], total: int) -> list[Share]:
+    """The shares that have a row, and one for the rest if it takes any of the `total` percent."""
+    rows = [each for each in shares if each.estimate >= _LEAST_SHOWN]
+    rows.append(Share("", "", NEUTRAL, sum(each.estimate for each in shares[len(rows) :])))
+    percents = whole_percentages([each.estimate for each in rows], total)
+    rows = [replace(each, percent=whole) for each, whole in zip(rows, percents, strict=True)]
+    return [each for each in rows if each.code or each.percent]
 
 
-def _rows(
-    grouped: Mapping[str, list[str]],
-    totals: Mapping[str, Bar],
-    shown: Mapping[str, Bar],
-    atlas: Atlas,
-) -> Iterator[Bar]:
-    for continent, members in grouped.items():
-        alone = atlas.colours.members[continent] == [continent]
-        if not alone:
-            yield replace(totals[continent], total=True)
-        for name in members:
-            about = atlas.description[name]
-            yield replace(shown[name], label=(name, about and tag("small", about)), total=alone)
-
-
-def _traces(shown: Mapping[str, Bar]) -> Content:
-    doubtful = [tag("b", name) for name, bar in shown.items() if bar.low < _LEAST_SHOWN]
-    if not doubtful:
-        return None
-    if len(doubtful) == 1:
-        return blocks.note("The range for ", doubtful, " reaches 0%, so it may be absent.")
-    ending = " reach 0%, so any one of them may be absent."
-    return blocks.note("The ranges for ", listed(doubtful), ending)
-
-
-def _close_regions(shown: Mapping[str, Bar], snps: int, atlas: Atlas) -> Content:
-    names, told, sentences = list(atlas.continent), set[str](), []
+def _close_regions(shown: Mapping[str, Share], snps: int, atlas: Atlas) -> dict[str, list[str]]:
+    """The names of the regions that each main one could be mistaken for. A pair is given once."""
+    codes, told, close = list(atlas.continent), set[str](), {}
     limit = max(_CLOSE_FST, _CLOSE_FST_TIMES_SNPS / max(snps, 1))
-    for name, bar in shown.items():
-        fst = atlas.fst[names.index(name)]
-        close = [names[n] for n in np.argsort(fst) if fst[n] < limit and names[n] != name]
-        close = close[:_MOST_NAMED]
-        if bar.value >= _LEAST_NAMED and close and name not in told:
-            told |= {name, *close}
-            others = listed([tag("b", other) for other in close])
-            sentences.append(join(tag("b", name), " is hard to tell apart from ", others, ". "))
-    advice = "Such regions are genetically close, so a share given to one may belong to another."
-    return blocks.note(sentences, advice) if sentences else None
-
-
-def _others(rest: Mapping[str, Bar]) -> Content:
-    """The regions at 0%. Those whose range leaves room for a real share come first."""
-    if not rest:
-        return None
-    possible = sorted(
-        (name for name in rest if rest[name].high >= _LEAST_POSSIBLE), key=lambda n: -rest[n].high
-    )
-    names = [f"{name} (could be up to {rest[name].high:.0%})" for name in possible[:1]]
-    names += [f"{name} (up to {rest[name].high:.0%})" for name in possible[1:]]
-    names += [name for name in sorted(rest) if name not in possible]
-    return blocks.small_print(tag("b", "Also compared, and estimated at 0%: "), listed(names), ".")
+    for code, share in shown.items():
+        fst = atlas.fst[codes.index(code)]
+        near = [codes[n] for n in np.argsort(fst) if fst[n] < limit and codes[n] != code]
+        if share.is_main and near and code not in told:
+            close[code] = [atlas.names[other] for other in near[:_MOST_NEIGHBOURS]]
+            told |= {code, *near[:_MOST_NEIGHBOURS]}
+    return close

@@ -28,7 +28,7 @@ from pipeline.files import (
 )
 from pipeline.genotypes.formats.names import set_of, source_name
 from pipeline.panel.panel import open_panel
-from pipeline.reports.batch.page import write_batch_page
+from pipeline.reports.batch import write_batch_page
 from pipeline.results import read_results
 from pipeline.tables import reread_table
 from pipeline.workspace.inputs import locations

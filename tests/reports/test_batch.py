@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from pipeline import api
-from pipeline.reports.batch.page import batch_page
+from pipeline.reports.batch import batch_page
 from pipeline.workspace.review import review_history, review_queue
 from tests.reports.many_plates import many_plates
 from tests.reports.reading import AWKWARD, chart_rows, commands, of_class, parse, read, text

@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.panel.panel import describe_panel
 from pipeline.panel.record import read_record
-from pipeline.reports.evaluation.panels import _finding
+from pipeline.reports.evaluation import _finding
 from pipeline.reports.panel import panel_page
 from tests.reports.reading import chart_rows, parse, read, text
 

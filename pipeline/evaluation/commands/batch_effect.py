@@ -27,7 +27,7 @@ from pipeline.genotypes.packed import pack, unpack
 from pipeline.genotypes.store import open_store
 from pipeline.panel.panel import PanelHandle, open_panel
 from pipeline.relatedness.kinship import Cohort
-from pipeline.reports.evaluation.lab import batch_effect_page
+from pipeline.reports.evaluation import batch_effect_page
 from pipeline.results import BatchResults
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import open_ledger

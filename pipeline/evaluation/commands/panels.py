@@ -33,7 +33,7 @@ from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.panel import Panel, PanelHandle, describe_panel, open_panel
 from pipeline.panel.record import BuildRecord, read_record
-from pipeline.reports.evaluation.panels import comparison_page, leave_one_out_page
+from pipeline.reports.evaluation import comparison_page, leave_one_out_page
 
 _PEOPLE_PER_TASK = 96
 # From about this many people times SNPs, worker processes repay the time that they take to start.

@@ -13,8 +13,7 @@ from pipeline.evaluation.truth import Truth, pedigree_truth, read_truth
 from pipeline.panel.pedigrees import assign_regions, read_pedigrees
 from pipeline.panel.record import read_record
 from pipeline.panel.settings import PanelThresholds
-from pipeline.reports.evaluation.accuracy import known_page, pedigrees_page
-from pipeline.reports.evaluation.relatives import relatives_page
+from pipeline.reports.evaluation import known_page, pedigrees_page, relatives_page
 
 
 def evaluate_known(

@@ -19,7 +19,7 @@ from pipeline.execution.settings import ClusterSettings
 from pipeline.execution.stages import open_stages
 from pipeline.genotypes.store import open_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
-from pipeline.reports.evaluation.lab import replicates_page
+from pipeline.reports.evaluation import replicates_page
 from pipeline.results import read_results
 from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.layout import Workspace

@@ -1,22 +1,74 @@
-"""One hue for each continent, and one shade of it for each region."""
+"""How regions appear on pages: their display names, and a colour palette by continent."""
 
 import colorsys
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+import pandas as pd
 
 INK = "#1f2933"
 NEUTRAL = "#8796a5"
 ACCENT = "#2b6a8f"
 ALERT = "#c2371f"
 
+# The populations and super-populations of 1000 Genomes, shortened from its descriptions.
+_THOUSAND_GENOMES = {
+    "AFR": "Africa",
+    "ACB": "African Caribbean in Barbados",
+    "ASW": "African American",
+    "ESN": "Esan in Nigeria",
+    "GWD": "Mandinka in The Gambia",
+    "LWK": "Luhya in Kenya",
+    "MSL": "Mende in Sierra Leone",
+    "YRI": "Yoruba in Nigeria",
+    "AMR": "Americas",
+    "CLM": "Colombian",
+    "MXL": "Mexican American",
+    "PEL": "Peruvian",
+    "PUR": "Puerto Rican",
+    "EAS": "East Asia",
+    "CDX": "Dai in China",
+    "CHB": "Han Chinese in Beijing",
+    "CHS": "Southern Han Chinese",
+    "JPT": "Japanese",
+    "KHV": "Kinh in Vietnam",
+    "EUR": "Europe",
+    "CEU": "Northern and Western European",
+    "FIN": "Finnish",
+    "GBR": "British",
+    "IBS": "Iberian in Spain",
+    "TSI": "Tuscan in Italy",
+    "SAS": "South Asia",
+    "BEB": "Bengali in Bangladesh",
+    "GIH": "Gujarati",
+    "ITU": "Telugu",
+    "PJL": "Punjabi in Pakistan",
+    "STU": "Sri Lankan Tamil",
+}
+
 # These differ in lightness too, so that they stay apart under the common colour blindnesses.
 HUES = ("#e39b17", "#c4461c", "#1b9a7a", "#2466b3", "#cf7fb4", "#6cbdea", "#5b2a72", "#3d3d3d")
+# The range of the shades of one hue, chosen so that neighbours differ under each dichromacy.
 _LIGHTNESS = (0.27, 0.72)
 _LIGHTNESS_STEP = 0.15
 _HUE_SPREAD = 0.06
 _SATURATION = 0.72
 # A light green glares at a saturation that suits the other hues.
 _GREEN_SATURATION = 0.48
+
+
+def display_names(regions: pd.DataFrame) -> dict[str, str]:
+    """Return the name that people know for each region and continent of a regions table.
+
+    It is the table's `name`, else the name of a 1000 Genomes code, else the code itself.
+
+    >>> display_names(pd.DataFrame({"region": ["LWK", "Fiji"], "continent": ["AFR", "Fiji"]}))
+    {'AFR': 'Africa', 'Fiji': 'Fiji', 'LWK': 'Luhya in Kenya'}
+    """
+    codes = *regions["continent"], *regions["region"]
+    given = zip(regions["region"], regions.get("name", ()), strict=False)
+    known = {code: _THOUSAND_GENOMES.get(code, code) for code in codes}
+    return known | {code: name for code, name in given if name}
 
 
 @dataclass(frozen=True)

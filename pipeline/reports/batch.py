@@ -1,0 +1,176 @@
+"""The operator's report on a batch. It needs only the results, so it can be written again."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pipeline.authenticity.verdicts import ASSUMPTIONS
+from pipeline.qc.sex import FEMALE, MALE
+from pipeline.reports.charts import Axis, Chart, Series, ancestry_bar_plot, scatter_plot
+from pipeline.reports.pages import counted, macro, percent_down, render, words
+from pipeline.reports.plates import STATUSES, failed_check, plate_views
+from pipeline.reports.queue import review_queue
+from pipeline.reports.regions import ACCENT, ALERT, HUES, NEUTRAL, palette
+from pipeline.results import BatchResults
+
+type Anchors = Mapping[tuple[str, str], str]
+"""The ID of each sample's row in the report's index, by sample ID and plate."""
+
+
+def write_batch_page(results: BatchResults, workspace: Path, folder: Path) -> None:
+    """Write report.html into `folder`. The commands that it suggests name `workspace`."""
+    (folder / "report.html").write_text(batch_page(results, workspace), encoding="utf-8")
+
+
+def batch_page(results: BatchResults, workspace: Path) -> str:
+    """Return the HTML of the operator's report."""
+    samples, limits = results.samples, results.provenance["settings"]["qc"]
+    keys = zip(samples["sample_id"], samples["plate"], strict=True)
+    anchors = {key: f"s{row}" for row, key in enumerate(keys)}
+    tested = samples[samples["status"] != "blank"]
+    estimated = results.ancestry.sizes["sample"]
+    return render(
+        "batch.html",
+        results=results,
+        provenance=results.provenance,
+        workspace=str(workspace),
+        anchors=anchors,
+        statuses=STATUSES,
+        queue=review_queue(results),
+        plates=plate_views(samples, results.plates, limits),
+        call_rates=call_rate_plot(tested, limits) if len(tested) else None,
+        sexes=sex_check_plot(tested, limits),
+        relatives=_pairs(results.relatives, anchors),
+        replicates=_pairs(results.replicates, anchors),
+        runs=_runs(samples),
+        bar_plot=bar_plot(results.ancestry) if estimated else None,
+        regions=_region_summary(results.ancestry) if estimated else None,
+        assumptions=ASSUMPTIONS,
+    )
+
+
+def call_rate_plot(samples: pd.DataFrame, limits: Mapping[str, float]) -> Chart:
+    """Plot heterozygosity against call rate. A cleared sample is still marked as it failed."""
+    limit = limits["call_rate"]
+    # Sparse by nature, these would squeeze everyone else into a corner.
+    exempt = samples["pseudo_haploid"].astype(bool) | (samples["role"] == "ancient")
+    exempt &= not exempt.all()
+    floor = limit - max(1 - limit, 0.01) / 2
+    rows = samples[~exempt].assign(x=samples["call_rate"].clip(floor), y=samples["heterozygosity"])
+    low, mixed = (failed_check(rows, reason) for reason in ("call_rate", "heterozygosity"))
+    series = [
+        _series("Within limits", rows[~low & ~mixed], ACCENT),
+        _series("Low call rate", rows[low], ALERT, "x", named=True),
+        _series("Too heterozygous", rows[mixed], ALERT, named=True),
+    ]
+    caption = (
+        f"{low.sum():,} under the dashed limit of {100 * limit:g}%; "
+        f"{mixed.sum():,} too heterozygous for their ancestry."
+    )
+    if cleared := rows["cleared"].str.contains("call_rate|heterozygosity").sum():
+        caption += f" That includes {cleared:,} since cleared."
+    if (rows["call_rate"] < floor).any():
+        caption += f" Call rates under {100 * floor:g}% are drawn there."
+    if exempt.any():
+        caption += f" Leaves out {counted(exempt.sum(), 'ancient or pseudo-haploid sample')}."
+    x = Axis("Call rate", percent=True, thresholds=[limit])
+    return scatter_plot("Call rate and heterozygosity", caption, series, x, Axis("Heterozygosity"))
+
+
+def sex_check_plot(samples: pd.DataFrame, limits: Mapping[str, float]) -> Chart | None:
+    """Plot Y call rate against X heterozygosity, or return None if nobody has calls on X."""
+    ratio = samples["x_heterozygosity"] / samples["heterozygosity"].replace(0, np.nan)
+    if ratio.isna().all():
+        return None
+    if samples["y_call_rate"].notna().any():
+        up, y = samples["y_call_rate"].fillna(0), Axis("Y call rate", (-0.06, 1.06), percent=True)
+    else:
+        up, y = samples["call_rate"], Axis("Call rate", percent=True)
+    rows = samples.assign(x=ratio, y=up)
+    reported, conflicts = rows["reported_sex"], rows[failed_check(rows, "sex_mismatch")]
+    series = [
+        _series("Not reported", rows[~reported.isin([FEMALE, MALE])], NEUTRAL, "^"),
+        _series("Reported female", rows[reported == FEMALE], HUES[0]),
+        _series("Reported male", rows[reported == MALE], ACCENT, "s"),
+        _series("Conflict", conflicts, ALERT, named=True),
+    ]
+    thresholds = [limits[f"{sex}_x_ratio"] for sex in (MALE, FEMALE)]
+    x = Axis(
+        "X heterozygosity over autosomal", (-0.07, max(ratio.max(), 1) + 0.07), False, thresholds
+    )
+    caption = (
+        f"{counted(len(conflicts), 'conflict')} between reported and inferred sex. "
+        "Left of the dashed lines is one X chromosome, and right of them two."
+    )
+    return scatter_plot("Sex check", caption, series, x, y)
+
+
+def bar_plot(ancestry: xr.Dataset, width: float = 4) -> Chart:
+    """Plot everyone's proportions, by main continent, then main region, then its share.
+
+    Args:
+        ancestry: `BatchResults.ancestry`, with at least one sample.
+        width: In inches.
+    """
+    colours = palette(ancestry["region"].to_numpy(), ancestry["region_continent"].to_numpy())
+    shares = ancestry["estimate"].to_pandas()[list(colours.regions)]
+    order = np.lexsort((-shares.max(axis=1), shares.to_numpy().argmax(axis=1)))
+    home = ancestry["continent_estimate"].to_pandas().idxmax(axis=1).to_numpy()
+    groups = {
+        f"{continent}: {counted(len(members), 'sample')}": members
+        for continent, members in shares.iloc[order].groupby(home[order])
+    }
+    caption = "Each upright bar is one sample, from 0% to 100%. A strip holds one main continent."
+    return ancestry_bar_plot("Everyone's estimate", caption, groups, colours.regions, width)
+
+
+def _series(
+    label: str, rows: pd.DataFrame, colour: str, marker: str = "o", named: bool = False
+) -> Series:
+    names = [
+        f"{row.sample_id} on {row.plate}, call rate {percent_down(row.call_rate)}"
+        for row in (rows.itertuples() if named else ())
+    ]
+    return Series(label, rows["x"], rows["y"], colour, marker, names)
+
+
+def _region_summary(ancestry: xr.Dataset) -> pd.DataFrame:
+    shares = ancestry["estimate"].to_numpy()
+    summary = {
+        "region": ancestry["region"],
+        "continent": ancestry["region_continent"],
+        "mean_share": shares.mean(axis=0),
+        "main_region_of": np.bincount(shares.argmax(axis=1), minlength=shares.shape[1]),
+    }
+    return pd.DataFrame(summary).sort_values(["continent", "region"])
+
+
+def _runs(samples: pd.DataFrame) -> pd.DataFrame:
+    runs = samples[samples["status"] == "estimated"].groupby("run")
+    left_out = runs["excluded_references"].first().map(lambda names: names.replace(";", ", "))
+    rows = {"samples": runs.size(), "plates": runs["plate"].nunique()}
+    return pd.DataFrame(rows | {"references_left_out": left_out}).reset_index(names="run")
+
+
+def _pairs(pairs: pd.DataFrame, anchors: Anchors) -> pd.DataFrame:
+    """relatives.tsv or replicates.tsv, with each sample of this batch linked to the index."""
+    link = partial(macro, "parts.html", "link")
+    places = {"batch": "{}", "panel": "the panel", "earlier": "{} (earlier)"}
+    rows = []
+    for pair in pairs.to_dict("records"):
+        source = pair.pop("other_source")
+        other = source == "batch" and anchors.get((pair["other_id"], pair["other_plate"]))
+        pair["sample_id"] = link(pair["sample_id"], anchors.get((pair["sample_id"], pair["plate"])))
+        pair["other_id"] = link(pair["other_id"], other)
+        pair["other_plate"] = places[source].format(pair["other_plate"])
+        rows.append(pair)
+    table = pd.DataFrame(rows, dtype=object).astype(
+        pairs.select_dtypes("number").dtypes if rows else {}
+    )
+    if "relationship" in table:
+        table["relationship"] = table["relationship"].map(words)
+    return table.rename(columns={"other_plate": "found_in", "snps": "snps_compared"})

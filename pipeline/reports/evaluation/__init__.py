@@ -1,1 +1,0 @@
-"""The pages of `pipeline evaluate` and `pipeline panel compare`."""

@@ -2,15 +2,28 @@ import os
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
 from pipeline import api
 from pipeline.reports.batch import batch_page
+from pipeline.reports.regions import ALERT
 from pipeline.workspace.review import review_history, review_queue
 from tests.reports.many_plates import many_plates
-from tests.reports.reading import AWKWARD, chart_rows, commands, of_class, parse, read, text
+from tests.reports.reading import (
+    AWKWARD,
+    checked,
+    commands,
+    of_class,
+    parse,
+    read,
+    rows,
+    shares,
+    text,
+)
 
 
 def sections(page):
@@ -59,13 +72,62 @@ def test_wells_are_drawn_in_their_places_and_pages_are_linked(folder):
     }
     assert wells["H12 ../up: estimated"] == (8, 12)
     assert wells["C03 -x'$(id): review sex_mismatch"] == (3, 3)
-    assert len(list(status.iter("circle"))) == 96
     links = {a.get("href") for a in page.iter("a") if not a.get("href").startswith("#")}
-    assert {folder / link for link in links} == set((folder / "reports").iterdir())
+    assert {folder / unquote(link) for link in links} == set((folder / "reports").iterdir())
+
+
+def test_every_sample_is_in_the_index_and_ids_link_to_it(folder):
+    page, samples = read(folder / "report.html"), api.read_results(folder).samples
+    index = {row.get("id"): row for row in page.findall(".//section[@id='samples']//tbody/tr")}
+    assert sorted(tuple(text(cell) for cell in row[:4]) for row in index.values()) == sorted(
+        samples[["sample_id", "plate", "well", "status"]].itertuples(index=False)
+    )
+    links = [line.find(".//b/a") for line in of_class(page, "line")]
+    linked = {a.text: text(index[a.get("href")[1:]][0]) for a in links if a is not None}
+    assert linked == {name: name for name in samples.query("reasons != ''")["sample_id"]}
+
+
+def changed(folder, sample_id, **values):
+    """The report of `night`, had one sample these values."""
+    results = api.read_results(folder)
+    samples = results.samples.copy()
+    samples.loc[samples["sample_id"] == sample_id, list(values)] = list(values.values())
+    return checked(batch_page(replace(results, samples=samples), folder))
+
+
+def wells_of(page, title):
+    (svg,) = [m for m in of_class(page, "wells") if m.get("aria-label").startswith(title)]
+    return {text(circle).split(":")[0]: circle for circle in svg.iter("circle")}
+
+
+def test_a_clearance_keeps_the_evidence(folder):
+    page = changed(folder, "ORDINARY", cleared="heterozygosity", heterozygosity_excess=0.38)
+    assert "1 too heterozygous for their ancestry. That includes 1 since cleared" in text(page)
+    assert rows(page)["ORDINARY"][3] == "heterozygosity (cleared)"
+    well = wells_of(page, "Excess heterozygosity in each well of GOOD")["F06 ORDINARY"]
+    assert well.get("fill") == ALERT
+
+
+def test_a_sample_with_no_well_leaves_the_others_in_place(folder):
+    wells = wells_of(changed(folder, "ORDINARY", well=""), "Status in each well of GOOD")
+    assert (wells["H12 ../up"].get("cx"), wells["H12 ../up"].get("cy")) == ("264", "176")
+    assert int(wells["ORDINARY"].get("cy")) > 176 + 22
+
+
+def test_a_failing_call_rate_is_never_rounded_up_to_its_limit(folder):
+    page = changed(folder, "POOR", call_rate=0.94997)
+    assert "Call rate 94.99%, under the limit of 95%" in text(page)
+
+
+def test_the_headline_counts_what_the_figures_under_it_do(folder):
+    page, counts = read(folder / "report.html"), api.read_results(folder).counts["samples"]
+    facts = {text(fact[0]): text(fact[1]) for fact in of_class(page, "facts")[0]}
+    assert facts["For review"] == str(counts["review"])
+    assert f"{counts['review']} samples to review (4 on a held plate)" in text(page)
 
 
 def test_the_report_is_a_function_of_the_published_results(night, folder):
-    again = parse(batch_page(api.read_results(folder), night.workspace)).find(".//main")
+    again = checked(batch_page(api.read_results(folder), night.workspace))
     assert text(again) == text(read(folder / "report.html"))
 
 
@@ -82,8 +144,7 @@ def report_of(lab, *plates, **settings):
     results = lab.submit("odd", *plates, **settings)
     page = read(lab.workspace / "batches/odd/report.html")
     again = batch_page(api.batch_results(lab.workspace, "odd"), lab.workspace)
-    assert sections(parse(again)) == sections(page)
-    assert not {"nan", "nan%", "None", "<NA>"} & set(" ".join(page.itertext()).split())
+    assert sections(checked(again)) == sections(page)
     return results, page
 
 
@@ -94,8 +155,9 @@ def test_studies_alone(lab):
     results, page = report_of(lab, studies=studies, panel=None)
     assert sections(page) == ["Studies", "How it ran"]
     cave = results.authenticity.iloc[1]
-    figures = f"{cave.gamma:.3f}", f"{cave.gamma_low:.3f} to {cave.gamma_high:.3f}"
-    assert figures in chart_rows(page).values()
+    estimate, interval = rows(page)["At least partly sample DNA"]
+    assert estimate == f"{cave.gamma:.1%}"
+    assert f"is {interval.split()[0]} or more" in cave.explanation
 
 
 def test_every_plate_failed(lab):
@@ -117,7 +179,7 @@ def test_nobody_estimated(lab):
 def test_one_person_without_resampling(lab):
     results, page = report_of(lab, lab.plate("P", lab.people([0])), estimate={"bootstrap": 0})
     assert "Nothing needs a decision" in text(page)
-    assert chart_rows(read(lab.workspace / "batches/odd" / results.samples["page"][0]))
+    assert shares(read(lab.workspace / "batches/odd" / results.samples["page"][0]))
 
 
 @pytest.mark.slow
@@ -125,8 +187,7 @@ def test_a_hundred_plates_are_folded_with_the_held_one_first(lab):
     results = many_plates(lab.submit("big", lab.plate("P", lab.people(slice(None)))), 100)
     results.plates.loc[70, "status"] = "held"
     html = batch_page(results, lab.workspace)
-    plates = parse(html).findall(".//section[@id='plates']//details[div]")
-    plates = [fold for fold in plates if of_class(fold[0], "line")]
+    plates = checked(html).findall(".//section[@id='plates']//details[div]")
     assert len(plates) == 100
     assert text(plates[0][0]).startswith("P70")
     assert sum("open" in plate.attrib for plate in plates) == 4

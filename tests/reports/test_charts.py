@@ -1,20 +1,26 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations, pairwise
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.reports import blocks
-from pipeline.reports.axes import Axis
-from pipeline.reports.bars import Bar, Box, bars, box_plots, ribbon
-from pipeline.reports.colours import HUES, palette
-from pipeline.reports.grids import confusion_grid
-from pipeline.reports.labels import Label, place_labels
+from pipeline.reports.charts import (
+    Axis,
+    Series,
+    ancestry_bar_plot,
+    box_plot,
+    save_figure,
+    scatter_plot,
+)
 from pipeline.reports.maps import project_regions, region_map
-from pipeline.reports.plots import Points, scatter, stacked_bars
-from tests.reports.reading import AWKWARD, chart_rows, of_class, parse, text
+from pipeline.reports.pages import table
+from pipeline.reports.regions import HUES, display_names, palette
+from tests.reports.reading import AWKWARD, box_means, parse, rows, text
 
 # Linear RGB as seen with each dichromacy (Machado, Oliveira and Fernandes 2009).
 SIGHTS = {
@@ -54,83 +60,106 @@ def test_26_regions_have_their_own_colours_in_any_order(continents):
     assert palette(regions[::-1], homes[::-1]) == colours
 
 
-@given(st.lists(st.integers(-(10**6), 10**6)), st.sampled_from([1e-9, 1e-3, 1, 1e3]))
-def test_an_axis_holds_its_values_and_has_a_few_ticks(numbers, scale):
-    values = [scale * number for number in numbers]
-    axis = Axis.around("x", [*values, np.nan])
-    assert all(axis.low < value < axis.high for value in values)
-    assert 2 <= len(axis.ticks) <= 6
+def test_a_given_name_comes_before_that_of_1000_genomes():
+    regions = {"region": ["GBR", "FIN", "X1"], "continent": "EUR", "name": ["Kent", "", ""]}
+    names = display_names(pd.DataFrame(regions))
+    assert names == {"EUR": "Europe", "GBR": "Kent", "FIN": "Finnish", "X1": "X1"}
 
 
-def test_marks_lie_where_their_figures_say():
-    chart = parse(bars([Bar("a", 0.3, low=0.1, high=0.45), Bar("b", np.nan)], Axis("x", 0, 0.5)))
-    assert chart_rows(chart) == {"a": ("30%", "10% to 45%"), "b": ("\N{EN DASH}", "")}
-    assert [bar.get("width") for bar in chart.iter("rect")] == ["60%"]
-    assert [of_class(chart, "bracket")[0][0].get(end) for end in ("x1", "x2")] == ["20%", "90%"]
-
-    chart = parse(box_plots([Box("a", np.linspace(0, 1, 101) ** 2), Box("b", [])], Axis("x")))
-    assert chart_rows(chart)["a"] == ("34%", "6% to 56%")
-    assert of_class(chart, "median")[0].get("x1") == "25%"
-    assert len(list(chart.iter("circle"))) == 8  # Ten are outside, and three coincide.
-
-    series = [Points("a", [0.2, np.nan], [0.9, 0]), Points("b", [0.5], [0.25], shape="ring")]
-    chart = parse(scatter(series, Axis("x"), Axis("y"), "about"))
-    assert of_class(chart, "dots")[0][0].get("d") == "M100 50h0"
-    assert of_class(chart, "marks")[0][0].attrib == {"x": "50%", "y": "75%"}
-
-    chart = parse(stacked_bars(np.array([[0.2, 0.8], [0, 1]]), "ab", {"g": 2}, "x", "about"))
-    assert [path.get("d") for path in chart.iter("path")] == [
-        "M0 400h1V500h-1z",
-        "M0 0h1V400h-1zM1 0h1V500h-1z",
+def scatter(name, points=1):
+    series = [
+        Series(name, np.linspace(0, 1, points), np.linspace(0, 1, points)),
+        Series("", [0.5], [0.25], names=[name]),
+        Series("Unmeasured", [np.nan], [1]),
     ]
+    return scatter_plot(name, name, series, Axis(name), Axis("y"))
 
 
-def test_labels_at_one_point_take_different_sides_until_there_is_no_room():
-    placed = parse(place_labels([Label(f"Name {n}", 0.5, 0.5) for n in range(12)], 300, 200))
-    sides = [(label.get("dx"), label.get("dy")) for label in placed.iter("text")]
-    assert 3 <= len(set(sides)) == len(sides) < 12
+@pytest.mark.parametrize("name", ["$1 or $2", r"$\nothing$", "_hidden", "<b>&amp;", "\u85cf\u65cf"])
+def test_names_stay_text_in_every_chart(name):
+    shares = pd.DataFrame({name: [1.0]})
+    for chart, places in (
+        (scatter(name), 3),
+        (box_plot(name, name, {name: shares[name]}, ["#000"], name), 2),
+        (ancestry_bar_plot(name, name, {name: shares}, {name: "#000"}), 2),
+    ):
+        (svg,) = parse(chart.svg())
+        assert svg.get("aria-label") == f"{name}. {name}"
+        assert [each.text for each in svg.iter()].count(name) == places
+        assert "Unmeasured" not in text(svg)
 
 
-def point(name, longitude, latitude):
-    geometry = {"type": "Point", "coordinates": [longitude, latitude]}
-    return {"properties": {"region": name}, "geometry": geometry}
+def test_threads_draw_the_same_chart_and_leave_the_users_settings_alone():
+    alone = scatter("a").svg()
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
+        before = dict(matplotlib.rcParams.copy())
+        with ThreadPoolExecutor(4) as threads:
+            assert set(threads.map(lambda name: scatter(name).svg(), "aaaa")) == {alone}
+        assert dict(matplotlib.rcParams.copy()) == before
+
+
+def test_a_crowd_of_points_does_not_swell_the_page():
+    assert len(scatter("a", 100_000).svg()) < 50_000
+
+
+def test_a_box_plot_has_the_percentiles_and_the_mean():
+    chart = box_plot("t", "", {"a": pd.Series(np.linspace(0, 1, 101) ** 2)}, ["#000"], "x")
+    marks = {round(x, 4) for line in chart.figure.axes[0].lines[:-1] for x in line.get_xdata()}
+    assert {0.0625, 0.25, 0.5625, 0.9025} <= marks
+    assert box_means(parse(chart.svg())) == {"a": "34%"}
+
+
+def test_the_bar_plot_stacks_each_persons_shares():
+    shares = pd.DataFrame({"a": [0.2, 0], "b": [0.8, 1]})
+    axes = ancestry_bar_plot("t", "", {"g": shares}, {"a": "#000", "b": "#888"}).figure.axes[0]
+    found = [
+        [patch.get_path().contains_point(point) for patch in axes.patches]
+        for point in ((0.25, 0.19), (0.25, 0.21), (0.75, 0.01))
+    ]
+    assert found == [[True, False], [False, True], [False, True]]
+
+
+def test_a_chart_is_saved_for_a_paper_with_real_text(tmp_path):
+    figure = scatter("$1 or $2").figure
+    for ending in "svg", "pdf":
+        save_figure(figure, tmp_path / f"plot.{ending}")
+    assert re.search(r"<text[^>]*>\$1 or \$2</text>", (tmp_path / "plot.svg").read_text())
+    assert b"/CIDFontType2" in (tmp_path / "plot.pdf").read_bytes()
+
+
+def points(places):
+    return project_regions(
+        {"properties": {"region": str(n)}, "geometry": {"type": "Point", "coordinates": place}}
+        for n, place in enumerate(places)
+    )
 
 
 @pytest.mark.parametrize("longitudes", [(-10, 30), (170, -170), (179, -140), (-120, 0, 140)])
 def test_a_map_takes_the_short_way_round(longitudes):
-    shapes = project_regions(point(str(x), x, -15) for x in longitudes)
-    drawn = parse(region_map(shapes, dict.fromkeys(shapes, "#000")))
-    pins = {text(pin): float(pin.get("cx")[:-1]) for pin in drawn.iter("circle")}
-    assert sorted(pins, key=pins.get) == list(shapes)
-    assert all(5 < across < 95 for across in pins.values())
+    shapes = points([x, -15] for x in longitudes)
+    across = [marker.dot[0] for marker in region_map(shapes, dict.fromkeys(shapes, 0.1)).markers]
+    assert across == sorted(across)
+    assert all(18 < x < 342 for x in across)
+
+
+@given(st.lists(st.tuples(st.integers(-180, 180), st.integers(-55, 70)), min_size=1, max_size=26))
+def test_every_region_has_a_number_that_hides_nothing(places):
+    shapes = points(places)
+    markers = region_map(shapes, {name: 0.5 ** (int(name) + 1) for name in shapes}).markers
+    assert [marker.region for marker in markers] == list(shapes)
+    assert len({tuple(marker.label) for marker in markers}) == len(markers)
+    for marker in markers:
+        assert 0 <= marker.dot[0] <= 360
+        assert 0 <= marker.dot[1] <= 200
+        assert all(np.hypot(*np.subtract(marker.label, m.dot)) > m.radius + 9 for m in markers)
+
+
+def test_a_dots_area_follows_its_share():
+    large, small = region_map(points([(0, 0), (9, 9)]), {"0": 0.96, "1": 0.04}).markers
+    assert (large.radius / small.radius) ** 2 == pytest.approx(24, rel=0.02)
 
 
 def test_a_long_table_says_what_it_leaves_out():
-    table = parse(blocks.table(pd.DataFrame({"n": [1000, 2, 3]}), limit=2, source="all.tsv"))
-    assert [cell.text for cell in table.iter("td")] == ["1,000", "2"]
-    assert "2 of 3 rows; all.tsv" in text(table)
-
-
-def test_text_stays_text_in_every_block():
-    def page(name):
-        axis, colours = Axis(name), {name: "#000000"}
-        ring = Points(name, [0.5], [0.5], shape="ring", titles=[name])
-        content = (
-            blocks.table(pd.DataFrame({name: [name]}), remarks=[name]),
-            blocks.fold(blocks.line(name, name, name), blocks.command([name], name)),
-            blocks.figure(name, blocks.legend(colours, name), caption=name),
-            bars([Bar(name, 1)], axis, heads=[name]),
-            ribbon({name: 1}, colours, "g"),
-            confusion_grid(pd.DataFrame({name: [1]}, [name]), name, name, colours),
-            scatter([ring], axis, axis, name, names=[(name, 0.01, 0.5)]),
-            stacked_bars(np.ones((1, 1)), ["#000"], {name: 1}, name, name),
-            region_map(project_regions([point(name, 0, 0)]), colours),
-        )
-        return parse(
-            blocks.page(name, name, blocks.facts({name: name}), blocks.section(name, content))
-        )
-
-    plain, awkward = page("X" * len(AWKWARD)), page(AWKWARD)
-    assert [(e.tag, e.keys()) for e in awkward.iter()] == [(e.tag, e.keys()) for e in plain.iter()]
-    # The command alone spells it differently, in quotes.
-    assert text(awkward).count(AWKWARD) == text(plain).count("X" * len(AWKWARD)) - 1
+    shown = parse(table(pd.DataFrame({"id": [AWKWARD, "b", "c"], "n": [1000, 2, 3]}), "all.tsv", 2))
+    assert rows(shown) == {AWKWARD: ["1,000"], "b": ["2"]}
+    assert "2 of 3 rows; all.tsv" in text(shown)

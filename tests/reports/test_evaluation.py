@@ -7,8 +7,8 @@ import pytest
 
 from pipeline import api
 from tests.panels import build, source
-from tests.reports.browsing import CHART_ROWS, TABLE_ROWS, assert_well_made
-from tests.reports.reading import AWKWARD
+from tests.reports.browsing import WIDTHS, assert_well_made
+from tests.reports.reading import AWKWARD, read, rows, text
 
 pytestmark = pytest.mark.slow
 
@@ -63,43 +63,41 @@ def tsv(path):
     return pd.read_csv(path, sep="\t")
 
 
-@pytest.mark.parametrize("width", [1100, 360])
-@pytest.mark.parametrize("page", PAGES)
-def test_pages_fit_and_keep_names_as_text(visit, evaluated, page, width):
-    tab = visit(evaluated / page / "report.html", width)
-    assert_well_made(tab)
+@pytest.mark.parametrize("name", PAGES)
+def test_pages_fit_and_keep_names_as_text(visit, evaluated, name):
+    page = read(evaluated / name / "report.html")
     # The batch effect names only the people that it drew.
-    assert AWKWARD in tab.inner_text("main") or page == "batch-effect"
-    assert tab.locator("b", has_text="$(id)").filter(has_not_text=AWKWARD).count() == 0
+    assert AWKWARD in text(page) or name == "batch-effect"
+    assert all(AWKWARD in text(bold) for bold in page.iter("b") if "$(id)" in text(bold))
+    for width in WIDTHS:
+        assert_well_made(visit(evaluated / name / "report.html", width))
 
 
-def test_precision_and_recall_equal_the_table(visit, evaluated):
-    tab, regions = visit(evaluated / "known/report.html"), tsv(evaluated / "known/regions.tsv")
-    for chart, measure in enumerate(["precision", "recall"]):
-        rows = tab.locator("#regions .bars").nth(chart).locator(".row:not(.scale)")
-        assert {name: value for name, value, _ in rows.evaluate_all(CHART_ROWS)} == {
-            row["region"]: f"{row[measure]:.0%}" for _, row in regions.iterrows()
+def test_precision_and_recall_equal_the_table(evaluated):
+    page, regions = read(evaluated / "known/report.html"), tsv(evaluated / "known/regions.tsv")
+    figures = page.findall(".//section[@id='regions']//figure")
+    for figure, measure in zip(figures, ["precision", "recall"], strict=True):
+        assert rows(figure) == {
+            row["region"]: [f"{row[measure]:.0%}"] for _, row in regions.iterrows()
         }
-    assert tab.locator("#shares .limit line").count() == 2
 
 
-def test_the_comparison_equals_its_summary(visit, evaluated):
-    tab, summary = visit(evaluated / "compare/report.html"), tsv(evaluated / "compare/summary.tsv")
-    assert tab.eval_on_selector_all("header tbody tr", TABLE_ROWS) == [
-        [level, str(people), *(f"{share:z.1%}" for share in shares)]
+def test_the_comparison_equals_its_summary(evaluated):
+    page, summary = read(evaluated / "compare/report.html"), tsv(evaluated / "compare/summary.tsv")
+    assert rows(page.find("header")) == {
+        level: [str(people), *(f"{share:z.1%}" for share in shares)]
         for level, people, *shares in summary.to_numpy()
-    ]
+    }
 
 
 def test_the_panel_report_shows_where_a_wrong_label_belongs(visit, evaluated):
-    tab = visit(evaluated / "new/report.html", 360)
+    tab = visit(evaluated / "new/report.html", 390)
     figure = tab.locator("#leave-one-out figure", has_text=MISLABELLED)
-    labelled, found, *_ = figure.locator(".row:not(.scale)").evaluate_all(CHART_ROWS)
-    assert (labelled[0], found[0]) == (LONG, AWKWARD)
-    widths = figure.locator(".track rect").evaluate_all("bars => bars.map(b => b.getBBox().width)")
+    assert figure.locator("th").all_inner_texts()[:2] == [LONG, AWKWARD]
+    widths = figure.locator(".bar i").evaluate_all("bars => bars.map(bar => bar.offsetWidth)")
     assert widths[1] > 3 * widths[0]
 
 
 def test_a_long_name_leaves_room_for_the_grid_on_a_phone(visit, evaluated):
-    tab = visit(evaluated / "leave-one-out/report.html", 360)
+    tab = visit(evaluated / "leave-one-out/report.html", 390)
     assert tab.locator(".grid tbody th", has_text=LONG).bounding_box()["width"] < 180

@@ -6,9 +6,9 @@ import pytest
 
 from pipeline.panel.panel import describe_panel
 from pipeline.panel.record import read_record
-from pipeline.reports.evaluation import _finding
+from pipeline.reports.pages import macro
 from pipeline.reports.panel import panel_page
-from tests.reports.reading import chart_rows, parse, read, text
+from tests.reports.reading import box_means, checked, read, rows, text
 
 
 def test_an_unrefined_panel_has_a_map_and_claims_no_accuracy(simulated_lab):
@@ -23,22 +23,23 @@ def test_leave_one_out_is_shown_before_and_after_removal(simulated_lab):
     record = read_record(simulated_lab.panel)
     own, other = record.regions["region"][:2]
     kept, failed = record.samples["sample_id"][record.samples["region"] == own][:2]
-    rows = [
+    estimates = [
         ("before", kept, own, own, 0.9),
         ("before", failed, own, own, 0.1),
         ("before", failed, own, other, 0.9),
         ("after", kept, own, own, 0.8),
         ("after", kept, own, other, 0.2),
     ]
-    record = replace(record, leave_one_out=pd.DataFrame(rows, columns=record.leave_one_out.columns))
-    page = parse(panel_page(describe_panel(simulated_lab.panel), record, []))
+    estimates = pd.DataFrame(estimates, columns=record.leave_one_out.columns)
+    record = replace(record, leave_one_out=estimates)
+    page = checked(panel_page(describe_panel(simulated_lab.panel), record, []))
     assert "80.0% of their own region on average, or 50.0% before" in text(page)
     before, after, grid, rest, failure = page.findall(".//section[@id='leave-one-out']//figure")
-    assert [chart_rows(figure)[own][0] for figure in (before, after)] == ["50%", "80%"]
+    assert [box_means(figure)[own] for figure in (before, after)] == ["50%", "80%"]
     assert sorted(cell.text for cell in grid.findall(".//tbody//td") if cell.text) == ["20", "80"]
-    assert chart_rows(rest)[other][0] == "20%"
+    assert box_means(rest)[other] == "20%"
     assert failed in text(failure)
-    assert {name: row[0] for name, row in chart_rows(failure).items()} == {own: "10%", other: "90%"}
+    assert rows(failure) == {own: ["10%"], other: ["90%"]}
 
 
 @pytest.mark.parametrize(
@@ -52,6 +53,4 @@ def test_leave_one_out_is_shown_before_and_after_removal(simulated_lab):
     ],
 )
 def test_a_comparison_weighs_the_change_against_its_error(change, error, verdict):
-    errors = {"old_misassigned": 0.1, "new_misassigned": 0.1 + change}
-    overall = {"people": 96, "moved": 0.05, "change": change, "change_error": error} | errors
-    assert verdict in _finding(pd.Series(overall))
+    assert verdict in macro("evaluations.html", "verdict", change, error)

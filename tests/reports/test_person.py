@@ -1,13 +1,17 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pipeline import api
+from pipeline.authenticity.verdicts import Verdict
 from pipeline.panel.panel import open_panel
 from pipeline.reports.person import Atlas, Person, person_page
-from tests.reports.reading import chart_rows, of_class, parse, read, text
+from tests.reports.reading import checked, of_class, read, shares, text
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +44,8 @@ def test_only_ancient_samples_carry_their_study_and_its_verdict(folder, estimate
     assert set(estimated["role"]) == {"customer", "ancient"}
     for sample in estimated.itertuples():
         words = text(read(folder / sample.page))
-        for part in ("study", "verdict", "explanation"):
-            assert (study[part] in words) == (sample.role == "ancient")
+        for part in study["study"], "Is this ancient DNA authentic?":
+            assert (part in words) == (sample.role == "ancient")
 
 
 @pytest.fixture(scope="module")
@@ -55,24 +59,74 @@ def atlas(simulated_lab):
     return replace(made, fst=fst)
 
 
-def page_of(atlas, shares, margin=0.05, snps=10_000):
-    def ranged(values):
+def page_of(atlas, estimates, margin=0.05, snps=10_000, continent_margin=None, study=None):
+    def ranged(values, margin):
         return (np.array(values) + np.array([[0], [-margin], [margin]])).clip(0, 1)
 
-    person = Person("X", snps, ranged(shares), ranged([sum(shares[:3]), shares[3]]))
-    return parse(person_page(person, atlas)).find(".//main")
+    totals = ranged([sum(estimates[:3]), estimates[3]], continent_margin or margin)
+    return checked(person_page(Person("X", snps, ranged(estimates, margin), totals, study), atlas))
 
 
 def test_regions_are_grouped_by_continent_largest_first(atlas):
     page = page_of(atlas, [0.2, 0, 0.35, 0.45], margin=0.12)
-    assert list(chart_rows(page).items()) == [
-        ("C", ("55%", "43% to 67%")),
-        ("West", ("35%", "23% to 47%")),
-        ("North", ("20%", "8% to 32%")),
-        ("East", ("45%", "33% to 57%")),
+    assert shares(page) == [
+        ("C", 55, "43% to 67%", [("West", 35, "23% to 47%"), ("North", 20, "8% to 32%")]),
+        ("East", 45, "33% to 57%", []),
     ]
     assert "South (could be up to 12%)" in text(page)
     assert not of_class(page, "map")
+    spoken = [text(row[0]) for row in page.findall(".//tbody/tr")]
+    assert spoken == ["Continent: C", "Region in C: West", "Region in C: North", "Region: East"]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from([0, 3, 4, 5, 6, 15, 125, 333, 995]), min_size=4, max_size=4))
+def test_the_rows_add_up_and_each_is_within_a_point(atlas, weights):
+    estimates = np.add(weights, 1e-9) / np.add(weights, 1e-9).sum()
+    exact = dict(zip(atlas.continent, estimates, strict=True)) | {"C": estimates[:3].sum()}
+    table = shares(page_of(atlas, estimates, margin=0.001))
+    assert sum(percent for _, percent, *_ in table) == 100
+    listed = []
+    for *continent, regions in table:
+        assert not regions or sum(percent for _, percent, _ in regions) == continent[1]
+        listed += [row for row in (continent, *regions) if row[0]]
+    assert {row[0] for row in listed} == {
+        c for c, share in exact.items() if round(share, 6) >= 0.005
+    }
+    for code, percent, likely in listed:
+        low, high = (int(end.strip(" %")) for end in likely.split("to"))
+        assert abs(percent - 100 * exact[code]) <= 1
+        assert low <= percent <= high
+
+
+def test_the_headline_has_only_what_is_sure(atlas):
+    page = page_of(atlas, [0, 0, 0.99, 0.01], margin=1, continent_margin=0.02)
+    (headline,) = map(text, of_class(page, "lede"))
+    assert "C (99%)" in headline
+    assert "West" not in headline
+    assert "what is shown as West could belong to other regions there" in text(page)
+    assert "East is a trace, and may be absent" in text(page)
+    assert "clearly matches West (99%)" in text(page_of(atlas, [0, 0, 0.99, 0.01]))
+    assert "No part of this estimate is certain" in text(page_of(atlas, [0, 0, 1, 0], margin=1))
+
+
+def test_names_replace_codes_everywhere(atlas):
+    names = {"North": "Finnish", "South": "Tuscan", "West": "British", "East": "Dai", "C": "Europe"}
+    words = text(page_of(replace(atlas, names=names), [0.6, 0, 0.37, 0.03]))
+    assert all(name in words for name in names.values())
+    assert not any(code in words.split() for code in names)
+
+
+@pytest.mark.parametrize("verdict", Verdict)
+def test_every_verdict_is_answered_in_plain_words(atlas, folder, verdict):
+    (study,) = api.read_results(folder).authenticity.to_dict("records")
+    page = page_of(atlas, [1, 0, 0, 0], study=study | {"verdict": verdict.value})
+    answer = page.find(".//section[@id='authenticity']/p/b").text
+    assert answer.startswith("Almost certainly") == (
+        verdict in (Verdict.AUTHENTIC, Verdict.UNDECIDED)
+    )
+    assert f"Is the DNA its own? {answer}" in text(page)
+    assert not re.search(r"\N{GREEK SMALL LETTER GAMMA}|gamma|\de-\d|\d\.\d{3}", text(page))
 
 
 def test_close_regions_are_named_once_and_only_where_it_matters(atlas):
@@ -83,9 +137,9 @@ def test_close_regions_are_named_once_and_only_where_it_matters(atlas):
     assert sentence not in text(page_of(atlas, [1, 0, 0, 0], snps=100_000))
 
 
-def test_a_trace_is_called_doubtful_and_no_range_is_invented(atlas):
-    assert "The range for East reaches 0%" in text(page_of(atlas, [0, 0, 0.97, 0.03]))
+def test_no_range_is_invented(atlas):
     page = page_of(atlas, [0, 0, 0.97, 0.03], margin=np.nan)
-    assert chart_rows(page)["East"] == ("3%", "")
+    assert shares(page)[1] == ("East", 3, "", [])
     assert "No ranges were calculated" in text(page)
     assert "ikely range" not in text(page)
+    assert "clearly" not in text(page)

@@ -1,7 +1,6 @@
 """The operator's report on a batch. It needs only the results, so it can be written again."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import xarray as xr
 from pipeline.authenticity.verdicts import ASSUMPTIONS
 from pipeline.qc.sex import FEMALE, MALE
 from pipeline.reports.charts import Axis, Chart, Series, ancestry_bar_plot, scatter_plot
-from pipeline.reports.pages import counted, macro, percent_down, render, words
+from pipeline.reports.pages import counted, macro, percent_down, render
 from pipeline.reports.plates import STATUSES, failed_check, plate_views
 from pipeline.reports.queue import review_queue
 from pipeline.reports.regions import ACCENT, ALERT, HUES, NEUTRAL, palette
@@ -119,7 +118,7 @@ def bar_plot(ancestry: xr.Dataset, width: float = 4) -> Chart:
     colours = palette(ancestry["region"].to_numpy(), ancestry["region_continent"].to_numpy())
     shares = ancestry["estimate"].to_pandas()[list(colours.regions)]
     order = np.lexsort((-shares.max(axis=1), shares.to_numpy().argmax(axis=1)))
-    home = ancestry["continent_estimate"].to_pandas().idxmax(axis=1).to_numpy()
+    home = ancestry["continent_estimate"].idxmax("continent").to_numpy()
     groups = {
         f"{continent}: {counted(len(members), 'sample')}": members
         for continent, members in shares.iloc[order].groupby(home[order])
@@ -158,19 +157,17 @@ def _runs(samples: pd.DataFrame) -> pd.DataFrame:
 
 def _pairs(pairs: pd.DataFrame, anchors: Anchors) -> pd.DataFrame:
     """relatives.tsv or replicates.tsv, with each sample of this batch linked to the index."""
-    link = partial(macro, "parts.html", "link")
-    places = {"batch": "{}", "panel": "the panel", "earlier": "{} (earlier)"}
-    rows = []
-    for pair in pairs.to_dict("records"):
-        source = pair.pop("other_source")
-        other = source == "batch" and anchors.get((pair["other_id"], pair["other_plate"]))
-        pair["sample_id"] = link(pair["sample_id"], anchors.get((pair["sample_id"], pair["plate"])))
-        pair["other_id"] = link(pair["other_id"], other)
-        pair["other_plate"] = places[source].format(pair["other_plate"])
-        rows.append(pair)
-    table = pd.DataFrame(rows, dtype=object).astype(
-        pairs.select_dtypes("number").dtypes if rows else {}
+
+    def links(ids: pd.Series, plates: pd.Series) -> pd.Series:
+        keys = zip(ids, plates, strict=True)
+        cells = [macro("parts.html", "link", key[0], anchors.get(key)) for key in keys]
+        return pd.Series(cells, pairs.index, object)
+
+    source, plate = pairs["other_source"], pairs["other_plate"].astype(str)
+    linked = pairs.assign(
+        sample_id=links(pairs["sample_id"], pairs["plate"]),
+        other_id=links(pairs["other_id"], plate.where(source == "batch")),
+        other_plate=plate.mask(source == "earlier", plate + " (earlier)").replace("", "the panel"),
     )
-    if "relationship" in table:
-        table["relationship"] = table["relationship"].map(words)
-    return table.rename(columns={"other_plate": "found_in", "snps": "snps_compared"})
+    headings = {"other_plate": "found_in", "snps": "snps_compared"}
+    return linked.drop(columns="other_source").rename(columns=headings)

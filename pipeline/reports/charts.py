@@ -33,7 +33,7 @@ from pipeline.reports.regions import INK, NEUTRAL
 MARKERS = "os^Dv<>p"
 """Shapes that tell series apart without colour."""
 
-_STYLE = {
+_STYLE: dict[Any, object] = {
     "font.family": "DejaVu Sans",
     "font.size": 9,
     "text.parse_math": False,  # A `$` in a name is a dollar sign.
@@ -130,7 +130,7 @@ class Axis:
 
 
 @contextmanager
-def house_style(changes: Mapping[str, object] = {}) -> Iterator[None]:
+def house_style(changes: Mapping[Any, object] = {}) -> Iterator[None]:
     """Draw or save in the project's style, whatever the user's matplotlibrc says.
 
     Matplotlib's settings are global, so threads take turns, and the settings are put back.
@@ -171,7 +171,7 @@ def scatter_plot(
         else:
             (line,) = axes.plot(xs, ys, **look, alpha=0.8, rasterized=len(xs) > _MOST_POINTS)
         keys += [line] if each.label else []
-    dashed = {"color": INK, "linestyle": "--", "linewidth": 0.8, "alpha": 0.6}
+    dashed: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.8, "alpha": 0.6}
     for axis, own, rule in (x, axes.xaxis, axes.axvline), (y, axes.yaxis, axes.axhline):
         for threshold in axis.thresholds:
             rule(threshold, **dashed)

@@ -132,6 +132,7 @@ def table(
     """
     columns, cells = [], []
     for name, values in rows.iloc[:limit].items():
+        values = values.map(words) if name == "relationship" else values
         numeric = values.dtype.kind in "iuf"
         own = formats.get(name, style if values.dtype.kind == "f" else ",")
         columns.append((_HEADINGS.get(name) or words(name), numeric))

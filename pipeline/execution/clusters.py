@@ -174,6 +174,8 @@ def start_local(settings: ClusterSettings, *, large: bool) -> Iterator[Connectio
         )
         cluster = stack.enter_context(uninterrupted(start))
         client = stack.enter_context(uninterrupted(lambda: Client(cluster, set_as_default=False)))
+        if not processes:  # By then a task still runs only if the user would not wait for it.
+            stack.callback(cluster.sync, cluster.workers[0].close, executor_wait=False)
         dashboard = serve_dashboard(cluster.scheduler)
         yield Connection(client, dashboard, lambda: "check this machine's free memory", processes)
 

@@ -60,7 +60,7 @@ class Stages:
     progress: Progress
     patience: float
     seconds: dict[str, float] = field(default_factory=dict)
-    _futures: weakref.WeakSet[Future[Any]] = field(default_factory=weakref.WeakSet)
+    _futures: weakref.WeakSet[Future[Any]] | None = None
 
     @property
     def dashboard(self) -> str:
@@ -72,6 +72,7 @@ class Stages:
         key = f"{stage}-{uuid.uuid4().hex}"
         call = Call.of(self.workflow, function, arguments)
         inputs = [arguments[place] for place in call.places]
+        self._futures = self._futures or weakref.WeakSet()
         # A task that consumes a result goes first, so that results do not pile up in memory.
         with self.stopping_on_failure():
             future: Future[Any] = self.cluster.client.submit(
@@ -129,13 +130,13 @@ class Stages:
 
         Whoever handles it may then clear up without a task writing behind them.
         """
-        workflow = self.workflow
         try:
             yield
         except BaseException as error:
-            if self.workflow is workflow:
-                self.cluster.cancel(workflow, list(self._futures))
-                self.workflow = Workflow(workflow.shared)
+            if self._futures is not None:  # Only the innermost block has anything to stop.
+                workflow, futures = self.workflow, list(self._futures)
+                self.workflow, self._futures = Workflow(workflow.shared), None
+                self.cluster.cancel(workflow, futures)
             # Dask has several exceptions for a lost scheduler, depending on the moment.
             lost = self.cluster.lost and isinstance(error, Exception)
             if lost and not isinstance(error, PipelineError):

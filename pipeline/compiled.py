@@ -7,6 +7,7 @@ update runs old code, and installations with the same kernel share one entry.
 
 import hashlib
 import inspect
+import math
 import os
 import pickle
 import shutil
@@ -27,6 +28,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, is_jitted
 
+CACHE_LINE = 64
 # Sums may be reordered and fused, so that loops vectorise. NaN and infinity keep their meaning.
 _VECTORISING = {"reassoc", "contract", "arcp", "nsz"}
 
@@ -54,6 +56,13 @@ def _compile[**P, R](function: Callable[P, R], fastmath: set[str] | bool) -> Cal
         # The key must wait for first use: the names in a kernel may be defined further down.
         dispatcher.compile = partial(_compile_cached, dispatcher, dispatcher.compile)
     return cast("Callable[P, R]", dispatcher)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> Any:
+    """Zeros that begin a cache line, so that no wide load spans two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    space = np.zeros(size + CACHE_LINE, np.uint8)
+    return space[-space.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 def read_only(array: Any) -> Any:

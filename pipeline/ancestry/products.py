@@ -7,7 +7,7 @@ on rows that stay in cache they are no slower.
 import numpy as np
 
 from pipeline.arrays import Floats, Integers
-from pipeline.compiled import kernel
+from pipeline.compiled import CACHE_LINE, aligned_zeros, kernel
 
 TILE = 512
 """SNPs per tile: a tile of every region's frequencies stays in the processor's cache."""
@@ -17,12 +17,10 @@ SPARE_ROWS = 3
 
 
 def aligned_rows(rows: int, length: int) -> Floats:
-    """Float32 zeros whose rows each begin a cache line, so that no wide load spans two."""
-    line = 16
-    width = (length // line + 1) * line
-    space = np.zeros(rows * width + line, np.float32)
-    skip = -(space.ctypes.data // space.itemsize) % line
-    return space[skip : skip + rows * width].reshape(rows, width)
+    """Float32 zeros whose rows each begin a cache line."""
+    line = CACHE_LINE // 4
+    zeros: Floats = aligned_zeros((rows, (length // line + 1) * line), np.float32)
+    return zeros
 
 
 @kernel

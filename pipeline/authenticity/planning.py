@@ -141,7 +141,7 @@ def _chance(design: Design, samples: int, goal: _Goal, groups: int | None = None
 
 def _binomial(total: int, rate: float) -> Floats:
     """The probabilities of 0 to `total` positives."""
-    return np.diff(bdtr(np.arange(total + 1), total, rate), prepend=0)
+    return np.asarray(np.diff(bdtr(np.arange(total + 1), total, rate), prepend=0))
 
 
 def _likely(chances: Floats, groups: int | None = None) -> tuple[Integers, Floats]:

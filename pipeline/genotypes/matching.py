@@ -148,6 +148,13 @@ def place_contigs(places: Integers) -> Integers:
     return places >> _POSITION_BITS
 
 
+def unpack_places(places: Integers) -> pd.DataFrame:
+    """The `contig` and `position` that `snp_places` came from."""
+    known = places != NOWHERE
+    contigs = pd.Categorical.from_codes(np.where(known, place_contigs(places), _UNPLACED), CONTIGS)
+    return pd.DataFrame({"contig": contigs, "position": known * (places % 2**_POSITION_BITS)})
+
+
 def _places(contigs: Integers, positions: Integers) -> Integers:
     known = (contigs != _UNPLACED) & (positions > 0)
     return np.where(known, contigs.astype(np.int64) << _POSITION_BITS | positions, NOWHERE)

@@ -1,1 +1,1 @@
-"""Kinship, fingerprints, and the separation of relatives into runs."""
+"""Shared segments, kinship, fingerprints, and the separation of relatives into runs."""

@@ -1,4 +1,4 @@
-"""Which samples of some plates are one genome, and which IDs stand for two.
+"""Duplicate detection by fingerprint: one genome under two IDs, and one ID with two genomes.
 
 Plain concordance cannot tell: on an array of rare SNPs strangers agree at 97% of them. So diploid
 people are compared where either is heterozygous. There they disagree at
@@ -27,13 +27,14 @@ import pandas as pd
 from pipeline.arrays import Bits, Flags, Integers
 from pipeline.compiled import kernel, popcount, read_only
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF
+from pipeline.relatedness.estimators import MIN_SNPS
 from pipeline.relatedness.fingerprints import Fingerprints
 from pipeline.relatedness.sharing import Sharing, count_sharing
 
-MIN_SNPS = 200
+ARRAYS_IN_MEMORY = 256
 
 APART, UNCHECKED, CLOSE = range(3)
-"""What `sift` makes of a pair. Only the close ones need `judge`."""
+"""What `prescreen` makes of a pair. Only the close ones need `identity_verdicts`."""
 
 _HEAD_WORDS = 8
 _MIN_HETEROZYGOUS = 25
@@ -55,8 +56,8 @@ class Verdicts:
     different: Flags
 
 
-def judge(sharing: Sharing, haploids: Integers, sound: Flags) -> Verdicts:
-    """Judge pairs, given how many of each are pseudo-haploid and whether both are sound.
+def identity_verdicts(sharing: Sharing, haploids: Integers, sound: Flags) -> Verdicts:
+    """Classify pairs, given how many of each are pseudo-haploid and whether both are sound.
 
     Each rule asks for a rate, and for a margin of some standard errors from the nearest other
     explanation, so that few SNPs give no verdict and not a wrong one.
@@ -101,13 +102,13 @@ def judge(sharing: Sharing, haploids: Integers, sound: Flags) -> Verdicts:
     return Verdicts(checked, same, checked & ~same & different & human & sound)
 
 
-def sift(first: Fingerprints, second: Fingerprints) -> Integers:
+def prescreen(first: Fingerprints, second: Fingerprints) -> Integers:
     """`APART`, `UNCHECKED` or `CLOSE` for each pair, shaped (first, second).
 
     Both must have the same list of SNPs. Nearly all pairs are apart on the first few hundred.
     """
     states = np.empty((len(first.bits), len(second.bits)), dtype=np.int8)
-    _sift(
+    _prescreen(
         read_only(first.bits),
         read_only(first.haploid),
         read_only(second.bits),
@@ -118,7 +119,7 @@ def sift(first: Fingerprints, second: Fingerprints) -> Integers:
 
 
 @kernel
-def _sift(
+def _prescreen(
     first: Bits, first_haploid: Flags, second: Bits, second_haploid: Flags, states: Integers
 ) -> None:
     # The first words settle nearly every pair, so they are laid out to vectorise across people.
@@ -161,12 +162,11 @@ def _tally(a: np.uint64, r: np.uint64, b: np.uint64, s: np.uint64, by_allele: bo
 
 @kernel
 def _apart(tally: int, by_allele: bool) -> bool:
-    """Whether a pair is seven standard errors or more from anything that `judge` calls the same."""
+    """Whether a pair is at least seven standard errors from counting as one genome."""
     called, either, unlike = tally & 0xFFFF, tally >> 16 & 0xFFFF, tally >> 32
     return (called >= MIN_SNPS) & (unlike >= (0.24 if by_allele else 0.42) * either + 15)
 
 
-ARRAYS_IN_MEMORY = 256
 _CLOSE_COLUMNS = {
     "sample_id": "str",
     "other_digest": "str",
@@ -215,13 +215,13 @@ def match_plates(ours: Plate, others: Iterable[Plate]) -> Matches:
     for other in others:
         for theirs, number in product(other.groups, range(len(groups))):
             moved = movers[number](theirs.snps)
-            states = sift(moved, theirs)
+            states = prescreen(moved, theirs)
             for pair in _same_ids(moved, theirs):
                 states[pair] = APART if other is ours else CLOSE
             failed = moved.sound[:, None] & ~theirs.sound
             too_few[number] += ((states == UNCHECKED) & ~failed).sum(axis=1)
             close.extend(_describe(moved, theirs, states == CLOSE, other.name))
-    pairs, undecided = _judge(close)
+    pairs, undecided = _reported_pairs(close)
     unchecked = Counter(undecided)
     for group, counts in zip(groups, too_few, strict=True):
         unchecked.update(dict(zip(group.sample_ids, counts.tolist(), strict=True)))
@@ -250,12 +250,12 @@ def _describe(
             yield ours.sample_ids[i], plate, theirs.sample_ids[j], haploids, *sound, *counts
 
 
-def _judge(close: list[tuple[object, ...]]) -> tuple[pd.DataFrame, list[str]]:
+def _reported_pairs(close: list[tuple[object, ...]]) -> tuple[pd.DataFrame, list[str]]:
     """`Matches.pairs`, and the `sample_id` of each pair that was left open."""
     table = pd.DataFrame(close, columns=list(_CLOSE_COLUMNS)).astype(_CLOSE_COLUMNS)
     sharing = Sharing(*(table[field.name].to_numpy() for field in fields(Sharing)))
     sound, other_sound = table[["sound", "other_sound"]].to_numpy().T
-    verdicts = judge(sharing, table["haploids"].to_numpy(), sound & other_sound)
+    verdicts = identity_verdicts(sharing, table["haploids"].to_numpy(), sound & other_sound)
     same_id = (table["sample_id"] == table["other_id"]).to_numpy()
     reported = verdicts.same | (same_id & verdicts.different)
     # One allele agrees with any call that holds it.

@@ -33,6 +33,20 @@ _BLOCK_WORDS = 32
 _TILE_PEOPLE = 16
 # Keeps an expected heterozygosity above zero, which marks a SNP with no call.
 _LEAST_HETEROZYGOSITY = 1e-6
+# The floor is as noisy as KING, so it is lowered until it seldom binds by chance.
+_FLOOR_ERRORS = 2.0
+_NOTABLE_SURPLUS = 0.05
+# Above what unrelated half-and-half mixtures reach, and below nearly all first-degree pairs.
+BEYOND_DOUBT = 0.2
+
+# The least kinship of each degree: midway, on a log scale, between its expectation and the next.
+DUPLICATE, FIRST_DEGREE, SECOND_DEGREE, THIRD_DEGREE = (2 ** -(n + 1.5) for n in range(4))
+
+MIN_SNPS = 200
+# Standard errors by which a kinship must exceed zero. It binds below some 10,000 common SNPs.
+_MIN_ERRORS = 4.5
+# The share of a person's heterozygous calls at which a stranger is heterozygous too, on arrays.
+_BOTH_HETEROZYGOUS = 0.38
 
 
 @dataclass(frozen=True)
@@ -117,16 +131,6 @@ def _add_block(calls: Calls, frequencies: Floats, pairs: Integers, sums: Floats)
         sums[pair, 5] += both
 
 
-# The floor is as noisy as KING, so it is lowered until it seldom binds by chance.
-_FLOOR_ERRORS = 2.0
-_NOTABLE_SURPLUS = 0.05
-# Above what unrelated half-and-half mixtures reach, and below nearly all first-degree pairs.
-_BEYOND_DOUBT = 0.2
-
-# The least kinship of each degree: midway, on a log scale, between its expectation and the next.
-DUPLICATE, FIRST_DEGREE, SECOND_DEGREE, THIRD_DEGREE = (2 ** -(n + 1.5) for n in range(4))
-
-
 def ceiling(sharing: Sharing, divergence: Floats | float) -> Floats:
     """KING's estimate, raised by what differing ancestry adds to the distance.
 
@@ -139,6 +143,19 @@ def ceiling(sharing: Sharing, divergence: Floats | float) -> Floats:
 def standard_error(sharing: Sharing) -> Floats:
     """The standard error of `ceiling` for unrelated people, were the SNPs independent."""
     return np.sqrt(sharing.both_heterozygous + 4.0 * sharing.ibs0) / (2 * _heterozygous(sharing))
+
+
+def min_kinship(sharing: Sharing) -> Floats:
+    """The least kinship that counts as related: the third degree's, or more if SNPs are few."""
+    least = (_MIN_ERRORS * standard_error(sharing)).clip(THIRD_DEGREE)
+    return np.where(sharing.called >= MIN_SNPS, least, np.inf)
+
+
+def king_estimates(sharing: Sharing) -> Floats:
+    """Kinship, IBD1 and IBD2 by KING alone, (pairs, 3); NaN below `min_kinship`."""
+    kinship = np.where(sharing.king >= min_kinship(sharing), sharing.king, np.nan)
+    ibd = ibd_shares(sharing, _BOTH_HETEROZYGOUS * _heterozygous(sharing), kinship)
+    return np.column_stack([kinship, *ibd])
 
 
 def adjusted_kinship(sharing: Sharing, residuals: Residuals, divergence: Floats) -> Floats:
@@ -159,21 +176,27 @@ def adjusted_kinship(sharing: Sharing, residuals: Residuals, divergence: Floats)
         & (second_surplus > _NOTABLE_SURPLUS * residuals.second_expected)
         & (highest < inflation)
     )
-    return np.where(unexplained & (kinship < _BEYOND_DOUBT), np.nan, kinship)
+    return np.where(unexplained & (kinship < BEYOND_DOUBT), np.nan, kinship)
 
 
-def ibd_shares(sharing: Sharing, residuals: Residuals, kinship: Floats) -> tuple[Floats, Floats]:
-    """The shares of the genome with one and with two alleles identical by descent.
-
-    Opposite homozygotes arise only where none is, and kinship = ibd1 / 4 + ibd2 / 2. Beyond
-    the first degree ibd2 is taken as 0: its error, above all across ancestries, would be larger
-    than any likely value.
-    """
-    both_heterozygous = (
+def both_heterozygous_if_unrelated(sharing: Sharing, residuals: Residuals) -> Floats:
+    """At how many SNPs both would be heterozygous, by their ancestries and heterozygosities."""
+    return (
         residuals.both_expected
         * (sharing.first_heterozygous / residuals.first_expected)
         * (sharing.second_heterozygous / residuals.second_expected)
     )
+
+
+def ibd_shares(
+    sharing: Sharing, both_heterozygous: Floats, kinship: Floats
+) -> tuple[Floats, Floats]:
+    """The shares of the genome with one and with two alleles identical by descent.
+
+    Opposite homozygotes arise only where none is, and kinship = ibd1 / 4 + ibd2 / 2. Beyond
+    the first degree ibd2 is taken as 0: its error, above all across ancestries, would be larger
+    than any likely value. `both_heterozygous` is the count expected if the pair were unrelated.
+    """
     # Strangers from one population are opposite homozygotes half as often as both heterozygous.
     # Whatever has biased KING for this pair has moved that count by a known amount.
     bias = ceiling(sharing, 0.0) - kinship

@@ -9,6 +9,7 @@ letter is enough to tell. Illumina's A and B alleles mean the same.
 """
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -18,16 +19,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.arrays import Bits, Calls, Flags, Integers
+from pipeline.arrays import Bits, Calls, Flags, Integers, spans
 from pipeline.genotypes.align import variants_only
 from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
-from pipeline.genotypes.matching import NOWHERE, snp_names, snp_places
-from pipeline.genotypes.packed import pack, unpack
+from pipeline.genotypes.matching import NOWHERE, snp_names, snp_places, unpack_places
+from pipeline.genotypes.packed import HAS_ALT, WORD, pack, unpack
 from pipeline.genotypes.strings import as_text
 from pipeline.qc.metrics import HAPLOID_HETEROZYGOSITY
 
 SNPS = 6144
 _SNPS_BY_NAME = 4096
+MAX_INDEX_SNPS = 2**20
+"""Of a sequenced genome, the index keeps so many SNPs, chosen as for a fingerprint."""
+_PEOPLE_AT_ONCE = 96
 
 # Variants numbered below this were found in small samples. So they are mostly common, and they are
 # the ones that arrays share.
@@ -58,6 +62,11 @@ class SnpList:
         """The name of this list: the SHA-256 of its keys."""
         return hashlib.sha256(self.keys.tobytes()).hexdigest()
 
+    @cached_property
+    def variants(self) -> pd.DataFrame:
+        """Each SNP's `contig` and `position`, as in a dataset."""
+        return unpack_places(self.keys[1])
+
     def __len__(self) -> int:
         return int(self.keys.shape[1])
 
@@ -79,7 +88,7 @@ class Fingerprints:
     Attributes:
         sample_ids: Whose they are.
         snps: The array's list.
-        bits: Their copies of the C/G allele, padded with no calls to `SNPS`.
+        bits: Their copies of the C/G allele, padded with no calls to at least `SNPS`.
         haploid: Who is pseudo-haploid.
         sound: Whose calls are good enough for a disagreement to mean another person.
     """
@@ -92,6 +101,8 @@ class Fingerprints:
 
     def at(self, snps: SnpList) -> Self:
         """The same people at another array's SNPs, with no call at those that this one lacks."""
+        if snps.digest == self.snps.digest:
+            return self
         rows = snps.rows_in(self.snps)
         shared = np.flatnonzero(rows != NOWHERE)
         calls = np.full((len(snps), len(self.bits)), MISSING, np.int8, order="F")
@@ -105,27 +116,57 @@ def take_fingerprints(genotypes: Genotypes) -> list[tuple[Fingerprints, bool]]:
     With each group comes whether its list of SNPs is itself personal data, as it is when a file
     holds only the sites at which its few people differ from the reference.
     """
-    if not len(genotypes.samples):
-        return []
-    keys = _keys(genotypes.variants)
-    contigs = genotypes.variants["contig"]
-    usable = contigs.isin([*AUTOSOMES, "0"]).to_numpy()
-    if not genotypes.merged:
-        return [_take(genotypes, keys, usable)]
+    return [_take(*group) for group in _by_array(genotypes)]
 
+
+def take_index(genotypes: Genotypes) -> list[Fingerprints]:
+    """The index for shared segments: fingerprints of all an array's SNPs, in genome order.
+
+    Arrays whose list of SNPs is personal data have no usable genome, and are left out.
+    """
+    groups = []
+    for people, keys, usable in _by_array(genotypes):
+        fingerprints, personal = _take(people, keys, usable)
+        if personal or not len(rows := _index_rows(keys, usable)):
+            continue
+        parts = [people.select(some) for some in spans(len(people.samples), _PEOPLE_AT_ONCE)]
+        bits = np.concatenate([_pack(part.calls_at(rows)) for part in parts])
+        bits = _count_strong(bits, people.variants[["ref", "alt"]].iloc[rows])
+        bits[~fingerprints.bits.any(axis=(1, 2))] = 0
+        snps = SnpList(np.ascontiguousarray(keys[:, rows]))
+        groups.append(replace(fingerprints, snps=snps, bits=bits))
+    return groups
+
+
+def _by_array(genotypes: Genotypes) -> Iterator[tuple[Genotypes, Integers, Flags]]:
+    """The people of each array, with every variant's keys, and which are that array's autosomal."""
+    if not len(genotypes.samples):
+        return
+    keys = _keys(genotypes.variants)
+    usable = genotypes.variants["contig"].isin([*AUTOSOMES, "0"]).to_numpy()
+    if not genotypes.merged:
+        yield genotypes, keys, usable
+        return
     genotypes = genotypes.load()
     arrays: dict[bytes, list[int]] = {}
     for person in range(len(genotypes.samples)):
         present = genotypes.calls[:, person : person + 1] != ABSENT
         arrays.setdefault(np.packbits(present).tobytes(), []).append(person)
-    return [
-        _take(
-            genotypes.select(np.array(people)),
-            keys,
-            usable & (genotypes.calls[:, people[0] : people[0] + 1][:, 0] != ABSENT),
-        )
-        for people in arrays.values()
-    ]
+    for people in arrays.values():
+        present = genotypes.calls[:, people[0] : people[0] + 1][:, 0] != ABSENT
+        yield genotypes.select(np.array(people)), keys, usable & present
+
+
+def _index_rows(keys: Integers, usable: Flags) -> Integers:
+    """One row for each place, in order; or, if most have no place, one for each name."""
+    placed = usable & (keys[1] != NOWHERE)
+    key, kept = (keys[1], placed) if 2 * placed.sum() > usable.sum() else (keys[0], usable)
+    rows = np.flatnonzero(kept & (key != NOWHERE))
+    if len(rows) > MAX_INDEX_SNPS:
+        named = keys[0, rows] != NOWHERE
+        late = (~named | (keys[0, rows] >= _EARLY_RSIDS)).astype(np.int64) << 62
+        rows = rows[_lowest(_scramble(np.where(named, *keys[:, rows])) | late, MAX_INDEX_SNPS)]
+    return rows[np.unique(key[rows], return_index=True)[1]]
 
 
 def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerprints, bool]:
@@ -142,7 +183,7 @@ def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerpr
     fingerprints = Fingerprints(
         sample_ids=genotypes.samples["sample_id"].tolist(),
         snps=SnpList(np.ascontiguousarray(keys[:, rows])),
-        bits=_pack(np.where(void, MISSING, _count_strong(calls, variants))),
+        bits=_count_strong(_pack(np.where(void, MISSING, calls)), variants),
         haploid=heterozygous <= HAPLOID_HETEROZYGOSITY * called,
         sound=sound,
     )
@@ -151,8 +192,14 @@ def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerpr
     return fingerprints, bool(one_person > max(10 * nobody, len(rows) // 50))
 
 
+def packed_words(snps: int) -> int:
+    """The last axis of `Fingerprints.bits`, for a list of so many SNPs."""
+    return -(-max(snps, SNPS) // WORD)
+
+
 def _pack(calls: Calls) -> Bits:
-    return pack(np.pad(calls, ((0, SNPS - len(calls)), (0, 0)), constant_values=MISSING))
+    bits = pack(calls)
+    return np.pad(bits, ((0, 0), (0, 0), (0, packed_words(len(calls)) - bits.shape[2])))
 
 
 def _lack_an_allele(calls: Calls, variants: pd.DataFrame) -> Flags:
@@ -163,15 +210,16 @@ def _lack_an_allele(calls: Calls, variants: pd.DataFrame) -> Flags:
     return np.asarray(others < _MIN_ALTERNATE * called)
 
 
-def _count_strong(calls: Calls, variants: pd.DataFrame) -> Calls:
-    """Copies of the C/G allele; no call at indels and at A/T and C/G SNPs."""
+def _count_strong(bits: Bits, variants: pd.DataFrame) -> Bits:
+    """Recode calls as copies of the C/G allele, with no call at indels and A/T and C/G SNPs."""
 
     def are(column: str, letters: tuple[str, ...]) -> Flags:
-        return np.asarray(variants[column].isin([*letters, ""]))[:, None]
+        return np.asarray(variants[column].isin([*letters, ""]))
 
     kept = are("ref", _WEAK) & are("alt", _STRONG)
     swapped = are("ref", _STRONG) & are("alt", _WEAK)
-    return np.where((kept != swapped) & (calls >= 0), np.where(kept, calls, 2 - calls), MISSING)
+    keep, swap = _pack(np.array([kept & ~swapped, swapped & ~kept], np.int8).T)[:, HAS_ALT]
+    return np.asarray(bits & keep | bits[:, ::-1] & swap)
 
 
 def _keys(variants: pd.DataFrame) -> Integers:

@@ -1,4 +1,4 @@
-"""Finding relatives, down to the third degree: screen every pair, then confirm the few left."""
+"""Kinship to the third degree from allele frequencies: screen every pair, then confirm a few."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,27 +14,23 @@ from pipeline.genotypes.packed import WORD
 from pipeline.relatedness import estimators
 from pipeline.relatedness.estimators import (
     DUPLICATE,
-    FIRST_DEGREE,
-    SECOND_DEGREE,
     THIRD_DEGREE,
     compare_residuals,
 )
+from pipeline.relatedness.relationships import relationship
 from pipeline.relatedness.sharing import Sharing, count_sharing
 
-_MIN_SNPS = 200
 _MIN_HAPLOID_SNPS = 1000
-_MIN_ERRORS = 4.5
-"""Standard errors by which a kinship must exceed zero. It binds below some 10,000 common SNPs."""
-_PARENT_CHILD_IBD0 = 0.1
 _SAME_CALLS_IBS0 = 0.02
 
 _TILE = 1024
 _DIVERGENCE_SNPS = 8192
 
-_GLANCE_STEP = 4
-_GLANCE_MIN_WORDS = 1024
-_GLANCE_ERRORS = 5.0
-_GLANCE_MARGIN = 0.025
+# A first pass on every fourth word dismisses pairs this many standard errors below the threshold.
+_PRESCREEN_STEP = 4
+_PRESCREEN_MIN_WORDS = 1024
+_PRESCREEN_ERRORS = 5.0
+_PRESCREEN_MARGIN = 0.025
 """The least allowance, because linkage makes the standard error too small on a dense array."""
 
 type _Columns = dict[str, NDArray[Any]]
@@ -92,7 +88,9 @@ def find_relatives(first: Cohort, second: Cohort | None, frequencies: Floats) ->
         table = _search_tile(rows, columns, wanted, frequencies, spread)
         tables.append(table | {"first": table["first"] + top, "second": table["second"] + left})
     found = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-    pairs = pd.DataFrame(found | {"relationship": _name(found)})
+    pairs = pd.DataFrame(
+        found | {"relationship": relationship(found["kinship"], found["ibd1"], found["ibd2"])}
+    )
     return pairs.sort_values(["first", "second"], ignore_index=True)
 
 
@@ -101,7 +99,7 @@ def _search_tile(
 ) -> _Columns:
     divergence = _divergence(first.proportions, second.proportions, spread)
     haploids = first.haploid[:, None].astype(np.int8) + second.haploid
-    if first.bits.shape[2] >= _GLANCE_MIN_WORDS:
+    if first.bits.shape[2] >= _PRESCREEN_MIN_WORDS:
         wanted = wanted & ((haploids > 0) | ~_plainly_unrelated(first, second, wanted, divergence))
     sharing = count_sharing(first.bits, second.bits, wanted)
     pairs = rows, columns = np.nonzero(_screen(sharing, divergence, haploids))
@@ -124,8 +122,9 @@ def _search_tile(
             residuals.correlation / 2,
         ],
     )
-    ibd1, ibd2 = np.where(haploids, np.nan, estimators.ibd_shares(sharing, residuals, kinship))
-    related = kinship >= np.where(haploids, DUPLICATE, _least_kinship(sharing))
+    expected = estimators.both_heterozygous_if_unrelated(sharing, residuals)
+    ibd1, ibd2 = np.where(haploids, np.nan, estimators.ibd_shares(sharing, expected, kinship))
+    related = kinship >= np.where(haploids, DUPLICATE, estimators.min_kinship(sharing))
     found = {"first": rows, "second": columns, "kinship": kinship, "ibd1": ibd1, "ibd2": ibd2}
     return {name: values[related] for name, values in found.items()}
 
@@ -133,16 +132,15 @@ def _search_tile(
 def _plainly_unrelated(first: Cohort, second: Cohort, wanted: Flags, divergence: Floats) -> Flags:
     """Pairs that an even spread of the SNPs already puts far below the third degree."""
     sharing = count_sharing(
-        first.bits[..., ::_GLANCE_STEP], second.bits[..., ::_GLANCE_STEP], wanted
+        first.bits[..., ::_PRESCREEN_STEP], second.bits[..., ::_PRESCREEN_STEP], wanted
     )
-    allowance = (_GLANCE_ERRORS * estimators.standard_error(sharing)).clip(_GLANCE_MARGIN)
+    allowance = (_PRESCREEN_ERRORS * estimators.standard_error(sharing)).clip(_PRESCREEN_MARGIN)
     return np.asarray(estimators.ceiling(sharing, divergence) + allowance < THIRD_DEGREE)
 
 
 def _screen(sharing: Sharing, divergence: Floats, haploids: Integers) -> Flags:
     """Pairs whose kinship may reach the threshold. It tests a ceiling, so it loses none."""
-    passed = estimators.ceiling(sharing, divergence) >= _least_kinship(sharing)
-    passed &= sharing.called >= _MIN_SNPS
+    passed = estimators.ceiling(sharing, divergence) >= estimators.min_kinship(sharing)
     pairs = np.nonzero(haploids)
     counts = sharing[pairs]
     # Two draws from one person cannot be told from two members of a small population that the
@@ -155,10 +153,6 @@ def _screen(sharing: Sharing, divergence: Floats, haploids: Integers) -> Flags:
     return passed
 
 
-def _least_kinship(sharing: Sharing) -> Floats:
-    return (_MIN_ERRORS * estimators.standard_error(sharing)).clip(THIRD_DEGREE)
-
-
 def _region_spread(frequencies: Floats) -> Floats:
     """The matrix S for which d'Sd is the mean of (P d)^2 over SNPs, if d sums to zero."""
     sample = frequencies[:: max(1, len(frequencies) // _DIVERGENCE_SNPS)].astype(np.float64)
@@ -169,14 +163,3 @@ def _divergence(first: Floats, second: Floats, spread: Floats) -> Floats:
     """The mean squared difference between two people's own allele frequencies, for every pair."""
     own_first, own_second = (((side @ spread) * side).sum(axis=1) for side in (first, second))
     return np.asarray(own_first[:, None] + own_second - 2 * first @ spread @ second.T)
-
-
-def _name(pairs: _Columns) -> "pd.Series[str]":
-    kinship, ibd0 = pairs["kinship"], 1 - pairs["ibd1"] - pairs["ibd2"]
-    rules = {
-        "duplicate": kinship >= DUPLICATE,
-        "parent_child": (kinship >= FIRST_DEGREE) & (ibd0 < _PARENT_CHILD_IBD0),
-        "full_siblings": kinship >= FIRST_DEGREE,
-        "second_degree": kinship >= SECOND_DEGREE,
-    }
-    return pd.Series(np.select(list(rules.values()), list(rules), "third_degree"), dtype="str")

@@ -1,7 +1,7 @@
 """Alleles shared by state, counted on bit planes; KING-robust kinship; PLINK's IBD estimates.
 
-This is the method of moments of Purcell et al. (2007). It assumes that both people come from the
-population whose allele counts it is given.
+The last are the method of moments of Purcell et al. (2007), which assumes that both people come
+from the population whose allele counts it is given.
 """
 
 from dataclasses import dataclass

@@ -35,3 +35,14 @@ def residuals(calls, frequencies, block):
         "second_expected": expected[:, 1].sum(),
         "both_expected": expected.prod(axis=1).sum(),
     }
+
+
+def viterbi_runs(scores, opening):
+    """The first and last site of each run on the best path, where starting one costs `opening`."""
+    outside, inside = (0, []), (-np.inf, [])
+    for site, score in enumerate(scores):
+        opened = outside[0] - opening, [*outside[1], (site, site)]
+        total, runs = inside if inside[0] >= opened[0] else opened
+        inside = total + score, [*runs[:-1], (runs[-1][0], site)]
+        outside = inside if inside[0] >= outside[0] else outside
+    return outside[1]

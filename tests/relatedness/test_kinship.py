@@ -168,7 +168,7 @@ def test_the_first_pass_loses_nobody(dense, monkeypatch):
         "second_degree": 24,
         "third_degree": 16,
     }
-    monkeypatch.setattr(kinship, "_GLANCE_MIN_WORDS", 10**9)
+    monkeypatch.setattr(kinship, "_PRESCREEN_MIN_WORDS", 10**9)
     pd.testing.assert_frame_equal(find_relatives(cohort, None, frequencies), found)
 
 

@@ -1,0 +1,192 @@
+"""Segments identical by descent (IBD) between people, from unphased genotypes and with no panel.
+
+Two people who share a haplotype are never opposite homozygotes along it. Elsewhere they are so at
+one in three of the sites where they are either that or both heterozygous, whatever the allele
+frequencies (the fact behind KING, Manichaikul et al. 2010). Those are a pair's informative sites,
+and their density decides what the segments can say: see `Resolution`.
+
+Every pair is screened a word of 64 SNPs at a time, and the few that pass are searched exactly.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.arrays import Bits, Flags, Integers, spans
+from pipeline.compiled import aligned_zeros, kernel, popcount, read_only
+from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
+from pipeline.relatedness.segments import (
+    RUN,
+    Genome,
+    RunModel,
+    Sites,
+    count_sites,
+    find_runs,
+    lengths,
+)
+
+# The constants here and in `segments` were chosen on families bred from HapMap 3 haplotypes with
+# 0.2% errors, for the least error in total length. docs/relatives.md has figures from other data.
+_IBD1 = RunModel(conflict_rate=1 / 3, error_rate=0.005, min_evidence=11)
+_IBD2 = RunModel(conflict_rate=0.6, error_rate=0.015, min_evidence=20)
+
+MIN_SHARED_CM = 20
+"""Strangers from one population often share a segment of 10 cM, and seldom twice that."""
+
+# A pair's evidence is what its segments have beyond their minimum. Pairs with under 2.5 informative
+# sites a centimorgan lose too many short segments to be measured. With under 1,000 sites in all,
+# third-degree relatives often show none.
+_MIN_EVIDENCE = 30.0
+_SITES_PER_CM_TO_MEASURE, _SITES_TO_CONFIRM = 2.5, 1000
+# A gap between conflicts counts by how far it exceeds the length that so many reach by chance. At
+# 24,000 SNPs, this total parts children of two continents from third-degree relatives.
+_CHANCE_GAPS, _MIN_CLUSTERING = 1.5, 12
+# Between distant relatives, most segments that are only just detectable are chance.
+_DISTANT_CM, _DISTANT_EVIDENCE = 60, 20
+
+# The screen counts in whole numbers: an eighth of a supporting site is 1.
+_SUPPORT, _CONFLICT = 8, 80
+_PER_NAT = _SUPPORT / _IBD1.weights(_IBD1.conflict_rate)[0]
+_SCREEN_SHARE = 0.6  # Of the evidence needed. On real people it missed only pairs under 35 cM.
+_SCREEN_WORDS_PER_CM = 0.7  # Denser arrays are screened on fewer of their SNPs.
+_TILE_WORDS, _LANES = 64, 32
+
+
+class Resolution(Enum):
+    """What a pair's SNPs are dense enough for."""
+
+    NONE = auto()
+    CONFIRM = auto()
+    """Close relatives show their longest segments."""
+    MEASURE = auto()
+    """Nearly all shared centimorgans are found."""
+
+
+@dataclass(frozen=True)
+class SharedSegments:
+    """What two people share.
+
+    Attributes:
+        related: Whether the segments are more than chance gives.
+        ibd1: Where they share at least one haplotype, as `RUN` records.
+        ibd2: Where they share both. These lie within the others.
+        covered_cm: The length of the chromosomes on which both have calls.
+    """
+
+    resolution: Resolution
+    related: bool
+    ibd1: NDArray[np.void]
+    ibd2: NDArray[np.void]
+    covered_cm: float
+
+
+def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments:
+    """Compare two people's packed calls, each shaped (2, words)."""
+    (a, r), (b, s) = first, second
+    support, conflict = a & r & b & s, (a ^ r) & (b ^ s) & (a ^ b)
+    called = (a | r) & (b | s)
+    sites, covered = count_sites(support | conflict), genome.covered(called)
+    ibd1 = find_runs(support, conflict, genome, _IBD1)
+    evidence = (ibd1["evidence"] - _IBD1.min_evidence).sum()
+    if not covered:
+        return SharedSegments(Resolution.NONE, False, ibd1[:0], ibd1[:0], 0)
+    if sites >= _SITES_PER_CM_TO_MEASURE * covered:
+        strong = ibd1[ibd1["evidence"] >= _DISTANT_EVIDENCE]
+        if lengths(strong).sum() < _DISTANT_CM and lengths(ibd1).sum() < 1.5 * _DISTANT_CM:
+            ibd1 = strong
+        resolution = Resolution.MEASURE
+        related = evidence >= _MIN_EVIDENCE and lengths(ibd1).sum() >= MIN_SHARED_CM
+    else:
+        resolution = Resolution.CONFIRM if sites >= _SITES_TO_CONFIRM else Resolution.NONE
+        related = _conflicts_cluster(support, conflict, genome)
+    ibd2 = np.empty(0, RUN)
+    if related:
+        ibd2 = _within(find_runs(support, called & (a ^ b | r ^ s), genome, _IBD2), ibd1)
+    return SharedSegments(resolution, bool(related), ibd1, ibd2, covered)
+
+
+def _conflicts_cluster(support: Sites, conflict: Sites, genome: Genome) -> bool:
+    """Whether opposite homozygotes leave longer gaps than they would if spread evenly.
+
+    Relatives have few of them because some stretches have none. Children of two continents, and
+    mixtures of DNA, have few everywhere. This tells the two apart where single segments are unsure.
+    """
+    conflicts = count_sites(conflict)
+    rate = min(conflicts / max(count_sites(support | conflict), 1), _IBD1.conflict_rate)
+    least = math.log(1 + conflicts / _CHANCE_GAPS)
+    gaps = find_runs(support, conflict, genome, RunModel(rate, _IBD1.error_rate, least))
+    return bool((gaps["evidence"] - least).sum() >= _MIN_CLUSTERING)
+
+
+def _within(inner: NDArray[np.void], outer: NDArray[np.void]) -> NDArray[np.void]:
+    """The parts of the runs `inner` that lie within the runs `outer`."""
+    start = np.maximum(inner["start_cm"][:, None], outer["start_cm"])
+    end = np.minimum(inner["end_cm"][:, None], outer["end_cm"])
+    overlaps = (inner["chromosome"][:, None] == outer["chromosome"]) & (start < end)
+    parts: NDArray[np.void] = inner[np.nonzero(overlaps)[0]]
+    parts["start_cm"], parts["end_cm"] = start[overlaps], end[overlaps]
+    return parts
+
+
+def screen(first: Bits, second: Bits, genome: Genome) -> Flags:
+    """The pairs (first, second) that may be related, by their segments or by KING's kinship."""
+    step = max(1, round(first.shape[2] / max(genome.length, 1) / _SCREEN_WORDS_PER_CM))
+    first, second = _thinned(first, step), read_only(_thinned(second, step))
+    thinned = Genome(genome.chromosome[::step], genome.cm[::step])
+    limits = np.rint(thinned.evidence_limits * _PER_NAT).astype(np.int64)
+    opening = round(_IBD1.min_evidence * _PER_NAT)
+    tiles = []
+    for rows in spans(len(first), _LANES):
+        people = aligned_zeros((first.shape[2], 2, _LANES), np.uint64)
+        people[:, :, : len(first[rows])] = first[rows].T
+        states = aligned_zeros((len(second), 3 * _LANES), np.int64)
+        _viterbi(people.reshape(-1, 2 * _LANES), second, limits, opening, states)
+        tiles.append(states.T.reshape(3, _LANES, -1))
+    outside, _, sites = np.concatenate(tiles, axis=1)[:, : len(first)]
+    conflict, support = np.divmod(sites, 1 << 32)
+
+    # On a dense array, `MIN_SHARED_CM` in two segments takes more than the least evidence.
+    per_cm = np.minimum(_SUPPORT * support, limits.sum()) / max(genome.length, 1)
+    needed = np.maximum(_MIN_EVIDENCE * _PER_NAT, MIN_SHARED_CM * per_cm - 2 * opening)
+    # Third-degree relatives have a fifth more supporting sites than their conflicts explain.
+    surplus = support - 2 * conflict - 3 * np.sqrt(support + 4.0 * conflict)
+    return np.asarray((outside >= _SCREEN_SHARE * needed) | (surplus > 0.1 * support))
+
+
+def _thinned(bits: Bits, step: int) -> Bits:
+    """Every `step`th SNP, by folding so many words into one. Order within a word is lost."""
+    thinned = np.zeros((len(bits), 2, -(-bits.shape[2] // step)), np.uint64)
+    for offset in range(step):
+        words = bits[..., offset::step]
+        thinned[..., : words.shape[2]] |= words & np.uint64(
+            sum(1 << n for n in range(offset, WORD, step))
+        )
+    return thinned
+
+
+@kernel
+def _viterbi(people: Bits, others: Bits, limits: Integers, opening: int, states: Integers) -> None:
+    """Score every pair's best path in and out of IBD, and count their informative sites.
+
+    Rows of `people` are words and rows of `states` are others. Both hold their fields `_LANES`
+    apart, a lane to a person, since a fixed distance is what lets the innermost loop vectorise.
+    """
+    alt, ref = HAS_ALT * _LANES, HAS_REF * _LANES
+    outside, inside, sites = 0, _LANES, 2 * _LANES
+    for start in range(0, len(people), _TILE_WORDS):
+        for other in range(len(others)):
+            state = states[other]
+            for word in range(start, min(start + _TILE_WORDS, len(people))):
+                b, s = others[other, HAS_ALT, word], others[other, HAS_REF, word]
+                calls, limit = people[word], limits[word]
+                for lane in range(_LANES):
+                    a, r = calls[alt + lane], calls[ref + lane]
+                    agree, clash = popcount(a & r & (b & s)), popcount((a ^ r) & (b ^ s) & (a ^ b))
+                    score = state[inside + lane] + min(_SUPPORT * agree, limit)
+                    score -= min(_CONFLICT * clash, 2 * _CONFLICT + limit)
+                    best = max(state[outside + lane], score - opening)
+                    state[outside + lane], state[inside + lane] = best, max(score, best)
+                    state[sites + lane] += agree + (clash << 32)

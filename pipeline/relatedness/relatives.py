@@ -1,0 +1,178 @@
+"""Who is related, on the evidence of shared segments where there is any, and else of kinship.
+
+Pairs and their segments are two tables, linked by the columns `first` and `second`:
+
+- pairs: `kinship`, `ibd1` and `ibd2` (shares of the genome), `covered_cm` (the map on which they
+  were compared) and `measured` (whether the segments are complete enough to give the first three).
+- segments: `chromosome`, `start_cm`, `end_cm`, `ibd` (1 or 2) and `stretch`, which is the same for
+  neighbouring segments that differ only in `ibd`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from pipeline.arrays import Bits, Flags, Floats
+from pipeline.relatedness import estimators
+from pipeline.relatedness.estimators import BEYOND_DOUBT, DUPLICATE
+from pipeline.relatedness.ibd import (
+    MIN_SHARED_CM,
+    Resolution,
+    SharedSegments,
+    screen,
+    shared_segments,
+)
+from pipeline.relatedness.relationships import alternatives, relationship
+from pipeline.relatedness.segments import Genome
+from pipeline.relatedness.sharing import count_sharing
+
+PAIR = ["first", "second"]
+ESTIMATES = ["kinship", "ibd1", "ibd2"]
+_PAIR_TYPES = dict.fromkeys(PAIR, "int") | dict.fromkeys([*ESTIMATES, "covered_cm"], "float")
+_PAIR_TYPES |= {"measured": "bool"}
+_SEGMENT_TYPES = dict.fromkeys([*PAIR, "chromosome", "ibd", "stretch"], "int")
+_SEGMENT_TYPES |= dict.fromkeys(["start_cm", "end_cm"], "float")
+
+# Among pairs that share less than this, a centimorgan is a pile-up if it is in the segments of at
+# least so many pairs, and so many times as many as the average centimorgan.
+_DISTANT_CM, _PILE_UP_PAIRS, _PILE_UP_EXCESS = 90, 12, 8
+_MIN_SEGMENT_CM = 4
+
+
+@dataclass(frozen=True)
+class Relatives:
+    """Related pairs and their segments, with the columns that this module describes."""
+
+    pairs: pd.DataFrame
+    segments: pd.DataFrame
+
+    @classmethod
+    def of(cls, pairs: Sequence[object] = (), segments: Sequence[object] = ()) -> Self:
+        """Build the tables from rows."""
+        return cls(
+            pd.DataFrame(pairs, columns=list(_PAIR_TYPES)).astype(_PAIR_TYPES),
+            pd.DataFrame(segments, columns=list(_SEGMENT_TYPES)).astype(_SEGMENT_TYPES),
+        )
+
+    @classmethod
+    def together(cls, parts: Sequence[Self]) -> Self:
+        parts = [*parts] or [cls.of()]
+        pairs = pd.concat([part.pairs for part in parts], ignore_index=True)
+        return cls(pairs, pd.concat([part.segments for part in parts], ignore_index=True))
+
+    def renumbered(self, first: Sequence[int], second: Sequence[int]) -> Self:
+        """The same, with each person known by their entry in `first` or `second`."""
+        numbers = {"first": np.asarray(first, int), "second": np.asarray(second, int)}
+        return type(self)(
+            *(
+                table.assign(**{side: numbers[side][table[side]] for side in PAIR})
+                for table in (self.pairs, self.segments)
+            )
+        )
+
+
+def compare(
+    first: Bits, second: Bits, genome: Genome, wanted: Flags, proposed: pd.DataFrame | None = None
+) -> Relatives:
+    """Find the relatives between two groups of diploid people with calls at the same SNPs.
+
+    Args:
+        first, second: Their packed calls.
+        genome: Where the SNPs lie.
+        wanted: Which pairs to compare, (first, second).
+        proposed: Every pair that `kinship.find_relatives` finds with the panel's frequencies.
+            Without them, KING-robust kinship stands in where the segments are too few to measure.
+    """
+    candidates, estimates = screen(first, second, genome) & wanted, {}
+    if proposed is not None:
+        estimates = {(i, j): rest for i, j, *rest in proposed[PAIR + ESTIMATES].itertuples(False)}
+        candidates[proposed["first"], proposed["second"]] = True
+    pairs, segments = [], []
+    for i in np.flatnonzero(candidates.any(axis=1)):
+        others = np.flatnonzero(candidates[i])
+        by_king = estimators.king_estimates(count_sharing(first[i : i + 1], second[others])[0])
+        for j, king in zip(others, by_king, strict=True):
+            estimate = estimates.get((i, j), king if proposed is None else np.full(3, np.nan))
+            if king[0] >= DUPLICATE:
+                pairs.append((i, j, *estimates.get((i, j), king), genome.length, False))
+                continue
+            shared = shared_segments(first[i], second[j], genome)
+            if _is_related(shared, estimate[0], allows_for_ancestry=proposed is not None):
+                measured = shared.resolution is Resolution.MEASURE
+                pairs.append((i, j, *estimate, shared.covered_cm, measured))
+                segments += [(i, j, *segment) for segment in _disjoint(shared)]
+    return Relatives.of(pairs, segments)
+
+
+def _is_related(shared: SharedSegments, kinship: float, *, allows_for_ancestry: bool) -> bool:
+    """`kinship` is NaN unless it reaches the third degree."""
+    match shared.resolution:
+        case Resolution.MEASURE:
+            return shared.related
+        case Resolution.CONFIRM:
+            return kinship >= BEYOND_DOUBT or (kinship > 0 and shared.related)
+        case Resolution.NONE:
+            return kinship >= (0 if allows_for_ancestry or shared.related else BEYOND_DOUBT)
+
+
+def _disjoint(shared: SharedSegments) -> Iterator[tuple[float, ...]]:
+    """Each stretch with a haplotype in common, cut where the second one starts and ends."""
+    both = shared.ibd2.tolist()
+    for stretch, (chromosome, start, end, _) in enumerate(shared.ibd1.tolist()):
+        inner = [run[1:3] for run in both if run[0] == chromosome and start <= run[1] < end]
+        edges = [start, *(edge for run in inner for edge in run), end]
+        for piece in range(len(edges) - 1):
+            if edges[piece + 1] > edges[piece]:
+                yield chromosome, 1 + piece % 2, stretch, edges[piece], edges[piece + 1]
+
+
+def describe(found: Relatives) -> Relatives:
+    """Discount pile-ups, and add each pair's totals and relationship.
+
+    The pairs gain `shared_cm`, `segments`, `longest_cm`, `relationship` and `alternatives`. Where
+    the segments are too few to be measured, `shared_cm` follows from the kinship.
+    """
+    segments = found.segments.assign(cm=found.segments["end_cm"] - found.segments["start_cm"])
+    measured = segments[PAIR].merge(found.pairs, how="left")["measured"].set_axis(segments.index)
+    distant = measured & (segments.groupby(PAIR)["cm"].transform("sum") < _DISTANT_CM)
+    sound = segments["cm"][distant] - _piled_up(segments[distant])
+    totals = sound.groupby([segments[side] for side in PAIR]).transform("sum")
+    segments = segments.drop(sound.index[(sound < _MIN_SEGMENT_CM) | (totals < MIN_SHARED_CM)])
+
+    stretches = segments.groupby([*PAIR, "stretch"])["cm"].sum().groupby(PAIR)
+    sums = stretches.agg(total="sum", segments="size", longest_cm="max")
+    sums["twice"] = segments[segments["ibd"] == 2].groupby(PAIR)["cm"].sum()
+    pairs = found.pairs.join(sums, on=PAIR).fillna({"twice": 0})
+    pairs = pairs[~pairs["measured"] | (pairs["total"] > 0)].reset_index(drop=True)
+    once, twice = (
+        cm / pairs["covered_cm"] for cm in (pairs["total"] - pairs["twice"], pairs["twice"])
+    )
+    for name, values in zip(ESTIMATES, (once / 4 + twice / 2, once, twice), strict=True):
+        pairs[name] = values.clip(upper=1).where(pairs["measured"], pairs[name])
+    implied = (pairs["ibd1"] + pairs["ibd2"]) * pairs["covered_cm"].replace(0, np.nan)
+    pairs["shared_cm"] = pairs["total"].where(pairs["measured"], implied)
+    pairs["segments"] = pairs["segments"].astype("Int64")
+    pairs["relationship"] = relationship(*(pairs[name].to_numpy() for name in ESTIMATES))
+    pairs["alternatives"] = alternatives(pairs)
+    return Relatives(pairs.drop(columns=["total", "twice"]), segments)
+
+
+def _piled_up(segments: pd.DataFrame) -> Floats:
+    """How much of each segment matches in far too many pairs, overall or of its first person.
+
+    Such stretches are common haplotypes or gaps in the array, and no sign of a recent ancestor.
+    """
+    edges = np.rint(segments[["start_cm", "end_cm"]].to_numpy()).astype(int)
+    widths = edges[:, 1] - edges[:, 0]
+    segment = np.repeat(np.arange(len(segments)), widths)
+    cells = segments[["first", "chromosome"]].iloc[segment].reset_index(drop=True)
+    cells["cm"] = np.arange(len(cells)) - np.repeat(widths.cumsum() - edges[:, 1], widths)
+    piled = np.zeros(len(cells), np.bool_)
+    for owner in (cells["first"], pd.Series(0, cells.index)):
+        depth = cells["cm"].groupby([owner, cells["chromosome"], cells["cm"]]).transform("size")
+        usual = depth.groupby(owner).transform("size") / (1 / depth).groupby(owner).transform("sum")
+        piled |= depth >= np.maximum(_PILE_UP_PAIRS, _PILE_UP_EXCESS * usual)
+    return np.bincount(segment, piled, len(segments))

@@ -1,0 +1,142 @@
+"""Runs, shared segments and the relationships that follow from them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.genotypes.packed import HAS_ALT, pack
+from pipeline.relatedness import segments
+from pipeline.relatedness.ibd import screen, shared_segments
+from pipeline.relatedness.relationships import alternatives
+from pipeline.relatedness.relatives import Relatives, compare, describe
+from pipeline.relatedness.segments import Genome, RunModel, find_runs, lengths, runs_of_homozygosity
+from tests.reference.relatedness import viterbi_runs
+from tests.relatedness.pedigrees import assayed, breed, even_genome, unlinked_haplotypes
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def family_on(genome, seed=0):
+    rng = np.random.default_rng(seed)
+    return breed(unlinked_haplotypes(rng.uniform(0.1, 0.9, len(genome.cm)), 20, rng), genome, rng)
+
+
+def relatives_among(bits, genome):
+    wanted = np.triu(np.ones((len(bits), len(bits)), bool), 1)
+    found = describe(compare(bits, bits, genome, wanted))
+    return found.pairs.set_index(["first", "second"]), found.segments
+
+
+@pytest.fixture(scope="module")
+def family():
+    return family_on(even_genome(200_000))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_scan_finds_viterbis_runs(seed, monkeypatch):
+    monkeypatch.setattr(segments, "_OVERSHOOT", 0)
+    rng = np.random.default_rng(seed)
+    inside = np.arange(12_000) // 1100 % 2 == 1
+    conflict = rng.random(12_000) < np.where(inside, 0.0007, 0.07)
+    support = ~conflict & (rng.random(12_000) < 0.14)
+    model = RunModel(1 / 3, 0.005, min_evidence=10)
+    gain, loss = model.weights(1 / 3)
+    sites = pack(np.int8([support, conflict]).T)[:, HAS_ALT]
+    runs = find_runs(*sites, Genome(np.ones(12_000, int), np.arange(12_000.0)), model)
+    expected = viterbi_runs(gain * support - loss * conflict, opening=10)
+    assert len(runs) == len(expected) >= 5
+    # The scan does not stop between two conflicts of one word.
+    np.testing.assert_allclose(runs[["start_cm", "end_cm"]].tolist(), expected, atol=64)
+    assert np.median(np.subtract(runs[["start_cm", "end_cm"]].tolist(), expected)) == 0
+
+
+def test_a_family_out_to_third_cousins(family):
+    pairs, found = relatives_among(family.bits, family.genome)
+    for pair in family.pairs():
+        true = family.true_segments(*pair)
+        total = np.diff(true[:, 1:]).sum()
+        if total >= 40:
+            assert pairs.loc[pair, "shared_cm"] == pytest.approx(total, rel=0.05, abs=25)
+        elif total == 0:
+            assert pair not in pairs.index
+    named = pairs["relationship"]
+    assert [named[pair] for pair in [(0, 2), (2, 3), (0, 4), (4, 5)]] == [
+        *("parent_child", "full_siblings", "second_degree", "third_degree")
+    ]
+    assert "second cousins;" in pairs.loc[(6, 7), "alternatives"]
+    assert pairs.loc[(0, 2), ["shared_cm", "segments"]].tolist() == pytest.approx([3500, 22], 0.05)
+    twice = (family.sources[2] == family.sources[3]).all(axis=0).mean()
+    assert pairs.loc[(2, 3), "ibd2"] == pytest.approx(twice, abs=0.02)
+    sums = found.groupby(["first", "second"])["cm"].sum()
+    np.testing.assert_allclose(sums[pairs.index], pairs["shared_cm"])
+
+
+@pytest.mark.parametrize("snps", [60_000, 600_000])
+def test_the_screen_passes_relatives_and_few_strangers(snps):
+    genome = even_genome(snps)
+    bits = np.tile(family_on(genome).bits, (4, 1, 1))
+    passed = screen(bits, bits[:10], genome)
+    np.testing.assert_equal(passed[30:], passed[:10])
+    for i, j in zip(*np.triu_indices(10, 1), strict=True):
+        shared = lengths(shared_segments(bits[i], bits[j], genome).ibd1).sum()
+        assert passed[i, j] or shared < 60
+    assert not passed[0, 1]
+
+
+@pytest.mark.parametrize("snps", [15_000, 100_000])
+def test_children_of_two_continents_are_not_relatives(snps):
+    rng, genome = np.random.default_rng(0), even_genome(snps)
+    ancestral = rng.uniform(0.1, 0.9, snps)
+    continents = (rng.beta(5 * ancestral, 5 * (1 - ancestral)) for _ in range(2))
+    calls = sum(unlinked_haplotypes(frequencies, 24, rng) for frequencies in continents)
+    bits = pack(assayed(calls, rng).T)
+    assert screen(bits, bits, genome).all()
+    assert relatives_among(bits, genome)[0].empty
+
+
+def test_sparse_snps_confirm_close_relatives_and_made_up_positions_leave_the_closest():
+    family = family_on(even_genome(15_000))
+    pairs, _ = relatives_among(family.bits, family.genome)
+    assert not pairs["measured"].any()
+    assert pairs.loc[[(0, 2), (2, 3), (4, 5)], "relationship"].tolist() == [
+        *("parent_child", "full_siblings", "third_degree")
+    ]
+    assert pairs.loc[(0, 2), "shared_cm"] == pytest.approx(3500, rel=0.02)
+    pairs, found = relatives_among(family.bits, Genome(np.zeros(15_000, int), np.zeros(15_000)))
+    assert set(pairs["relationship"]) == {"parent_child", "full_siblings"}
+    assert found.empty
+    assert pairs["shared_cm"].isna().all()
+
+
+def test_a_stretch_with_no_calls_is_no_segment(family):
+    bits = family.bits[:2].copy()
+    bits[0, :, 200:260] = 0
+    assert lengths(shared_segments(*bits, family.genome).ibd1).sum() < 15
+
+
+def test_a_stretch_that_matches_in_too_many_pairs_is_discounted():
+    pairs = [(n, 100, *[np.nan] * 3, 3500, True) for n in range(80)]
+    piled = [(n, 100, 6, 1, 0, 45, 70) for n in range(40)]
+    spread = [(n, 100, n % 20 + 1, 1, 0, n * 2, n * 2 + 25) for n in range(40, 80)]
+    kept = describe(Relatives.of(pairs, piled + spread)).pairs
+    assert kept["first"].tolist() == list(range(40, 80))
+
+
+def test_one_chromosome_allows_more_relationships_than_the_genome():
+    pairs = pd.DataFrame(
+        {"relationship": "third_degree", "kinship": 0.06, "covered_cm": [3540, 70]}
+    )
+    whole, one = alternatives(pairs)
+    assert whole.startswith("first cousins; ")
+    assert ("second cousins" in whole, "second cousins" in one) == (False, True)
+
+
+def test_runs_of_homozygosity():
+    rng, genome = np.random.default_rng(0), even_genome(100_000)
+    first, second = unlinked_haplotypes(rng.uniform(0.05, 0.95, 100_000), 2, rng)
+    autozygous = (genome.chromosome % 7 == 0) & (genome.cm > 40) & (genome.cm < 60)
+    calls = assayed(np.stack([first + second, first + np.where(autozygous, first, second)]), rng)
+    outbred, inbred = (runs_of_homozygosity(person, genome) for person in pack(calls.T))
+    assert len(outbred) == 0
+    assert inbred["chromosome"].tolist() == [7, 14, 21]
+    np.testing.assert_allclose(lengths(inbred), 20, atol=1)

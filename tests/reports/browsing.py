@@ -36,4 +36,5 @@ WIDTHS = (1100, 390, 195)
 
 
 def assert_well_made(tab):
-    assert tab.evaluate(FAULTS) == []
+    faults = tab.evaluate(FAULTS)
+    assert not faults, f"{tab.url} at {tab.viewport_size}: {faults}"

@@ -38,6 +38,7 @@ class Advice(NamedTuple):
     other_region: str
     value: float
     advice: str
+    clusters: tuple[int, ...] = ()  # For a split: each member's cluster, 1 or 2.
 
 
 def hudson_fst(counts: AlleleCounts) -> Floats:
@@ -100,7 +101,9 @@ def split_region(region: str, scores: Floats, populations: pd.Series) -> Iterato
                 f"{region} falls into clusters of {sides[0]} and {sides[1]} on its component "
                 f"{number}, {separation:.1f} standard deviations apart. Consider splitting it."
             )
-            yield Advice(AdviceKind.SPLITS, region, "", separation, text)
+            yield Advice(
+                AdviceKind.SPLITS, region, "", separation, text, tuple((2 - upper).tolist())
+            )
             return
 
 

@@ -87,10 +87,11 @@ def _read_mapped(path: Path, columns: Mapping[str, str]) -> Table:
 @as_configuration()
 def read_regions(path: Path) -> pd.DataFrame:
     """Read `continent`, `latitude`, `longitude` and `description`, indexed by region."""
-    table = read_table(path, ["region"], ["continent", *PLACE, "description"], ALIASES)
+    table = read_table(path, ["region"], ["continent", *PLACE, "name", "description"], ALIASES)
     continent = table.text("continent")
     regions = read_places(table).assign(
         continent=continent.mask(continent.isin(NO_LABEL), ""),
+        name=table.text("name"),
         description=table.text("description"),
     )
     names = table.text("region", required=True)
@@ -107,7 +108,7 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
             their majority continent and mean coordinates. A region with no continent is its own.
     """
     names = pd.Index(samples["region"].unique(), name="region")
-    columns = ["continent", *PLACE, "description"]
+    columns = ["continent", *PLACE, "name", "description"]
     if (again := names.map(plain).duplicated()).any():
         raise InputError(f"region {names[again][0]} is spelt in two ways; keep to one")
     if given is not None:
@@ -133,7 +134,7 @@ def describe_regions(samples: pd.DataFrame, given: pd.DataFrame | None) -> pd.Da
     ]
     regions = regions.assign(
         continent=pd.Series(continents, names, str),
-        description=regions["description"].fillna("").astype(str),
+        **regions[["name", "description"]].fillna("").astype(str),
         **places,
     )
     return regions.reset_index().sort_values(["continent", "region"], ignore_index=True)

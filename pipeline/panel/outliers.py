@@ -61,7 +61,7 @@ def remove_outliers(state: Refinement) -> None:
     """Remove the outliers of each level, and record the scores and any advice to split a region."""
     limit, count = state.thresholds.pca_deviations, state.thresholds.pca_components
     analyses: dict[frozenset[tuple[str, str]], _Analysis] = {}
-    points = []
+    points: dict[frozenset[tuple[str, str]], pd.DataFrame] = {}
     for level in _LEVELS:
         candidates, explanations = state.candidates, {}
         # A group with the same populations as one of a higher level is not analysed again.
@@ -72,7 +72,7 @@ def remove_outliers(state: Refinement) -> None:
         )
         for (name, rows, key), components in zip(groups, results, strict=True):
             analyses[key] = _Analysis(level, name, candidates.samples.iloc[rows], components)
-            points.append(table := _score_table(analyses[key], limit))
+            table = points[key] = _score_table(analyses[key], limit)
             where = "all candidates" if level == "global" else f"{level} {name}"
             for row in table[table["outlier"]].itertuples():
                 explanations[row.sample_id] = (
@@ -82,14 +82,16 @@ def remove_outliers(state: Refinement) -> None:
         rule = f"Over {limit:g} robust standard deviations from their population on a component."
         state.remove(f"PCA outliers, {level}", Removal.PCA_OUTLIER, rule, explanations)
 
-    state.tables["pca"] = pd.concat(points)
     state.tables["pca_axes"] = pd.concat(map(_variance_table, analyses.values()))
-    for analysis in analyses.values():
+    for key, analysis in analyses.items():
         regions = analysis.samples["region"].unique()
         if len(regions) == 1 and analysis.level != "population":
             kept = analysis.samples["sample_id"].isin(state.candidates.ids).to_numpy()
             scores = analysis.components.scores[kept, : analysis.components.informative]
-            state.advice += split_region(regions[0], scores, analysis.samples["population"][kept])
+            for advice in split_region(regions[0], scores, analysis.samples["population"][kept]):
+                state.advice.append(advice)
+                points[key].loc[kept, "cluster"] = advice.clusters
+    state.tables["pca"] = pd.concat(points.values())
 
 
 def _groups(
@@ -122,6 +124,7 @@ def _score_table(analysis: _Analysis, limit: float) -> pd.DataFrame:
         **{f"pc{number + 1}": column for number, column in scores.items()},
         deviations=distance,
         outlier=distance > limit,
+        cluster=0,
     )
 
 

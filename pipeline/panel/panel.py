@@ -97,7 +97,8 @@ class Panel:
     Attributes:
         variants: The SNPs in genome order, with the columns of `Genotypes.variants`.
         samples: The references: `sample_id`, `region` and `population`.
-        regions: `region`, `continent`, `latitude` and `longitude` (NaN if unknown), `description`.
+        regions: `region`, `continent`, `latitude` and `longitude` (NaN if unknown), `description`
+            and the `name` to display (both empty if not given).
         counts: Allele counts by SNP and region.
         bits: The references' packed calls.
     """
@@ -168,10 +169,11 @@ def write_panel(
     Returns:
         The summary, whose checksum covers the three tables and the calls.
     """
-    group = zarr.create_group(
-        folder / STORE, zarr_format=2, attributes={"format_version": FORMAT_VERSION}
-    )
-    content = hashlib.sha256()
+    given = zip(regions["region"], regions.get("name", ()), strict=False)
+    names = {region: name for region, name in given if name}
+    attributes = {"format_version": FORMAT_VERSION, "region_names": names}
+    group = zarr.create_group(folder / STORE, zarr_format=2, attributes=attributes)
+    content = hashlib.sha256("".join(map(repr, names.items())).encode())
 
     for (kind, columns), table in zip(_TABLES.items(), (variants, samples, regions), strict=True):
         for column in columns:
@@ -211,6 +213,8 @@ def open_panel(path: Path) -> Panel:
     with reading_store(path / STORE):
         dataset = open_dataset(path / STORE)
         variants, samples, regions = (_table(path / STORE, dataset, kind) for kind in _TABLES)
+        names = dataset.attrs.get("region_names", {})
+        regions["name"] = [names.get(region, "") for region in regions["region"]]
         counts = AlleleCounts(
             dataset["count_alternate"].to_numpy().T, dataset["count_called"].to_numpy().T
         )

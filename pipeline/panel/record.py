@@ -25,15 +25,18 @@ _COLUMNS = {
     "steps": "step reason samples_removed:i snps_removed:i samples_left:i snps_left:i rule",
     "samples": "sample_id region status reasons explanation population continent latitude:f "
     "longitude:f source:i call_rate:f",
-    "regions": "region continent latitude:f longitude:f description candidates:i references:i",
+    "regions": "region continent latitude:f longitude:f description candidates:i references:i name",
     "ibd_pairs": "region population sample_id other_id ibd1:f ibd2:f kinship:f related:b",
     "ibd_thresholds": "region population pairs:i ibd1:f ibd2:f",
-    "pca": "level group sample_id region population pc1:f pc2:f pc3:f pc4:f deviations:f outlier:b",
+    "pca": "level group sample_id region population pc1:f pc2:f pc3:f pc4:f deviations:f "
+    "outlier:b cluster:i",
     "pca_axes": "level group component:i variance_share:f",
     "leave_one_out": "stage sample_id region estimated_region share:f",
     "fst": "region other_region fst:f",
     "advice": "kind region other_region value:f advice",
 }
+# Columns that the first release did not write, with the value that they take then.
+_ADDED = {"name": "", "cluster": 0}
 _TYPES = {"": "str", "i": "int64", "f": "float64", "b": "bool"}
 
 
@@ -63,6 +66,7 @@ class BuildRecord:
     def __post_init__(self) -> None:
         for table in fields(self):
             types, rows = _types(table.name), getattr(self, table.name)
+            rows = rows.assign(**{name: _ADDED[name] for name in _ADDED.keys() - set(rows)})
             rows = rows[list(types)] if len(rows) else pd.DataFrame(columns=list(types))
             object.__setattr__(self, table.name, rows.astype(types).reset_index(drop=True))
 

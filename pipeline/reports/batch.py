@@ -130,10 +130,8 @@ def bar_plot(ancestry: xr.Dataset, width: float = 4) -> Chart:
 def _series(
     label: str, rows: pd.DataFrame, colour: str, marker: str = "o", named: bool = False
 ) -> Series:
-    names = [
-        f"{row.sample_id} on {row.plate}, call rate {percent_down(row.call_rate)}"
-        for row in (rows.itertuples() if named else ())
-    ]
+    points = zip(rows["sample_id"], rows["plate"], rows["call_rate"], strict=True) if named else ()
+    names = [f"{who} on {plate}, call rate {percent_down(rate)}" for who, plate, rate in points]
     return Series(label, rows["x"], rows["y"], colour, marker, names)
 
 

@@ -195,7 +195,7 @@ def box_plot(
     """
     names = [textwrap.fill(name, 18, max_lines=3, placeholder="…") for name in shares]
     lines = max(name.count("\n") for name in names) + 1
-    figure = Figure((_WIDTH, 0.75 + len(names) * (0.08 + 0.15 * lines)), layout="constrained")
+    figure = Figure((_WIDTH, 0.8 + len(names) * (0.08 + 0.15 * lines)), layout="constrained")
     axes = figure.subplots()
     boxes = axes.boxplot(
         [values.dropna() for values in shares.values()],
@@ -211,8 +211,9 @@ def box_plot(
         box.set(color=colour)
         outliers.set(markerfacecolor=colour)
     beside = axes.get_yaxis_transform()
-    for row, text in enumerate(["Mean", *(f"{each.mean():.0%}" for each in shares.values())]):
-        axes.text(1.17, row, text, transform=beside, ha="right", va="center")
+    for row, values in enumerate(shares.values(), start=1):
+        axes.text(1.17, row, f"{values.mean():.0%}", transform=beside, ha="right", va="center")
+    axes.set_title("Mean", x=1.17, ha="right", fontsize="medium", pad=3)
     axes.set(xlabel=label, xlim=(-0.03, 1.03), ylim=(len(names) + 0.6, 0.4), xticks=[0, 0.5, 1])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="x")

@@ -159,6 +159,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        optimized=False,  # Folding constants takes longer than it saves in one batch.
     )
     filters = number, percent, percent_down, counted, listed, words, tint, _sections, _css_string
     environment.filters |= {each.__name__.lstrip("_"): each for each in filters}

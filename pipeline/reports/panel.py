@@ -12,7 +12,7 @@ from pipeline.reports import maps
 from pipeline.reports.charts import MARKERS, Axis, Chart, Series, scatter_plot
 from pipeline.reports.evaluation import Recovery, main_regions
 from pipeline.reports.pages import counted, render
-from pipeline.reports.regions import ALERT, INK, Palette, display_names, distinct, palette
+from pipeline.reports.regions import ALERT, HUES, INK, Palette, display_names, distinct, palette
 
 # On the panel's map every region is drawn as large as this share is on a person's.
 _DOT_SHARE = 0.06
@@ -28,7 +28,7 @@ def panel_page(
     before, after = (Recovery(shares, origins[shares.index], colours) for shares in stages)
     failed = before.shares.drop(after.shares.index)
     own = record.leave_one_out.query("region == estimated_region")
-    shapes = maps.project_regions(outlines)
+    shapes, ibd = maps.project_regions(outlines), _above_background(record)
     return render(
         "panel.html",
         summary=summary,
@@ -41,35 +41,67 @@ def panel_page(
         after=after,
         failed={who: row[main_regions(row, origins[who])] for who, row in failed.iterrows()},
         sections=sections,
-        ibd_plots=list(_ibd_plots(record, colours)),
+        splits=_splits(record),
+        related=ibd[ibd["related"]],
+        ibd_plots=list(_ibd_plots(ibd, colours)),
         pca_plots=_pca_plots(record, colours),
     )
 
 
-def _ibd_plots(record: BuildRecord, colours: Palette) -> Iterator[tuple[bool, Chart]]:
+def _above_background(record: BuildRecord) -> pd.DataFrame:
+    """ibd_pairs.tsv less each population's background, with its `ibd1_limit` and `ibd2_limit`.
+
+    PLINK's estimates count SNPs that do not vary in a population as shared on both chromosomes,
+    which gives unrelated people a P(IBD2) of up to 0.5. Taking off the median pair's, and dividing
+    by the share of SNPs that remain, leaves what is shared by descent.
+    """
+    keys, shares = ["region", "population"], ["ibd1", "ibd2"]
+    pairs = record.ibd_pairs.merge(record.ibd_thresholds, "left", keys, suffixes=("", "_limit"))
+    unrelated = pairs[shares].mask(pairs["related"]).groupby([pairs[key] for key in keys])
+    background = unrelated.transform("median").fillna(0)
+    for column in *shares, "ibd1_limit", "ibd2_limit":
+        excess = pairs[column] - background[column.removesuffix("_limit")]
+        pairs[column] = (excess / (1 - background["ibd2"])).clip(0, 1)
+    return pairs
+
+
+def _ibd_plots(ibd: pd.DataFrame, colours: Palette) -> Iterator[tuple[bool, Chart]]:
     """The white paper's Figure 3.2 for each population, after whether it has any relatives."""
-    within = record.ibd_pairs[record.ibd_pairs["region"] != ""]
-    limits = record.ibd_thresholds.set_index(["region", "population"]).to_dict("index")
-    for (region, population), pairs in within.groupby(["region", "population"]):
-        limit = limits[region, population]
-        related, others = pairs[pairs["related"]], pairs[~pairs["related"]]
+    for (region, population), pairs in ibd[ibd["region"] != ""].groupby(["region", "population"]):
+        related, others, first = pairs[pairs["related"]], pairs[~pairs["related"]], pairs.iloc[0]
         names = list(related["sample_id"] + " and " + related["other_id"])
         series = [
             Series("", others["ibd1"], others["ibd2"], colours.regions[region]),
             Series("", related["ibd1"], related["ibd2"], ALERT, names=names),
         ]
-        x, y = (Axis(f"P({n.upper()})", (-0.04, 1.04), False, [limit[n]]) for n in ("ibd1", "ibd2"))
+        x, y = (
+            Axis(f"{name.upper()} above background", (-0.04, 1.04), False, [first[f"{name}_limit"]])
+            for name in ("ibd1", "ibd2")
+        )
         title = population if population == region else f"{population}, {region}"
-        caption = f"{counted(len(related), 'related pair')} of {limit['pairs']:,}"
+        caption = f"{counted(len(related), 'related pair')} of {first['pairs']:,.0f}"
         yield bool(names), scatter_plot(title, caption, series, x, y)
+
+
+def _splits(record: BuildRecord) -> dict[str, tuple[Chart, pd.DataFrame]]:
+    """For each region advised to split: a plot of its clusters, and who is in which."""
+    splits = {}
+    for region, rows in record.pca[record.pca["cluster"] > 0].groupby("region"):
+        scores = rows[["pc1", "pc2", "pc3", "pc4"]]
+        gaps = (scores.groupby(rows["cluster"]).mean().diff().iloc[-1] / scores.std()).abs()
+        first = 1 if gaps.idxmax() in ("pc1", "pc2") else 3
+        rows = rows.assign(part="Cluster " + rows["cluster"].astype(str))
+        hues = {"Cluster 1": HUES[0], "Cluster 2": HUES[3]}
+        plot = _pca_plot(f"The clusters of {region}", rows, first, record, hues)
+        members = rows.sort_values(["cluster", "sample_id"])
+        splits[region] = plot, members[["sample_id", "cluster", "population"]]
+    return splits
 
 
 def _pca_plots(record: BuildRecord, colours: Palette) -> dict[str, dict[str, list[Chart]]]:
     """The white paper's Figure 3.3, by level and group."""
-    variance = record.pca_axes.set_index(["level", "group", "component"])["variance_share"]
     plots: dict[str, dict[str, list[Chart]]] = {}
     for (level, group), rows in record.pca.groupby(["level", "group"]):
-        shares = {n: variance.get((level, group, n)) for n in range(1, 5)}
         parts = rows[{"global": "region", "continent": "region"}.get(level, "population")]
         if level == "global":
             parts = parts.map(record.continent)
@@ -79,7 +111,7 @@ def _pca_plots(record: BuildRecord, colours: Palette) -> dict[str, dict[str, lis
         hues = colours.continents if level == "global" else hues
         title = "All regions" if level == "global" else group
         plots.setdefault(level, {})[group] = [
-            _pca_plot(title, level, rows.assign(part=parts), first, shares, hues)
+            _pca_plot(title, rows.assign(part=parts), first, record, hues)
             for first in ((1, 3) if level == "global" or rows["outlier"].any() else (1,))
             if rows[f"pc{first}"].notna().any()
         ]
@@ -87,14 +119,13 @@ def _pca_plots(record: BuildRecord, colours: Palette) -> dict[str, dict[str, lis
 
 
 def _pca_plot(
-    title: str,
-    level: str,
-    rows: pd.DataFrame,
-    first: int,
-    variance: dict[int, float | None],
-    hues: dict[str, str],
+    title: str, rows: pd.DataFrame, first: int, record: BuildRecord, hues: dict[str, str]
 ) -> Chart:
     """Plot component `first` and the next, with a series for each `part` of the rows."""
+    level, group = rows[["level", "group"]].iloc[0]
+    axes = record.pca_axes
+    axes = axes[(axes["level"] == level) & (axes["group"] == group)]
+    variance = dict(zip(axes["component"], axes["variance_share"], strict=True))
     rows = rows.assign(x=rows[f"pc{first}"], y=rows[f"pc{first + 1}"].fillna(0))
     parts, outliers = rows.groupby("part"), rows[rows["outlier"]]
     series = [
@@ -104,7 +135,7 @@ def _pca_plot(
     names = list(outliers["sample_id"] + ", " + outliers["population"])
     series.append(Series("Outlier", outliers["x"], outliers["y"], INK, "x", names))
     x, y = (
-        Axis(f"PC{n}" + (f" ({variance[n]:.1%} of variance)" if variance[n] else ""))
+        Axis(f"PC{n}" + (f" ({variance[n]:.1%} of variance)" if n in variance else ""))
         for n in (first, first + 1)
     )
     caption = f"Components {first} and {first + 1} of {counted(len(rows), 'candidate')}"

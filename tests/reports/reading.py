@@ -5,6 +5,8 @@ from collections import Counter
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
+import numpy as np
+
 AWKWARD = "<b>&amp;\"'$(id)`{{1}}$"
 
 
@@ -79,8 +81,9 @@ def shares(page):
 def box_means(figure):
     """The mean that a box plot writes beside each name."""
     texts = [text(each) for each in figure.iter("text")]
-    means = texts[texts.index("Mean") + 1 :]
-    return dict(zip(texts[-2 * len(means) - 1 :], means, strict=False))
+    # Three ticks and the axis's label come first, and the means' heading last.
+    names, means = np.split(np.array(texts[4:-1], object), 2)
+    return dict(zip(names, means, strict=True))
 
 
 def commands(page):

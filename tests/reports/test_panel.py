@@ -4,10 +4,11 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from pipeline.panel.panel import describe_panel
+from pipeline.panel.panel import describe_panel, open_panel
 from pipeline.panel.record import read_record
 from pipeline.reports.pages import macro
 from pipeline.reports.panel import panel_page
+from tests.panels import build, source
 from tests.reports.reading import box_means, checked, read, rows, text
 
 
@@ -54,3 +55,39 @@ def test_leave_one_out_is_shown_before_and_after_removal(simulated_lab):
 )
 def test_a_comparison_weighs_the_change_against_its_error(change, error, verdict):
     assert verdict in macro("evaluations.html", "verdict", change, error)
+
+
+def test_unrelated_people_share_nothing_whatever_their_populations_background(simulated_lab):
+    record = read_record(simulated_lab.panel)
+    own = {"region": record.regions["region"][0], "population": "P"}
+    # Half the SNPs do not vary, so a parent and child show an IBD1 and an IBD2 of a half.
+    pairs = {"sample_id": [*"ABCD"], "other_id": "E", "ibd1": [0.5, 0, 0, 0], "ibd2": 0.5}
+    pairs = pd.DataFrame(pairs | own).assign(kinship=0.25, related=[True, False, False, False])
+    limits = pd.DataFrame([own | {"pairs": 4, "ibd1": 0.1, "ibd2": 0.6}])
+    record = replace(record, ibd_pairs=pairs, ibd_thresholds=limits)
+    page = checked(panel_page(describe_panel(simulated_lab.panel), record, []))
+    assert rows(page)["A"] == ["E", "P", "0.250", "1.000", "0.000"]
+
+
+def test_names_and_clusters_reach_the_report(simulated_lab, tmp_path):
+    labels = pd.read_csv(simulated_lab.folder / "references/samples.tsv", sep="\t")
+    labels = labels.groupby("region").head(14)
+    first, second, *_ = labels.drop_duplicates("continent")["region"]
+    people = simulated_lab.people(slice(None), source="references/references.bed").select(
+        labels.index
+    )
+    merged = labels[["sample_id", "region"]].replace({second: first})
+    (tmp_path / "regions.csv").write_text(f"region,name\n{first},Two peoples\n")
+    genotypes = source(tmp_path, "all", people.variants, people.calls, merged)
+    build(tmp_path / "panel", genotypes, regions=tmp_path / "regions.csv")
+
+    names = open_panel(tmp_path / "panel").regions.set_index("region")["name"]
+    assert names[names != ""].to_dict() == {first: "Two peoples"}
+    page = read(tmp_path / "panel/report.html")
+    assert rows(page.find(".//section[@id='regions']//table"))[first][0] == "Two peoples"
+    (link,) = page.findall(".//section[@id='advice']//a[.='See the clusters.']")
+    clusters = page.find(f".//div[@id='{link.get('href')[1:]}']")
+    assert {"Cluster 1", "Cluster 2"} <= {text(each) for each in clusters.iter("text")}
+    truth = labels.set_index("sample_id")["region"]
+    found = {(truth[who], cluster) for who, (cluster, _) in rows(clusters).items()}
+    assert len(found) == len(dict(found)) == len({cluster for _, cluster in found}) == 2

@@ -36,6 +36,20 @@ from pipeline.workspace.lookup import batch_results
 from pipeline.workspace.status import BatchStatus, batch_status
 from pipeline.workspace.verify import stray_batches
 
+log = logging.getLogger(__name__)
+
+# From about this much input, worker processes repay the time that they take to start.
+_LARGE_BYTES = 200 * 2**20
+_LARGE_PLATES = 8
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
+_SECONDS_BETWEEN_RECORDS = 1.0
+
+# For the log file alone: the terminal gets stages from `Progress`, and errors as exceptions.
+_file_only = logging.getLogger(f"{__name__}.file")
+_file_only.propagate = False
+
 
 def check_batch(settings: BatchSettings) -> Plan:
     """Find every input, read the tables and check the batch's name. Nothing is made or started."""
@@ -60,16 +74,16 @@ def _plan(settings: BatchSettings) -> Plan:
 
 def enter_batch(settings: BatchSettings) -> None:
     """Record a batch in its workspace, for `resume_batch` to run."""
-    with entered(settings):
+    with _entered(settings):
         pass
 
 
 @contextmanager
-def entered(settings: BatchSettings) -> Iterator[tuple[Workspace, Ledger]]:
+def _entered(settings: BatchSettings) -> Iterator[tuple[Workspace, Ledger]]:
     """Record a batch, and keep others from running it meanwhile."""
     plan = _plan(settings)
     workspace = Workspace.create(settings.workspace, settings.workspace_group)
-    with claimed(workspace, settings.name), open_ledger(workspace) as ledger:
+    with _batch_locks(workspace, settings.name), open_ledger(workspace) as ledger:
         with ledger.transaction():
             _refuse_other_inputs(ledger, plan)
             ledger.batches.add(settings.name, plan.model_dump(mode="json"))
@@ -77,7 +91,7 @@ def entered(settings: BatchSettings) -> Iterator[tuple[Workspace, Ledger]]:
 
 
 @contextmanager
-def claimed(workspace: Workspace, name: str) -> Iterator[None]:
+def _batch_locks(workspace: Workspace, name: str) -> Iterator[None]:
     """Be the only process that runs a batch, and keep `forget` out of the workspace."""
     running = f"batch {name} is already running; `pipeline status {name}` shows it"
     with lock(workspace, batch_lock(name), busy=running), lock(workspace, "workspace", shared=True):
@@ -97,7 +111,7 @@ def _refuse_strays(workspace: Workspace, ledger: Ledger, name: str) -> None:
 
 
 def _refuse_other_inputs(ledger: Ledger, plan: Plan) -> None:
-    """A name stands for its inputs. Only what has given no results may be corrected under it."""
+    """Refuse to reuse a batch's name with other inputs, except to correct plates that failed."""
     if row := ledger.batches.find(plan.settings.name):
         earlier = Plan.model_validate(ledger.batches.plan(row.name))
         read = ledger.samples.digests(row.id)
@@ -115,16 +129,8 @@ def _refuse_other_inputs(ledger: Ledger, plan: Plan) -> None:
             )
 
 
-_FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
-_SECONDS_BETWEEN_RECORDS = 1.0
-
-# For the log file alone: a terminal hears of stages through `Progress`, and of errors as raised.
-_file_only = logging.getLogger(f"{__name__}.file")
-_file_only.propagate = False
-
-
 class _LogFile(logging.FileHandler):
-    """On a full disk it loses lines, so that the batch's own error is the one that is heard."""
+    """Drops lines on a full disk, so that a logging error does not hide the batch's own."""
 
     def flush(self) -> None:
         with suppress(OSError):
@@ -136,7 +142,7 @@ class _LogFile(logging.FileHandler):
 
 
 @contextmanager
-def logging_to(workspace: Workspace, name: str) -> Iterator[None]:
+def _logging_to(workspace: Workspace, name: str) -> Iterator[None]:
     """Add the package's messages, and how the work inside ends, to a batch's log."""
     loggers = logging.getLogger("pipeline"), _file_only
     path = workspace.make_file(workspace.log(name))
@@ -158,8 +164,10 @@ def logging_to(workspace: Workspace, name: str) -> Iterator[None]:
                 logger.removeHandler(handler)
 
 
-def recording(workspace: Workspace, ledger: Ledger, name: str, progress: Progress) -> Progress:
-    """`progress`, which also keeps the ledger and the log current and stops on request."""
+def _recording_progress(
+    workspace: Workspace, ledger: Ledger, name: str, progress: Progress
+) -> Progress:
+    """Wrap `progress` to record it in the ledger and the log, and to poll for cancellation."""
     current, recorded = "", 0.0
 
     def watch(stage: str, done: int, total: int) -> None:
@@ -176,18 +184,20 @@ def recording(workspace: Workspace, ledger: Ledger, name: str, progress: Progres
     return watch
 
 
-log = logging.getLogger(__name__)
-
-# From about this much input, worker processes repay the time that they take to start.
-_LARGE_BYTES = 200 * 2**20
-_LARGE_PLATES = 8
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
 def submit_batch(settings: BatchSettings, progress: Progress = unwatched) -> BatchStatus:
-    """Run a batch. If it has been submitted before, do only what is left."""
-    with entered(settings) as (workspace, ledger):
+    """Run a batch. If it has been submitted before, do only what is left.
+
+    Args:
+        settings: batch.yaml's.
+        progress: Called with each stage's name, tasks done and tasks in all.
+
+    Returns:
+        Its final status: `done`, or `partial` if some plates failed.
+
+    Raises:
+        UsageError: An input is missing, or the name is taken by other inputs. Nothing was started.
+    """
+    with _entered(settings) as (workspace, ledger):
         return _run(workspace, ledger, settings.name, settings.cluster, progress)
 
 
@@ -200,11 +210,17 @@ def resume_batch(
 ) -> BatchStatus:
     """Finish a batch that stopped, or bring its results up to date with the review queue.
 
-    It runs on the cluster that it was submitted to, unless given another.
+    Args:
+        workspace, name: The workspace's folder and the batch's name.
+        progress: As for `submit_batch`.
+        cluster: Where to run. By default, where it was submitted to.
+
+    Returns:
+        Its final status.
     """
     settings = batch_settings(workspace, name)
     opened = Workspace.create(Path(workspace))
-    with claimed(opened, settings.name), open_ledger(opened) as ledger:
+    with _batch_locks(opened, settings.name), open_ledger(opened) as ledger:
         return _run(opened, ledger, settings.name, cluster or settings.cluster, progress)
 
 
@@ -236,16 +252,16 @@ def _run(
     ledger.batches.update(name, state=BatchState.RUNNING, stage="", message="", dashboard="")
     shared = [workspace.make_folder(workspace.work / name), *plan.shared_paths]
     large = plan.input_bytes > _LARGE_BYTES or len(plan.plates) > _LARGE_PLATES
-    watch = recording(workspace, ledger, name, progress)
+    watch = _recording_progress(workspace, ledger, name, progress)
     with (
-        logging_to(workspace, name),
+        _logging_to(workspace, name),
         _recording_failure(ledger, name),
         _naming_full_disk(workspace),
         open_stages(cluster, watch, shared, large=large) as stages,
     ):
         ledger.batches.update(name, dashboard=stages.dashboard)
         run_batch(Batch(row.id, plan, workspace, ledger, stages))
-    # Drafts of killed processes. Only now is it sure that no task of an earlier run is at one.
+    # Drafts of killed processes. Until now, a task of an earlier run could still be writing one.
     for draft in (workspace.work / name).glob(".*"):
         if DRAFT.fullmatch(draft.name):
             remove(draft)

@@ -14,7 +14,19 @@ from pipeline.workspace.lookup import batch_results, stored_plate
 
 
 def export_plate(workspace: Path | str, name: str, output: Path | str) -> list[Path]:
-    """Write a stored plate as PLINK or VCF, as `output` ends: `.bed`, `.vcf` or `.vcf.gz`."""
+    """Write a stored plate's genotypes, failed samples included, as PLINK or VCF.
+
+    Args:
+        workspace: The workspace's folder.
+        name: The plate's. If several were submitted under it, the newest is meant.
+        output: A new file, whose ending chooses the format: `.bed`, `.vcf` or `.vcf.gz`.
+
+    Returns:
+        The files written, which only their owner can read.
+
+    Example:
+        bed, bim, fam = export_plate("workspace", "P001", "P001.bed")
+    """
     genotypes, output = stored_plate(workspace, name), Path(output)
     if genotypes.samples.empty:
         raise UsageError(
@@ -34,7 +46,19 @@ def export_plate(workspace: Path | str, name: str, output: Path | str) -> list[P
 
 
 def export_ancestry(workspace: Path | str, batch: str, output: Path | str) -> list[Path]:
-    """Write a batch's estimates as a .Q file, and beside it the names of its rows and columns."""
+    """Write a batch's estimates in ADMIXTURE's .Q layout.
+
+    Args:
+        workspace: The workspace's folder.
+        batch: The batch's name.
+        output: A new file, with or without the ending `.Q`.
+
+    Returns:
+        The .Q file, and the tables beside it that name its rows and its columns.
+
+    Example:
+        q, samples, regions = export_ancestry("workspace", "night-1", "night-1.Q")
+    """
     ancestry, output = batch_results(workspace, batch).ancestry, Path(output)
     stem = output.name.removesuffix(".Q")
     names = [f"{stem}.Q", f"{stem}.samples.tsv", f"{stem}.regions.tsv"]

@@ -21,6 +21,9 @@ from pipeline.workspace.redaction import tombstone
 
 log = logging.getLogger(__name__)
 
+type StoredIds = dict[str, list[str] | None]
+"""Plates' sample IDs by digest. None for a plate that is too damaged to say."""
+
 _LEFT_OUT = "left_out.txt"
 
 
@@ -89,13 +92,14 @@ def rebuild_plate(workspace: Workspace, ledger: Ledger, digest: str) -> None:
     try:
         rewrite_plate(workspace, digest, tombstones)
     except StorageError:
-        if (genotypes := _read_source(workspace, ledger, digest)) is None:
+        if (genotypes := read_source(workspace, ledger, digest)) is None:
             raise
         with workspace.publishing(workspace.plates / digest) as draft:
             write_plate(genotypes, draft, workspace, tombstones)
 
 
-def _read_source(workspace: Workspace, ledger: Ledger, digest: str) -> Genotypes | None:
+def read_source(workspace: Workspace, ledger: Ledger, digest: str) -> Genotypes | None:
+    """Read a plate from the files that it was submitted as. None if they are gone or changed."""
     for plan in reversed(ledger.batches.plans().values()):
         if any(plate["digest"] == digest for plate in plan["plates"]):
             for plate in relocated(plan, workspace.root)["plates"]:
@@ -109,8 +113,8 @@ def _read_source(workspace: Workspace, ledger: Ledger, digest: str) -> Genotypes
     return None
 
 
-def stored_ids(workspace: Workspace) -> dict[str, list[str] | None]:
-    """The sample IDs of every plate on disk, by digest. None if the plate is too damaged to say."""
+def stored_ids(workspace: Workspace) -> StoredIds:
+    """The sample IDs of every plate on disk."""
     digests = workspace.stored_digests()
     folders = (workspace.plates / digest for digest in digests)
     found = dict(zip(digests, fingerprinted_ids(folders, workspace.arrays), strict=True))

@@ -89,14 +89,15 @@ def _rebuild_plates(workspace: Workspace, ledger: Ledger) -> list[str]:
 
 def _finish_erasures(workspace: Workspace, ledger: Ledger) -> list[str]:
     unfinished = ledger.erasure.unfinished()
-    stored = (name for ids in stored_ids(workspace).values() for name in ids or ())
+    plates = stored_ids(workspace)
+    stored = (name for ids in plates.values() for name in ids or ())
     everyone = {*stored, *ledger.erasure.sample_ids()} if unfinished else set()
     people = {name for name in everyone if tombstone(name) in unfinished}
     # The ledger's rows go last, so an erasure that has left no ID behind was all but finished.
     for finished in set(unfinished) - set(map(tombstone, people)):
         ledger.erasure.vacuum()
         ledger.erasure.finish(finished)
-    people.update(verify.half_erased(workspace, ledger))
+    people.update(verify.half_erased(workspace, ledger, plates))
     erased = sum(not erase(workspace, ledger, name).faults for name in sorted(people))
     return [f"Finished erasing {erased} of {len(people)} forgotten people"] if people else []
 

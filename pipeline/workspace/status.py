@@ -52,21 +52,49 @@ class BatchStatus:
 
 
 def batch_status(workspace: Path | str, name: str) -> BatchStatus:
+    """Where one batch stands.
+
+    Args:
+        workspace: The workspace's folder.
+        name: The batch's, in any letter case.
+
+    Returns:
+        Its state, progress and counts, and the folder of its results.
+
+    Raises:
+        UsageError: There is no such workspace or batch.
+
+    Example:
+        batch_status("workspace", "night-1").samples  # {"estimated": 94, "review": 2}
+    """
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
         return _status(opened, ledger, ledger.batches.get(name))
 
 
 def list_batches(workspace: Path | str) -> list[BatchStatus]:
-    """Every batch, oldest first."""
+    """`batch_status` of every batch in a workspace's folder, oldest first.
+
+    Example:
+        running = [batch.name for batch in list_batches("workspace") if batch.state == "running"]
+    """
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
         return [_status(opened, ledger, batch) for batch in ledger.batches.all()]
 
 
 def batch_log(workspace: Path | str, name: str, *, follow: bool = False) -> Iterator[str]:
-    """The lines of a batch's log. To `follow` is to wait for more while the batch runs."""
+    r"""Yield the lines of a batch's log.
+
+    Args:
+        workspace, name: As for `batch_status`.
+        follow: Wait for more lines for as long as the batch runs.
+
+    Example:
+        print(*batch_log("workspace", "night-1"), sep="\n")
+    """
     opened = Workspace.open(workspace)
+    opened.make_folder(opened.logs)
     path = opened.make_file(opened.log(batch_status(workspace, name).name))
     with path.open(encoding="utf-8") as log:
         while follow and batch_status(workspace, name).state == BatchState.RUNNING:
@@ -76,7 +104,18 @@ def batch_log(workspace: Path | str, name: str, *, follow: bool = False) -> Iter
 
 
 def cancel_batch(workspace: Path | str, name: str, patience: float = 60) -> BatchStatus:
-    """Ask a running batch to stop, from any machine that sees the workspace, and wait for it."""
+    """Ask a running batch to stop, from any machine that sees the workspace, and wait for it.
+
+    Args:
+        workspace, name: As for `batch_status`.
+        patience: The seconds to wait.
+
+    Returns:
+        Its status afterwards, which is still `running` if the wait ran out.
+
+    Example:
+        cancel_batch("workspace", "night-1").state  # "cancelled"
+    """
     status, deadline = batch_status(workspace, name), time.monotonic() + patience
     if status.state != BatchState.RUNNING:
         raise UsageError(f"batch {name} is {status.state}, so there is nothing to cancel")

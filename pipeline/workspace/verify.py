@@ -14,7 +14,7 @@ from pipeline.files import faults, file_digest, remove
 from pipeline.genotypes.store import open_store
 from pipeline.workspace.layout import STORE, Workspace
 from pipeline.workspace.ledger import Ledger, open_ledger
-from pipeline.workspace.plates import stored_ids, unsearchable
+from pipeline.workspace.plates import StoredIds, count_left_out, stored_ids, unsearchable
 from pipeline.workspace.redaction import tombstone
 
 PROVENANCE = "provenance.json"
@@ -76,7 +76,10 @@ def _disagreements(workspace: Workspace, ledger: Ledger) -> Iterator[str]:
         yield f"{folder} was left by an interrupted write; run {_REPAIR}"
     for time in ledger.erasure.unfinished().values():
         yield f"the `pipeline forget` of {time} did not finish; run it again, or run {_REPAIR}"
-    if erased := half_erased(workspace, ledger):
+    stored = stored_ids(workspace)
+    for digest in _mismatched(workspace, ledger, stored):
+        yield f"{workspace.plates / digest} is another plate than the ledger's; restore it"
+    if erased := half_erased(workspace, ledger, stored):
         yield f"{len(erased)} forgotten people are back after a restore; {_REPAIR} erases them"
 
 
@@ -122,11 +125,23 @@ def newer_batches(workspace: Workspace, ledger: Ledger) -> list[str]:
     ]
 
 
-def half_erased(workspace: Workspace, ledger: Ledger) -> list[str]:
+def _mismatched(workspace: Workspace, ledger: Ledger, stored: StoredIds) -> list[str]:
+    """The plates that lack more of the ledger's samples than were ever erased from them."""
+    return [
+        digest
+        for digest, ids in stored.items()
+        if ids is not None
+        and len(ledger.samples.ids_on(digest).difference(ids))
+        > count_left_out(workspace.plates / digest)
+    ]
+
+
+def half_erased(workspace: Workspace, ledger: Ledger, stored: StoredIds) -> list[str]:
     """The IDs that were forgotten according to the ledger or to their plate, but not to both."""
     tombstones, found = ledger.erasure.tombstones(), set()
-    for digest, ids in stored_ids(workspace).items():
-        if ids is not None:
+    mismatched = _mismatched(workspace, ledger, stored)
+    for digest, ids in stored.items():
+        if ids is not None and digest not in mismatched:
             found |= ledger.samples.ids_on(digest).difference(ids)
             found |= {name for name in ids if tombstones and tombstone(name) in tombstones}
     unfinished = ledger.erasure.unfinished()

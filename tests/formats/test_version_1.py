@@ -106,6 +106,21 @@ def test_a_new_plate_meets_the_stored_fingerprints_and_tombstones(old):
     assert earlier[["other_id", "other_plate"]].to_numpy().tolist() == [["C00003", "P001"]]
 
 
+def test_a_batch_resumes_though_its_lab_has_moved(old):
+    api.decide(old.workspace, "recollect", "swapped", sample="C00004")
+    status = printed("resume", "simulated", "--workspace", old.workspace)
+    assert (status["state"], status["left_out"]) == ("done", 1)
+    assert api.sample_result(old.workspace, "C00004").sample["status"] == "recollect"
+    assert api.verify_workspace(old.workspace).faults == []
+
+
+def test_a_lost_ledger_is_rebuilt_from_the_results(old):
+    queue = api.review_queue(old.workspace)
+    (old.workspace / "ledger.sqlite").unlink()
+    assert printed("verify", "--repair", "--workspace", old.workspace)["faults"] == []
+    pd.testing.assert_frame_equal(api.review_queue(old.workspace), queue)
+
+
 def test_a_person_can_be_forgotten(old):
     api.forget(old.workspace, "C00004")
     assert "C00004" not in set(api.stored_plate(old.workspace, "P001").samples["sample_id"])

@@ -13,7 +13,6 @@ from itertools import count
 import pytest
 
 from pipeline import api
-from pipeline.errors import UsageError
 from pipeline.files import DRAFT, atomic, faults, recover
 from pipeline.workspace.ledger.database import Database
 from tests.workspace.traces import PERSON, damage_calls, mentions, plate_folder
@@ -137,25 +136,24 @@ def test_publishing_again(used, stopped):
 
 
 @pytest.mark.slow
-@BOTH
-def test_a_first_submission(lab, stopped):
+def test_a_first_submission(lab):
     plate = lab.plate("P1", lab.people([0, 1], ["A", PERSON]))
     lab.workspace.mkdir()
-    for root in stopped(lab.workspace, lambda root: lab.submit("monday", plate, workspace=root)):
-        with suppress(UsageError):  # They may not be stored yet.
+    for root in killed(lab.workspace, lambda root: lab.submit("monday", plate, workspace=root)):
+        if entered := api.list_batches(root):
             api.forget(root, PERSON)
         assert mentions(root) == []
         lab.submit("monday", plate, workspace=root)
         assert_whole(root, {"A"})
+        assert not (entered and mentions(root))
         assert api.verify_workspace(root).faults == []
 
 
 @pytest.mark.slow
-@BOTH
-def test_a_repair(used, stopped):
+def test_a_repair(used):
     damage_calls(plate_folder(used, "monday"))
     (used.workspace / "ledger.sqlite").write_bytes(b"")
-    for root in stopped(used.workspace, api.repair_workspace):
+    for root in killed(used.workspace, api.repair_workspace):
         api.repair_workspace(root)
         assert_whole(root, {"A", PERSON, "C"})
         assert api.verify_workspace(root).faults == []

@@ -97,3 +97,19 @@ def test_an_old_plates_damaged_fingerprints_neither_fail_nor_pass_a_new_batch(us
         results = used.submit("again", {"name": "P3"})
     assert column(results, "reasons") == {"twin": "duplicate", "new": ""}
     assert api.verify_workspace(used.workspace).faults == []
+
+
+def test_a_plate_restored_to_the_wrong_place_erases_nobody(used, command):
+    shutil.rmtree(folder := plate_folder(used, "monday"))
+    shutil.copytree(plate_folder(used, "tuesday"), folder)
+    found = command("verify", "--repair")
+    assert (found.status, "is another plate than the ledger's" in found.out) == (1, True)
+    assert api.sample_result(used.workspace, "A").page.exists()
+
+
+def test_the_copy_that_a_kill_displaced_in_format_1_is_put_back(used):
+    plate_folder(used, "monday").rename(used.workspace / f"work/.{'a' * 32}.displaced")
+    (used.workspace / "batches/tuesday").rename(used.workspace / f"work/.{'b' * 32}.displaced")
+    api.forget(used.workspace, PERSON)
+    assert api.stored_plate(used.workspace, "P1").samples["sample_id"].tolist() == ["A", "C"]
+    assert api.verify_workspace(used.workspace).faults == []

@@ -25,6 +25,7 @@ type StoredIds = dict[str, list[str] | None]
 """Plates' sample IDs by digest. None for a plate that is too damaged to say."""
 
 _LEFT_OUT = "left_out.txt"
+_TOMBSTONES = "tombstones.txt"
 
 
 def plate_lock(workspace: Workspace, digest: str) -> AbstractContextManager[None]:
@@ -37,26 +38,29 @@ def write_plate(
     draft: Path,
     workspace: Workspace,
     tombstones: Collection[str],
-    left_out: int = 0,
+    replaces: Path | None = None,
 ) -> Genotypes:
     """Fill a plate's folder. A file that is written here is erased, verified and rebuilt with it.
 
     Args:
         tombstones: Samples with these forgotten IDs are dropped, and counted.
-        left_out: How many of the source file's samples were dropped before.
+        replaces: The folder that `genotypes` came from, whose record of dropped samples is kept.
 
     Returns:
         The genotypes that were stored.
     """
-    kept = [tombstone(name) not in tombstones for name in genotypes.samples["sample_id"]]
-    if not all(kept):
-        genotypes = genotypes.select(np.flatnonzero(kept))
+    theirs = [tombstone(name) for name in genotypes.samples["sample_id"]]
+    if dropped := {one for one in theirs if one in tombstones}:
+        genotypes = genotypes.select(np.flatnonzero([one not in dropped for one in theirs]))
     if len(genotypes.samples) <= CHUNK_SAMPLES:
         genotypes = genotypes.load()
     write_store(genotypes, draft / STORE)
     write_fingerprints(genotypes, draft, workspace.arrays)
-    if left_out := left_out + kept.count(False):
+    if left_out := len(dropped) + (count_left_out(replaces) if replaces else 0):
         (draft / _LEFT_OUT).write_text(f"{left_out}\n", encoding="ascii")
+        dropped |= plate_tombstones(replaces) if replaces else set()
+        lines = (f"{one}\n" for one in sorted(dropped))
+        (draft / _TOMBSTONES).write_text("".join(lines), encoding="ascii")
     return genotypes
 
 
@@ -65,6 +69,13 @@ def count_left_out(folder: Path) -> int:
     path = folder / _LEFT_OUT
     count = path.read_bytes().strip() if path.exists() else b""
     return int(count) if count.isdigit() else 0
+
+
+def plate_tombstones(folder: Path) -> set[str]:
+    """A plate's copy of the tombstones that apply to it, which outlasts a lost ledger."""
+    path = folder / _TOMBSTONES
+    sound = path.exists() and not faults(folder, _TOMBSTONES)
+    return set(path.read_text(encoding="ascii").split()) if sound else set()
 
 
 def rewrite_plate(workspace: Workspace, digest: str, tombstones: Collection[str]) -> Genotypes:
@@ -79,7 +90,7 @@ def rewrite_plate(workspace: Workspace, digest: str, tombstones: Collection[str]
         raise StorageError(damage[0])
     genotypes = open_store(workspace.store(digest))
     with workspace.publishing(folder) as draft:
-        return write_plate(genotypes, draft, workspace, tombstones, count_left_out(folder))
+        return write_plate(genotypes, draft, workspace, tombstones, folder)
 
 
 def rebuild_plate(workspace: Workspace, ledger: Ledger, digest: str) -> None:
@@ -88,7 +99,7 @@ def rebuild_plate(workspace: Workspace, ledger: Ledger, digest: str) -> None:
     Raises:
         StorageError: The source files are gone or have changed, too.
     """
-    tombstones = ledger.erasure.tombstones()
+    tombstones = ledger.erasure.tombstones() | plate_tombstones(workspace.plates / digest)
     try:
         rewrite_plate(workspace, digest, tombstones)
     except StorageError:

@@ -54,6 +54,8 @@ def repair_workspace(workspace: Path | str) -> list[str]:
     done = []
     with exclusive(opened), open_ledger(opened) as ledger:
         verify.restore_displaced(opened, ledger)
+        for lost in verify.lost_tombstones(opened, ledger):
+            ledger.erasure.begin(lost, [])
         names = [*verify.newer_batches(opened, ledger), *verify.stray_batches(opened, ledger)]
         for name in sorted(
             names, key=lambda n: verify.read_provenance(opened.results(n))["published"]

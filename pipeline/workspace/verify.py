@@ -14,7 +14,13 @@ from pipeline.files import faults, file_digest, remove
 from pipeline.genotypes.store import open_store
 from pipeline.workspace.layout import STORE, Workspace
 from pipeline.workspace.ledger import Ledger, open_ledger
-from pipeline.workspace.plates import StoredIds, count_left_out, stored_ids, unsearchable
+from pipeline.workspace.plates import (
+    StoredIds,
+    count_left_out,
+    plate_tombstones,
+    stored_ids,
+    unsearchable,
+)
 from pipeline.workspace.redaction import tombstone
 
 PROVENANCE = "provenance.json"
@@ -76,6 +82,8 @@ def _disagreements(workspace: Workspace, ledger: Ledger) -> Iterator[str]:
         yield f"{folder} was left by an interrupted write; run {_REPAIR}"
     for time in ledger.erasure.unfinished().values():
         yield f"the `pipeline forget` of {time} did not finish; run it again, or run {_REPAIR}"
+    if lost := lost_tombstones(workspace, ledger):
+        yield f"the ledger does not know that {len(lost)} people were forgotten; run {_REPAIR}"
     stored = stored_ids(workspace)
     for digest in _mismatched(workspace, ledger, stored):
         yield f"{workspace.plates / digest} is another plate than the ledger's; restore it"
@@ -123,6 +131,12 @@ def newer_batches(workspace: Workspace, ledger: Ledger) -> list[str]:
         if batch.state in (BatchState.DONE, BatchState.PARTIAL)
         and read_provenance(workspace.results(batch.name)).get("published", "") > batch.finished
     ]
+
+
+def lost_tombstones(workspace: Workspace, ledger: Ledger) -> list[str]:
+    """The tombstones that plates record and the ledger does not."""
+    found = (plate_tombstones(workspace.plates / digest) for digest in workspace.stored_digests())
+    return sorted(set[str]().union(*found) - ledger.erasure.tombstones())
 
 
 def _mismatched(workspace: Workspace, ledger: Ledger, stored: StoredIds) -> list[str]:

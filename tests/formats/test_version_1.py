@@ -121,6 +121,15 @@ def test_a_lost_ledger_is_rebuilt_from_the_results(old):
     pd.testing.assert_frame_equal(api.review_queue(old.workspace), queue)
 
 
+def test_a_read_only_copy_opens_unchanged(old, monkeypatch):
+    before = (old.workspace / "ledger.sqlite").read_bytes()
+    monkeypatch.setattr("os.access", lambda *_, **__: False)  # File modes do not bind root.
+    assert api.batch_status(old.workspace, "simulated").state == "done"
+    with pytest.raises(StorageError, match="readonly"):
+        api.decide(old.workspace, "recollect", "swapped", sample="C00004")
+    assert (old.workspace / "ledger.sqlite").read_bytes() == before
+
+
 def test_a_person_can_be_forgotten(old):
     api.forget(old.workspace, "C00004")
     assert "C00004" not in set(api.stored_plate(old.workspace, "P001").samples["sample_id"])

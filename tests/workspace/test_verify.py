@@ -53,7 +53,7 @@ def test_strays_are_reported_spared_and_taken_back_in(used, two_nights, command,
     again = api.resume(used.workspace, "tuesday")
     assert column(again, "status") == {"D": "estimated", "E": "recollect"}
     xr.testing.assert_identical(again.ancestry, before.ancestry)
-    twin = used.submit("wednesday", used.plate("P3", used.people([3], ["twin"])))
+    twin = used.submit("wednesday", used.plate("P3", used.people([3, 1], ["twin", PERSON])))
     assert column(twin, "reasons") == {"twin": "duplicate"}
 
 

@@ -1,8 +1,9 @@
 """The ledger's SQLite connection: statements, transactions and schema migrations."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -63,19 +64,30 @@ class Database:
 @contextmanager
 def connect(path: Path) -> Iterator[Database]:
     """Open a ledger file at the current schema version."""
-    # The default rollback journal, because write-ahead logging fails on network file systems.
     try:
-        with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)) as connection:
-            connection.row_factory = sqlite3.Row
-            database = Database(connection)
-            database.run("PRAGMA secure_delete = ON")
+        with ExitStack() as stack:
+            database = stack.enter_context(_open(path))
             require_format(path, database.version, len(MIGRATIONS))
             if database.version < len(MIGRATIONS):
+                read_only = not os.access(path, os.W_OK)
+                if read_only:  # An archive or a snapshot is migrated in memory.
+                    stored, database = database, stack.enter_context(_open(":memory:"))
+                    stored.connection.backup(database.connection)
                 _migrate(database)
+                database.run(f"PRAGMA query_only = {read_only}")
             yield database
     except sqlite3.DatabaseError as error:
         remedy = "check the disk's free space, and run `pipeline verify`"
         raise StorageError(f"{path}: {error}; {remedy}") from error
+
+
+@contextmanager
+def _open(path: Path | str) -> Iterator[Database]:
+    # The default rollback journal, because write-ahead logging fails on network file systems.
+    with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)) as connection:
+        connection.row_factory = sqlite3.Row
+        connection.execute("PRAGMA secure_delete = ON")
+        yield Database(connection)
 
 
 def _migrate(database: Database) -> None:

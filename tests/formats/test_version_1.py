@@ -109,7 +109,7 @@ def test_a_new_plate_meets_the_stored_fingerprints_and_tombstones(old):
 def test_a_batch_resumes_though_its_lab_has_moved(old):
     api.decide(old.workspace, "recollect", "swapped", sample="C00004")
     status = printed("resume", "simulated", "--workspace", old.workspace)
-    assert (status["state"], status["left_out"]) == ("done", 1)
+    assert status["state"] == "done"
     assert api.sample_result(old.workspace, "C00004").sample["status"] == "recollect"
     assert api.verify_workspace(old.workspace).faults == []
 

@@ -8,14 +8,20 @@ import typer
 from cli import terminal
 from cli.options import AsJson, Workspace
 from cli.text.batch import command
+from pipeline.codes import Action
 from pipeline.workspace import review
 from pipeline.workspace.layout import DEFAULT_WORKSPACE
 
-app = typer.Typer(help="Decide on flagged samples and held plates.", no_args_is_help=True)
+app = typer.Typer(
+    help="Decide on flagged samples, and on held or failed plates.", no_args_is_help=True
+)
 
-Sample = Annotated[str | None, typer.Option("--sample", metavar="ID", help="The sample.")]
-Plate = Annotated[
-    str | None, typer.Option("--plate", metavar="NAME", help="The held plate, or the sample's.")
+Samples = Annotated[
+    list[str] | None, typer.Option("--sample", metavar="ID", help="A sample. May be repeated.")
+]
+Plates = Annotated[
+    list[str] | None,
+    typer.Option("--plate", metavar="NAME", help="A plate, or the samples'. May be repeated."),
 ]
 Batch = Annotated[
     str | None,
@@ -40,20 +46,34 @@ def _add_decision(action: str, help_text: str) -> None:
     @app.command(action, help=help_text)
     def decide(
         reason: Reason,
-        sample: Sample = None,
-        plate: Plate = None,
+        samples: Samples = None,
+        plates: Plates = None,
         batch: Batch = None,
         workspace: Workspace = DEFAULT_WORKSPACE,
         as_json: AsJson = False,
     ) -> None:
-        name = review.decide(workspace, action, reason, sample=sample, plate=plate, batch=batch)
+        items = review.decide_all(workspace, action, reason, samples or [], plates or [], batch)
         if as_json:
-            subject = {"sample_id": sample, "plate": plate, "batch": name}
-            terminal.print_json({"action": action, **subject, "reason": reason})
+            rows = [
+                {"action": action, "sample_id": item.sample_id or None}
+                | {"plate": item.plate, "batch": item.batch, "reason": reason}
+                for item in items
+            ]
+            terminal.print_json(rows if len(rows) > 1 else rows[0])
             return
-        resume = command(Path(workspace).resolve(), "resume", name)
-        terminal.say(f"Recorded. The results change at the next nightly run, or now with: {resume}")
+        names = ", ".join(item.sample_id or f"plate {item.plate}" for item in items)
+        root, batches = Path(workspace).resolve(), review.outdated_batches(workspace)
+        terminal.say(
+            f"Recorded for {names}. The results change at the next nightly run, or now with:",
+            *(f"  {command(root, 'resume', name)}" for name in batches),
+        )
 
 
-_add_decision("clear", "Release a sample, or a plate but not its failed samples, for estimation.")
-_add_decision("recollect", "Reject a sample or a held plate, and ask for new DNA.")
+_add_decision(
+    Action.CLEAR,
+    "Release samples, or plates but not their failed samples, for estimation. "
+    "A plate that failed is dismissed from the queue.",
+)
+_add_decision(
+    Action.RECOLLECT, "Reject samples or plates, withdraw their results, and ask for new DNA."
+)

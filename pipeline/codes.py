@@ -32,13 +32,32 @@ class Reason(StrEnum):
     TOO_FEW_SNPS = auto()
     POOR_FIT = auto()
     NOT_CONVERGED = auto()
+    INCOMPLETE = auto()
+    SEX_UNCHECKED = auto()
+    DUPLICATES_UNCHECKED = auto()
+    UNUSABLE_FILE = auto()
+    HUMAN_BLANK = auto()
+    TURNED = auto()
+    SHUFFLED = auto()
+    SUPERSEDED = auto()
 
 
 RECOLLECT_REASONS = frozenset({Reason.CALL_RATE, Reason.HETEROZYGOSITY, Reason.TOO_FEW_SNPS})
 """Reasons that call for new DNA. The others call for a review."""
 
-UNCLEARABLE = frozenset({Reason.TOO_FEW_SNPS, Reason.NOT_CONVERGED})
-"""Reasons for which there is no estimate to release."""
+FILE_REASONS = frozenset({Reason.INCOMPLETE, Reason.SEX_UNCHECKED})
+"""Faults of a file. They are the plate's if most of its samples have them."""
+
+MIXED_UP = frozenset({Reason.TURNED, Reason.SHUFFLED})
+"""Reasons for which even a plate's samples that pass are the wrong people."""
+
+UNCLEARABLE = MIXED_UP | {
+    Reason.TOO_FEW_SNPS,
+    Reason.NOT_CONVERGED,
+    Reason.UNUSABLE_FILE,
+    Reason.SUPERSEDED,
+}
+"""Reasons for which there is no estimate to release, or none that is the right person's."""
 
 
 class Role(StrEnum):

@@ -1,8 +1,8 @@
 """A batch's results, in memory and as the files of its folder."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,29 @@ from pipeline.files import faults
 from pipeline.tables import reread_table, write_table
 
 FORMAT_VERSION = 1
-TABLES = ("samples", "plates", "relatives", "replicates", "alignment", "authenticity")
+TABLES = (
+    *("samples", "plates", "relatives", "replicates", "alignment", "authenticity"),
+    "corrected_layout",
+)
+PAIR = ["sample_id", "plate", "other_id", "other_plate", "other_source"]
+COLUMNS = {
+    "samples": [
+        *("sample_id", "plate", "status", "reasons", "call_rate", "heterozygosity", "reported_sex"),
+        *("inferred_sex", "snps_used", "run", "excluded_references", "well", "role", "study"),
+        *("cleared", "note", "duplicate_check", "pseudo_haploid", "x_heterozygosity"),
+        *("y_call_rate", "heterozygosity_excess", "panel_agreement", "misaligned_share", "page"),
+        "decision",
+    ],
+    "plates": ["plate", "status", "reasons", "note", "samples", "decision"],
+    "relatives": [*PAIR, "kinship", "ibd1", "ibd2", "relationship"],
+    "replicates": [*PAIR, "snps", "concordance"],
+    "alignment": ["plate"],
+    "corrected_layout": [
+        *("sample_id", "genotype_id", "sample_plate", "well", "sex", "role", "study"),
+        *("extraction_id", "positive"),
+    ],
+}
+"""The columns that each table has at least. Results from an older release gain any they lack."""
 ANCESTRY_STORE = "ancestry.zarr"
 
 # These must come back as text, even from a file in which all of them look like numbers.
@@ -24,42 +46,14 @@ _TEXT_COLUMNS = (
     *("sample_id", "plate", "status", "reasons", "cleared", "note", "page", "well", "role"),
     *("reported_sex", "inferred_sex", "duplicate_check", "excluded_references"),
     *("other_id", "other_plate", "other_source", "relationship"),
-    *("study", "source", "verdict", "explanation"),
+    *("study", "source", "verdict", "explanation", "decision"),
+    *COLUMNS["corrected_layout"],
 )
 _TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | {"run": "Int64"}
 PREFIXES = {"region": "", "continent": "continent_"}
 """What the names of `BatchResults.ancestry`'s arrays start with, at each level."""
 RANGED = ("estimate", "low", "high")
 _SAMPLES_PER_CHUNK = 960
-
-
-@dataclass(frozen=True)
-class BatchResults:
-    """All that a batch publishes. docs/results.md lists each table's columns.
-
-    Attributes:
-        ancestry: The estimated samples, labelled by `sample_id` and `plate`. `estimate`, `low` and
-            `high` are (sample, region) and `bootstrap` is (sample, replicate, region). The same
-            names after `continent_` are by continent. `region_continent` places each region.
-    """
-
-    ancestry: xr.Dataset
-    samples: pd.DataFrame
-    plates: pd.DataFrame
-    relatives: pd.DataFrame
-    replicates: pd.DataFrame
-    alignment: pd.DataFrame
-    authenticity: pd.DataFrame
-    provenance: dict[str, Any]
-
-    @property
-    def counts(self) -> dict[str, Any]:
-        """How many samples and plates have each status, and how many studies there are."""
-        return {
-            "samples": self.samples["status"].value_counts().to_dict(),
-            "plates": self.plates["status"].value_counts().to_dict(),
-            "studies": len(self.authenticity),
-        }
 
 
 def labelled(estimates: Sequence[Estimates], regions: pd.DataFrame) -> xr.Dataset:
@@ -94,6 +88,40 @@ def no_ancestry() -> xr.Dataset:
     return ancestry.drop_vars("converged").assign_coords(labels)
 
 
+def _empty(table: str) -> Callable[[], pd.DataFrame]:
+    return lambda: pd.DataFrame(columns=COLUMNS.get(table, []))
+
+
+@dataclass(frozen=True)
+class BatchResults:
+    """All that a batch publishes. docs/results.md lists each table's columns.
+
+    Attributes:
+        ancestry: The estimated samples, labelled by `sample_id` and `plate`. `estimate`, `low` and
+            `high` are (sample, region) and `bootstrap` is (sample, replicate, region). The same
+            names after `continent_` are by continent. `region_continent` places each region.
+    """
+
+    ancestry: xr.Dataset = field(default_factory=no_ancestry)
+    samples: pd.DataFrame = field(default_factory=_empty("samples"))
+    plates: pd.DataFrame = field(default_factory=_empty("plates"))
+    relatives: pd.DataFrame = field(default_factory=_empty("relatives"))
+    replicates: pd.DataFrame = field(default_factory=_empty("replicates"))
+    alignment: pd.DataFrame = field(default_factory=_empty("alignment"))
+    authenticity: pd.DataFrame = field(default_factory=_empty("authenticity"))
+    provenance: dict[str, Any] = field(default_factory=dict)
+    corrected_layout: pd.DataFrame = field(default_factory=_empty("corrected_layout"))
+
+    @property
+    def counts(self) -> dict[str, Any]:
+        """How many samples and plates have each status, and how many studies there are."""
+        return {
+            "samples": self.samples["status"].value_counts().to_dict(),
+            "plates": self.plates["status"].value_counts().to_dict(),
+            "studies": len(self.authenticity),
+        }
+
+
 def shares_table(ancestry: xr.Dataset, by: str = "region") -> pd.DataFrame:
     """A row per sample and `region` or `continent`: the layout of ancestry.tsv."""
     prefix = PREFIXES[by]
@@ -111,10 +139,28 @@ def shares_table(ancestry: xr.Dataset, by: str = "region") -> pd.DataFrame:
     )
 
 
+def without_findings(results: BatchResults, assays: Collection[tuple[str, str]]) -> BatchResults:
+    """The results less all that they say of some assays, but for their rows of `samples`.
+
+    Each assay is a sample ID and its plate's name.
+    """
+
+    def kept(table: pd.DataFrame) -> pd.DataFrame:
+        for labels in (PAIR[:2], PAIR[2:4], ["sample_id", "sample_plate"]):
+            if set(labels) <= set(table):
+                table = table[~pd.MultiIndex.from_frame(table[labels]).isin(assays)]
+        return table
+
+    labels = pd.DataFrame({name: results.ancestry[name].to_numpy() for name in PAIR[:2]})
+    tables = {name: kept(getattr(results, name)) for name in TABLES if name != "samples"}
+    return replace(results, ancestry=results.ancestry.isel(sample=kept(labels).index), **tables)
+
+
 def write_results(results: BatchResults, folder: Path) -> None:
     """Write every file but the pages."""
     for name in TABLES:
-        write_table(getattr(results, name), folder / f"{name}.tsv")
+        if name != "corrected_layout" or len(results.corrected_layout):
+            write_table(getattr(results, name), folder / f"{name}.tsv")
     write_table(shares_table(results.ancestry), folder / "ancestry.tsv")
     write_table(shares_table(results.ancestry, "continent"), folder / "continents.tsv")
     ancestry = results.ancestry.drop_encoding()
@@ -136,8 +182,12 @@ def read_results(folder: Path | str) -> BatchResults:
             raise StorageError(f"{damage[0]}; `pipeline resume {folder.name}` writes it again")
     provenance = json.loads((folder / "provenance.json").read_bytes())
     require_format(folder, provenance["format_version"], FORMAT_VERSION)
-    return BatchResults(
-        ancestry=xr.open_zarr(folder / ANCESTRY_STORE, chunks=None).load(),
-        provenance=provenance,
-        **{name: reread_table(folder / f"{name}.tsv", _TYPES) for name in TABLES},
-    )
+    ancestry = xr.open_zarr(folder / ANCESTRY_STORE, chunks=None).load()
+    tables = {path.stem: _read(path) for name in TABLES for path in folder.glob(f"{name}.tsv")}
+    return BatchResults(ancestry=ancestry, provenance=provenance, **tables)
+
+
+def _read(path: Path) -> pd.DataFrame:
+    table = reread_table(path, _TYPES)
+    lacking = [name for name in COLUMNS.get(path.stem, []) if name not in table]
+    return table.assign(**{name: "" if name in _TEXT_COLUMNS else np.nan for name in lacking})

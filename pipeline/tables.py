@@ -4,6 +4,9 @@ import csv
 import difflib
 import io
 import re
+import unicodedata
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +15,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NoReturn
 
+import chardet
 import pandas as pd
 
 from pipeline.errors import InputError, MissingColumnError, require_file
@@ -20,8 +24,16 @@ from pipeline.spelling import bare, plain
 
 MAX_BYTES = 256 * 2**20
 MAX_TITLE_ROWS = 200
+MAX_CELLS = 10_000_000
+"""In a spreadsheet, from A1 to the last row and column with a value. Each takes memory."""
 SPREADSHEET_ENDINGS = (".xlsx", ".xlsm", ".xls", ".ods")
 
+# Unicode, and what Excel saves as "CSV" on Windows, in each of its languages, and on a Mac.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "mac-roman"),
+    *(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949)),
+    *("gb18030", "big5"),
+)
 _SEPARATORS = "\t,;| "
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "?")
 _YES = ("yes", "y", "true", "t", "1", "+", "positive", "pos")
@@ -30,6 +42,12 @@ _FLAGS = dict.fromkeys(_YES, "yes") | dict.fromkeys(_NO, "no")
 # What a spreadsheet would run as a formula. Quotes already in front gain one more, which makes
 # the guard reversible.
 _FORMULA = r"('*[=+\-@\t\r])"
+
+_XLSX_CELL = re.compile(
+    rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,3})([0-9]{1,9})["'][^<>]*(?<!/)>"""
+)
+_ODS_TAG = re.compile(rb"<table:(?:covered-)?table(-row|-cell|)([\s/][^<>]*|)>")
+_ODS_REPEATS = re.compile(rb"""-repeated=["']([0-9]{1,12})""")
 
 type _Row = tuple[int, list[str]]
 
@@ -100,11 +118,14 @@ class Table:
         """
         cells = self.text(column).str.replace("\N{MINUS SIGN}", "-").str.replace(",", ".")
         given = ~cells.str.lower().isin(_NOTHING)
-        pattern = (
-            r"\+?[0-9]+(\.00?)?" if whole else r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
-        )
+        pattern = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+        valid = cells.str.fullmatch(pattern)
+        if whole:
+            values = cells.where(valid).astype(float)
+            ambiguous = cells.str.fullmatch(r".*\.[0-9]{3}")
+            valid &= (values >= 0) & (values % 1 == 0) & ~ambiguous
         wanted = "a whole number, 0 or more, in plain digits" if whole else "a number"
-        self.refuse(given & ~cells.str.fullmatch(pattern), column, f"write {wanted}")
+        self.refuse(given & ~valid, column, f"write {wanted}")
         return cells.where(given).astype(float)
 
 
@@ -114,7 +135,7 @@ def read_table(
     optional: Sequence[str] = (),
     aliases: Mapping[str, str] = MappingProxyType({}),
 ) -> Table:
-    """Read delimited UTF-8 text or a spreadsheet's first sheet.
+    """Read delimited text or a spreadsheet's first sheet.
 
     The header is the first row that names every `required` column, so titles and the sections
     of an Illumina sample sheet are passed over. Names match whatever their case and punctuation,
@@ -173,7 +194,11 @@ def _replace_in_text(frame: pd.DataFrame, pattern: str, replacement: str) -> pd.
 
 def _word(cell: str) -> str:
     """A choice less its case and spacing. Signs and doubts stay: `-1` is not `1`, nor `M?` `M`."""
-    return re.sub(r"(?<=\w)[\s_.-]+(?!\d)", "", cell.casefold().removesuffix(".0"))
+    return re.sub(
+        r"(?<=\w)[\s_.-]+(?!\d)",
+        "",
+        unicodedata.normalize("NFC", cell).casefold().removesuffix(".0"),
+    )
 
 
 def _find_header(
@@ -200,10 +225,12 @@ def _readings(path: Path) -> Iterator[Iterator[_Row]]:
     if path.suffix.lower() in SPREADSHEET_ENDINGS:
         yield _sheet_rows(path)
         return
+    data = path.read_bytes()
+    found = chardet.detect(data, max_bytes=max(len(data), 1), include_encodings=_ENCODINGS)
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8").read()
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8 or .xlsx") from error
+        raise InputError(f"{path}: not text; save it as CSV UTF-8 or .xlsx") from error
     for separator in _SEPARATORS:
         yield _text_rows(text, separator)
 
@@ -218,11 +245,46 @@ def _sheet_rows(path: Path) -> Iterator[_Row]:
     from python_calamine import CalamineError, load_workbook
 
     try:
+        if zipfile.is_zipfile(path):
+            _check_extent(path)
         sheet = load_workbook(path).get_sheet_by_index(0, load_merged_cells=False)
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: not a readable spreadsheet ({error}); save it again") from error
     for line, cells in enumerate(sheet.to_python(skip_empty_area=False), start=1):
         yield line, [f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in cells]
+
+
+def _check_extent(path: Path) -> None:
+    """Refuse a workbook with a far-off cell before the reader allots memory to the empty ones."""
+    with zipfile.ZipFile(path) as book:
+        parts = [part for part in book.infolist() if part.filename.endswith(".xml")]
+        if sum(part.file_size for part in parts) > MAX_BYTES:
+            raise InputError(f"{path}: a table may have at most {MAX_BYTES >> 20} MiB; split it")
+        for part in parts:
+            rows, columns = _extent(book.read(part))
+            if rows * columns > MAX_CELLS:
+                raise InputError(
+                    f"{path}: a sheet spans {rows:,} rows and {columns:,} columns, and the limit "
+                    f"is {MAX_CELLS:,} cells; delete the stray cells, or save it as CSV"
+                )
+
+
+def _extent(xml: bytes) -> tuple[int, int]:
+    """The last row and column with a value, in a sheet of an .xlsx or the content of an .ods."""
+    rows = columns = 0
+    for letters, number in _XLSX_CELL.findall(xml):
+        width = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))
+        rows, columns = max(rows, int(number)), max(columns, width)
+    row, column = 0, 0
+    for tag, attributes in _ODS_TAG.findall(xml):
+        repeats = int(found[1]) if (found := _ODS_REPEATS.search(attributes)) else 1
+        if tag == b"-cell":
+            column += repeats
+            if b"value-type" in attributes:
+                rows, columns = max(rows, row), max(columns, column)
+        else:
+            row, column = (row + repeats if tag else 0), 0
+    return rows, columns
 
 
 def _body(path: Path, header: list[str], rows: Iterable[_Row]) -> dict[int, list[str]]:

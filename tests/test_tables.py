@@ -49,7 +49,6 @@ def test_spreadsheet_numbers_read_as_they_are_shown(tmp_path):
         ('sample_id,sex\nA,"F\nB,M\n', "quotation marks"),
         ("sample_id,Sample ID\nA,B\n", "two columns mean sample_id"),
         ("sample_id,consnent\nA,no\n", "did you mean consent"),
-        ("sample_id\nZoë\n".encode("latin-1"), "not UTF-8"),
     ],
 )
 def test_bad_tables_are_refused_with_the_cause(tmp_path, text, message):

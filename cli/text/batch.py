@@ -7,10 +7,11 @@ from pathlib import Path
 import typer
 
 from cli import terminal
+from pipeline.codes import BatchState, Status
 from pipeline.workspace.layout import default_workspace
 from pipeline.workspace.status import BatchStatus
 
-_SAMPLE_STATUSES = ("estimated", "review", "held", "recollect", "blank")
+_SAMPLE_STATUSES = (Status.ESTIMATED, Status.REVIEW, Status.HELD, Status.RECOLLECT, Status.BLANK)
 _RETRY = "Correct what failed and submit the same YAML file again; the other results are kept"
 _RETRY_NIGHTLY = "A nightly run takes a failed plate again once it has been corrected in the inbox"
 
@@ -25,12 +26,12 @@ def show_status(status: BatchStatus, as_json: bool) -> None:
 def conclude(status: BatchStatus, as_json: bool) -> None:
     """Show how a batch ended, and exit with 1 unless all of it is done."""
     show_status(status, as_json)
-    if status.state != "done":
+    if status.state != BatchState.DONE:
         raise typer.Exit(1)
 
 
 def describe(status: BatchStatus) -> list[str]:
-    name, waiting = status.name, {"review", "held"} & status.samples.keys()
+    name, waiting = status.name, status.samples.keys() & {Status.REVIEW, Status.HELD}
     facts = {
         "Stage": stage(status),
         "Dashboard": status.dashboard,
@@ -42,13 +43,13 @@ def describe(status: BatchStatus) -> list[str]:
         "Report": status.results and nearby(status.results / "report.html"),
     }
     steps = []
-    if status.state == "running":
+    if status.state == BatchState.RUNNING:
         steps.append(command(status.workspace, "status", name, "--watch"))
-    elif status.state not in ("done", "partial"):
+    elif status.state not in (BatchState.DONE, BatchState.PARTIAL):
         steps.append(command(status.workspace, "resume", name))
     elif waiting:
         steps.append(command(status.workspace, "review", "list"))
-    if status.state == "partial":
+    if status.state == BatchState.PARTIAL:
         steps.insert(0, _RETRY_NIGHTLY if status.is_nightly else _RETRY)
     return [
         f"Batch {name}: {status.state}",

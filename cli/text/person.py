@@ -18,6 +18,12 @@ def describe_person(result: SampleResult) -> list[str]:
         f"Plate {sample['plate']}, batch {result.batch}, panel {panel['name']} {panel['version']}",
         *filter(None, [sample["note"]]),
     ]
+    if pending := result.pending:
+        subject = "this sample" if pending["sample_id"] else "its plate"
+        lines.append(
+            f"A decision is pending: {pending['user']} chose to {pending['action']} {subject} "
+            f"({pending['reason']}). Resume batch {result.batch} to apply it."
+        )
     rows = []
     for continent in _largest_first(result.continents):
         rows.append((continent["continent"], continent))

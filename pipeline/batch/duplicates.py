@@ -6,14 +6,15 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.batch.plan import Batch
-from pipeline.codes import BLANK_ROLES, Action, Kind, Status
+from pipeline.batch.supersede import corrected_pairs
+from pipeline.codes import BLANK_ROLES, Action, Kind, Reason, Status
 from pipeline.relatedness.duplicates import Matches
 from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.ledger import Ledger
 from pipeline.workspace.plates import mend_fingerprints
 from pipeline.workspace.redaction import tombstone
 
-_FLAGS = {"accepted": bool, "rejected": bool, "plate_rejected": bool}
+_FLAGS = {"accepted": bool, "rejected": bool, "plate_rejected": bool, "superseded": bool}
 _OTHER = ["other_plate", "other_role", "other_study", *_FLAGS]
 
 
@@ -27,11 +28,14 @@ class Identities:
             `incomplete` if an earlier plate is too damaged to be searched.
         pairs: A row per sample (`row`) and other assay with its genome or its ID. That one is
             `other_row`, if it is `in_batch`.
+        corrected: Such rows for the earlier assays that this batch's plates correct. They raise no
+            alarm, and are not among `pairs`.
     """
 
     reasons: pd.DataFrame
     check: pd.Series
     pairs: pd.DataFrame
+    corrected: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -64,18 +68,23 @@ def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
     keys = pd.MultiIndex.from_frame(pairs[["other_digest", "other_id"]])
     # A control matches each of its earlier assays from every plate.
     described = {key: _describe_assay(batch.ledger, batch.id, *key) for key in keys.unique()}
-    others = [described[key] for key in keys]
-    pairs[_OTHER] = pd.DataFrame(others, pairs.index, _OTHER).astype(_FLAGS)
+    pairs[_OTHER] = pd.DataFrame([described[key] for key in keys], pairs.index, _OTHER).astype(
+        _FLAGS
+    )
     assays = pd.MultiIndex.from_frame(ours[["digest", "sample_id"]])
     pairs["other_row"] = assays.get_indexer(keys)
     pairs["in_batch"] = pairs["other_row"] >= 0
     pairs = pairs[~pairs["role"].isin(BLANK_ROLES) & ~pairs["other_role"].isin(BLANK_ROLES)]
+    pairs = pairs[~pairs["superseded"]]
+    corrected = pairs[corrected_pairs(batch, samples, pairs)]
+    other = ["other_digest", "other_id"]
+    pairs = pairs[~pairs.set_index(other).index.isin(corrected.set_index(other).index)]
     unchecked = pd.concat((pd.Series(match.unchecked) for match in matches), ignore_index=True)
     check = (unchecked > 0).map({False: "checked", True: "not checked"})
     needed = {digest for digest in lost if not _is_withdrawn(batch.ledger, digest)}
     incomplete = [own for own, others in earlier.items() if needed.intersection(others)]
     check[samples["digest"].isin(incomplete).to_numpy()] = "incomplete"
-    return Identities(_identity_reasons(pairs, samples.index), check, pairs)
+    return Identities(_identity_reasons(pairs, samples.index), check, pairs, corrected)
 
 
 def _is_withdrawn(ledger: Ledger, digest: str) -> bool:
@@ -101,6 +110,7 @@ def _describe_assay(ledger: Ledger, batch: int, digest: str, sample_id: str) -> 
         *(assay.plate, str(assay.role), assay.study, assay.status == Status.ESTIMATED),
         (digest, Kind.SAMPLE, sample_id) in rejected,
         (digest, Kind.PLATE, assay.sheet_plate) in rejected,
+        assay.reasons == Reason.SUPERSEDED,
     ]
 
 

@@ -9,16 +9,18 @@ import pandas as pd
 import xarray as xr
 
 from pipeline.ancestry.estimate import Fit, Method, fit, resample
-from pipeline.batch.kinship import load_cohort
+from pipeline.batch.kinship import Kinship
 from pipeline.batch.plan import Batch
-from pipeline.batch.sample_qc import Part
+from pipeline.batch.sample_qc import Part, load_cohort
+from pipeline.codes import Reason, Status
 from pipeline.execution.checkpoint import Checkpoint
 from pipeline.genotypes.packed import unpack
 from pipeline.panel.panel import PanelHandle
 from pipeline.relatedness.runs import separate_runs
 from pipeline.results import BatchResults, labelled, no_ancestry
 
-# Small runs share a task, and so the cost of reading their parts.
+# Small runs share a task, and so the cost of reading their parts. A task is at most a plate's worth
+# of work, and holds a copy of the reference for each of its runs.
 _SAMPLES_PER_TASK = 96
 _RUNS_PER_TASK = 12
 _LABELS = ["sample_id", "plate"]
@@ -40,27 +42,27 @@ class _Job:
     method: Method
 
 
-def estimate_samples(
+def estimate_ancestry(
     batch: Batch,
     samples: pd.DataFrame,
-    kinship: pd.DataFrame,
+    kinship: Kinship,
     parts: Sequence[Part],
-    before: BatchResults,
+    earlier: BatchResults,
 ) -> tuple[pd.DataFrame, xr.Dataset]:
-    """Estimate whoever passed and has no estimate in the results `before`.
+    """Estimate whoever passed and has no estimate in the `earlier` results.
 
     Returns:
         The samples with their `run`, and any who did not converge sent to review; and the
         ancestry of all who are `estimated`, in their order.
     """
-    passed = samples[samples["status"] == "estimated"]
-    had = before.samples[before.samples["status"] == "estimated"]
+    passed = samples[samples["status"] == Status.ESTIMATED]
+    had = earlier.samples[earlier.samples["status"] == Status.ESTIMATED]
     places = pd.MultiIndex.from_frame(had[_LABELS]).get_indexer(
         pd.MultiIndex.from_frame(passed[_LABELS])
     )
     rows, places = list(passed.index[places >= 0]), places[places >= 0]
     run_of = dict(zip(rows, had["run"].iloc[places], strict=True))
-    pieces = [before.ancestry.isel(sample=places).drop_vars(_LABELS)] if rows else []
+    pieces = [earlier.ancestry.isel(sample=places).drop_vars(_LABELS)] if rows else []
     if len(waiting := passed.drop(rows)):
         runs = _assign_runs(batch, waiting, kinship)
         numbered = enumerate(runs, start=max(had["run"], default=0) + 1)
@@ -72,24 +74,23 @@ def estimate_samples(
         run_of |= fresh
 
     samples = samples.assign(run=pd.Series(run_of, dtype="Int64"))
-    samples.loc[passed.index.difference(rows), ["status", "reasons"]] = "review", "not_converged"
+    verdict = [str(Status.REVIEW), str(Reason.NOT_CONVERGED), ""]
+    samples.loc[passed.index.difference(rows), ["status", "reasons", "decision"]] = verdict
     if not rows:
         return samples, no_ancestry()
     labels = {name: ("sample", samples[name][rows].to_numpy(object)) for name in _LABELS}
     return samples, _join(pieces).assign_coords(labels).isel(sample=np.argsort(rows))
 
 
-def _assign_runs(batch: Batch, samples: pd.DataFrame, kinship: pd.DataFrame) -> list[Run]:
+def _assign_runs(batch: Batch, samples: pd.DataFrame, kinship: Kinship) -> list[Run]:
     """Separate `samples`, some rows of the batch, into runs."""
     place = {row: number for number, row in enumerate(samples.index)}
-    related, excluded = [], [set[int]() for _ in place]
-    for first, second, reference in kinship[["first", "second", "reference"]].to_numpy():
-        if first in place and reference:
-            excluded[place[first]].add(second)
-        elif first in place and second in place:
-            related.append((place[first], place[second]))
+    pairs = kinship.in_batch[["row", "other_row"]].to_numpy()
+    related = [(place[a], place[b]) for a, b in pairs if a in place and b in place]
+    references = kinship.in_panel.groupby("row")["panel_row"].agg(list)
+    excluded = [frozenset(references.get(row, ())) for row in place]
     keys = (samples["plate"] + "\0" + samples["sample_id"]).tolist()
-    rest = related, list(map(frozenset, excluded)), batch.plan.settings.estimate.run_size
+    rest = related, excluded, batch.plan.settings.estimate.run_size
     (numbers,) = batch.stages.map("separate-runs", separate_runs, [keys], *rest)
     return [
         Run(tuple(rows), tuple(sorted(excluded[place[rows[0]]])))

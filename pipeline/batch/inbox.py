@@ -7,10 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
 
+from pipeline.batch.sample_sheet import relabelled_digest
 from pipeline.batch.settings import PlateSettings
 from pipeline.errors import PipelineError, UsageError
 from pipeline.genotypes.formats.names import is_clutter, source_name
@@ -184,7 +186,9 @@ def new_plates(
         # A manifest is part of a plate's digest, but another manifest makes no plate new.
         own = [file for path, file in files.items() if path != plate.manifest]
         earlier = (plate_digest(plate.genotypes, [*own, *manifest]) for manifest in manifests)
-        digests, sheet = [digest, *earlier], sheet or ""
+        labelled = partial(relabelled_digest, sheet=plate.samples, genotypes=plate.genotypes)
+        digests, sheet = list(map(labelled, dict.fromkeys([digest, *earlier]))), sheet or ""
+        digest = digests[0]
         seen = ledger.plates.was_submitted(plate.name, digest, sheet) or any(
             ledger.plates.was_read(known, sheet) for known in digests
         )

@@ -50,6 +50,9 @@ def ingest(
                 with workspace.publishing(folder, scratch) as draft:
                     require_unchanged(plate.files)
                     offered = read_genotypes(plate.genotypes, plate.manifest)
+                    if plate.relabelled and plate.sheet:
+                        require_unchanged([plate.sheet])
+                        offered = sample_sheet.relabel(offered, plate.sheet.path)
                     genotypes = write_plate(offered, draft, workspace, tombstones)
                     require_unchanged(plate.files)
             else:
@@ -109,7 +112,7 @@ def take_in(batch: Batch) -> Intake:
                 log.warning("plate %s: %s", plate.name, notes[plate.digest])
             described[plate] = _describe(batch, plate, outcome)
         except PipelineError as error:
-            failures[plate.name] = _superseded(batch, plate) or mask_forgotten(
+            failures[plate.name] = _read_later(batch, plate) or mask_forgotten(
                 str(error), tombstones
             )
     for name, cause in failures.items():
@@ -132,7 +135,7 @@ def _distinct(plates: list[PlannedPlate]) -> tuple[list[PlannedPlate], dict[str,
     return list(first.values()), copies
 
 
-def _superseded(batch: Batch, plate: PlannedPlate) -> str | None:
+def _read_later(batch: Batch, plate: PlannedPlate) -> str | None:
     """What to say of a plate that failed here, if a later batch has read one of its name."""
     later = batch.ledger.plates.read_later(batch.id, plate.name, plate.digest)
     return f"it could not be read then, and batch {later} has a later copy" if later else None
@@ -141,7 +144,8 @@ def _superseded(batch: Batch, plate: PlannedPlate) -> str | None:
 def _describe(batch: Batch, plate: PlannedPlate, stored: StoredPlate) -> pd.DataFrame:
     """What is known of a plate's wells: from the ledger if it can say, else from the sheet."""
     recorded = batch.ledger.samples.of_plate(plate.digest, batch.id)
-    if not recorded and plate.genotypes is None and plate.sheet is None:
+    # To leave out the sheet must not lift a hold that its sexes brought about.
+    if not recorded and plate.sheet is None:
         recorded = batch.ledger.samples.of_plate(plate.digest)
     if not recorded:
         require_unchanged([plate.sheet] if plate.sheet else [])

@@ -7,53 +7,91 @@ from itertools import batched, combinations_with_replacement
 import numpy as np
 import pandas as pd
 
-from pipeline.arrays import Integers
+from pipeline.ancestry.estimate import point_fit
 from pipeline.batch.plan import Batch
-from pipeline.batch.sample_qc import Part
+from pipeline.batch.sample_qc import Part, load_cohort
+from pipeline.genotypes.packed import unpack
 from pipeline.panel.panel import PanelHandle
+from pipeline.qc.panel_fit import fit_metrics
 from pipeline.relatedness.kinship import Cohort, find_relatives
 
+# A tile of 576 people against as many takes long enough to dwarf the cost of loading them.
 _PARTS_PER_TILE = 6
 
 
 @dataclass(frozen=True)
-class _Tile:
-    """Some parts against themselves, against other parts or, given none, against the panel."""
+class Kinship:
+    """Related pairs, with the measures of `find_relatives`. `row` is a row number in the batch.
 
-    first: tuple[Part, ...]
-    second: tuple[Part, ...]
+    Attributes:
+        in_batch: The relative is `other_row` of the batch.
+        in_panel: The relative is `panel_row` of the panel's samples, whose ID is `reference_id`.
+    """
+
+    in_batch: pd.DataFrame
+    in_panel: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """Some parts against `others`, which may be the same parts or, if empty, mean the panel."""
+
+    parts: tuple[Part, ...]
+    others: tuple[Part, ...]
     panel: PanelHandle
 
 
-def find_kinship(batch: Batch, parts: Sequence[Part]) -> pd.DataFrame:
-    """Related pairs, as `find_relatives` gives them, with `first` a row number in the batch.
+def find_kinship(
+    batch: Batch, samples: pd.DataFrame, parts: Sequence[Part]
+) -> tuple[pd.DataFrame, Kinship]:
+    """Find relatives down to the third degree.
 
-    So is `second`, unless `reference` holds an ID: then it is that person's row in the panel.
+    Returns:
+        The samples, with any that look contaminated measured again without their relatives in the
+        panel: someone who makes up much of a small region looks too heterozygous for it. And the
+        pairs.
     """
     groups = list(batched(parts, _PARTS_PER_TILE))
     pairs = [*((group, ()) for group in groups), *combinations_with_replacement(groups, 2)]
-    tiles = [_Tile(first, second, batch.panel) for first, second in pairs]
+    tiles = [_Tile(own, others, batch.panel) for own, others in pairs]
     found = batch.stages.map_saved("kinship", _search, tiles, batch.work)
-    return pd.concat(found).sort_values(["first", "reference", "second"], ignore_index=True)
+    in_panel = pd.concat(found[: len(groups)]).sort_values(["row", "reference_id"])
+    in_batch = pd.concat(found[len(groups) :]).sort_values(["row", "other_row"])
 
-
-def load_cohort(parts: Sequence[Part]) -> tuple[Cohort, Integers]:
-    """The parts' people as one cohort, and their row numbers in the batch."""
-    together = Cohort.together([part.cohort.load() for part in parts])
-    return together, np.concatenate([np.array(part.rows) for part in parts])
+    excessive = samples["heterozygosity_excess"] > batch.plan.settings.qc.heterozygosity_excess
+    members = in_panel[in_panel["row"].isin(samples.index[excessive])]
+    jobs = [
+        (next(part for part in parts if row in part.rows), row, references, batch.panel)
+        for row, references in members.groupby("row")["panel_row"].agg(tuple).items()
+    ]
+    samples = samples.copy()
+    for metrics in batch.stages.map_saved("kinship", _measure_without, jobs, batch.work):
+        samples.update(metrics)
+    return samples, Kinship(in_batch.reset_index(drop=True), in_panel.reset_index(drop=True))
 
 
 def _search(tile: _Tile) -> pd.DataFrame:
     loaded = tile.panel.load()
     panel, frequencies = loaded.panel, loaded.reference.frequencies
-    first, rows = load_cohort(tile.first)
-    if tile.second:
-        second, others = (None, rows) if tile.second == tile.first else load_cohort(tile.second)
-        pairs = find_relatives(first, second, frequencies)
-        pairs = pairs.assign(second=others[pairs["second"]], reference="")
+    cohort, rows = load_cohort(tile.parts)
+    if tile.others:
+        others, other_rows = (None, rows) if tile.others == tile.parts else load_cohort(tile.others)
+        pairs = find_relatives(cohort, others, frequencies)
+        pairs["other_row"] = other_rows[pairs["second"]]
     else:
         own_region = np.eye(len(panel.regions))[panel.sample_region]
         references = Cohort(panel.bits, own_region, np.zeros(len(own_region), np.bool_))
-        pairs = find_relatives(first, references, frequencies)
-        pairs["reference"] = panel.samples["sample_id"].to_numpy()[pairs["second"]]
-    return pairs.assign(first=rows[pairs["first"]])
+        pairs = find_relatives(cohort, references, frequencies)
+        pairs["panel_row"] = pairs["second"]
+        pairs["reference_id"] = panel.samples["sample_id"].to_numpy()[pairs["second"]]
+    return pairs.assign(row=rows[pairs["first"]]).drop(columns=["first", "second"])
+
+
+def _measure_without(job: tuple[Part, int, tuple[int, ...], PanelHandle]) -> pd.DataFrame:
+    """One row's `fit_metrics`, on the panel less some of its samples."""
+    part, row, references, handle = job
+    person = part.cohort.load()[np.array([part.rows.index(row)])]
+    reference = handle.load().without(references)
+    calls = unpack(person.bits, len(reference.frequencies))
+    proportions = point_fit(calls, reference)
+    return fit_metrics(calls, reference.frequencies, proportions, person.haploid).set_axis([row])

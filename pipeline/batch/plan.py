@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from pipeline.authenticity.studies import read_studies
+from pipeline.batch.sample_sheet import relabelled_digest
 from pipeline.batch.settings import BatchSettings, PlateSettings
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, UsageError
 from pipeline.execution.stages import Stages
 from pipeline.files import digest
 from pipeline.genotypes.formats.names import set_of, source_name
@@ -35,6 +36,7 @@ class PlannedPlate:
     Attributes:
         forgotten: If it was named after forgotten people and holds nobody else, their number.
             Its name and paths are then not kept, and it is not read.
+        relabelled: It is stored under the IDs that its sheet gives to the file's names.
     """
 
     name: str
@@ -44,6 +46,7 @@ class PlannedPlate:
     files: tuple[InputFile, ...]
     sheet: InputFile | None
     forgotten: int = 0
+    relabelled: bool = False
 
     @property
     def sheet_digest(self) -> str:
@@ -97,6 +100,12 @@ def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
             if not ledger:
                 raise not_stored(plate.name)
             found = ledger.plates.matching(plate.name).items()
+            for _, content in found:
+                renames = relabelled_digest(content, plate.samples, None) != content
+                if sheet and renames and not ledger.plates.was_read(content, sheet.sha256):
+                    raise UsageError(
+                        f"{sheet.path} renames samples; name the plate's `genotypes` too"
+                    )
             return [PlannedPlate(name, content, None, None, (), sheet) for name, content in found]
         content = plate_digest(plate.genotypes, files)
         if forgotten and (people := _count_if_all_forgotten(plate, forgotten)):
@@ -105,7 +114,9 @@ def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
             ]
         if forgotten and names_people(plate.genotypes, files):
             files = tuple(f for f in files if not _named_after_forgotten(f.path, plate, forgotten))
-        return [PlannedPlate(plate.name, content, plate.genotypes, plate.manifest, files, sheet)]
+        labelled = relabelled_digest(content, plate.samples, plate.genotypes)
+        source = plate.genotypes, plate.manifest, files, sheet
+        return [PlannedPlate(plate.name, labelled, *source, relabelled=labelled != content)]
 
     plates: dict[str, PlannedPlate] = {}
     entries = {entry.name: entry for entry in settings.plates}

@@ -1,106 +1,214 @@
-"""The stages' findings as result tables, and their provenance."""
+"""Publishing a batch: the stages' findings as tables, their provenance, and the ledger's record."""
 
 import platform
 from collections import Counter
-from dataclasses import asdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pipeline import __version__
+from pipeline.batch.kinship import Kinship
 from pipeline.batch.plan import Batch
+from pipeline.batch.report import write_pages
+from pipeline.batch.sample_sheet import file_names
+from pipeline.codes import BLANK_ROLES, MIXED_UP, Action, BatchState, PlateStatus, Reason, Status
+from pipeline.errors import PipelineError, StorageError
 from pipeline.execution.checkpoint import CODE_DIGEST, library_versions
 from pipeline.files import file_stem
+from pipeline.qc.plates import turned_layout
+from pipeline.qc.sex import NOT_CHECKED
+from pipeline.reports.batch import write_batch_page
+from pipeline.results import COLUMNS, PAIR, BatchResults, read_results, write_results
 from pipeline.workspace.ledger.database import now
+from pipeline.workspace.ledger.review import Hold, failure_line
 
-SAMPLE_COLUMNS = [
-    *("sample_id", "plate", "status", "reasons", "call_rate", "heterozygosity", "reported_sex"),
-    *("inferred_sex", "snps_used", "run", "excluded_references", "well", "role", "study"),
-    *("cleared", "note", "duplicate_check", "pseudo_haploid", "x_heterozygosity", "y_call_rate"),
-    *("heterozygosity_excess", "panel_agreement", "misaligned_share", "page"),
-]
-PLATE_COLUMNS = ["plate", "status", "reasons", "note", "samples"]
-_PAIR = ["sample_id", "plate", "other_id", "other_plate", "other_source"]
-RELATIVE_COLUMNS = [*_PAIR, "kinship", "ibd1", "ibd2", "relationship"]
-REPLICATE_COLUMNS = [*_PAIR, "snps", "concordance"]
+# Calls that are a mixture, noise or misread show a kinship that is nobody's.
+_NO_EVIDENCE = {Reason.HETEROZYGOSITY, Reason.POOR_FIT, Reason.UNUSABLE_FILE, Reason.SUPERSEDED}
 
 
-def samples_table(samples: pd.DataFrame, kinship: pd.DataFrame) -> pd.DataFrame:
-    in_panel = kinship[kinship["reference"] != ""]
-    excluded = in_panel.groupby("first")["reference"].agg(";".join).reindex(samples.index)
-    estimated = samples["status"] == "estimated"
+def published_results(batch: Batch) -> BatchResults:
+    """The results that this batch has published before, if they are still sound."""
+    with suppress(StorageError):
+        return read_results(batch.workspace.results(batch.name))
+    return BatchResults()
+
+
+def tabulate(
+    batch: Batch,
+    samples: pd.DataFrame,
+    plates: pd.DataFrame,
+    kinship: Kinship,
+    matches: pd.DataFrame,
+) -> BatchResults:
+    """The tables of samples, plates and pairs. `matches` is `Identities.pairs`."""
+    source = matches["in_batch"].map({True: "batch", False: "earlier"})
+    matches = matches.assign(other_source=source)[matches["same_genome"]]
+    return BatchResults(
+        samples=_samples_table(samples, kinship),
+        plates=plates[COLUMNS["plates"]],
+        relatives=_relatives_table(samples, plates, kinship, matches),
+        replicates=_replicates_table(matches),
+        corrected_layout=_corrected_layout(batch, samples, plates),
+    )
+
+
+def publish(
+    batch: Batch, results: BatchResults, failures: Mapping[str, str], earlier: BatchResults
+) -> BatchResults:
+    """Write the batch's folder, all at once, in place of the `earlier` results.
+
+    Returns:
+        The `results` with their provenance, and a row for each plate among the `failures`.
+    """
+    failed = [
+        {"plate": name, "status": str(PlateStatus.FAILED), "reasons": cause, "samples": 0}
+        | {"note": "", "decision": decision}
+        for name, cause in failures.items()
+        for decision in [batch.ledger.review.dismissal(batch.id, name)]
+    ]
+    plates = pd.DataFrame([*results.plates.to_dict("records"), *failed], columns=COLUMNS["plates"])
+    with batch.workspace.publishing(batch.workspace.results(batch.name), batch.work) as draft:
+        write_pages(batch, results, draft)
+        results = replace(results, plates=plates, provenance=_provenance(batch, results, earlier))
+        write_results(results, draft)
+        write_batch_page(results, batch.workspace.root, draft)
+    return results
+
+
+def record_outcome(
+    batch: Batch,
+    samples: pd.DataFrame,
+    plates: pd.DataFrame,
+    results: BatchResults,
+    last_decision: int,
+) -> None:
+    """Enter the statuses in the ledger, as reflecting the decisions up to `last_decision`."""
+    ledger = batch.ledger
+    failed = results.plates[results.plates["status"] == PlateStatus.FAILED]
+    message = "\n".join(map(failure_line, failed["plate"], failed["reasons"]))
+    held = (row for row in plates.to_dict("records") if row["status"] == PlateStatus.HELD)
+    kept = ("digest", "sheet_plate", "plate", "reasons", "note")
+    with ledger.transaction():
+        statuses = samples.reindex(columns=["status", "reasons", "digest", "sample_id"])
+        ledger.samples.set_statuses(batch.id, statuses.to_numpy())
+        ledger.review.set_holds(batch.id, (Hold(*(row[key] for key in kept)) for row in held))
+        ledger.batches.update(
+            batch.name,
+            state=BatchState.PARTIAL if message else BatchState.DONE,
+            stage="",
+            message=message,
+            counts=results.counts,
+            last_decision=last_decision,
+            finished=now(),
+        )
+    # Checkpoints spare the work of a later `resume`, so they stay only while one is likely.
+    if not message and not results.samples["status"].isin([Status.REVIEW, Status.HELD]).any():
+        batch.workspace.clear_work(batch.name)
+
+
+def _samples_table(samples: pd.DataFrame, kinship: Kinship) -> pd.DataFrame:
+    excluded = kinship.in_panel.groupby("row")["reference_id"].agg(";".join)
+    estimated = samples["status"] == Status.ESTIMATED
     # A control is on every plate, and each of its assays has a page.
     repeated = samples["sample_id"].duplicated(keep=False)
     plate = ("@" + samples["plate"].map(file_stem)).where(repeated, "")
+    page = "reports/" + samples["sample_id"].map(file_stem) + plate + ".html"
     return samples.assign(
-        excluded_references=excluded.where(estimated).fillna(""),
-        page=("reports/" + samples["sample_id"].map(file_stem) + plate + ".html").where(
-            estimated, ""
-        ),
-    )[SAMPLE_COLUMNS]
+        excluded_references=excluded.reindex(samples.index).where(estimated).fillna(""),
+        page=page.where(estimated, ""),
+    )[COLUMNS["samples"]]
 
 
-def plates_table(plates: pd.DataFrame, failures: dict[str, str]) -> pd.DataFrame:
-    failed = [(name, "failed", cause, "", 0) for name, cause in failures.items()]
-    rows = [*plates.reindex(columns=PLATE_COLUMNS).itertuples(index=False), *failed]
-    return pd.DataFrame(rows, columns=PLATE_COLUMNS)
-
-
-def relatives_table(
-    samples: pd.DataFrame, kinship: pd.DataFrame, matches: pd.DataFrame
+def _relatives_table(
+    samples: pd.DataFrame, plates: pd.DataFrame, kinship: Kinship, matches: pd.DataFrame
 ) -> pd.DataFrame:
-    """Related pairs, and the duplicates that only fingerprints show. Replicates are neither."""
-    # DNA in a blank, or mixed into a sample, is not evidence of a relative.
-    tainted = (samples["status"] == "blank") | samples["reasons"].str.contains("heterozygosity")
-    in_batch = kinship["reference"] == ""
-    first = samples.loc[kinship["first"]].set_axis(kinship.index)
-    second = samples.reindex(kinship["second"].where(in_batch, -1)).set_axis(kinship.index)
-    pairs = kinship.assign(
-        sample_id=first["sample_id"],
-        plate=first["plate"],
-        other_id=second["sample_id"].fillna(kinship["reference"]),
-        other_plate=second["plate"].fillna(""),
-        other_source=in_batch.map({True: "batch", False: "panel"}),
-    )
-    replicate = (pairs["sample_id"] == pairs["other_id"]) & (pairs["relationship"] == "duplicate")
-    involved = pairs[["first", "second"]].isin(samples.index[tainted])
-    pairs = pairs[~(involved["first"] | (in_batch & (replicate | involved["second"])))]
+    """Related pairs, and the duplicates that only fingerprints show. Replicates are neither.
 
-    copies = _once(matches[matches["same_genome"] & (matches["sample_id"] != matches["other_id"])])
+    A sample that is rejected, or on a mixed-up plate, may be someone else's DNA. It is listed only
+    as a duplicate, which is evidence of the mix-up.
+    """
+    labels = samples[["sample_id", "plate"]]
+    others = labels.set_axis(["other_id", "other_plate"], axis=1)
+    in_batch = kinship.in_batch.join(others, on="other_row").assign(other_source="batch")
+    in_panel = kinship.in_panel.rename(columns={"reference_id": "other_id"})
+    in_panel = in_panel.assign(other_plate="", other_source="panel", other_row=-1)
+    pairs = pd.concat([in_batch, in_panel]).sort_values("row", kind="stable", ignore_index=True)
+    pairs = pairs.join(labels, on="row")
+
+    def involves(flags: pd.Series) -> pd.Series:
+        return pairs[["row", "other_row"]].isin(samples.index[flags]).any(axis=1)
+
+    tainted = samples["role"].isin(BLANK_ROLES) | _has_reason(samples, _NO_EVIDENCE)
+    mixed_up = samples["plate"].isin(plates["plate"][_has_reason(plates, MIXED_UP)])
+    nameless = mixed_up | (samples["decision"] == Action.RECOLLECT)
+    duplicate = pairs["relationship"] == "duplicate"
+    replicate = (pairs["sample_id"] == pairs["other_id"]) & (pairs["other_source"] == "batch")
+    pairs = pairs[
+        ~(involves(tainted) | (involves(nameless) & ~duplicate) | (replicate & duplicate))
+    ]
+
+    # A pair within the batch is found from both sides; keep the first.
+    once = ~matches["in_batch"] | (matches["row"] < matches["other_row"])
+    refused = samples.index[_has_reason(samples, {Reason.UNUSABLE_FILE})]
+    once &= ~matches[["row", "other_row"]].isin(refused).any(axis=1)
+    copies = matches[once & (matches["sample_id"] != matches["other_id"])]
     copies = copies.assign(kinship=0.5, ibd1=0.0, ibd2=1.0, relationship="duplicate")
-    together = pd.concat([pairs[RELATIVE_COLUMNS], copies[RELATIVE_COLUMNS]], ignore_index=True)
-    return together.drop_duplicates(_PAIR, ignore_index=True)
+    together = pd.concat([pairs, copies], ignore_index=True)[COLUMNS["relatives"]]
+    return together.drop_duplicates(PAIR, ignore_index=True)
 
 
-def replicates_table(matches: pd.DataFrame) -> pd.DataFrame:
+def _has_reason(table: pd.DataFrame, codes: set[Reason] | frozenset[Reason]) -> pd.Series:
+    return table["reasons"].map(lambda text: not codes.isdisjoint(text.split(";"))).astype(bool)
+
+
+def _replicates_table(matches: pd.DataFrame) -> pd.DataFrame:
     """Each assay that repeats an ID and its genome, against the one before it."""
-    repeats = matches[matches["same_genome"] & (matches["sample_id"] == matches["other_id"])]
+    repeats = matches[matches["sample_id"] == matches["other_id"]]
     before = repeats[~repeats["in_batch"] | (repeats["other_row"] < repeats["row"])]
     latest = before.sort_values(["row", "other_row"], kind="stable").groupby("row").tail(1)
-    return _with_source(latest)[REPLICATE_COLUMNS].reset_index(drop=True)
+    return latest[COLUMNS["replicates"]].reset_index(drop=True)
 
 
-def _once(matches: pd.DataFrame) -> pd.DataFrame:
-    """A pair within the batch is found from both sides; keep the first."""
-    return _with_source(matches[~matches["in_batch"] | (matches["row"] < matches["other_row"])])
+def _corrected_layout(batch: Batch, samples: pd.DataFrame, plates: pd.DataFrame) -> pd.DataFrame:
+    """A sample sheet for the files that have a turned plate, giving each well its true owner."""
+    turned = plates[_has_reason(plates, {Reason.TURNED})]
+    sheet = samples[samples["digest"].isin(turned["digest"])]
+    sheet = sheet.assign(sex=sheet["reported_sex"], sample_plate=sheet["plate"])
+    sheet["genotype_id"] = sheet["sample_id"]
+    for plate in batch.plan.plates:
+        if plate.relabelled and plate.sheet and (own := sheet["digest"] == plate.digest).any():
+            with suppress(
+                PipelineError
+            ):  # If the sheet has gone, the layout's names match nothing.
+                names = file_names(sheet["sample_id"][own], plate.sheet.path)
+                sheet.loc[own, "genotype_id"] = names
+    personal = ["sample_id", "sex", "role", "study", "extraction_id", "positive"]
+    for name in turned["plate"]:
+        wells = sheet[sheet["plate"] == name]
+        owners = np.append(wells.index, -1)[turned_layout(wells)]
+        moved = wells[personal].reindex(owners).set_axis(wells.index)
+        unknown = f"unknown-{name}-" + wells["well"]
+        sheet.loc[wells.index, personal] = moved.fillna({"sample_id": unknown})
+    sheet["positive"] = sheet["positive"].map({True: "yes", False: "no"})
+    return sheet[COLUMNS["corrected_layout"]].fillna("").reset_index(drop=True)
 
 
-def _with_source(matches: pd.DataFrame) -> pd.DataFrame:
-    return matches.assign(other_source=matches["in_batch"].map({True: "batch", False: "earlier"}))
-
-
-def provenance(batch: Batch, earlier_seconds: dict[str, float]) -> dict[str, Any]:
-    """`earlier_seconds` is the time per stage behind the results that these replace."""
+def _provenance(batch: Batch, results: BatchResults, earlier: BatchResults) -> dict[str, Any]:
     plan = batch.plan
     tables = filter(None, (plan.studies_file, *(plate.sheet for plate in plan.plates)))
     inputs = {str(table.path): table.sha256 for table in tables}
     for plate in plan.plates:
         inputs |= batch.ledger.plates.sources(plate.digest)
-    seconds = Counter(earlier_seconds)
+    seconds = Counter[str](earlier.provenance.get("stage_seconds", {}))
     seconds.update(batch.stages.seconds)
     return {
         "batch": batch.name,
         "published": now(),
+        "notices": _notices(results.samples),
         "versions": {"pipeline": __version__, "python": platform.python_version()}
         | library_versions(),
         "code_digest": CODE_DIGEST,
@@ -111,3 +219,24 @@ def provenance(batch: Batch, earlier_seconds: dict[str, float]) -> dict[str, Any
         "input_checksums": inputs,
         "stage_seconds": {stage: round(time, 3) for stage, time in seconds.items()},
     }
+
+
+def _notices(samples: pd.DataFrame) -> list[str]:
+    """What the report must say first: which estimates were published with no check of sex."""
+    estimated = samples[samples["status"] == Status.ESTIMATED]
+    unchecked = {
+        "no sex was reported for them": estimated["reported_sex"] == "",
+        "their file has too few calls on X": (estimated["reported_sex"] != "")
+        & (estimated["inferred_sex"] == NOT_CHECKED),
+    }
+    # Plates are counted and not named, since a download's plate has its owner's name.
+    plates = {
+        cause: int((flags.groupby(estimated["plate"]).mean() > 0.5).sum())
+        for cause, flags in unchecked.items()
+    }
+    return [
+        f"Sex was not checked for most samples of {count:,} plate{'s' * (count > 1)}: {cause}. "
+        "A turned plate or swapped samples would not show."
+        for cause, count in plates.items()
+        if count
+    ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from pipeline.arrays import spans
 from pipeline.batch.plan import Batch
+from pipeline.codes import Role, Status
 from pipeline.panel.panel import PanelHandle
 from pipeline.panel.polygons import read_outlines
 from pipeline.reports.person import Atlas, Person, person_page
@@ -26,7 +27,7 @@ def write_pages(batch: Batch, results: BatchResults, folder: Path) -> None:
 
 def people(results: BatchResults, folder: Path) -> list[tuple[Path, Person]]:
     """Each page's path, and all that it may know of the batch."""
-    samples = results.samples[results.samples["status"] == "estimated"]
+    samples = results.samples[results.samples["status"] == Status.ESTIMATED]
     regions, continents = (
         np.stack([results.ancestry[prefix + name] for name in RANGED], axis=1)
         for prefix in PREFIXES.values()
@@ -36,7 +37,7 @@ def people(results: BatchResults, folder: Path) -> list[tuple[Path, Person]]:
     for sample, by_region, by_continent in zip(
         samples.itertuples(), regions, continents, strict=True
     ):
-        study = None if sample.role == "control" else studies.get(sample.study)
+        study = None if sample.role == Role.CONTROL else studies.get(sample.study)
         person = Person(sample.sample_id, int(sample.snps_used), by_region, by_continent, study)
         pages.append((folder / sample.page, person))
     return pages

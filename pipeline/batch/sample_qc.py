@@ -1,6 +1,7 @@
 """The `sample-qc` stage: measure each sample, align it to the panel and fit it roughly."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,18 +9,25 @@ import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.estimate import point_fit
-from pipeline.arrays import spans
+from pipeline.arrays import Integers, spans
+from pipeline.batch.ingest import Intake
 from pipeline.batch.plan import Batch
+from pipeline.codes import Reason
 from pipeline.execution.checkpoint import Checkpoint
-from pipeline.genotypes.align import align
-from pipeline.genotypes.packed import pack, unpack
+from pipeline.genotypes.align import VARIANTS_ONLY, align, overlap_floor
+from pipeline.genotypes.dataset import MISSING
+from pipeline.genotypes.packed import pack
 from pipeline.genotypes.store import open_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.panel import PanelHandle
+from pipeline.qc.delivery import delivery_reasons, missing_stretches, overlap_cause
 from pipeline.qc.metrics import array_metrics
 from pipeline.qc.panel_fit import fit_metrics
+from pipeline.qc.probes import mark_unassayed
 from pipeline.qc.thresholds import Thresholds
 from pipeline.relatedness.kinship import Cohort
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,19 +47,30 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Checked:
-    """`metrics` has a row per sample, and `alignment` a row per plate, of its SNPs by fate."""
+class SampleQc:
+    """The plates that can be estimated, and those that cannot.
 
+    Attributes:
+        samples: `Intake.samples` of the former, with the columns that `sample_reasons` and
+            `delivery_reasons` take.
+        alignment: A row per physical plate: the panel's SNPs by fate.
+        failures: Why each failed plate did, in this stage or in `ingest`, by its name.
+    """
+
+    samples: pd.DataFrame
     parts: list[Part]
-    metrics: pd.DataFrame
     alignment: pd.DataFrame
+    failures: dict[str, str]
 
 
 type _Measured = tuple[pd.DataFrame, dict[str, int]]
 
 
-def check_samples(batch: Batch, samples: pd.DataFrame) -> Checked:
-    parts = list(_parts(batch, samples))
+def measure_samples(batch: Batch, intake: Intake) -> SampleQc:
+    """Measure every sample, and fail the plates whose files share too few SNPs with the panel."""
+    if intake.samples.empty:
+        return SampleQc(intake.samples, [], pd.DataFrame(columns=["plate"]), intake.failures)
+    parts = list(_parts(batch, intake.samples))
     entries = [Checkpoint[_Measured].of(batch.work, "sample-qc", part.cohort) for part in parts]
     shared = batch.panel, batch.plan.settings.qc
     futures = {
@@ -60,43 +79,35 @@ def check_samples(batch: Batch, samples: pd.DataFrame) -> Checked:
         if not (entry.exists() and part.cohort.exists())
     }
     measured = batch.stages.gather_saved("sample-qc", entries, futures)
-    counts = pd.DataFrame(
-        [counts for part, (_, counts) in zip(parts, measured, strict=True) for _ in part.rows]
-    )
-    alignment = counts.groupby(samples["plate"], sort=False).mean().round().astype(int)
-    metrics = pd.concat([metrics for metrics, _ in measured], ignore_index=True)
-    return Checked(parts, metrics, alignment.reset_index())
+    samples = intake.samples.join(pd.concat([own for own, _ in measured], ignore_index=True))
+    # Sexes in a file that has no X are its pedigree's. Those in a sheet are there to be checked.
+    reported = samples["reported_sex"]
+    samples["sex_check_due"] = (reported != "") & (samples["has_x"] | (reported != samples["sex"]))
+    fates = pd.DataFrame([fates for own, fates in measured for _ in range(len(own))])
+
+    unmatched = _unmatched_plates(batch, samples)
+    failures = dict(intake.failures)
+    for digest, cause in unmatched.items():
+        name = next(plate.name for plate in batch.plan.plates if plate.digest == digest)
+        failures[name] = cause
+        log.error("plate %s failed: %s", name, cause)
+        batch.ledger.samples.remove(batch.id, digest)
+    kept = ~samples["digest"].isin(list(unmatched))
+    alignment = fates[kept].groupby(samples["plate"], sort=False).mean().round().astype(int)
+    samples = samples[kept].reset_index(drop=True)
+    return SampleQc(samples, list(_parts(batch, samples)), alignment.reset_index(), failures)
 
 
-def recheck_references(
-    batch: Batch, samples: pd.DataFrame, kinship: pd.DataFrame, parts: list[Part]
-) -> pd.DataFrame:
-    """The samples, with any that look contaminated measured again without their kin in the panel.
-
-    Someone who makes up much of a small region looks too heterozygous for that region.
-    """
-    excessive = samples["heterozygosity_excess"] > batch.plan.settings.qc.heterozygosity_excess
-    members = kinship[
-        (kinship["reference"] != "") & kinship["first"].isin(samples.index[excessive])
-    ]
-    kin = members.groupby("first")["second"].agg(tuple)
-    jobs = [
-        (next(part for part in parts if row in part.rows), row, references, batch.panel)
-        for row, references in kin.items()
-    ]
-    samples = samples.copy()
-    for metrics in batch.stages.map_saved("sample-qc", _measure_again, jobs, batch.work):
-        samples.update(metrics)
-    return samples
+def load_cohort(parts: Sequence[Part]) -> tuple[Cohort, Integers]:
+    """The parts' people as one cohort, and their row numbers in the batch."""
+    together = Cohort.together([part.cohort.load() for part in parts])
+    return together, np.concatenate([np.array(part.rows) for part in parts])
 
 
-def _measure_again(job: tuple[Part, int, tuple[int, ...], PanelHandle]) -> pd.DataFrame:
-    part, row, references, handle = job
-    person = part.cohort.load()[np.array([part.rows.index(row)])]
-    reference = handle.load().without(references)
-    calls = unpack(person.bits, len(reference.frequencies))
-    proportions = point_fit(calls, reference)
-    return fit_metrics(calls, reference.frequencies, proportions, person.haploid).set_axis([row])
+def snp_floor(batch: Batch) -> int:
+    """The fewest usable SNPs that give an estimate on the batch's panel."""
+    assert batch.plan.panel
+    return overlap_floor(batch.plan.panel.snps)
 
 
 def _parts(batch: Batch, samples: pd.DataFrame) -> Iterator[Part]:
@@ -108,15 +119,46 @@ def _parts(batch: Batch, samples: pd.DataFrame) -> Iterator[Part]:
             yield Part(batch.workspace.store(digest), columns, rows[columns], cohort)
 
 
+def _unmatched_plates(batch: Batch, samples: pd.DataFrame) -> dict[str, str]:
+    """Why, by digest, in each file whose calls are sound but give nobody enough SNPs."""
+    floor = snp_floor(batch)
+    unusable = delivery_reasons(samples, batch.plan.settings.qc, floor)[Reason.UNUSABLE_FILE]
+    estimable = samples["digest"][samples["snps_used"] >= floor]
+    blamed = samples[unusable & (samples["refusal"] != VARIANTS_ONLY)]
+    best = blamed[~blamed["digest"].isin(estimable)].sort_values("snps_used", kind="stable")
+    return {row.digest: row.refusal or row.shortfall for row in best.itertuples()}
+
+
 def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measured:
-    genotypes = open_store(part.store).select(part.columns).load()
-    metrics = array_metrics(genotypes, thresholds)
-    haploid = metrics["pseudo_haploid"].to_numpy()
     loaded = handle.load()
-    aligned = align(genotypes, loaded.panel.variants)
-    proportions = point_fit(aligned.calls, loaded.reference)
-    part.cohort.save(Cohort(pack(aligned.calls), proportions, haploid))
-    fit = fit_metrics(aligned.calls, loaded.reference.frequencies, proportions, haploid)
+    panel, reference = loaded.panel.variants, loaded.reference
+    # A short last part borrows its neighbours, to have company in which dead probes show.
+    stop = part.columns.start + len(part.rows)
+    own = slice(-len(part.rows), None)
+    company = open_store(part.store).select(slice(max(stop - CHUNK_SAMPLES, 0), stop)).load()
+    assayed, alone = mark_unassayed(company)
+    metrics = array_metrics(assayed.select(own), thresholds)
+    genotypes, haploid = company.select(own), metrics["pseudo_haploid"].to_numpy()
+
+    aligned = align(genotypes, panel)
     refusal = genotypes.samples["sample_id"].map(lambda name: aligned.refusals.get(name, ""))
-    fit["snps_used"] = fit["snps_used"].where(refusal == "", 0)
-    return pd.concat([metrics, fit, refusal.rename("note")], axis=1), aligned.counts
+    calls = aligned.calls
+    calls[:, (refusal != "").to_numpy()] = MISSING  # So that no later stage can use them.
+    proportions = point_fit(calls, reference)
+    part.cohort.save(Cohort(pack(calls), proportions, haploid))
+    metrics = metrics.join(fit_metrics(calls, reference.frequencies, proportions, haploid))
+
+    floor, contigs = overlap_floor(len(panel)), set(genotypes.variants["contig"].unique())
+    short = metrics["snps_used"] < floor
+    blamed = short.any() and aligned.counts["matched"] < floor
+    cause = f": {overlap_cause(genotypes.variants, panel, aligned.counts)}" if blamed else ""
+    usable = f"{{:,}} of the panel's {len(panel):,} SNPs are usable and an estimate needs {floor:,}"
+    return metrics.assign(
+        sex=genotypes.samples["sex"],
+        has_x="X" in contigs,
+        lacks_chromosomes=not contigs.issuperset(panel["contig"].unique()),
+        missing_stretches=missing_stretches(calls, panel),
+        alone_on_array=alone[own],
+        refusal=refusal,
+        shortfall=(metrics["snps_used"].map(usable.format) + cause).where(short, ""),
+    ), aligned.counts

@@ -1,74 +1,142 @@
-"""From measurements and people's decisions to each sample's and plate's status."""
+"""From measurements and reviewers' decisions to each sample's and each plate's status."""
+
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from pipeline.batch.duplicates import Identities
 from pipeline.batch.plan import Batch
-from pipeline.codes import BLANK_ROLES, Kind
-from pipeline.genotypes.align import overlap_floor
+from pipeline.batch.sample_qc import snp_floor
+from pipeline.batch.supersede import is_superseded_plate, superseded_rows, withdrawal
+from pipeline.codes import BLANK_ROLES, FILE_REASONS, Action, Kind, PlateStatus, Reason, Status
+from pipeline.qc.delivery import delivery_reasons
 from pipeline.qc.plates import PlateVerdict, check_plate
 from pipeline.qc.samples import sample_reasons, sample_status
 from pipeline.workspace.ledger.review import Decision
 
-_PASSED = PlateVerdict(held=False)
+_LONE_ARRAY = "no other sample in the file is from its array, so its call rate is unknown"
+_DAMAGED_EARLIER_PLATE = PlateVerdict(
+    (Reason.DUPLICATES_UNCHECKED,),
+    "An earlier plate is damaged, so duplicates could not be ruled out; run `pipeline verify`.",
+)
+_NO_X = "a sex was reported, but the file has too few calls on X to check it"
 
 
-def judge(
-    batch: Batch, samples: pd.DataFrame, identity_reasons: pd.DataFrame
+def reach_verdicts(
+    batch: Batch, samples: pd.DataFrame, identities: Identities, notes: Mapping[str, str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The samples with `status`, `reasons` and `cleared`, and a row for each physical plate.
+    """Apply the checks and the standing decisions.
 
     A sample's own failure comes before its plate's hold, so clearing the plate does not clear it.
+
+    Args:
+        notes: What else to say of each plate, by digest.
+
+    Returns:
+        The samples with `status`, `reasons`, `cleared`, `decision` and `note`; and a row for each
+        physical plate: plates.tsv's columns, `digest` and `sheet_plate`.
     """
-    assert batch.plan.panel
-    thresholds, snps = batch.plan.settings.qc, batch.plan.panel.snps
-    floor = overlap_floor(snps)
-    reasons = sample_reasons(samples, thresholds, floor).join(identity_reasons)
+    limits = batch.plan.settings.qc, snp_floor(batch)
+    reasons = sample_reasons(samples, *limits).join(identities.reasons)
+    reasons = reasons.join(delivery_reasons(samples, *limits))
+    # Calls that cannot be used support no other finding.
+    others = reasons.columns != Reason.UNUSABLE_FILE
+    reasons.loc[reasons[Reason.UNUSABLE_FILE], others] = False
+    samples = samples.assign(duplicate_check=identities.check, note=_notes(samples, reasons))
     decisions = batch.ledger.review.standing(samples["digest"].unique())
-    plates, verdicts = [], {}
-    failures = reasons.to_numpy()
+    superseded = superseded_rows(batch, samples)
+
+    plates, verdicts = [], []
     for name, plate in samples.groupby("plate", sort=False):
         digest, label, downloads = plate.iloc[0][["digest", "sheet_plate", "from_downloads"]]
-        found = _PASSED if downloads else check_plate(plate, reasons.loc[plate.index], thresholds)
-        decision = decisions.get((digest, Kind.PLATE, label))
-        status, note = _plate_status(found, decision)
-        codes = ";".join(found.reasons) if status == "held" else ""
-        plates.append((name, status, codes, note, len(plate), digest, label))
-        fate = "recollect" if decision and decision.action == "recollect" else "held"
-        for row, sample_id, role in plate[["sample_id", "role"]].itertuples():
-            failed = list(reasons.columns[failures[row]])
-            own = decisions.get((digest, Kind.SAMPLE, sample_id))
-            verdicts[row] = _sample_verdict(role, failed, own, fate if status == "held" else None)
+        failed = reasons.loc[plate.index]
+        found = PlateVerdict() if downloads else check_plate(plate, failed, limits[0])
+        if (plate["duplicate_check"] == "incomplete").any():
+            found += _DAMAGED_EARLIER_PLATE
+        row = _plate_verdict(found, decisions.get((digest, Kind.PLATE, label)))
+        own = pd.DataFrame(
+            [
+                _sample_verdict(
+                    list(failed.columns[flags]),
+                    role in BLANK_ROLES,
+                    decisions.get((digest, Kind.SAMPLE, sample_id)),
+                    found.reasons,
+                    row,
+                )
+                for sample_id, role, flags in zip(
+                    plate["sample_id"], plate["role"], failed.to_numpy(), strict=True
+                )
+            ],
+            plate.index,
+        ).assign(note=plate["note"])
+        own = withdrawal(own, superseded[plate.index])
+        row = is_superseded_plate(own) or row
+        row["note"] = f"{row['note']} {notes.get(digest, '')}".strip()
+        plates.append(
+            row | {"plate": name, "samples": len(plate), "digest": digest, "sheet_plate": label}
+        )
+        verdicts.append(own)
+    samples = samples.drop(columns="note").join(pd.concat(verdicts))
+    return samples.assign(human_blank=reasons[Reason.HUMAN_BLANK]), pd.DataFrame(plates)
 
-    judged = samples.join(
-        pd.DataFrame(verdicts.values(), list(verdicts), ["status", "reasons", "cleared"])
+
+def _notes(samples: pd.DataFrame, reasons: pd.DataFrame) -> pd.Series:
+    """The cause in words, where a code is not enough. A later line overrules an earlier one."""
+    stretches = samples["missing_stretches"]
+    lacking = ("the file has no calls on " + stretches).where(stretches != "", _LONE_ARRAY)
+    unusable = samples["refusal"].where(samples["refusal"] != "", samples["shortfall"])
+    return (
+        pd.Series("", samples.index)
+        .mask(reasons[Reason.SEX_UNCHECKED], _NO_X)
+        .mask(reasons[Reason.TOO_FEW_SNPS], samples["shortfall"])
+        .mask(reasons[Reason.INCOMPLETE], lacking)
+        .mask(reasons[Reason.UNUSABLE_FILE], unusable)
     )
-    short = reasons["too_few_snps"] & (judged["note"] == "")
-    judged.loc[short, "note"] = [
-        f"{used:,} of the panel's {snps:,} SNPs are usable; an estimate needs {floor:,}"
-        for used in judged["snps_used"][short]
-    ]
-    columns = ["plate", "status", "reasons", "note", "samples", "digest", "sheet_plate"]
-    return judged, pd.DataFrame(plates, columns=columns)
 
 
-def _plate_status(found: PlateVerdict, decision: Decision | None) -> tuple[str, str]:
-    if decision and decision.action == "recollect":
-        return "held", f"{found.note} {decision.user} sent it for recollection.".strip()
-    if found.held and decision and decision.clears(found.reasons):
-        return "passed", f"{found.note} {decision.user} cleared it."
-    return "held" if found.held else "passed", found.note
+def _plate_verdict(found: PlateVerdict, decision: Decision | None) -> dict[str, str]:
+    """`status`, `reasons`, `decision` and `note`."""
+    action, note = "", found.note
+    if decision and decision.action == Action.RECOLLECT:
+        action, note = decision.action, f"{note} {decision.user} sent it for recollection."
+    elif decision and found.held and decision.clears(found.reasons):
+        action, note = decision.action, f"{note} {decision.user} cleared it."
+    held = action == Action.RECOLLECT or (found.held and not action)
+    return {
+        "status": str(PlateStatus.HELD if held else PlateStatus.PASSED),
+        "reasons": ";".join(found.reasons) if held else "",
+        "decision": str(action),
+        "note": note.strip(),
+    }
 
 
 def _sample_verdict(
-    role: str, failed: list[str], decision: Decision | None, plate_fate: str | None
-) -> tuple[str, str, str]:
-    """Status, open reasons and cleared reasons."""
+    failed: Sequence[Reason],
+    is_blank: bool,
+    decision: Decision | None,
+    plate_reasons: Sequence[Reason],
+    plate: Mapping[str, str],
+) -> dict[str, str]:
+    """`status`, `reasons`, `cleared` and `decision`."""
     cleared = [code for code in failed if decision and decision.clears([code])]
-    remaining = [code for code in failed if code not in cleared]
-    if role in BLANK_ROLES:
-        status = "blank"
-    elif plate_fate == "recollect" or (decision and decision.action == "recollect"):
-        status = "recollect"
+    held = plate["status"] == PlateStatus.HELD
+    # A fault of the file that is its whole plate's takes one decision, on the plate.
+    shared = FILE_REASONS.intersection(plate_reasons)
+    remaining = [code for code in failed if code not in cleared and code not in shared]
+    # While part of the file is missing, a lack of calls says nothing about the DNA.
+    if Reason.INCOMPLETE in remaining or (held and Reason.INCOMPLETE in shared):
+        remaining = [c for c in remaining if c not in (Reason.CALL_RATE, Reason.TOO_FEW_SNPS)]
+    rejected = Action.RECOLLECT in (plate["decision"], decision and decision.action)
+    if is_blank and (rejected or not remaining):
+        status = Status.BLANK
+    elif rejected:
+        status = Status.RECOLLECT
     else:
-        status = plate_fate if plate_fate and not remaining else sample_status(remaining)
-    return status, ";".join(remaining), ";".join(cleared)
+        status = Status.HELD if held and not remaining else sample_status(remaining)
+    action = Action.RECOLLECT if rejected else Action.CLEAR if cleared and not remaining else ""
+    return {
+        "status": str(status),
+        "reasons": ";".join(remaining),
+        "cleared": ";".join(cleared),
+        "decision": str(action),
+    }

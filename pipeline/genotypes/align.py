@@ -41,7 +41,7 @@ STRAND_AGREEMENT = 0.999
 _ENOUGH_CALLS = 100
 _FEWEST_REFERENCE_CALLS = 0.01
 
-_VARIANTS_ONLY = (
+VARIANTS_ONLY = (
     "the VCF lists only this person's non-reference calls, and absent sites cannot be taken as "
     "homozygous reference; call genotypes at all of the panel's sites"
 )
@@ -143,7 +143,7 @@ def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
         fields, counts = _place(found, found_letters, places, target_letters)
     counts["unplaced"] = int((variants["contig"] == "0").sum())
 
-    refusals = dict.fromkeys(samples["sample_id"][only_variants], _VARIANTS_ONLY)
+    refusals = dict.fromkeys(samples["sample_id"][only_variants], VARIANTS_ONLY)
     if target_letters.are_bases and letters.are_codes:
         refusals = dict.fromkeys(samples["sample_id"], _NOT_BASES)
     return Aligned(counts=counts, refusals=refusals, **fields)

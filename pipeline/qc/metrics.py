@@ -9,9 +9,10 @@ from pipeline.qc.sex import hemizygous_x, infer_sex
 from pipeline.qc.thresholds import Thresholds
 
 _TILE_SNPS = 8192  # Stays in cache, and its sums fit 16 bits.
-_LAYERS = 32
+_LAYERS = 32  # Rows that are added as bytes; any number up to 255 gives the same sums.
 # Real people are tens of times more heterozygous than this, on any array.
 HAPLOID_HETEROZYGOSITY = 0.002
+# A diploid person with this many calls has some dozens of heterozygous ones.
 _FEWEST_HAPLOID_CALLS = 200
 
 
@@ -25,7 +26,8 @@ def array_metrics(genotypes: Genotypes, thresholds: Thresholds) -> pd.DataFrame:
         x_heterozygosity: The same on X, outside the pseudoautosomal regions.
         y_call_rate: Calls over the probes on Y.
         pseudo_haploid: Whether there are next to no heterozygous calls.
-        inferred_sex: See `infer_sex`.
+        calls: How many autosomal calls there are.
+        inferred_sex, single_x, x_erased: See `infer_sex`.
     """
     contig = genotypes.variants["contig"]
     autosomal = contig.isin(AUTOSOMES).to_numpy(bool)
@@ -47,8 +49,10 @@ def array_metrics(genotypes: Genotypes, thresholds: Thresholds) -> pd.DataFrame:
         }
     )
     metrics["pseudo_haploid"] = is_pseudo_haploid(autosomes["calls"], autosomes["heterozygous"])
-    evidence = metrics.assign(x_calls=x["calls"], y_probes=y["probes"])
-    return metrics.assign(inferred_sex=infer_sex(evidence, thresholds))
+    evidence = metrics.assign(
+        x_calls=x["calls"], x_call_rate=x["calls"] / x["probes"], y_probes=y["probes"]
+    )
+    return metrics.assign(calls=autosomes["calls"]).join(infer_sex(evidence, thresholds))
 
 
 def is_pseudo_haploid(calls: Integers, heterozygous: Integers) -> Flags:

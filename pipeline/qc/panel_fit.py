@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from pipeline.arrays import Calls, Flags, Floats, spans
 from pipeline.compiled import kernel
 
-_TILE_SNPS = 2048
-_RARE = 0.1
-_FEWEST_RARE_SNPS = 200
+_TILE_SNPS = 2048  # A plate's tile stays in cache, and its float32 sums stay accurate.
+_RARE = 0.1  # Under this frequency, fewer than 1% of people are homozygous for the allele.
+_FEWEST_RARE_SNPS = 200  # The default limit of 2.5% is then five homozygotes.
 _LEAST_SPREAD = 25  # Keeps the standard error of the slope to about 0.07.
 # In real people, however far from the panel, rare homozygotes number about this many per rare
 # heterozygote at most.
@@ -43,7 +43,7 @@ def fit_metrics(
         calls: Aligned to the panel, shaped (variants, samples).
         frequencies: The panel's, shaped (variants, regions).
         proportions: Each person's fitted ancestry, shaped (samples, regions).
-        haploid: Who is pseudo-haploid, and so has no heterozygosity to judge.
+        haploid: Who is pseudo-haploid, and so has no heterozygosity to measure.
 
     Columns:
         snps_used: Calls at the panel's SNPs.

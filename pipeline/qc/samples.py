@@ -1,68 +1,73 @@
-"""The verdict on each sample (section 2 of the white paper)."""
+"""The checks of each sample's DNA (section 2 of the white paper)."""
 
 from collections.abc import Iterable
 
 import pandas as pd
 
-from pipeline.codes import BLANK_ROLES, RECOLLECT_REASONS
-from pipeline.qc.sex import FEMALE, MALE
+from pipeline.codes import BLANK_ROLES, RECOLLECT_REASONS, Reason, Role, Status
+from pipeline.qc.sex import sex_conflicts
 from pipeline.qc.thresholds import Thresholds
 
-# On a small panel, chance alone must not carry a clean sample over a limit.
+# Heterozygosity must exceed its limit by this much too, so that on a small panel chance alone
+# fails about one clean sample in 30,000.
 _STANDARD_ERRORS = 4.0
 # Where one allele of two is read, every rare allele that is seen looks like a rare homozygote.
+# A rare allele has a frequency under 0.1, which bounds their share; the rest is margin.
 _DROPOUT_ALLOWANCE = 0.12
 
 
 def sample_reasons(samples: pd.DataFrame, thresholds: Thresholds, snp_floor: int) -> pd.DataFrame:
     """Which checks each sample fails: a boolean column per reason code, on the same index.
 
+    Controls are checked as customers are. Ancient and pseudo-haploid samples may have any call
+    rate. An assay that failed outright is checked for nothing else, so that the noise in empty
+    wells cannot hold a plate. A blank is checked only for human DNA.
+
     Args:
         samples: The columns of `array_metrics` and `fit_metrics`, `reported_sex` and `role`.
         snp_floor: The fewest usable SNPs that give an estimate.
-
-    Blanks fail nothing, and controls are judged as customers are. Ancient and pseudo-haploid
-    samples may have any call rate. An assay that failed outright is judged on nothing else, so
-    that the noise in empty wells cannot hold a plate.
     """
-    haploid = samples["pseudo_haploid"]
-    sparse = haploid | (samples["role"] == "ancient")
-    call_rate = samples["call_rate"].fillna(0)
-    legible = sparse | (call_rate >= thresholds.legible_call_rate)
+    sparse, legible = is_sparse(samples), is_legible(samples, thresholds)
     enough = samples["snps_used"] >= snp_floor
-
     excess = samples["heterozygosity_excess"]
     chance = _STANDARD_ERRORS * samples["heterozygosity_error"]
-    # A VCF of variants alone has no usable SNPs, and is too heterozygous for that reason only.
     contaminated = (excess > thresholds.heterozygosity_excess) & (excess > chance)
-    contaminated &= samples["snps_used"] > 0
-    sexes = samples[["reported_sex", "inferred_sex"]]
-    conflict = sexes.isin([MALE, FEMALE]).all(axis=1) & (
-        sexes["reported_sex"] != sexes["inferred_sex"]
-    )
     unlike_panel = (samples["panel_agreement"] < thresholds.panel_agreement) | (
         samples["misaligned_share"] > thresholds.misaligned_share + _DROPOUT_ALLOWANCE * sparse
     )
     reasons = pd.DataFrame(
         {
-            "call_rate": ~sparse & (call_rate < thresholds.call_rate),
-            "heterozygosity": legible & ~haploid & contaminated,
-            "sex_mismatch": legible & conflict,
-            "too_few_snps": ~enough,
-            "poor_fit": legible & enough & unlike_panel,
+            Reason.CALL_RATE: ~sparse & (samples["call_rate"].fillna(0) < thresholds.call_rate),
+            Reason.HETEROZYGOSITY: legible & ~samples["pseudo_haploid"] & contaminated,
+            Reason.SEX_MISMATCH: legible & sex_conflicts(samples["reported_sex"], samples),
+            Reason.TOO_FEW_SNPS: ~enough,
+            Reason.POOR_FIT: legible & enough & unlike_panel,
         }
     )
-    reasons.loc[samples["role"].isin(BLANK_ROLES)] = False
+    blank = samples["role"].isin(BLANK_ROLES)
+    reasons.loc[blank] = False
+    # Background noise can give a blank many calls, but only human DNA follows the panel.
+    reasons[Reason.HUMAN_BLANK] = blank & (samples["panel_agreement"] >= thresholds.panel_agreement)
     return reasons
 
 
-def sample_status(reasons: Iterable[str]) -> str:
-    """`recollect` if no decision could save the sample, `review` if one could, else `estimated`.
+def is_sparse(samples: pd.DataFrame) -> pd.Series:
+    """Who is ancient or pseudo-haploid, and so is expected to lack many calls."""
+    return samples["pseudo_haploid"] | (samples["role"] == Role.ANCIENT)
 
-    >>> sample_status([]), sample_status(["duplicate"]), sample_status(["duplicate", "call_rate"])
-    ('estimated', 'review', 'recollect')
+
+def is_legible(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
+    """Whose calls are more than the noise of a failed assay."""
+    return is_sparse(samples) | (samples["call_rate"] >= thresholds.legible_call_rate)
+
+
+def sample_status(reasons: Iterable[str]) -> Status:
+    """`recollect` if only new DNA could save the sample, `review` if it has any other reason.
+
+    >>> print(sample_status([]), sample_status(["duplicate"]), sample_status(["call_rate"]))
+    estimated review recollect
     """
     codes = set(reasons)
     if codes & RECOLLECT_REASONS:
-        return "recollect"
-    return "review" if codes else "estimated"
+        return Status.RECOLLECT
+    return Status.REVIEW if codes else Status.ESTIMATED

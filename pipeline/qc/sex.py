@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from pipeline.arrays import Flags
 from pipeline.qc.thresholds import Thresholds
@@ -31,29 +30,54 @@ def hemizygous_x(variants: pd.DataFrame) -> Flags:
     return inside if 2 * inside.sum() > on_x.sum() else on_x
 
 
-def infer_sex(metrics: pd.DataFrame, thresholds: Thresholds) -> NDArray[np.str_]:
-    """Each sample's sex, from the columns of `array_metrics` and the counts x_calls and y_probes.
+def infer_sex(metrics: pd.DataFrame, thresholds: Thresholds) -> pd.DataFrame:
+    """Each sample's sex, from X heterozygosity and the call rate on Y.
 
     X heterozygosity is taken relative to the person's autosomes, which removes most of the
-    difference between arrays and continents. The answer is `UNDETERMINED` where X is in between,
-    where X and Y disagree (as with XXY, a single X, or a mixture) and where the assay failed. It is
-    `NOT_CHECKED` where X has too few markers. A pseudo-haploid sample is judged on Y alone.
+    difference between arrays and continents. A pseudo-haploid sample is sexed by Y alone.
+
+    Args:
+        metrics: The rates of `array_metrics`, with `x_calls`, `x_call_rate` and `y_probes`.
+
+    Columns:
+        inferred_sex: `UNDETERMINED` where X is in between, where X and Y disagree (as with XXY, a
+            single X, or a mixture) and where the assay failed. `NOT_CHECKED` where X has too few
+            markers.
+        single_x: Whether X is homozygous throughout, whatever Y shows.
+        x_erased: Whether X lacks as many calls as a woman has heterozygous ones, and Y has none.
+            `plink --set-hh-missing` does that to a woman who is recorded as male.
     """
-    x_ratio = metrics["x_heterozygosity"] / metrics["heterozygosity"]
+    heterozygosity, call_rate = metrics["heterozygosity"], metrics["call_rate"]
+    x_ratio = metrics["x_heterozygosity"] / heterozygosity
     one_x, two_x = x_ratio <= thresholds.male_x_ratio, x_ratio >= thresholds.female_x_ratio
-    enough_x = metrics["x_calls"] * metrics["heterozygosity"] >= _FEWEST_EXPECTED_ON_X
-    enough_y = metrics["y_probes"] * metrics["call_rate"] >= _FEWEST_EXPECTED_ON_Y
-    y_ratio = (metrics["y_call_rate"] / metrics["call_rate"]).where(enough_y)
+    enough_x = metrics["x_calls"] * heterozygosity >= _FEWEST_EXPECTED_ON_X
+    enough_y = metrics["y_probes"] * call_rate >= _FEWEST_EXPECTED_ON_Y
+    y_ratio = (metrics["y_call_rate"] / call_rate).where(enough_y)
     no_y, has_y = y_ratio <= _NO_Y, y_ratio >= _ARRAY_Y
-    haploid = metrics["pseudo_haploid"]
+    haploid, legible = metrics["pseudo_haploid"], call_rate >= thresholds.legible_call_rate
+    homozygous = one_x & enough_x & legible & ~haploid
+    lost_ratio = (1 - metrics["x_call_rate"] / call_rate) / heterozygosity
+    erased = homozygous & (lost_ratio >= thresholds.female_x_ratio) & (no_y | ~enough_y)
     rules = (
         (haploid & no_y, FEMALE),
         (haploid & (y_ratio >= _SEQUENCE_Y), MALE),
         (haploid & enough_y, UNDETERMINED),
         (haploid | ~enough_x, NOT_CHECKED),
-        (metrics["call_rate"] < thresholds.legible_call_rate, UNDETERMINED),
+        (~legible | erased, UNDETERMINED),
         (one_x & ~no_y, MALE),
         (two_x & ~has_y, FEMALE),
         (~one_x & no_y, FEMALE),  # Related parents leave long homozygous stretches of X.
     )
-    return np.select([when for when, _ in rules], [sex for _, sex in rules], UNDETERMINED)
+    sex = np.select([when for when, _ in rules], [sex for _, sex in rules], UNDETERMINED)
+    return pd.DataFrame({"inferred_sex": sex, "single_x": homozygous & ~erased, "x_erased": erased})
+
+
+def sex_conflicts(reported: pd.Series, inferred: pd.DataFrame) -> pd.Series:
+    """Whose `reported` sex the columns of `infer_sex` contradict.
+
+    One X and no Y is also what is left of a man who is recorded as female, once PLINK has erased
+    the calls that his record rules out.
+    """
+    unlike_female = (inferred["inferred_sex"] == MALE) | inferred["single_x"]
+    unlike_male = (inferred["inferred_sex"] == FEMALE) | inferred["x_erased"]
+    return ((reported == FEMALE) & unlike_female) | ((reported == MALE) & unlike_male)

@@ -19,6 +19,7 @@ class Thresholds(Settings):
         panel_agreement: The lowest slope of a person's alleles on the panel's frequencies.
         misaligned_share: The highest share of SNPs whose alleles may appear to be exchanged.
         plate_failures: Sex conflicts and contaminated samples that a plate may have, per 96.
+        require_sex_check: Whether a reported sex that cannot be checked needs a decision.
     """
 
     call_rate: float = Field(0.95, ge=0, le=1)
@@ -28,6 +29,7 @@ class Thresholds(Settings):
     panel_agreement: float = Field(0.6, le=1)
     misaligned_share: float = Field(0.025, ge=0, le=1)
     plate_failures: int = Field(2, ge=0)
+    require_sex_check: bool = True
 
     @model_validator(mode="after")
     def _x_ratios_in_order(self) -> Self:

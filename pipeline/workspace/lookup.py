@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from pipeline.codes import Action, Kind, Reason
 from pipeline.errors import UsageError
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.store import open_store
@@ -13,6 +14,7 @@ from pipeline.results import BatchResults, read_results, shares_table
 from pipeline.tables import records
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import open_ledger
+from pipeline.workspace.review import HISTORY_COLUMNS
 from pipeline.workspace.status import batch_status
 
 type Row = dict[str, Any]
@@ -26,6 +28,8 @@ class SampleResult:
         sample: Their row of samples.tsv.
         regions, continents: Their rows of ancestry.tsv and continents.tsv, if they have any.
         study: Their study's row of authenticity.tsv, if they belong to one.
+        pending: A decision on them or their plate that the results do not yet reflect, as a row
+            of the review history. If it is to recollect, their ancestry and page are withheld.
     """
 
     batch: str
@@ -35,6 +39,7 @@ class SampleResult:
     continents: pd.DataFrame
     study: Row | None
     page: Path | None
+    pending: Row | None = None
 
 
 def batch_results(workspace: Path | str, name: str) -> BatchResults:
@@ -45,17 +50,26 @@ def batch_results(workspace: Path | str, name: str) -> BatchResults:
 
 
 def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
+    """A person's result in the newest batch that has them. A superseded one is the last resort."""
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
         found = [record for record in ledger.samples.with_id(sample_id) if record.status]
-    if not found:
-        raise UsageError(f"the workspace has no result for a sample {sample_id!r}; check the ID")
-    batch, plate = found[-1].batch, found[-1].plate
+        if not found:
+            raise UsageError(
+                f"the workspace has no result for a sample {sample_id!r}; check the ID"
+            )
+        newest = ([record for record in found if record.reasons != Reason.SUPERSEDED] or found)[-1]
+        batch, plate = newest.batch, newest.plate
+        subjects = (Kind.SAMPLE, sample_id), (Kind.PLATE, newest.sheet_plate)
+        waiting = {(d.kind, d.subject): d for d in ledger.review.pending(newest.digest, batch)}
+    decisions = [waiting[subject] for subject in subjects if subject in waiting]
+    rejections = [decision for decision in decisions if decision.action == Action.RECOLLECT]
+    pending = next(iter(rejections or decisions), None)
     results = batch_results(workspace, batch)
     samples, ancestry = results.samples, results.ancestry
     (sample,) = records(samples[(samples["sample_id"] == sample_id) & (samples["plate"] == plate)])
     theirs = (ancestry["sample_id"].values == sample_id) & (ancestry["plate"].values == plate)
-    own = ancestry.isel(sample=theirs)
+    own = ancestry.isel(sample=theirs & (not rejections))
     continent = dict(zip(own["region"].to_numpy(), own["region_continent"].to_numpy(), strict=True))
     studies = records(results.authenticity[results.authenticity["study"] == sample["study"]])
     return SampleResult(
@@ -65,7 +79,8 @@ def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
         regions=shares_table(own).assign(continent=lambda table: table["region"].map(continent)),
         continents=shares_table(own, "continent"),
         study=studies[0] if studies else None,
-        page=opened.results(batch) / sample["page"] if sample["page"] else None,
+        page=opened.results(batch) / sample["page"] if sample["page"] and not rejections else None,
+        pending={key: str(getattr(pending, key)) for key in HISTORY_COLUMNS} if pending else None,
     )
 
 

@@ -1,9 +1,10 @@
 """The manual queue: samples and plates that wait for a person's decision."""
 
 import getpass
+from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.codes import UNCLEARABLE, Action, Kind
+from pipeline.codes import MIXED_UP, UNCLEARABLE, Action, Kind, Reason
 from pipeline.errors import UsageError
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import Ledger, open_ledger
@@ -15,9 +16,14 @@ HISTORY_COLUMNS = ("time", "user", "action", "kind", "sample_id", "plate", "reas
 
 
 def review_queue(workspace: Path | str) -> list[dict[str, str]]:
-    """What waits: held plates, then samples. A sample leaves once a new one of its ID passes."""
+    """What waits: failed plates, held plates, then samples, each a row of `QUEUE_COLUMNS`.
+
+    Each leaves by a decision. So does a sample once a new one of its ID passes, and a plate once
+    it is submitted again.
+    """
     with open_ledger(Workspace.open(workspace)) as ledger:
-        flagged = ledger.review.held_plates() + ledger.review.flagged_samples()
+        review = ledger.review
+        flagged = review.failed_plates() + review.held_plates() + review.flagged_samples()
         return [_columns(item, QUEUE_COLUMNS) for item in _undecided(ledger, flagged)]
 
 
@@ -25,6 +31,12 @@ def review_history(workspace: Path | str) -> list[dict[str, str]]:
     """Every decision, oldest first."""
     with open_ledger(Workspace.open(workspace)) as ledger:
         return [_columns(decision, HISTORY_COLUMNS) for decision in ledger.review.history()]
+
+
+def outdated_batches(workspace: Path | str) -> list[str]:
+    """The batches whose results wait for a `resume` to reflect a decision."""
+    with open_ledger(Workspace.open(workspace)) as ledger:
+        return ledger.review.outdated_batches()
 
 
 def _columns(record: object, names: tuple[str, ...]) -> dict[str, str]:
@@ -40,49 +52,109 @@ def decide(
     plate: str | None = None,
     batch: str | None = None,
 ) -> str:
-    """Record a decision on a sample or, given none, on a held plate. Returns its batch's name.
+    """`decide_all` on one sample or, given none, on one plate. Returns its batch's name."""
+    samples, plates = ([] if name is None else [name] for name in (sample, plate))
+    return decide_all(workspace, action, reason, samples, plates, batch)[0].batch
 
-    `plate` and `batch` tell apart several that have one name. The results change at the next
-    `resume` or nightly run.
+
+def decide_all(
+    workspace: Path | str,
+    action: Action | str,
+    reason: str,
+    samples: Sequence[str],
+    plates: Sequence[str],
+    batch: str | None = None,
+) -> list[QueueItem]:
+    """Record one decision on several samples or, given none, on several plates: on all or on none.
+
+    The results change at the next `resume` or nightly run. Either action dismisses a failed plate.
+
+    Args:
+        action: `clear` or `recollect`.
+        reason: The reviewer's own words.
+        plates: With `samples`, the plates that they are on, where an ID is on several.
+        batch: Their batch, where a name is in several.
+
+    Returns:
+        What was decided on.
+
+    Raises:
+        UsageError: One of them is unknown or ambiguous, or cannot be cleared.
     """
-    if sample is None and plate is None:
+    if not samples and not plates:
         raise UsageError("say what the decision is about, with --sample ID or --plate NAME")
     if not reason.strip():
         raise UsageError("a decision needs a reason; give one with --reason")
     if action not in Action:
         raise UsageError(f"a decision is clear or recollect, not {action!r}")
-    action = Action(action)
-    with open_ledger(Workspace.open(workspace)) as ledger, ledger.transaction():
-        row = _subject(ledger, action, sample, plate, batch)
-        reasons = set(filter(None, row.reasons.split(";")))
-        if action == Action.CLEAR and (lasting := reasons & UNCLEARABLE):
-            raise UsageError(f"sample {sample!r} has no estimate to release ({min(lasting)})")
-        earlier = ledger.review.standing([row.digest]).get(row.key)
-        if earlier and earlier.action == action:
-            reasons |= set(earlier.reasons.split(";"))
-        codes, user = ";".join(sorted(reasons)), getpass.getuser()
-        ledger.review.add(Decision(*row.key, row.plate, action, codes, reason, user, now()))
-        return row.batch
+    action, opened = Action(action), Workspace.open(workspace)
+    with open_ledger(opened) as ledger, ledger.transaction():
+        items = [_sample(ledger, action, name, plates, batch) for name in dict.fromkeys(samples)]
+        if unused := [name for name in plates if items and all(i.plate != name for i in items)]:
+            raise UsageError(
+                f"none of those samples is on plate {unused[0]!r}; "
+                "decide on samples and on whole plates in separate commands"
+            )
+        items = items or [_plate(ledger, action, name, batch) for name in dict.fromkeys(plates)]
+        for item in items:
+            reasons = set(filter(None, item.reasons.split(";")))
+            if action == Action.CLEAR and reasons & UNCLEARABLE:
+                raise UsageError(_why_not_cleared(opened, item, reasons & UNCLEARABLE))
+            earlier = ledger.review.standing([item.digest]).get(item.key)
+            if earlier and earlier.action == action:
+                reasons |= set(earlier.reasons.split(";"))
+            codes, user = ";".join(sorted(reasons)), getpass.getuser()
+            ledger.review.add(Decision(*item.key, item.plate, action, codes, reason, user, now()))
+    return items
 
 
-def _subject(
-    ledger: Ledger, action: Action, sample: str | None, plate: str | None, batch: str | None
+def _why_not_cleared(workspace: Workspace, item: QueueItem, reasons: set[str]) -> str:
+    name = f"{item.kind} {item.sample_id or item.plate!r}"
+    if not reasons & MIXED_UP:
+        return f"{name} has no estimate to release ({min(reasons)})"
+    state, sheet = "out of order", "a corrected sample sheet"
+    if Reason.TURNED in reasons:
+        layout = workspace.results(item.batch) / "corrected_layout.tsv"
+        state, sheet = "turned by 180 degrees", f"the corrected layout, `samples: {layout}`"
+    return (
+        f"{name} looks {state}, so the samples that pass the sex check are the wrong people too; "
+        f"send it for recollection, or submit it under a new batch name with {sheet}"
+    )
+
+
+def _sample(
+    ledger: Ledger, action: Action, name: str, plates: Sequence[str], batch: str | None
 ) -> QueueItem:
-    if sample is None:
-        rows, absent = ledger.review.held_plates(), f"no plate named {plate!r} is held"
-    else:
-        rows = ledger.review.assays(sample)
-        flagged = [row for row in rows if row.reasons]
-        rows = flagged or (rows if action == Action.RECOLLECT else [])
-        absent = f"no sample {sample!r} is flagged"
-    rows = [row for row in rows if plate in (None, row.plate) and batch in (None, row.batch)]
-    rows = _undecided(ledger, rows) or rows
-    if not rows:
+    assays = [
+        item
+        for item in ledger.review.assays(name)
+        if item.reasons != Reason.SUPERSEDED
+        and (not plates or item.plate in plates)
+        and batch in (None, item.batch)
+    ]
+    flagged = [item for item in assays if item.reasons]
+    found = flagged or (assays if action == Action.RECOLLECT else [])
+    return _only(ledger, found, f"no sample {name!r} is flagged")
+
+
+def _plate(ledger: Ledger, action: Action, name: str, batch: str | None) -> QueueItem:
+    waiting = ledger.review.held_plates() + ledger.review.failed_plates()
+    # A plate that passed can be withdrawn, and a withdrawal can be taken back.
+    others = ledger.review.plates_named(name) if action == Action.RECOLLECT else []
+    named = [i for i in (*others, *waiting) if i.plate == name and batch in (None, i.batch)]
+    found = list({item.key: item for item in named}.values())
+    absent = "has results" if action == Action.RECOLLECT else "is held"
+    return _only(ledger, found, f"no plate named {name!r} {absent}")
+
+
+def _only(ledger: Ledger, items: list[QueueItem], absent: str) -> QueueItem:
+    items = _undecided(ledger, items) or items
+    if not items:
         raise UsageError(f"{absent}; `pipeline review list` shows what waits")
-    if len(rows) > 1:
-        places = ", ".join(f"plate {row.plate} of batch {row.batch}" for row in rows[:5])
+    if len(items) > 1:
+        places = ", ".join(f"plate {item.plate} of batch {item.batch}" for item in items[:5])
         raise UsageError(f"that could mean {places}; choose with --plate or --batch")
-    return rows[0]
+    return items[0]
 
 
 def _undecided(ledger: Ledger, rows: list[QueueItem]) -> list[QueueItem]:

@@ -154,15 +154,6 @@ def test_a_missing_file_starts_nothing(lab):
     assert not lab.workspace.exists()
 
 
-def test_too_few_snps_give_no_estimate_and_say_how_many(lab):
-    people = lab.people([0, 1])
-    few = replace(people, variants=people.variants[:1000], calls=people.calls[:1000])
-    results = lab.submit("few", lab.plate("P", few))
-    assert set(results.samples["reasons"]) == {"too_few_snps"}
-    assert results.samples["note"].str.contains("an estimate needs 2,000").all()
-    assert results.ancestry.sizes["sample"] == 0
-
-
 def test_a_sample_that_did_not_converge_is_not_published(lab, monkeypatch):
     from pipeline.batch import fit as estimate
 

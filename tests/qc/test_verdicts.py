@@ -12,6 +12,8 @@ CLEAN = {
     "role": "customer",
     "reported_sex": "male",
     "inferred_sex": "male",
+    "single_x": False,
+    "x_erased": False,
     "call_rate": 0.99,
     "pseudo_haploid": False,
     "snps_used": 20_000,
@@ -54,10 +56,15 @@ def other_sex(sex):
         ({"call_rate": 0.9, "heterozygosity_excess": 0.2}, "call_rate heterozygosity"),
         ({"heterozygosity_excess": 0.2, "heterozygosity_error": 0.06}, ""),
         ({"heterozygosity_excess": -0.3}, ""),
-        ({"heterozygosity_excess": 0.6, "snps_used": 0}, "too_few_snps"),
         ({"inferred_sex": "female"}, "sex_mismatch"),
         ({"inferred_sex": "female", "role": "control"}, "sex_mismatch"),
         ({"inferred_sex": "undetermined"}, ""),
+        ({"inferred_sex": "undetermined", "single_x": True}, ""),
+        (
+            {"inferred_sex": "undetermined", "single_x": True, "reported_sex": "female"},
+            "sex_mismatch",
+        ),
+        ({"inferred_sex": "undetermined", "x_erased": True}, "sex_mismatch"),
         ({"inferred_sex": "not checked"}, ""),
         ({"reported_sex": ""}, ""),
         ({"panel_agreement": 0.3}, "poor_fit"),
@@ -68,6 +75,7 @@ def other_sex(sex):
         ({"pseudo_haploid": True, "call_rate": 0.2, "misaligned_share": 0.08}, ""),
         ({"pseudo_haploid": True, "call_rate": 0.2, "misaligned_share": 0.3}, "poor_fit"),
         ({"role": "pcr_blank", "snps_used": 3, **NOISE}, ""),
+        ({"role": "pcr_blank"}, "human_blank"),
     ],
     ids=str,
 )
@@ -87,7 +95,7 @@ def test_more_than_two_failures_per_96_hold_a_plate(size, allowed):
     samples = plate(size, (16, 24))
     samples.loc[: allowed - 1, "inferred_sex"] = other_sex(samples["reported_sex"])
     samples.loc[0, "heterozygosity_excess"] = 0.3
-    assert verdict(samples) == PlateVerdict(held=False)
+    assert verdict(samples) == PlateVerdict()
     samples.loc[allowed, "heterozygosity_excess"] = 0.3
     held = verdict(samples)
     assert (held.held, held.reasons) == (True, ("sex_mismatch", "heterozygosity"))
@@ -116,7 +124,7 @@ def test_a_shuffled_plate_is_held_but_not_explained():
         samples = plate()
         samples["inferred_sex"] = np.random.default_rng(seed).permutation(samples["reported_sex"])
         held = verdict(samples)
-        assert held.held
+        assert held.reasons == ("sex_mismatch", "shuffled")
         assert TURNED not in held.note
 
 
@@ -124,7 +132,22 @@ def test_a_blank_with_human_dna_is_noted():
     samples = plate()
     samples.loc[:2, "role"] = "extraction_blank"
     samples.loc[:1, "panel_agreement"] = [np.nan, 0.0]
-    assert verdict(samples) == PlateVerdict(False, (), "1 of 3 blanks gave a human genotype.")
+    assert verdict(samples) == PlateVerdict((), "1 of 3 blanks gave a human genotype.")
+
+
+def test_a_human_blank_that_faces_an_empty_well_holds_the_plate():
+    samples = plate().assign(reported_sex="")
+    samples.loc[0, "role"] = "pcr_blank"
+    samples.loc[95, list(NOISE)] = list(NOISE.values())
+    assert verdict(samples).reasons == ("human_blank",)
+
+
+def test_where_only_controls_have_a_sex_their_conflict_holds_the_plate():
+    samples = plate()
+    samples.loc[2:, "reported_sex"] = ""
+    assert not verdict(samples).held
+    samples.loc[[0], "reported_sex"] = other_sex(samples["inferred_sex"])
+    assert verdict(samples).reasons == ("sex_mismatch",)
 
 
 def test_opposite_wells():

@@ -68,7 +68,8 @@ class Plates:
         """The digests of the plates that arrived with this one or before it, itself included."""
         query = """
             SELECT digest FROM plates
-            WHERE arrival <= (SELECT arrival FROM plates WHERE digest = ?) ORDER BY arrival, digest
+            WHERE arrival <= (SELECT arrival FROM plates WHERE digest = ?)
+            AND EXISTS (SELECT 1 FROM samples WHERE digest = plates.digest) ORDER BY arrival, digest
         """
         return self.db.column(query, digest)
 

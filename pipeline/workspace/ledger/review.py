@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.codes import Action, Kind
+from pipeline.codes import Action, Kind, PlateStatus
 from pipeline.workspace.ledger.database import Database
 
 type Subject = tuple[str, Kind, str]
@@ -24,7 +24,7 @@ class Hold:
 
 @dataclass(frozen=True)
 class QueueItem:
-    """A sample or a held plate, as its newest batch has it. A plate's `sample_id` is empty."""
+    """A sample or a plate, as its newest batch has it. A plate's `sample_id` is empty."""
 
     kind: Kind
     sample_id: str
@@ -62,6 +62,20 @@ class Decision:
     def clears(self, reasons: Iterable[str]) -> bool:
         """A clearance answers the findings that its author saw, and no later ones."""
         return self.action == Action.CLEAR and set(reasons) <= set(self.reasons.split(";"))
+
+
+def failure_line(plate: str, cause: str = "") -> str:
+    """A failed plate in its batch's `message`. With no `cause`, it is the subject of decisions."""
+    return f"plate {plate} failed: {cause}"
+
+
+def _failure(plate: str, digest: str, batch: str, message: str) -> list[QueueItem]:
+    start = failure_line(plate)
+    causes = [line.removeprefix(start) for line in message.splitlines() if line.startswith(start)]
+    return [
+        QueueItem(Kind.PLATE, "", digest, plate, start, batch, PlateStatus.FAILED, "", cause)
+        for cause in causes
+    ]
 
 
 def _item(kind: str, **others: Any) -> QueueItem:
@@ -107,9 +121,44 @@ class Review:
             WHERE NOT EXISTS (
                 SELECT 1 FROM samples WHERE digest = holds.digest AND batch > holds.batch
                 AND status != ''
+            ) AND (
+                SELECT NOT max(reasons = 'superseded') OR max(status = 'held' AND reasons = '')
+                FROM samples WHERE digest = holds.digest AND batch = holds.batch
+                AND sheet_plate = holds.sheet_plate
             ) ORDER BY holds.batch, holds.rowid
         """
         return self.db.records(_item, query)
+
+    def failed_plates(self) -> list[QueueItem]:
+        """Plates that failed, until a later batch has tried one of their name or their content."""
+        query = """
+            SELECT own.name AS plate, digest, batches.name AS batch, message
+            FROM submissions AS own JOIN batches ON batches.id = own.batch
+            WHERE message != '' AND NOT EXISTS (
+                SELECT 1 FROM submissions JOIN batches AS later ON later.id = batch
+                WHERE batch > own.batch AND later.finished != ''
+                AND (submissions.name = own.name OR digest = own.digest)
+            ) ORDER BY own.batch, own.rowid
+        """
+        return [item for found in self.db.records(_failure, query) for item in found]
+
+    def dismissal(self, batch: int, plate: str) -> str:
+        """The action that was taken on a batch's failed plate, or an empty string."""
+        query = """
+            SELECT action FROM decisions JOIN submissions USING (digest)
+            WHERE batch = ? AND name = ? AND kind = 'plate' AND subject = ? ORDER BY id DESC
+        """
+        return next(iter(self.db.column(query, batch, plate, failure_line(plate))), "")
+
+    def plates_named(self, name: str) -> list[QueueItem]:
+        """The physical plates of this name that have results, once for each of their batches."""
+        query = """
+            SELECT DISTINCT 'plate' AS kind, '' AS sample_id, digest, plate, sheet_plate,
+                batches.name AS batch, 'passed' AS status, '' AS reasons, '' AS note
+            FROM samples AS own JOIN batches ON batches.id = own.batch
+            WHERE plate = ? AND status != '' AND reasons != 'superseded' ORDER BY own.batch
+        """
+        return self.db.records(_item, query, name)
 
     def flagged_samples(self) -> list[QueueItem]:
         """Samples for review or recollection, less those whose ID a later batch has estimated."""
@@ -140,15 +189,29 @@ class Review:
             for decision in self.db.records(_decision, _DECISIONS.format("digest = ?"), digest)
         }
 
+    def pending(self, digest: str, batch: str) -> list[Decision]:
+        """The decisions on a plate and its samples that a batch's results do not yet reflect."""
+        condition = "digest = ? AND id > (SELECT last_decision FROM batches WHERE name = ?)"
+        return self.db.records(_decision, _DECISIONS.format(condition), digest, batch)
+
     def last_decision(self) -> int:
         """The newest decision's number, or 0."""
         return int(self.db.column("SELECT coalesce(max(id), 0) FROM decisions")[0])
 
     def outdated_batches(self) -> list[str]:
-        """The batches whose results do not yet reflect a decision on one of their plates."""
+        """The batches whose results do not yet reflect a decision.
+
+        It is on one of their plates, or rejects an assay that may have raised an alarm in them.
+        """
         query = """
-            SELECT DISTINCT batches.name FROM decisions
-            JOIN submissions USING (digest) JOIN batches ON batches.id = batch
-            WHERE decisions.id > last_decision ORDER BY batch
+            SELECT name FROM batches WHERE EXISTS (
+                SELECT 1 FROM decisions WHERE decisions.id > last_decision AND (
+                    digest IN (SELECT digest FROM submissions WHERE batch = batches.id)
+                    OR action = 'recollect' AND EXISTS (
+                        SELECT 1 FROM samples WHERE batch = batches.id AND status = 'review'
+                        AND (reasons GLOB '*duplicate*' OR reasons GLOB '*identity_conflict*')
+                    )
+                )
+            ) ORDER BY id
         """
         return self.db.column(query)

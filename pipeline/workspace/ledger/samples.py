@@ -3,11 +3,12 @@
 An assay is a plate's digest and a sample ID. `pd.DataFrame(records)` makes a table of records.
 """
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.codes import Role, Status
+from pipeline.codes import Reason, Role, Status
 from pipeline.workspace.ledger.database import Database
 
 
@@ -71,6 +72,23 @@ class Samples:
         """Each row is a status, its reasons, a digest and a sample ID."""
         self._update("status = ?, reasons = ?", batch, rows)
 
+    def set_positive(self, batch: int, rows: Iterable[Iterable[object]]) -> None:
+        """Count blanks as positive. Each row is a study, a digest and a sample ID."""
+        self._update("positive = 1, study = ?", batch, rows)
+
+    def supersede(self, records: Iterable[SampleRecord]) -> None:
+        """Mark assays as replaced by a corrected plate. An unpublished one gets no status."""
+        statement = """
+            UPDATE samples SET reasons = ?, status = iif(status IN ('', 'blank'), status, 'held')
+            WHERE digest = ? AND sample_id = ? AND batch = (SELECT id FROM batches WHERE name = ?)
+        """
+        for record in records:
+            self.db.run(statement, Reason.SUPERSEDED, record.digest, record.sample_id, record.batch)
+
+    def remove(self, batch: int, digest: str) -> None:
+        """Take back a batch's record of a plate that then failed."""
+        self.db.run("DELETE FROM samples WHERE batch = ? AND digest = ?", batch, digest)
+
     def _update(self, change: str, batch: int, rows: Iterable[Iterable[object]]) -> None:
         statement = f"UPDATE samples SET {change} WHERE digest = ? AND sample_id = ? AND batch = ?"
         with self.db.transaction():
@@ -92,6 +110,27 @@ class Samples:
         """A plate's samples as `batch` has them or, given none, as its newest batch does."""
         newest = "(SELECT max(batch) FROM samples WHERE digest = ?)"
         return self._select(f"digest = ? AND batch = coalesce(?, {newest})", digest, batch, digest)
+
+    def before(self, batch: int, plate: str, digests: Iterable[str]) -> list[SampleRecord]:
+        """Earlier batches' records, if not superseded, of these plates or any of this name."""
+        condition = """
+            batch < ? AND reasons != ? AND (plate = ? OR digest IN (SELECT value FROM json_each(?)))
+        """
+        return self._select(condition, batch, Reason.SUPERSEDED, plate, json.dumps(list(digests)))
+
+    def superseded(self, digest: str, batch: int) -> list[SampleRecord]:
+        """A plate's assays that are superseded in `batch`, or were so in every batch before it."""
+        condition = """
+            digest = ? AND reasons = ? AND batch <= ? AND (batch = ? OR NOT EXISTS (
+                SELECT 1 FROM samples AS later WHERE later.digest = samples.digest
+                AND later.sample_id = samples.sample_id AND later.batch > samples.batch
+                AND (later.batch < ? OR later.status != '')
+            ) AND EXISTS (
+                SELECT 1 FROM samples AS other WHERE other.sample_id = samples.sample_id
+                AND other.digest != samples.digest AND other.batch > samples.batch
+            ))
+        """
+        return self._select(condition, digest, Reason.SUPERSEDED, batch, batch, batch)
 
     def with_id(self, sample_id: str) -> list[SampleRecord]:
         """Every record of a sample ID, oldest first."""

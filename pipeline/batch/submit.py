@@ -3,7 +3,7 @@
 import errno
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +33,7 @@ from pipeline.workspace.inputs import relocated
 from pipeline.workspace.layout import Workspace, batch_lock, lock
 from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.lookup import batch_results
+from pipeline.workspace.redaction import mask_forgotten
 from pipeline.workspace.status import BatchStatus, batch_status
 from pipeline.workspace.verify import stray_batches
 
@@ -130,7 +131,17 @@ def _refuse_other_inputs(ledger: Ledger, plan: Plan) -> None:
 
 
 class _LogFile(logging.FileHandler):
-    """Drops lines on a full disk, so that a logging error does not hide the batch's own."""
+    """A batch's log. It masks forgotten IDs, which a message about a file could bring back.
+
+    On a full disk it drops lines, so that a logging error does not hide the batch's own.
+    """
+
+    def __init__(self, path: Path, tombstones: Collection[str]) -> None:
+        super().__init__(path, encoding="utf-8")
+        self.tombstones = tombstones
+
+    def format(self, record: logging.LogRecord) -> str:
+        return mask_forgotten(_FORMAT.format(record), self.tombstones)
 
     def flush(self) -> None:
         with suppress(OSError):
@@ -142,12 +153,11 @@ class _LogFile(logging.FileHandler):
 
 
 @contextmanager
-def _logging_to(workspace: Workspace, name: str) -> Iterator[None]:
+def _logging_to(workspace: Workspace, ledger: Ledger, name: str) -> Iterator[None]:
     """Add the package's messages, and how the work inside ends, to a batch's log."""
     loggers = logging.getLogger("pipeline"), _file_only
     path = workspace.make_file(workspace.log(name))
-    with closing(_LogFile(path, encoding="utf-8")) as handler:
-        handler.setFormatter(_FORMAT)
+    with closing(_LogFile(path, ledger.erasure.tombstones())) as handler:
         for logger in loggers:
             logger.setLevel(logger.level or logging.INFO)
             logger.addHandler(handler)
@@ -254,7 +264,7 @@ def _run(
     large = plan.input_bytes > _LARGE_BYTES or len(plan.plates) > _LARGE_PLATES
     watch = _recording_progress(workspace, ledger, name, progress)
     with (
-        _logging_to(workspace, name),
+        _logging_to(workspace, ledger, name),
         _recording_failure(ledger, name),
         _naming_full_disk(workspace),
         open_stages(cluster, watch, shared, large=large) as stages,
@@ -287,7 +297,8 @@ def _recording_failure(ledger: Ledger, name: str) -> Iterator[None]:
         ledger.batches.update(name, state=BatchState.CANCELLED)
         raise
     except Exception as error:
-        ledger.batches.update(name, state=BatchState.FAILED, message=str(error) or repr(error))
+        message = mask_forgotten(str(error) or repr(error), ledger.erasure.tombstones())
+        ledger.batches.update(name, state=BatchState.FAILED, message=message)
         raise
 
 

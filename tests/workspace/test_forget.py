@@ -204,3 +204,14 @@ def test_new_files_named_after_a_forgotten_id_are_counted_and_not_recorded(used,
     told = (used.home / "told").read_text()
     assert ('"left_out": 3' in told, "Quist" in told) == (True, False)
     assert command("nightly", file, "--json").json["batches"] == []
+
+
+def test_a_later_error_does_not_bring_a_forgotten_id_back(used):
+    def fail(*_):
+        raise OSError(f"inbox/{PERSON}.txt: is busy")
+
+    api.forget(used.workspace, PERSON)
+    with pytest.raises(OSError, match="is busy"):
+        api.submit(used.settings("again", {"name": "P2"}), fail)
+    assert api.batch_status(used.workspace, "again").message == "inbox/(forgotten).txt: is busy"
+    assert mentions(used.workspace) == []

@@ -150,6 +150,7 @@ class Night:
         for texts in (self.new_plates, self.unused, self.errors):
             texts[:] = map(mask, texts)
         self.waiting = {mask(name): mask(why) for name, why in self.waiting.items()}
+        self.failed_plates = {mask(name): mask(why) for name, why in self.failed_plates.items()}
 
     def summary(self) -> dict[str, Any]:
         words = {"succeeded": self.succeeded, "subject": self.subject, "text": self.text}
@@ -174,15 +175,11 @@ def run_nightly(settings: NightlySettings, progress: Progress = unwatched) -> Ni
         with open_ledger(workspace) as ledger:
             tombstones = ledger.erasure.tombstones()
         with lock(workspace, "nightly", busy="another nightly run is at work here"):
-            _finish_earlier(settings, workspace, night, progress)
-            _process_inbox(settings, workspace, night, progress)
-        queue = review_queue(workspace.root)
-        night.awaiting_review = len(queue)
-        night.failed_plates = {
-            item["plate"]: item["note"]
-            for item in queue
-            if (item["kind"], item["status"]) == (Kind.PLATE, PlateStatus.FAILED)
-        }
+            try:
+                _finish_earlier(settings, workspace, night, progress)
+                _process_inbox(settings, workspace, night, progress)
+            finally:
+                _read_queue(workspace, night)
     except BusyError as error:
         log.info("Nothing to do: %s.", error)
         night.busy = True
@@ -196,6 +193,16 @@ def run_nightly(settings: NightlySettings, progress: Progress = unwatched) -> Ni
         night.mask_forgotten(tombstones)
         _notify(settings, night)
     return night
+
+
+def _read_queue(workspace: Workspace, night: Night) -> None:
+    queue = review_queue(workspace.root)
+    night.awaiting_review = len(queue)
+    night.failed_plates = {
+        item["plate"]: item["note"]
+        for item in queue
+        if (item["kind"], item["status"]) == (Kind.PLATE, PlateStatus.FAILED)
+    }
 
 
 def _finish_earlier(

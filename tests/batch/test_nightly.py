@@ -55,6 +55,24 @@ def test_each_plate_is_processed_once_by_content(lab):
     assert f"batch {night.batches[0].name} has" in notice(lab)["batches"][0]["message"]
 
 
+def test_a_failed_plate_is_reported_every_night_until_it_is_mended_or_dismissed(lab):
+    for number in 1, 2:
+        broken = lab.plate(f"P{number}", lab.people([number]), "inbox")["genotypes"]
+        broken.write_bytes(broken.read_bytes()[:-1])
+    run_night(lab)
+    assert notice(lab)["subject"].startswith("Nightly run FAILED: 2 new plates, 2 failed plates")
+    run_night(lab)
+    assert list(notice(lab)["failed_plates"]) == ["P1", "P2"]
+    assert "Plate P2 failed: " in notice(lab)["text"]
+    with pytest.raises(UsageError):
+        run_night(lab, inbox=lab.home / "unmounted")
+    assert list(notice(lab)["failed_plates"]) == ["P1", "P2"]
+    lab.plate("P1", lab.people([1]), "inbox")
+    assert list(run_night(lab).failed_plates) == ["P2"]
+    api.decide(lab.workspace, "clear", "it will not be sent again", plate="P2")
+    assert run_night(lab).failed_plates == {}
+
+
 def test_a_correction_can_be_undone_but_one_made_by_hand_stands(lab):
     people = lab.people([0], ["A"])
     for role, status in (

@@ -24,13 +24,16 @@ def pieces(source: Path) -> list[tuple[Path, ...]]:
     """What a source is made of, in natural order: single files, Zarr stores, and sets of files.
 
     Raises:
-        UsageError: There is nothing, or a set lacks a member.
+        UsageError: There is nothing, a set lacks a member, or a file is still arriving.
     """
     if is_zarr(source) or (source.is_file() and not set_of(source)):
         return [(source,)]
     if source.is_dir():
+        refuse_unfinished(source.rglob("*"))
         found = _among(_listing(source), expected=True) or _as_prefix(source)
     elif re.search(r"[*?[]", str(source)) and not source.exists():
+        beside = _matches(source.with_name("*"))
+        refuse_unfinished(p for p in beside if (names.finished_name(p) or p).match(source.name))
         found = _as_prefix(source) or _among(_matches(source), expected=True)
     else:
         found = _as_prefix(source) or ([source] if set_of(source) else [])
@@ -38,6 +41,12 @@ def pieces(source: Path) -> list[tuple[Path, ...]]:
         problem = "holds no genotype files" if source.is_dir() else "no such file"
         raise UsageError(f"{source}: {problem}; check the path")
     return [_members(path) if set_of(path) and not path.is_dir() else (path,) for path in found]
+
+
+def refuse_unfinished(paths: Iterable[Path]) -> None:
+    """Raise a UsageError if any of a delivery's files has the name of an unfinished copy."""
+    if copy := min(filter(names.finished_name, paths), default=None):
+        raise UsageError(f"{copy}: an unfinished copy; wait for it to end, or delete it")
 
 
 def source_files(source: Path) -> list[Path]:

@@ -113,3 +113,12 @@ def test_notify_can_have_a_subject_and_a_text():
     assert subprocess.run(command, capture_output=True, check=False).returncode == 2
     assert Path("subject").read_text() == "Lab 7 Nightly run FAILED: see the errors\n"
     assert "\nError: nightly.yaml, line 1: inbox is missing" in Path("body").read_text()
+
+
+@pytest.mark.parametrize("source", ["P1", "P1/chr*.vcf"])
+def test_a_delivery_with_an_unfinished_copy_is_not_read(source):
+    Path("P1").mkdir()
+    for name in "chr1.vcf", "chr2.vcf.part":
+        Path("P1", name).write_text("##fileformat=VCFv4.2\n")
+    with pytest.raises(UsageError, match=r"chr2\.vcf\.part: an unfinished copy"):
+        api.read_genotypes(source)

@@ -23,6 +23,10 @@ _CLUTTER = re.compile(
     r"|\.(part|partial|filepart|crdownload|tmp|pdf|html?|md|log|tbi|csi|md5|xlsx?|docx?|ya?ml)$",
     re.IGNORECASE,
 )
+# The names that browsers, FTP clients and rsync give a file until all of it has arrived.
+_UNFINISHED = re.compile(
+    r"(?i)(.+)\.(?:part|partial|filepart|crdownload|download|tmp)|\.(?!_)(.+\..+)\.[a-z0-9]{6}"
+)
 
 
 def source_name(source: Path) -> str:
@@ -52,6 +56,16 @@ def set_of(path: Path) -> str | None:
 def is_clutter(name: str) -> bool:
     """Whether the name is that of a hidden file, an unfinished copy, an index or a document."""
     return bool(_CLUTTER.search(name))
+
+
+def finished_name(copy: Path) -> Path | None:
+    """The path that an unfinished copy will have, or None for any other file.
+
+    >>> [str(finished_name(Path(name))) for name in ("P1.bed.part", ".P1.bed.Xy3aB9", "P1.bed")]
+    ['P1.bed', 'P1.bed', 'None']
+    """
+    match = _UNFINISHED.fullmatch(copy.name)
+    return copy.parent / (match[1] or match[2]) if match else None
 
 
 def natural_order(path: Path) -> tuple[list[str | int], Path]:

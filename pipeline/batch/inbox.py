@@ -15,8 +15,8 @@ import psutil
 from pipeline.batch.sample_sheet import relabelled_digest
 from pipeline.batch.settings import PlateSettings
 from pipeline.errors import PipelineError, UsageError
-from pipeline.genotypes.formats.names import is_clutter, source_name
-from pipeline.genotypes.sources import find_sources, source_files
+from pipeline.genotypes.formats.names import finished_name, is_clutter, source_name
+from pipeline.genotypes.sources import find_sources, refuse_unfinished, source_files
 from pipeline.tables import SPREADSHEET_ENDINGS
 from pipeline.workspace.inputs import InputFile, hash_files, plate_digest, plate_files, signature
 from pipeline.workspace.ledger import Ledger
@@ -24,10 +24,6 @@ from pipeline.workspace.status import NIGHTLY_PREFIX
 
 _TABLE_ENDINGS = (".csv", ".tsv", ".txt", *SPREADSHEET_ENDINGS)
 _KIND_OF_FILE = re.compile(r"[\W_]*(final[\W_]?report|sample[\W_]?sheet|samples|sheet)[\W_]*")
-# The names that browsers, FTP clients and rsync give a file until all of it has arrived.
-_UNFINISHED = re.compile(
-    r"(?i)(.+)\.(?:part|partial|filepart|crdownload|download|tmp)|\.(?!_)(.+\..+)\.[a-z0-9]{6}"
-)
 # Some copiers set a file's length first, and fill it later. In a PLINK file of 96 samples, this
 # many zeros would be 2,700 SNPs in a row at which everyone has two copies of the first allele.
 _UNFILLED_BYTES = 2**16
@@ -86,9 +82,7 @@ def _look(
     for source in sources:
         name = source_name(source) if uses[source_name(source)] == 1 else source.name
         try:
-            inside = _unfinished(source, "**/*").values()
-            if copy := arriving.get(_plate_key(source_name(source))) or min(inside, default=None):
-                raise UsageError(_still_arriving(copy))
+            refuse_unfinished(arriving.get(_plate_key(source_name(source)), ()))
             own = sheets[_plate_key(source_name(source))] or _sheets_inside(source)
             if len(own) > 1:
                 raise UsageError(f"{own[0].name} or {own[1].name} could be its sheet; keep one")
@@ -102,23 +96,19 @@ def _look(
         except (PipelineError, OSError) as error:
             faults[name] = str(error)
     keys = {_plate_key(source_name(source)) for source in sources}
-    faults |= {arriving[key].name: _still_arriving(arriving[key]) for key in arriving.keys() - keys}
+    for key in arriving.keys() - keys:
+        faults[arriving[key][0].name] = "still being copied"
     return sightings, faults, [path for key in sheets if key not in keys for path in sheets[key]]
 
 
-def _unfinished(folder: Path, pattern: str = "*") -> dict[str, Path]:
+def _unfinished(folder: Path) -> dict[str, list[Path]]:
     """A folder's unfinished copies, by the key of the plate that each will belong to."""
-    copies = {}
-    for path in sorted(folder.glob(pattern)):
-        if match := _UNFINISHED.fullmatch(path.name):
-            final = Path(match[1] or match[2])
+    copies = defaultdict(list)
+    for path in sorted(folder.iterdir()):
+        if final := finished_name(path):
             is_table = final.suffix.lower() in _TABLE_ENDINGS
-            copies[_plate_key(final.stem if is_table else source_name(final))] = path
+            copies[_plate_key(final.stem if is_table else source_name(final))].append(path)
     return copies
-
-
-def _still_arriving(copy: Path) -> str:
-    return f"{copy.name} is an unfinished copy; if it was given up, delete it"
 
 
 def _is_unfilled(path: Path) -> bool:

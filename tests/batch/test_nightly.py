@@ -148,7 +148,7 @@ def test_a_plate_waits_for_an_unfinished_copy(lab, copy, waits):
         (inbox / name).touch()
     found = scan_inbox(inbox, None, settle_seconds=0)
     assert list(found.waiting) == [waits]
-    assert Path(copy).name in found.waiting[waits]
+    assert Path(copy).name in f"{waits}: {found.waiting[waits]}"
     assert {plate.name for plate in found.ready} == {"P1", "P2"} - {waits}
 
 

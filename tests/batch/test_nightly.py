@@ -8,6 +8,7 @@ from pipeline import api
 from pipeline.batch.inbox import scan_inbox
 from pipeline.errors import UsageError
 from pipeline.execution.progress import unwatched
+from pipeline.genotypes.formats.vcf_export import write_vcf
 from pipeline.settings import load_settings
 from pipeline.workspace.layout import Workspace, lock
 from tests.genotypes.people import make_people
@@ -77,7 +78,7 @@ def test_a_correction_can_be_undone_but_one_made_by_hand_stands(lab):
     people = lab.people([0], ["A"])
     for role, status in (
         ("customer", "estimated"),
-        ("pcr_blank", "blank"),
+        ("pcr_blank", "review"),
         ("customer", "estimated"),
     ):
         lab.plate("P1", people, "inbox", role=role)
@@ -150,6 +151,18 @@ def test_a_plate_waits_for_an_unfinished_copy(lab, copy, waits):
     assert list(found.waiting) == [waits]
     assert Path(copy).name in f"{waits}: {found.waiting[waits]}"
     assert {plate.name for plate in found.ready} == {"P1", "P2"} - {waits}
+
+
+def test_a_copy_that_stalls_between_rows_publishes_nothing_until_it_ends(lab):
+    (inbox := lab.home / "inbox").mkdir()
+    write_vcf(lab.people([0, 1]), inbox / "P1.vcf")
+    rows = (inbox / "P1.vcf").read_text().splitlines(keepends=True)
+    (inbox / "P1.vcf").write_text("".join(rows[: len(rows) * 4 // 5]))
+    night = run_night(lab)
+    assert (night.batches[0].samples, night.awaiting_review) == ({"held": 2}, 1)
+    (inbox / "P1.vcf").write_text("".join(rows))
+    night = run_night(lab)
+    assert (night.batches[0].samples, night.awaiting_review) == ({"estimated": 2}, 0)
 
 
 def test_a_copy_that_has_its_length_but_not_its_content_waits(lab):

@@ -19,8 +19,7 @@ from pipeline.genotypes.align import align
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.settings import load_settings
-from pipeline.simulation.files import simulate
-from pipeline.simulation.scenario import Scenario
+from pipeline.simulation.scenario import Scenario, simulate
 from pipeline.tables import write_table
 
 WELLS, REGIONS = 96, 26

@@ -12,8 +12,7 @@ from pipeline.panel.polygons import outline_regions
 from pipeline.panel.record import read_record
 from pipeline.reports.batch import batch_page
 from pipeline.reports.panel import panel_page
-from pipeline.simulation.files import simulate
-from pipeline.simulation.scenario import Scenario
+from pipeline.simulation.scenario import Scenario, simulate
 from tests.reports.many_plates import many_plates
 
 # A new process, so that imports, templates and the map's outlines are paid for. What a batch has

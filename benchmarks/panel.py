@@ -27,7 +27,7 @@ from pipeline.panel.record import read_record
 from pipeline.panel.refinement import Candidates
 from pipeline.panel.relatives import find_pairs
 from pipeline.panel.settings import PanelThresholds
-from pipeline.simulation.references import simulate_references
+from pipeline.simulation.lab import simulate_references
 from pipeline.simulation.world import simulate_world
 from pipeline.tables import write_table
 

@@ -17,8 +17,7 @@ import yaml
 from benchmarks.processes import Cost, run_command
 from pipeline.api import build_panel
 from pipeline.files import remove
-from pipeline.simulation.files import Simulation, simulate
-from pipeline.simulation.scenario import Scenario
+from pipeline.simulation.scenario import Scenario, Simulation, simulate
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger.database import connect
 

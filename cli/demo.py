@@ -12,8 +12,7 @@ from cli.text.batch import command
 
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo")) -> None:
     """Simulate a panel, plates and studies in DIR (default: demo), and process them."""
-    from pipeline.simulation.files import BATCH_NAME, Simulation, simulate
-    from pipeline.simulation.scenario import Scenario
+    from pipeline.simulation.scenario import BATCH_NAME, Scenario, Simulation, simulate
     from pipeline.workspace.lookup import batch_results
 
     lab, workspace = Simulation.at(folder), (folder / "workspace").resolve()

@@ -8,38 +8,35 @@ import typer
 
 from cli import terminal
 from cli.options import AsJson
-from pipeline.simulation.scenario import Scenario
 
 
 def simulate(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the files.")],
-    snps: Annotated[int, typer.Option(help="SNPs on the plates' array.")] = Scenario.snps,
+    snps: Annotated[int, typer.Option(help="SNPs on the plates' array.")] = 30_000,
     panel_snps: Annotated[
         int | None,
         typer.Option(help="SNPs that the references have.", show_default="two thirds, to 100,000"),
-    ] = Scenario.panel_snps,
-    regions: Annotated[int, typer.Option(help="Source populations.")] = Scenario.regions,
-    references: Annotated[
-        int, typer.Option(help="Candidates for the panel.")
-    ] = Scenario.references,
-    plates: Annotated[int, typer.Option(help="Plates of customers.")] = Scenario.plates,
-    plate_size: Annotated[int, typer.Option(help="Wells on each plate.")] = Scenario.plate_size,
+    ] = None,
+    regions: Annotated[int, typer.Option(help="Source populations.")] = 10,
+    references: Annotated[int, typer.Option(help="Candidates for the panel.")] = 600,
+    plates: Annotated[int, typer.Option(help="Plates of customers.")] = 3,
+    plate_size: Annotated[int, typer.Option(help="Wells on each plate.")] = 96,
     ancient: Annotated[
         int, typer.Option(help="Ancient samples, on a further plate with their blanks; 0 for none.")
-    ] = Scenario.ancient,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same files.")] = Scenario.seed,
+    ] = 12,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same files.")] = 0,
     faults: Annotated[
         bool, typer.Option(help="Plant faults among the plates and the references.")
-    ] = Scenario.faults,
+    ] = True,
     as_json: AsJson = False,
 ) -> None:
     """Simulate references, plates and a study, with their YAML files and the truth."""
-    from pipeline.simulation import files as workflow
+    from pipeline.simulation.scenario import Scenario, simulate
 
     scenario = Scenario(
         snps, panel_snps, regions, references, plates, plate_size, ancient, seed, faults
     )
-    written = workflow.simulate(folder, scenario)
+    written = simulate(folder, scenario)
     if as_json:
         terminal.print_json(vars(written))
         return

@@ -30,8 +30,7 @@ from pipeline.panel.settings import PanelSettings
 from pipeline.qc.thresholds import Thresholds
 from pipeline.results import BatchResults, read_results, shares_table
 from pipeline.settings import Settings, load_settings
-from pipeline.simulation.files import simulate
-from pipeline.simulation.scenario import Scenario
+from pipeline.simulation.scenario import Scenario, simulate
 from pipeline.workspace import review
 from pipeline.workspace.export import export_ancestry, export_plate
 from pipeline.workspace.forget import forget

@@ -9,8 +9,7 @@ import pandas as pd
 
 from pipeline import api
 from pipeline.genotypes.formats.plink import write_plink
-from pipeline.simulation.files import simulate
-from pipeline.simulation.scenario import Scenario
+from pipeline.simulation.scenario import Scenario, simulate
 
 STRANGERS = slice(24, None)  # The simulator puts its families and its panel member first.
 

@@ -1,1 +1,1 @@
-"""Measures of how good a panel and its estimates are."""
+"""Measures of the accuracy of estimates, panels and arrays. `commands` runs and reports them."""

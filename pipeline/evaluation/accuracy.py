@@ -1,4 +1,4 @@
-"""Estimates against true shares, or against those that pedigrees lead one to expect."""
+"""The accuracy of estimates against true shares, or against those expected from pedigrees."""
 
 from dataclasses import dataclass
 
@@ -18,19 +18,19 @@ class Ranged:
     high: pd.DataFrame
 
     def coverage(self, truth: pd.DataFrame) -> dict[str, float]:
-        """Of the people and groups in `truth`."""
+        """Return the interval coverage of the people and columns in `truth`."""
         low, high = (ends.loc[truth.index, truth.columns] for ends in (self.low, self.high))
         return coverage(low.to_numpy(), high.to_numpy(), truth.to_numpy())
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """docs/evaluation.md defines the columns.
+    """The tables of `evaluate known` and `evaluate pedigrees`; see docs/evaluation.md.
 
     Attributes:
         summary: A row per `level` (region, continent) and `group` (all, single-origin, mixed).
-        regions, continents: Precision and recall of each that anyone has or is given.
-        people: What is mis-assigned in each person.
+        regions, continents: Precision and recall of each that is true or estimated in anyone.
+        people: Each person's mis-assigned share.
         skipped: Who could not be scored, and why.
     """
 
@@ -52,7 +52,8 @@ def measure_accuracy(
 
     Args:
         estimate, truth: Indexed by sample ID, with the same columns, which are regions.
-        continent: Of each region.
+        continent: Each region's continent.
+        skipped: Passed on to the result.
         ranges: By `region` and by `continent`, if their coverage is to be measured too.
     """
     estimate, origin = estimate.loc[truth.index], origins(truth)
@@ -84,16 +85,16 @@ def measure_accuracy(
         "origin": origin.to_numpy(),
         "misassigned": errors["region"],
         "continent_misassigned": errors["continent"],
-        "most_overestimated": _largest(estimate - truth),
-        "most_underestimated": _largest(truth - estimate),
+        "most_overestimated": _largest_excess(estimate - truth),
+        "most_underestimated": _largest_excess(truth - estimate),
     }
     return Accuracy(pd.DataFrame(summary), regions, continents, pd.DataFrame(people), skipped)
 
 
 def precision_and_recall(estimate: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
-    """By column: how much of what was estimated is true, and how much of the truth was estimated.
+    """Return each column's `precision` and `recall`, or NaN where the denominator is zero.
 
-    A person's estimate is right up to their true share. With nothing to divide by, it is NaN.
+    A person's estimate counts as correct up to their true share.
     """
     right = np.minimum(estimate, truth).sum()
     return pd.DataFrame({"precision": right / estimate.sum(), "recall": right / truth.sum()})
@@ -109,6 +110,6 @@ def _by_source(
     return table[table["true"] + table["estimated"] > 0].rename_axis(level).reset_index()
 
 
-def _largest(excess: pd.DataFrame) -> list[str]:
-    """Each row's column with the greatest excess, unless that is under half a percent."""
+def _largest_excess(excess: pd.DataFrame) -> list[str]:
+    """Return each row's column with the greatest excess, unless that would round to 0%."""
     return list(excess.idxmax(axis=1).where(excess.max(axis=1) >= 0.005, ""))

@@ -1,4 +1,4 @@
-"""An array's performance, SNP by SNP: the white paper's Table 2.1."""
+"""An array's call rate and concordance, SNP by SNP: the white paper's Table 2.1."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,16 +13,17 @@ from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
 
 SNP = ["id", "contig", "position"]
 COUNTS = ["assays", "calls", "pairs", "discordant"]
+# The default thresholds for a poor SNP.
 MIN_CALL_RATE = 0.95
 MIN_CONCORDANCE = 0.99
 
-# The chance of listing any SNP of an array whose SNPs are all alike.
-_FALSE_ALARM = 0.05
+# Bonferroni's bound on the chance of listing any SNP, if all fail at the same rate.
+_FAMILYWISE_ALPHA = 0.05
 
 
 @dataclass(frozen=True)
 class ArrayPerformance:
-    """docs/evaluation.md defines the columns.
+    """The tables of `evaluate replicates`; see docs/evaluation.md.
 
     Attributes:
         summary: Table 2.1, for the autosomes and then for each other kind of contig.
@@ -40,12 +41,12 @@ class ArrayPerformance:
 
 
 def callable_in(variants: pd.DataFrame, male: Flags) -> Flags:
-    """Where a call is to be expected, (variants, samples): on Y, only in the `male`."""
+    """Flag where a call is expected, shaped (variants, samples): on Y, only in the `male`."""
     return np.asarray((variants["contig"] != "Y").to_numpy()[:, None] | male)
 
 
 def count_calls(genotypes: Genotypes, male: Flags) -> pd.DataFrame:
-    """`SNP` and `COUNTS` for each variant, with no pairs yet."""
+    """Return the columns `SNP` and `COUNTS` for each variant. The counts of pairs are zero."""
     assays, calls = np.zeros((2, len(genotypes.variants)), np.int64)
     for rows, block in genotypes.blocks():
         counted = callable_in(genotypes.variants.iloc[rows], male)
@@ -55,7 +56,11 @@ def count_calls(genotypes: Genotypes, male: Flags) -> pd.DataFrame:
 
 
 def compare_calls(ours: Genotypes, theirs: Genotypes) -> tuple[Flags, Flags]:
-    """Where the same people were called in both, and where differently. Both are like our calls."""
+    """Compare two assays of the same people, in the same order.
+
+    Returns:
+        Where both are called, and where they are discordant. Each is shaped like `ours.calls`.
+    """
     calls = ours.calls[:, :]
     if not (ours.merged or theirs.merged) and ours.variants.equals(theirs.variants):
         other = theirs.calls[:, :]
@@ -63,25 +68,27 @@ def compare_calls(ours: Genotypes, theirs: Genotypes) -> tuple[Flags, Flags]:
         other = np.full(calls.shape, MISSING, np.int8)
         for person, own in enumerate(calls.T):
             rows, alone = np.flatnonzero(own != ABSENT), slice(person, person + 1)
-            other[rows, alone] = _at(theirs.select(alone), ours.variants.iloc[rows])
+            other[rows, alone] = _align_to_plate(theirs.select(alone), ours.variants.iloc[rows])
     else:
-        other = _at(theirs, ours.variants)
+        other = _align_to_plate(theirs, ours.variants)
     both = (calls >= 0) & (other >= 0)
     return both, both & (calls != other)
 
 
-def _at(genotypes: Genotypes, target: pd.DataFrame) -> Calls:
-    """Align to a plate's variants, lending them the letters that nobody on that plate carried.
+def _align_to_plate(genotypes: Genotypes, target: pd.DataFrame) -> Calls:
+    """Align to a plate's variants, filling in the alleles that nobody on that plate carried.
 
-    Without those, a call of the other allele could not be placed, and its discordance would hide.
+    Otherwise a call of such an allele would become missing, and its discordance go uncounted.
     """
     target = target.reset_index(drop=True)
     named = genotypes.variants[genotypes.variants["id"] != ""].drop_duplicates("id")
     theirs = target[["id"]].merge(named, how="left")
     for unseen, seen in (("ref", "alt"), ("alt", "ref")):
         for same, other in (("ref", "alt"), ("alt", "ref")):
-            lent = (target[unseen] == "") & (target[seen] != "") & (theirs[same] == target[seen])
-            target[unseen] = target[unseen].mask(lent, theirs[other])
+            borrowed = (
+                (target[unseen] == "") & (target[seen] != "") & (theirs[same] == target[seen])
+            )
+            target[unseen] = target[unseen].mask(borrowed, theirs[other])
     return align(genotypes, target).calls
 
 
@@ -94,7 +101,7 @@ def add_counts(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def snp_rates(counts: pd.DataFrame) -> pd.DataFrame:
-    """A row per SNP, with its `call_rate` and `concordance`, each NaN if never measured."""
+    """Return a row per SNP, with its `call_rate` and `concordance`, each NaN if never measured."""
     snps = counts.groupby(SNP, sort=False, as_index=False).sum()
     return snps.assign(
         call_rate=snps["calls"] / snps["assays"], concordance=1 - snps["discordant"] / snps["pairs"]
@@ -102,7 +109,7 @@ def snp_rates(counts: pd.DataFrame) -> pd.DataFrame:
 
 
 def summarise_snps(snps: pd.DataFrame, poor: pd.DataFrame) -> pd.DataFrame:
-    """The means over SNPs, as the white paper takes them."""
+    """Average the rates over SNPs, as the white paper does, for each kind of contig."""
     kind = snps["contig"].mask(snps["contig"].isin(AUTOSOMES), "autosomes").replace("0", "unplaced")
     groups = snps.assign(poor=snps.index.isin(poor.index)).groupby(kind.rename("contigs"))
     summary = groups.agg(
@@ -116,27 +123,28 @@ def summarise_snps(snps: pd.DataFrame, poor: pd.DataFrame) -> pd.DataFrame:
 
 
 def poor_snps(snps: pd.DataFrame, min_call_rate: float, min_concordance: float) -> pd.DataFrame:
-    """The SNPs that are below a threshold, and fail more often than the array's luck explains."""
+    """Return the SNPs that are below a threshold, and fail significantly more than the rest."""
     failures = {
         "call_rate": (snps["assays"] - snps["calls"], snps["assays"], min_call_rate),
         "concordance": (snps["discordant"], snps["pairs"], min_concordance),
     }
     reasons = pd.Series("", snps.index, str)
     for name, (failed, trials, threshold) in failures.items():
-        poor = (snps[name] < threshold) & _beyond_chance(failed.to_numpy(), trials.to_numpy())
+        poor = (snps[name] < threshold) & _significant(failed.to_numpy(), trials.to_numpy())
         reasons[poor] += ";" + name
     return snps.assign(reasons=reasons.str[1:])[reasons != ""]
 
 
 def snp_list(snps: pd.DataFrame) -> str:
-    """A line for each SNP, with its name and its place, as a panel's `exclude_snps` takes them."""
+    """Return a line per SNP, with its ID and position, as a panel's `exclude_snps` takes them."""
     places = (snps["contig"] + ":" + snps["position"].astype(str)).where(snps["position"] > 0, "")
     return "".join((snps["id"] + "\t" + places).str.strip() + "\n")
 
 
-def _beyond_chance(failed: Integers, trials: Integers) -> Flags:
-    usual = int(failed.sum()) / max(int(trials.sum()), 1)
+def _significant(failed: Integers, trials: Integers) -> Flags:
+    """Flag the SNPs that failed at least twice, and fail a one-sided binomial test."""
+    overall_rate = int(failed.sum()) / max(int(trials.sum()), 1)
     repeated = failed > 1
-    chance = np.ones(len(failed))
-    chance[repeated] = bdtrc(failed[repeated] - 1, trials[repeated], usual)
-    return chance < _FALSE_ALARM / len(failed)
+    p_value = np.ones(len(failed))
+    p_value[repeated] = bdtrc(failed[repeated] - 1, trials[repeated], overall_rate)
+    return p_value < _FAMILYWISE_ALPHA / len(failed)

@@ -1,7 +1,8 @@
-"""How far a person's estimate moves with the company that it is fitted in."""
+"""Batch effect: how far a person's estimate depends on the other samples in their run."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ type Run = tuple[int, ...]
 
 @dataclass(frozen=True)
 class BatchEffect:
-    """A `shift` is the share of a person's ancestry that moves from their estimate when alone.
+    """The tables of `evaluate batch-effect`. A `shift` is measured from the estimate made alone.
 
     Attributes:
         summary: A row per `method`, `run_size` and kind of run-`mates`.
@@ -34,10 +35,10 @@ class BatchEffect:
 
 @dataclass(frozen=True)
 class Trial:
-    """One person in one run. `mates` is `random` or `similar`."""
+    """One person in one run, whose other members are chosen as `mates` says."""
 
     person: int
-    mates: str
+    mates: Literal["random", "similar"]
     run: Run
 
 
@@ -48,7 +49,9 @@ def plan_trials(proportions: Floats, people: int, sizes: Sequence[int], seed: in
 
     Args:
         proportions: Everyone's rough ancestry, (samples, regions).
-        sizes: One that exceeds the number of samples is cut down to it.
+        people: How many people to test.
+        sizes: The run sizes. One that exceeds the number of samples is cut down to it.
+        seed: Chooses the people.
     """
     order = np.random.default_rng(seed).permutation(len(proportions)).tolist()
     trials = []
@@ -65,7 +68,7 @@ def plan_trials(proportions: Floats, people: int, sizes: Sequence[int], seed: in
 
 
 def fits_needed(trials: Sequence[Trial]) -> list[tuple[Method, Run]]:
-    """Each trial's run, and its person alone, by each method and once only."""
+    """List the distinct fits that the trials need: each run and each person alone, by method."""
     runs = dict.fromkeys(run for trial in trials for run in (trial.run, (trial.person,)))
     return [(method, run) for method in METHODS for run in runs]
 
@@ -76,7 +79,7 @@ def measure_batch_effect(
     sample_ids: Sequence[str],
     region_continent: Integers,
 ) -> BatchEffect:
-    """`estimates` holds the shares (members, regions) from each of the `fits_needed`."""
+    """Tabulate the shifts. `estimates` holds the shares (members, regions) of `fits_needed`."""
     rows = []
     for method in METHODS:
         for trial in trials:

@@ -1,4 +1,4 @@
-"""Two panels on the same people: the white paper's Figure 5.1."""
+"""Comparing two panels' estimates of the same people: the white paper's Figure 5.1."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ type Link = tuple[str, str]
 
 @dataclass(frozen=True)
 class PanelComparison:
-    """docs/evaluation.md defines the columns. Those that need a truth are there only with one.
+    """The tables of `panel compare`; see docs/evaluation.md. Accuracy columns need a truth.
 
     Attributes:
         summary: A row per `level` (region, continent).
@@ -47,7 +47,7 @@ class CommonRegions:
 
     Attributes:
         old, new: The common region of each of that panel's regions.
-        continent: Of each common region, as the new panel has it.
+        continent: Each common region's continent, by the new panel.
     """
 
     old: pd.Series
@@ -56,10 +56,13 @@ class CommonRegions:
 
     @classmethod
     def of(cls, old: pd.Series, new: pd.Series, links: Sequence[Link]) -> Self:
-        """`old` and `new` give each panel's continents by region. Like names are linked too."""
+        """Join the regions that `links` connect, or that have the same name.
+
+        `old` and `new` give each panel's continents, indexed by region.
+        """
         # Where A becomes B and B becomes C, the two that are named B are not the same region.
-        passed_on = {one for one, _ in links} & {other for _, other in links}
-        same = [name for name in old.index.intersection(new.index) if name not in passed_on]
+        reused = {one for one, _ in links} & {other for _, other in links}
+        same = [name for name in old.index.intersection(new.index) if name not in reused]
         group = {("new", name): {("new", name)} for name in new.index}
         group |= {("old", name): {("old", name)} for name in old.index}
         for one, other in (*links, *zip(same, same, strict=True)):
@@ -88,7 +91,7 @@ class CommonRegions:
         return both.rename("compared_as").reset_index()
 
     def regroup(self, shares: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
-        """`shares` by common region, given that of each of its columns."""
+        """Sum `shares` by common region. `names` gives the common region of each column."""
         return regrouped(shares, names).reindex(columns=self.continent.index, fill_value=0.0)
 
 
@@ -112,9 +115,9 @@ def infer_links(labels: pd.DataFrame, old: Collection[str], new: Collection[str]
     `labels` has the `old` and `new` regions of the references that both panels hold.
     """
     votes = labels.value_counts(list(SIDES)).reset_index()
-    gone = votes[~votes["old"].isin(list(new))].drop_duplicates("old")
-    come = votes[~votes["new"].isin(list(old))].drop_duplicates("new")
-    return sorted({(row.old, row.new) for row in pd.concat([gone, come]).itertuples()})
+    only_old = votes[~votes["old"].isin(list(new))].drop_duplicates("old")
+    only_new = votes[~votes["new"].isin(list(old))].drop_duplicates("new")
+    return sorted({(row.old, row.new) for row in pd.concat([only_old, only_new]).itertuples()})
 
 
 def compare_estimates(
@@ -124,7 +127,7 @@ def compare_estimates(
     common: CommonRegions,
     skipped: pd.DataFrame,
 ) -> PanelComparison:
-    """All three have the same people, and a column for each common region."""
+    """Compare two sets of estimates. They and `truth` have the same people and common regions."""
     people = pd.DataFrame({"sample_id": old.index})
     regions = common.continent.to_frame("continent")
     if truth is not None:

@@ -1,4 +1,4 @@
-"""How far apart two sets of shares are, and how well ranges hold. The last axis is of regions."""
+"""The error and coverage of ancestry proportions. Regions are on the last axis."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ _ROUNDING = 1e-6
 
 
 def misassigned(estimate: ArrayLike, truth: ArrayLike) -> Floats:
-    """Half the summed absolute difference: the share that would have to move for them to agree.
+    """Return the total variation distance: the share that must move for the two to agree.
 
     >>> misassigned([[0.75, 0.25, 0], [0, 0, 1]], [[1, 0, 0], [1, 0, 0]]).tolist()
     [0.25, 1.0]
@@ -21,21 +21,21 @@ def misassigned(estimate: ArrayLike, truth: ArrayLike) -> Floats:
 
 
 def coverage(low: Floats, high: Floats, truth: Floats) -> dict[str, float]:
-    """How often ranges hold a true zero and a true non-zero share, and the latter's mean width.
+    """Return the intervals' coverage of true zeros and of other shares, and the latter's width.
 
-    Ranges that are NaN do not count. A measure of no ranges is NaN.
+    Intervals that are NaN do not count. A measure of no intervals is NaN.
     """
     known = ~np.isnan(low + high)
-    held = (low <= truth + _ROUNDING) & (truth - _ROUNDING <= high)
+    covered = (low <= truth + _ROUNDING) & (truth - _ROUNDING <= high)
     return {
-        "zeros_covered": mean(held[known & (truth == 0)]),
-        "shares_covered": mean(held[known & (truth > 0)]),
+        "zeros_covered": mean(covered[known & (truth == 0)]),
+        "shares_covered": mean(covered[known & (truth > 0)]),
         "mean_width": mean((high - low)[known & (truth > 0)]),
     }
 
 
 def mean(values: ArrayLike) -> float:
-    """NaN if there are none."""
+    """Return the mean, or NaN without a warning if there are no values."""
     numbers = np.asarray(values, float)
     return float(numbers.mean()) if numbers.size else np.nan
 
@@ -50,5 +50,5 @@ def regrouped(shares: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
 
 
 def one_hot(labels: pd.Series) -> pd.DataFrame:
-    """The shares of people who are wholly of the region that `labels` gives them."""
+    """Return the shares of people who are wholly of the regions in `labels`."""
     return pd.get_dummies(labels, dtype=float)

@@ -1,4 +1,4 @@
-"""How much of their own region the references get when left out, and where the rest goes."""
+"""Leave-one-out recovery: the references' shares of their own region, and where the rest goes."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,14 @@ import pandas as pd
 
 from pipeline.evaluation.measures import regrouped
 
+# `rest_goes_to` names this many regions at most, and none that would round to 0%.
 _DESTINATIONS_NAMED = 3
 _LEAST_NAMED = 0.005
 
 
 @dataclass(frozen=True)
 class LeaveOneOut:
-    """The `stage` is `before` or `after` the leave-one-out failures were removed.
+    """The tables of `evaluate leave-one-out`. A `stage` is `before` or `after` failures went.
 
     Attributes:
         summary: A row per stage.
@@ -30,7 +31,13 @@ class LeaveOneOut:
 def measure_recovery(
     stages: dict[str, tuple[pd.DataFrame, pd.Series]], continent: pd.Series
 ) -> LeaveOneOut:
-    """Each stage has shares, a column per region, and labels. Both are indexed by sample ID."""
+    """Summarise leave-one-out estimates.
+
+    Args:
+        stages: For `before` and `after`, the shares (a column per region) and the labels, both
+            indexed by sample ID.
+        continent: Each region's continent.
+    """
     people = pd.concat(
         _people(shares, labels, continent).assign(stage=stage)
         for stage, (shares, labels) in stages.items()

@@ -1,4 +1,4 @@
-"""What is known of people's ancestry apart from their genotypes: true shares, labels, pedigrees."""
+"""True ancestry, from a table of shares, from labels or from pedigrees."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Truth:
 
     @classmethod
     def within(cls, shares: pd.DataFrame, regions: Sequence[str]) -> Self:
-        """The truth in terms of `regions`, as which the columns of `shares` are `respelled`.
+        """Express `shares` in a panel's `regions`, matching names whatever their case and spacing.
 
         No estimate could be right for a person with ancestry from elsewhere, so theirs is unknown.
         """
@@ -44,28 +44,28 @@ class Truth:
         outside = shares.drop(columns=regions, errors="ignore")
         foreign = outside.sum(axis=1) > _TOLERANCE
         sources = outside[foreign].idxmax(axis=1) if foreign.any() else pd.Series(dtype=str)
-        why = "has ancestry from " + sources + ", which is not a region of the panel"
-        return cls(inside[~foreign].div(inside[~foreign].sum(axis=1), axis=0), why)
+        reasons = "has ancestry from " + sources + ", which is not a region of the panel"
+        return cls(inside[~foreign].div(inside[~foreign].sum(axis=1), axis=0), reasons)
 
     def match(self, estimated: pd.Index, absences: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The true shares of the `estimated` people, and the table of those who are skipped.
+        """Return the true shares of the `estimated` people, and the table of those skipped.
 
         `absences` says why others who were submitted have no estimate, by sample ID.
         """
         known = estimated.isin(self.shares.index)
-        untold = self.unknown.reindex(estimated[~known]).fillna("is not in the table")
+        no_truth = self.unknown.reindex(estimated[~known]).fillna("is not in the table")
         listed = absences[absences.index.isin(self.shares.index)]
-        return self.shares.loc[estimated[known]], skipped_table(untold, listed)
+        return self.shares.loc[estimated[known]], skipped_table(no_truth, listed)
 
 
 def skipped_table(*reasons: pd.Series) -> pd.DataFrame:
-    """`sample_id` and `reason`, from reasons by sample ID."""
+    """Join series of reasons by sample ID into a table of `sample_id` and `reason`."""
     rows = [row for some in reasons for row in some.items()]
     return pd.DataFrame(rows, columns=["sample_id", "reason"], dtype=str)
 
 
 def origins(truth: pd.DataFrame) -> pd.Series:
-    """Each person's one region; empty for the mixed."""
+    """Return each single-origin person's region, and an empty string for the admixed."""
     return truth.idxmax(axis=1).where(truth.max(axis=1) >= _SINGLE_ORIGIN, "")
 
 
@@ -92,7 +92,7 @@ def read_truth(path: Path, regions: Sequence[str]) -> Truth:
 
 
 def pedigree_truth(ancestors: pd.DataFrame, regions: Sequence[str]) -> Truth:
-    """The shares that pedigrees lead one to expect, from `read_pedigrees` with regions assigned.
+    """Return the shares expected from pedigrees, read by `read_pedigrees` with regions assigned.
 
     They are those of the deepest generation in which every birthplace is known.
     """
@@ -101,15 +101,15 @@ def pedigree_truth(ancestors: pd.DataFrame, regions: Sequence[str]) -> Truth:
     shares = one_hot(deepest["region"]).groupby(deepest["sample_id"]).mean()
     truth = Truth.within(shares, regions)
     gaps = pd.Index(ancestors["sample_id"]).difference(shares.index)
-    why = pd.Series("has no generation in which every birthplace is known", gaps, str)
-    return Truth(truth.shares, pd.concat([truth.unknown, why]))
+    reasons = pd.Series("has no generation in which every birthplace is known", gaps, str)
+    return Truth(truth.shares, pd.concat([truth.unknown, reasons]))
 
 
 def _by_column(table: Table, present: list[str]) -> pd.DataFrame:
     ids = table.unique("sample_id")
     shares = pd.DataFrame({name: _shares(table, name) for name in present})
-    # Another column is of a region that the panel lacks if it has nothing where the shares are
-    # whole already. That tells it from an age or a plate's number.
+    # Another numeric column is a region that the panel lacks if it is zero wherever the panel's
+    # regions already sum to 1. That tells it from an age or a plate's number.
     whole = shares.sum(axis=1) >= _unit(shares) * (1 - _TOLERANCE)
     for name in table.rows.columns.difference(["sample_id", *present]):
         try:
@@ -140,13 +140,13 @@ def _shares(table: Table, column: str) -> pd.Series:
 
 
 def _unit(shares: pd.DataFrame) -> int:
-    """100 if most rows are in percentages, else 1."""
+    """Return 100 if most rows are in percentages, else 1."""
     totals = shares.sum(axis=1)
     return 100 if (totals > 10).sum() > (totals > 0).sum() / 2 else 1
 
 
 def _as_fractions(table: Table, shares: pd.DataFrame) -> pd.DataFrame:
-    """The rows that say anything, which must be whole. They are indexed by line number."""
+    """Return the non-empty rows as fractions, by line number. Refuse any that do not sum to 1."""
     shares, unit = shares[shares.any(axis=1)], _unit(shares)
     totals = shares.sum(axis=1)
     for line, total in totals[(totals / unit - 1).abs() > _TOLERANCE].items():

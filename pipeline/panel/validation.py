@@ -13,8 +13,7 @@ from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.evaluation.accuracy import measure_accuracy
 from pipeline.evaluation.batch_effect import Trial, fits_needed, measure_batch_effect
-from pipeline.evaluation.families import from_kinship
-from pipeline.evaluation.relatives import LEAST_SHARE, measure_relatives
+from pipeline.evaluation.relatives import LEAST_SHARE, from_kinship, measure_relatives
 from pipeline.evaluation.truth import pedigree_truth
 from pipeline.panel.bits import BitFiles
 from pipeline.panel.pedigrees import assign_regions

@@ -1,7 +1,7 @@
 """Genotyping simulated people, with an array's errors.
 
-Every call is a hash of who and where, and no random stream is consumed. So calls are made only
-when they are read, and any block of them, on any subset of the array, is the same every time.
+Every call is a hash of the sample and the SNP, and consumes no random stream. So calls are computed
+only when they are read, and any block of them, on any subset of the array, is the same every time.
 """
 
 from collections.abc import Sequence
@@ -14,13 +14,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from pipeline.arrays import Calls, Floats
 from pipeline.genotypes.dataset import MISSING, Genotypes, LazyArray
-from pipeline.simulation.genome import Y_TRACT
 from pipeline.simulation.people import People
-from pipeline.simulation.world import World
+from pipeline.simulation.world import Y_TRACT, World
 
 type _Draws = NDArray[np.uint32]
 
-_TURN = 2**32 - 1
+_MAX_DRAW = 2**32 - 1
 _TILE_CALLS = 1 << 17  # Small enough for a tile's temporaries to stay in cache.
 
 
@@ -36,7 +35,7 @@ def genotype(
     contaminants: People | None = None,
     contamination: ArrayLike = 0.0,
 ) -> Genotypes:
-    """Assay each person once. Calls are lazy; `calls[:, :]` makes them all.
+    """Genotype each of `people` on the array of `world`. Calls are lazy; `calls[:, :]` makes all.
 
     Each rate is one value for everybody, or one per person.
 
@@ -98,17 +97,17 @@ class _Assay:
         wells, probes = self.wells, self.world.probe[rows].astype(np.uint64)
         calls = _true_calls(self.world, rows, self.people, columns)
         if (mixed := np.flatnonzero(wells.contamination[columns])).size:
-            own, tainted = calls[:, mixed], columns[mixed]
-            other = _true_calls(self.world, rows, self.contaminants, tainted)
-            seen = _draws(probes, wells.key[tainted] + 1) < wells.contamination[tainted]
+            own, contaminated = calls[:, mixed], columns[mixed]
+            other = _true_calls(self.world, rows, self.contaminants, contaminated)
+            seen = _draws(probes, wells.key[contaminated] + 1) < wells.contamination[contaminated]
             blend = np.where(own == MISSING, other, 1)
             calls[:, mixed] = np.where(seen & (other != own) & (other != MISSING), blend, own)
         haploid = np.flatnonzero(wells.pseudo_haploid[columns])
         missing, error = wells.missing[columns], wells.error[columns]
         if haploid.size or missing.any() or error.any():
-            # One draw serves all three: low values miss, high ones err, and the last bits choose.
+            # One draw serves all three: low is a no-call, high an error, and low bits pick alleles.
             draws = _draws(probes, wells.key[columns])
-            wrong = np.flatnonzero(draws > _TURN - error)
+            wrong = np.flatnonzero(draws > _MAX_DRAW - error)
             calls.flat[wrong] = draws.flat[wrong] % 3
             diploid = calls[:, haploid]
             calls[:, haploid] = np.where(diploid == 1, draws[:, haploid] & 2, diploid)
@@ -137,11 +136,11 @@ def _true_calls(
 
 
 def _threshold(probability: Floats) -> _Draws:
-    return (probability.astype(np.float64) * _TURN).astype(np.uint32)
+    return (probability.astype(np.float64) * _MAX_DRAW).astype(np.uint32)
 
 
 def _draws(rows: NDArray[np.uint64], columns: NDArray[np.uint64]) -> _Draws:
-    """A uniform 32-bit number for every pair of a row's key and a column's random key."""
+    """Hash every pair of a row's key and a column's random key to a uniform 32-bit number."""
     scrambled = (rows + 1) * np.uint64(0x9E3779B97F4A7C15)
     scrambled ^= scrambled >> 29
     scrambled *= np.uint64(0xBF58476D1CE4E5B9)

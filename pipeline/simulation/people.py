@@ -1,4 +1,4 @@
-"""People, as mosaics of founders' haplotypes. They have no genotypes until they are assayed."""
+"""Simulated people, as mosaics of founder haplotypes. `assay.genotype` gives them calls."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pipeline.arrays import Flags, Floats
-from pipeline.simulation.genome import (
+from pipeline.simulation.world import (
     AUTOSOMAL_TRACTS,
     MORGANS_PER_TRACT,
     TRACT_CONTIG,
     TRACTS,
     X_TRACTS,
     Y_TRACT,
+    apportion,
 )
-from pipeline.simulation.geography import apportion
 
 _MATERNAL, _PATERNAL = 0, 1
 _CHROMOSOME_START = np.diff(TRACT_CONTIG, prepend=-1) > 0
@@ -23,7 +23,7 @@ _CHROMOSOME_START = np.diff(TRACT_CONTIG, prepend=-1) > 0
 
 @dataclass(frozen=True)
 class People:
-    """Who inherited what. Index it as an array, to pick or repeat people.
+    """People's founder haplotypes and local ancestry. Index it to pick or repeat people.
 
     Attributes:
         founder: The haplotype that each tract is a copy of, shaped (people, 2, tracts), the
@@ -53,21 +53,21 @@ class People:
         return np.where(self.male, "male", "female")
 
     def shares(self, regions: int) -> Floats:
-        """True ancestry: each region's share of the autosomes, shaped (people, regions)."""
+        """Return each region's true share of the autosomes, shaped (people, regions)."""
         tracts = self.region[:, :, :AUTOSOMAL_TRACTS]
         counts = [np.bincount(person.ravel(), minlength=regions) for person in tracts]
         return np.reshape(counts, (len(self), regions)) / (2 * AUTOSOMAL_TRACTS)
 
 
 def sharing(first: People, second: People) -> tuple[Floats, Floats]:
-    """The true share of the autosomes where each pair has one, and two, alleles in common."""
+    """Return the true IBD1 and IBD2 shares of the autosomes, for people paired row by row."""
     one, other = first.founder[:, :, :AUTOSOMAL_TRACTS], second.founder[:, :, :AUTOSOMAL_TRACTS]
     alleles = np.maximum((one == other).sum(axis=1), (one == other[:, ::-1]).sum(axis=1))
     return (alleles == 1).mean(axis=1), (alleles == 2).mean(axis=1)
 
 
 def together(groups: Sequence[People]) -> People:
-    """Several groups as one, in order."""
+    """Concatenate groups of people."""
     return People(
         np.concatenate([group.founder for group in groups]),
         np.concatenate([group.region for group in groups]),
@@ -76,7 +76,7 @@ def together(groups: Sequence[People]) -> People:
 
 
 def unmixed(regions: ArrayLike, rng: np.random.Generator, male: ArrayLike | None = None) -> People:
-    """Unrelated people, one from each of these regions. Sex is random unless given."""
+    """Simulate unrelated people, one from each of `regions`. Sex is random unless given."""
     origin = np.atleast_1d(regions).astype(np.int16)
     return _founders(np.tile(origin[:, None, None], (1, 2, TRACTS)), rng, male)
 
@@ -84,9 +84,13 @@ def unmixed(regions: ArrayLike, rng: np.random.Generator, male: ArrayLike | None
 def admixed(
     shares: ArrayLike, rng: np.random.Generator, male: ArrayLike | None = None, generations: int = 6
 ) -> People:
-    """Unrelated people with these shares, shaped (people, regions), exact to 0.0005.
+    """Simulate unrelated admixed people.
 
-    Ancestry comes in segments, as long as `generations` of recombination would leave them.
+    Args:
+        shares: Their ancestry, shaped (people, regions). It is met to within 0.0005.
+        rng: The source of randomness.
+        male: Their sexes; random by default.
+        generations: Ancestry segments are as long as this many meioses would leave them.
     """
     wanted = np.atleast_2d(shares)
     region = np.empty((len(wanted), 2, TRACTS), np.int16)
@@ -104,13 +108,13 @@ def admixed(
 def children(
     mothers: People, fathers: People, rng: np.random.Generator, male: ArrayLike | None = None
 ) -> People:
-    """One child of each couple. Call it again, or repeat the parents, for siblings."""
+    """Simulate one child of each couple. For siblings, call it again or repeat the parents."""
     if mothers.male.any() or not fathers.male.all():
         raise ValueError("mothers must be female and fathers male")
     founder, region = np.empty_like(mothers.founder), np.empty_like(mothers.region)
     for side, parents in ((_MATERNAL, mothers), (_PATERNAL, fathers)):
-        switch_odds = np.where(_CHROMOSOME_START, 0.5, MORGANS_PER_TRACT)
-        copied = np.cumsum(rng.random((len(parents), 1, TRACTS)) < switch_odds, axis=2) % 2
+        switch_probability = np.where(_CHROMOSOME_START, 0.5, MORGANS_PER_TRACT)
+        copied = np.cumsum(rng.random((len(parents), 1, TRACTS)) < switch_probability, axis=2) % 2
         founder[:, side] = np.take_along_axis(parents.founder, copied, axis=1)[:, 0]
         region[:, side] = np.take_along_axis(parents.region, copied, axis=1)[:, 0]
     return _with_sex(founder, region, rng, male)

@@ -17,9 +17,8 @@ from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.read import read_genotypes
 from pipeline.simulation.assay import genotype
-from pipeline.simulation.geography import reference_regions
 from pipeline.simulation.people import admixed, unmixed
-from pipeline.simulation.world import simulate_world
+from pipeline.simulation.world import reference_regions, simulate_world
 
 PEOPLE, SEGMENTS, RESAMPLES = 192, 60, 40
 MINORITY, MINORITY_PEOPLE = 0.03, 400

@@ -4,8 +4,13 @@ import pandas as pd
 import pytest
 
 from pipeline.errors import UsageError
-from pipeline.evaluation.families import PAIR, from_kinship, from_parents, read_parents
-from pipeline.evaluation.relatives import measure_relatives
+from pipeline.evaluation.relatives import (
+    PAIR,
+    from_kinship,
+    from_parents,
+    measure_relatives,
+    read_parents,
+)
 
 # The grandparents, g and h, have no rows.
 TABLE = """\

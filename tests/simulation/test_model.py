@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.simulation.assay import genotype
-from pipeline.simulation.geography import choose_regions, reference_regions
 from pipeline.simulation.people import admixed, children, sharing, unmixed
-from pipeline.simulation.world import simulate_world
+from pipeline.simulation.world import choose_regions, reference_regions, simulate_world
 
 WORLD = simulate_world(20_000)
 CONTIG = WORLD.variants["contig"].to_numpy()

@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,9 +19,7 @@ from pipeline.qc.panel_fit import fit_metrics
 from pipeline.qc.plates import check_plate
 from pipeline.qc.samples import sample_reasons
 from pipeline.qc.thresholds import Thresholds
-from pipeline.simulation import files as workflow
-from pipeline.simulation.files import simulate
-from pipeline.simulation.scenario import Scenario
+from pipeline.simulation.scenario import Scenario, simulate
 
 TINY = {"snps": 1000, "regions": 2, "references": 10, "plates": 2, "plate_size": 4, "ancient": 1}
 
@@ -163,7 +163,7 @@ def test_an_interrupted_run_leaves_nothing(tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(workflow, "lab_plates", interrupt)
+    monkeypatch.setattr("pipeline.simulation.scenario.simulate_plate", interrupt)
     with pytest.raises(KeyboardInterrupt):
         simulate(tmp_path, Scenario(**TINY))
     assert not list(tmp_path.iterdir())
@@ -178,6 +178,11 @@ def test_impossible_scenarios_name_the_option(tmp_path, wrong):
     with pytest.raises(UsageError, match=f"--{next(iter(wrong)).replace('_', '-')}"):
         simulate(tmp_path / "new", Scenario(**TINY | wrong))
     assert not list(tmp_path.iterdir())
+
+
+def test_the_command_s_defaults_are_the_scenario_s():
+    options = inspect.signature(command.simulate).parameters
+    assert {name: options[name].default for name in vars(Scenario())} == vars(Scenario())
 
 
 def test_the_command(tmp_path):

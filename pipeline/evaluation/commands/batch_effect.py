@@ -1,4 +1,4 @@
-"""A batch's people, fitted again in different company."""
+"""`evaluate batch-effect`: fitting a batch's people again, in runs of different members."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ import pandas as pd
 
 from pipeline.ancestry.estimate import Method, fit, point_fit, resample
 from pipeline.arrays import Floats
+from pipeline.codes import Status
 from pipeline.errors import UsageError
 from pipeline.evaluation.batch_effect import (
     PEOPLE,
@@ -34,7 +35,7 @@ from pipeline.workspace.ledger import open_ledger
 
 # Run-mates are chosen from this many times the largest run, so that there is a choice.
 _POOL_RUNS = 4
-_LARGE_SNPS = 50_000
+_LARGE_SNPS = 50_000  # From this size of panel, a local cluster uses worker processes.
 
 
 def evaluate_batch_effect(
@@ -48,7 +49,20 @@ def evaluate_batch_effect(
     cluster: ClusterSettings | None = None,
     progress: Progress = unwatched,
 ) -> BatchEffect:
-    """Measure how far a few of a batch's people move with their run-mates, under each method."""
+    """Measure how far estimates move with the other members of their run, under each method.
+
+    Args:
+        workspace, batch: The batch whose people are fitted again.
+        people: How many of them to test.
+        run_sizes: The sizes of the runs that they are fitted in.
+        seed: Chooses the people.
+        output: A folder for the tables and report.html. By default nothing is written.
+        cluster, progress: Where tasks run, and what to call as they finish.
+
+    Example::
+
+        api.evaluate_batch_effect("demo/workspace", "simulated", people=2, run_sizes=[8]).summary
+    """
     if people < 1 or seed < 0 or min(run_sizes, default=0) < 2:
         raise UsageError("give 1 or more people, run sizes of 2 or more and a seed of 0 or more")
     opened, estimated = Workspace.open(workspace), Estimated.of(workspace, batch)
@@ -80,11 +94,11 @@ def evaluate_batch_effect(
 
 
 def _unrelated(workspace: Workspace, results: BatchResults) -> pd.DataFrame:
-    """Rows of samples.tsv, with each plate's `digest`, for people who could all share a run."""
+    """Return rows of samples.tsv, with each plate's `digest`, for mutually unrelated people."""
     with open_ledger(workspace) as ledger:
         rows = ledger.samples.of_batch(ledger.batches.get(results.provenance["batch"]).id)
     stored = pd.DataFrame(map(vars, rows), columns=["sample_id", "plate", "digest"])
-    samples = results.samples[results.samples["status"] == "estimated"].merge(stored)
+    samples = results.samples[results.samples["status"] == Status.ESTIMATED].merge(stored)
     pairs = results.relatives[results.relatives["other_source"] == "batch"]
     dropped = set[str]()
     for one, other in zip(pairs["sample_id"], pairs["other_id"], strict=True):

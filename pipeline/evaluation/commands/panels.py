@@ -1,4 +1,4 @@
-"""Evaluating panels: leave-one-out of the references, and two panels on the same people."""
+"""`evaluate leave-one-out` and `panel compare`."""
 
 import logging
 from pathlib import Path
@@ -35,6 +35,11 @@ from pipeline.panel.panel import Panel, PanelHandle, describe_panel, open_panel
 from pipeline.panel.record import BuildRecord, read_record
 from pipeline.reports.evaluation import comparison_page, leave_one_out_page
 
+log = logging.getLogger(__name__)
+
+# The concordance from which two references are one person. Full siblings agree at some 80% of
+# common SNPs, and two assays of one person at over 99%.
+_SAME_GENOME = 0.9
 _PEOPLE_PER_TASK = 96
 # From about this many people times SNPs, worker processes repay the time that they take to start.
 _LARGE_CALLS = 50_000_000
@@ -46,7 +51,17 @@ def evaluate_leave_one_out(
     cluster: ClusterSettings | None = None,
     progress: Progress = unwatched,
 ) -> LeaveOneOut:
-    """Measure how well each region is recovered. Only an unrefined panel needs a cluster."""
+    """Measure how well each region is recovered when its references are left out in turn.
+
+    Args:
+        panel: The panel's folder. A refined panel has the estimates on record, and needs no tasks.
+        output: A folder for the tables and report.html. By default nothing is written.
+        cluster, progress: Where tasks run, and what to call as they finish.
+
+    Example::
+
+        api.evaluate_leave_one_out("demo/panels/world").regions
+    """
     path = Path(panel)
     summary, record = describe_panel(path), read_record(path)
     labels = record.samples.set_index("sample_id")["region"]
@@ -69,7 +84,7 @@ def left_out(
     cluster: ClusterSettings | None,
     progress: Progress,
 ) -> pd.DataFrame:
-    """These references' shares: as the build recorded them, or else estimated as it would have."""
+    """Return these references' leave-one-out shares: from the record, or else computed."""
     if len(record.leave_one_out):
         return record.leave_one_out_shares("after").loc[sample_ids]
     panel = open_panel(path)
@@ -88,12 +103,6 @@ def _leave_out(rows: Integers, handle: PanelHandle) -> Floats:
     return leave_one_out(calls, loaded.panel.sample_region[rows], loaded.reference)
 
 
-log = logging.getLogger(__name__)
-
-# Full siblings agree at some 80% of common SNPs, and two assays of one person at over 99%.
-_SAME_GENOME = 0.9
-
-
 def compare_panels(
     old: Path | str,
     new: Path | str,
@@ -106,33 +115,41 @@ def compare_panels(
     cluster: ClusterSettings | None = None,
     progress: Progress = unwatched,
 ) -> PanelComparison:
-    """Estimate the same people on two panels.
+    """Estimate the same people on two panels, and compare the results.
 
     Args:
-        mapping: A table of `old` and `new` regions. By default, the shared references tell.
+        old, new: The panels' folders.
+        mapping: A table of `old` and `new` regions. By default, inferred from shared references.
         genotypes: The people. By default, the references that the panels share, each left out.
+        manifest: The array's manifest, if `genotypes` is a Final Report that needs one.
         truth: Their true shares or labels. By default, the references' own labels.
+        output: A folder for the tables and report.html. By default nothing is written.
+        cluster, progress: Where tasks run, and what to call as they finish.
+
+    Example::
+
+        api.compare_panels("panels/2026", "panels/2027").summary
     """
     if manifest and not genotypes:
         raise UsageError(f"{manifest}: a manifest goes with genotypes; name those too")
     paths = Path(old), Path(new)
     records = [read_record(path) for path in paths]
-    was, now = (record.continent for record in records)
+    old_continent, new_continent = (record.continent for record in records)
     labels = pd.concat([record.references for record in records], axis=1, keys=SIDES, join="inner")
-    strangers = _namesakes(*paths, labels.index)
-    labels = labels.drop(strangers.index)
+    excluded = _id_collisions(*paths, labels.index)
+    labels = labels.drop(excluded.index)
     if mapping:
-        links = read_mapping(Path(mapping), was.index, now.index)
+        links = read_mapping(Path(mapping), old_continent.index, new_continent.index)
     else:
-        for link in (links := infer_links(labels, was.index, now.index)):
+        for link in (links := infer_links(labels, old_continent.index, new_continent.index)):
             log.info("Going by the shared references, old region %s is linked to new %s", *link)
-    common = CommonRegions.of(was, now, links)
-    told = read_truth(Path(truth), list(common.by_any_name.index)) if truth else None
+    common = CommonRegions.of(old_continent, new_continent, links)
+    given_truth = read_truth(Path(truth), list(common.by_any_name.index)) if truth else None
     if not genotypes and not truth:
         relabelled = labels["old"].map(common.old) != labels["new"].map(common.new)
-        why = "is labelled " + labels["old"] + " in the old panel and "
-        why += labels["new"] + " in the new"
-        strangers, labels = pd.concat([strangers, why[relabelled]]), labels[~relabelled]
+        reasons = "is labelled " + labels["old"] + " in the old panel and "
+        reasons += labels["new"] + " in the new"
+        excluded, labels = pd.concat([excluded, reasons[relabelled]]), labels[~relabelled]
     if not genotypes and labels.empty:
         raise UsageError(f"{old} and {new} share no references; name the genotypes to compare on")
 
@@ -142,10 +159,10 @@ def compare_panels(
         else:
             sides = zip(paths, records, strict=True)
             shares = [left_out(*side, labels.index, cluster, progress) for side in sides]
-            absences = strangers
+            absences = excluded
         true, skipped = None, skipped_table(absences)
-        if told and truth:
-            true, skipped = scorable(told, truth, shares[0].index, absences)
+        if given_truth and truth:
+            true, skipped = scorable(given_truth, truth, shares[0].index, absences)
         elif not genotypes:
             true = one_hot(labels["new"])
         if true is not None:
@@ -157,8 +174,8 @@ def compare_panels(
         return publish(result, lambda: comparison_page(panels, result, (before, after), true))
 
 
-def _namesakes(old: Path, new: Path, sample_ids: pd.Index) -> pd.Series:
-    """Those of the IDs that stand for different people in the two panels, each with a reason."""
+def _id_collisions(old: Path, new: Path, sample_ids: pd.Index) -> pd.Series:
+    """Return the IDs that stand for different people in the two panels, each with a reason."""
     panels, different = (open_panel(old), open_panel(new)), list[str]()
     for some in spans(len(sample_ids), 10 * CHUNK_SAMPLES):
         both, differ = compare_calls(*(_members(panel, sample_ids[some]) for panel in panels))
@@ -179,7 +196,7 @@ def _estimate_on_both(
     cluster: ClusterSettings | None,
     progress: Progress,
 ) -> tuple[list[pd.DataFrame], pd.Series]:
-    """The shares of those whom a batch on each panel estimates, and why the others are not."""
+    """Run a batch on each panel. Return the shares of those estimated on both, and why not."""
     settings = {"estimate": EstimateSettings(bootstrap=0), "cluster": cluster or ClusterSettings()}
     sides = []
     for panel in panels:
@@ -188,7 +205,7 @@ def _estimate_on_both(
             first = " ".join(results.samples[["sample_id", "status", "reasons"]].iloc[0])
             raise InputError(
                 f"{genotypes}: nobody gets an estimate on {panel} ({first.strip()}); "
-                "submit them as a batch to see why"
+                "submit them as a batch to see reasons"
             )
         sides.append(Estimated.of(Path(), results))
     people = sides[0].shares.index.intersection(sides[1].shares.index)

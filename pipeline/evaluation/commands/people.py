@@ -1,4 +1,4 @@
-"""Evaluations of published results against what else is known of the people. None needs Dask."""
+"""`evaluate known`, `pedigrees` and `relatives`, which need only published results."""
 
 from pathlib import Path
 
@@ -7,8 +7,14 @@ import pandas as pd
 from pipeline.errors import UsageError
 from pipeline.evaluation.accuracy import Accuracy, measure_accuracy
 from pipeline.evaluation.commands.results import Batches, Estimated, publishing
-from pipeline.evaluation.families import from_kinship, from_parents, read_parents
-from pipeline.evaluation.relatives import LEAST_SHARE, RelativesAgreement, measure_relatives
+from pipeline.evaluation.relatives import (
+    LEAST_SHARE,
+    RelativesAgreement,
+    from_kinship,
+    from_parents,
+    measure_relatives,
+    read_parents,
+)
 from pipeline.evaluation.truth import Truth, pedigree_truth, read_truth
 from pipeline.panel.pedigrees import assign_regions, read_pedigrees
 from pipeline.panel.record import read_record
@@ -19,7 +25,18 @@ from pipeline.reports.evaluation import known_page, pedigrees_page, relatives_pa
 def evaluate_known(
     workspace: Path | str, batches: Batches, truth: Path | str, output: Path | str | None = None
 ) -> Accuracy:
-    """Score estimates and their ranges against a table of true shares, or of labels."""
+    """Score estimates and their ranges against true ancestry.
+
+    Args:
+        workspace: The workspace that holds the batches.
+        batches: One or several: names, folders of results, or results.
+        truth: A table of true shares, or of labels.
+        output: A folder for the tables and report.html. By default nothing is written.
+
+    Example::
+
+        api.evaluate_known("demo/workspace", "simulated", "demo/truth.tsv").summary
+    """
     estimated = Estimated.of(workspace, batches)
     shares, continent = estimated.shares, estimated.continent
     true, skipped = scorable(
@@ -33,7 +50,18 @@ def evaluate_known(
 def evaluate_pedigrees(
     workspace: Path | str, batches: Batches, pedigrees: Path | str, output: Path | str | None = None
 ) -> Accuracy:
-    """Score estimates against the birthplaces of ancestors, in a table like a panel's."""
+    """Score estimates against the birthplaces of people's ancestors.
+
+    Args:
+        workspace: The workspace that holds the batches.
+        batches: One or several: names, folders of results, or results.
+        pedigrees: A table of ancestors, as a panel build takes.
+        output: A folder for the tables and report.html. By default nothing is written.
+
+    Example::
+
+        api.evaluate_pedigrees("workspace", "night-1", "pedigrees.tsv").summary
+    """
     estimated, ancestors = Estimated.of(workspace, batches), read_pedigrees(Path(pedigrees))
     shares, continent = estimated.shares, estimated.continent
     if ((ancestors["region"] == "") & ancestors["latitude"].notna()).any():
@@ -59,8 +87,15 @@ def evaluate_relatives(
     """Measure how well relatives' estimates agree.
 
     Args:
+        workspace: The workspace that holds the batches.
+        batches: One or several: names, folders of results, or results.
         families: A .fam, or a table of parents. By default, the relatives that each batch found.
+        output: A folder for the tables and report.html. By default nothing is written.
         least_share: From this share on, a region counts as present in a person.
+
+    Example::
+
+        api.evaluate_relatives("demo/workspace", "simulated").inheritance
     """
     if not 0 < least_share <= 0.5:
         raise UsageError(f"a least share of {least_share:g} is not above 0 and at most 0.5")
@@ -83,7 +118,7 @@ def evaluate_relatives(
 def scorable(
     truth: Truth, path: Path | str, estimated: pd.Index, absences: pd.Series
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """`Truth.match`, which must find someone."""
+    """Return `Truth.match`, or raise a UsageError that names `path` if nobody matches."""
     shares, skipped = truth.match(estimated, absences)
     if shares.empty:
         example = " ".join(skipped.iloc[0])

@@ -1,4 +1,4 @@
-"""What evaluations read (batches' published estimates) and write (TSV tables and report.html)."""
+"""The inputs and outputs of evaluations: batches' estimates, and TSV tables with a report."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,11 +24,12 @@ type Batches = Batch | Sequence[Batch]
 
 @dataclass(frozen=True)
 class Estimated:
-    """Someone who was estimated more than once counts once, by their last estimate.
+    """Some batches' estimates. Someone estimated more than once counts by their last estimate.
 
     Attributes:
+        batches: The batches that estimated anyone.
         ranges: By `region` and by `continent`, indexed by sample ID.
-        continent: Of each region.
+        continent: Each region's continent.
         absences: Why each of the others who were submitted has no estimate, by sample ID.
     """
 
@@ -39,6 +40,7 @@ class Estimated:
 
     @classmethod
     def of(cls, workspace: Path | str, batches: Batches) -> Self:
+        """Read the batches, which must share a panel and have estimated someone."""
         given = [batches] if isinstance(batches, BatchResults | Path | str) else batches
         every = [_results(workspace, batch) for batch in given]
         useful = [results for results in every if results.ancestry.sizes["sample"]]
@@ -101,7 +103,7 @@ def _names(batches: Sequence[BatchResults]) -> str:
 
 @dataclass(frozen=True)
 class Publisher:
-    """Writes into `draft`, if there is one. `tables` are a result's fields, and `texts` files."""
+    """Writes a result's fields `tables`, and the files `texts`, into `draft` if there is one."""
 
     draft: Path | None
     tables: list[str]

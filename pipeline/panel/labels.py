@@ -86,7 +86,7 @@ def _read_mapped(path: Path, columns: Mapping[str, str]) -> Table:
 
 @as_configuration()
 def read_regions(path: Path) -> pd.DataFrame:
-    """Read `continent`, `latitude`, `longitude` and `description`, indexed by region."""
+    """Read `continent`, `latitude`, `longitude`, `name` and `description`, indexed by region."""
     table = read_table(path, ["region"], ["continent", *PLACE, "name", "description"], ALIASES)
     continent = table.text("continent")
     regions = read_places(table).assign(

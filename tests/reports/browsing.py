@@ -35,6 +35,17 @@ WIDTHS = (1100, 390, 195)
 """A desk, a phone, and a phone at 200% zoom."""
 
 
-def assert_well_made(tab):
-    faults = tab.evaluate(FAULTS)
-    assert not faults, f"{tab.url} at {tab.viewport_size}: {faults}"
+def visit(tab, path, width=1100):
+    """Open a page with its folds open."""
+    tab.set_viewport_size({"width": width, "height": 800})
+    tab.goto(path.as_uri())
+    tab.evaluate("() => document.querySelectorAll('details').forEach(fold => fold.open = true)")
+    return tab
+
+
+def assert_well_made(tab, path):
+    visit(tab, path)
+    for width in WIDTHS:
+        tab.set_viewport_size({"width": width, "height": 800})
+        faults = tab.evaluate(FAULTS)
+        assert not faults, f"{path} at {width} px: {faults}"

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.lab import with_wrong_sex
+from tests.reports.firefox import firefox_tab
 from tests.reports.reading import AWKWARD
 
 
@@ -38,19 +39,23 @@ def browser(program):
 
 
 @pytest.fixture
-def visit(browser):
-    """Open a page with its folds open. It must log nothing and fetch nothing."""
+def chromium(browser):
+    """A tab, whose pages must log nothing and fetch nothing."""
     tab, noise = browser.new_page(), []
     tab.on("console", lambda message: noise.append(message.text))
     tab.on("pageerror", noise.append)
     tab.on("request", lambda request: request.is_navigation_request() or noise.append(request.url))
-
-    def visit(path, width=1100):
-        tab.set_viewport_size({"width": width, "height": 800})
-        tab.goto(path.as_uri())
-        tab.eval_on_selector_all("details", "folds => folds.forEach(fold => fold.open = true)")
-        return tab
-
-    yield visit
+    yield tab
     tab.close()
     assert noise == []
+
+
+@pytest.fixture(scope="module")
+def firefox(program, tmp_path_factory):
+    with firefox_tab(program("firefox-esr"), tmp_path_factory.mktemp("profile")) as tab:
+        yield tab
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def tab(request):
+    return request.getfixturevalue(request.param)

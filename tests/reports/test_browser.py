@@ -1,12 +1,18 @@
-"""The pages in a real Chromium, for the simulated lab and for 1000 Genomes."""
+"""The pages in Chromium and Firefox and as PDF, for the simulated lab and for 1000 Genomes."""
 
+import subprocess
+
+import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
 
 from pipeline import api
 from pipeline.panel.record import read_record
+from pipeline.reports.regions import ACCENT, HUES
 from pipeline.results import shares_table
-from tests.reports.browsing import WIDTHS, assert_well_made
+from tests.reports.browsing import assert_well_made, visit
 from tests.reports.reading import AWKWARD, box_means, read, rows, shares, text
 
 pytestmark = pytest.mark.slow
@@ -31,12 +37,11 @@ def folders(request, night, folder):
     return request.getfixturevalue("real") if request.param == "real" else (night.panel, folder)
 
 
-@pytest.mark.parametrize("width", WIDTHS)
-def test_pages_fit(visit, folders, width):
+def test_pages_fit_a_desk_a_phone_and_a_zoomed_phone(tab, folders):
     panel, batch = folders
     people = sorted((batch / "reports").iterdir(), key=lambda path: path.stat().st_size)
     for path in (panel / "report.html", batch / "report.html", *people[-2:]):
-        assert_well_made(visit(path, width))
+        assert_well_made(tab, path)
 
 
 def test_every_personal_page_agrees_with_the_tables(folders):
@@ -59,10 +64,62 @@ def test_every_personal_page_agrees_with_the_tables(folders):
         assert len(set(mapped)) == sum(bool(row[0]) for each in table for row in each[3])
 
 
-def test_awkward_names_stay_text_and_their_links_work(visit, folder):
-    tab = visit(folder / "report.html")
+def test_awkward_names_stay_text_and_their_links_work(chromium, folder):
+    tab = visit(chromium, folder / "report.html")
     tab.locator("#samples").get_by_role("link", name=AWKWARD, exact=True).click()
     assert tab.inner_text("h1") == AWKWARD
+
+
+def test_an_id_in_the_queue_leads_to_its_row_even_in_a_closed_fold(tab, folder):
+    tab.goto((folder / "report.html").as_uri())
+    row = tab.evaluate("""() => {
+        document.querySelectorAll('#samples details').forEach(fold => fold.open = false);
+        [...document.querySelectorAll('.entry a')].find(a => a.textContent == 'POOR').click();
+        const row = document.querySelector(':target');
+        return [row.cells[0].textContent, row.checkVisibility()];
+    }""")
+    assert row == ["POOR", True]
+
+
+def printed(tab, page, pdf, program):
+    """Print a page as it opens, and return the text of each sheet."""
+    tab.goto(page.as_uri())
+    tab.pdf(path=pdf, format="A4")
+    sheets = subprocess.check_output([program("pdftotext"), "-layout", pdf, "-"], text=True)
+    return sheets.split("\f")[:-1]
+
+
+def test_the_printed_report_has_its_folds_and_both_sexes(tab, folder, program, tmp_path):
+    pdf, picture = tmp_path / "report.pdf", tmp_path / "sheet.png"
+    sheets = printed(tab, folder / "report.html", pdf, program)
+    assert "sex_mismatch" in "".join(sheets).partition("will stay flagged")[2].partition("Sampl")[0]
+
+    # With the sex check alone on the sheet, the sexes' colours can be nothing else.
+    tab.evaluate("""() => {
+        const plot = document.querySelectorAll('#sample-checks svg')[1];
+        document.body.replaceChildren(plot);
+    }""")
+    tab.pdf(path=pdf, format="A4")
+    for command in (
+        [program("pdftoppm"), "-png", "-r", "150", "-singlefile", pdf, picture.with_suffix("")],
+        [program("mutool"), "draw", "-q", "-r", "150", "-o", picture, pdf, "1"],
+    ):
+        subprocess.run(command, check=True)
+        pixels = imread(picture)[..., :3]
+        for colour in ACCENT, HUES[0]:
+            rows, _ = np.nonzero(np.abs(pixels - to_rgb(colour)).max(axis=2) < 0.2)
+            # The legend's key is one small mark; the samples are further up.
+            assert np.ptp(rows) > 60, command[0]
+
+
+def test_a_printed_personal_page_has_no_stray_sheet(tab, real, program, tmp_path):
+    page = max((real[1] / "reports").iterdir(), key=lambda path: path.stat().st_size)
+    sheets = printed(tab, page, tmp_path / "person.pdf", program)
+    assert len(sheets) <= 2
+    assert "What it is not" in sheets[-1]
+    for sheet in sheets:
+        if "% to " in sheet:
+            assert f"Share of {page.stem} most like" in sheet
 
 
 def test_the_panel_report_equals_its_record(real):

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline import api
 from tests.panels import build, source
-from tests.reports.browsing import WIDTHS, assert_well_made
+from tests.reports.browsing import assert_well_made, visit
 from tests.reports.reading import AWKWARD, read, rows, text
 
 pytestmark = pytest.mark.slow
@@ -64,13 +64,12 @@ def tsv(path):
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_pages_fit_and_keep_names_as_text(visit, evaluated, name):
+def test_pages_fit_and_keep_names_as_text(chromium, evaluated, name):
     page = read(evaluated / name / "report.html")
     # The batch effect names only the people that it drew.
     assert AWKWARD in text(page) or name == "batch-effect"
     assert all(AWKWARD in text(bold) for bold in page.iter("b") if "$(id)" in text(bold))
-    for width in WIDTHS:
-        assert_well_made(visit(evaluated / name / "report.html", width))
+    assert_well_made(chromium, evaluated / name / "report.html")
 
 
 def test_precision_and_recall_equal_the_table(evaluated):
@@ -90,14 +89,14 @@ def test_the_comparison_equals_its_summary(evaluated):
     }
 
 
-def test_the_panel_report_shows_where_a_wrong_label_belongs(visit, evaluated):
-    tab = visit(evaluated / "new/report.html", 390)
+def test_the_panel_report_shows_where_a_wrong_label_belongs(chromium, evaluated):
+    tab = visit(chromium, evaluated / "new/report.html", 390)
     figure = tab.locator("#leave-one-out figure", has_text=MISLABELLED)
     assert figure.locator("th").all_inner_texts()[:2] == [LONG, AWKWARD]
     widths = figure.locator(".bar i").evaluate_all("bars => bars.map(bar => bar.offsetWidth)")
     assert widths[1] > 3 * widths[0]
 
 
-def test_a_long_name_leaves_room_for_the_grid_on_a_phone(visit, evaluated):
-    tab = visit(evaluated / "leave-one-out/report.html", 390)
+def test_a_long_name_leaves_room_for_the_grid_on_a_phone(chromium, evaluated):
+    tab = visit(chromium, evaluated / "leave-one-out/report.html", 390)
     assert tab.locator(".grid tbody th", has_text=LONG).bounding_box()["width"] < 180

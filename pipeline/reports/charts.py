@@ -9,6 +9,7 @@ import re
 import textwrap
 import threading
 import warnings
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,6 +58,7 @@ _STYLE: dict[Any, object] = {
     "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
 }
 _STYLE_LOCK = threading.RLock()
+_ID = re.compile(r' id="|href="#|url\(#')
 
 # Inches. Margins are fixed, as constrained layout takes a scatter plot from 25 ms to 63 ms, and a
 # panel's report has about 70. A line of the legend, and a generous letter of it, are at 8.5 points.
@@ -84,18 +86,20 @@ class Chart:
     def svg(self) -> Markup:
         """Return the figure as an `<svg>` element to put in a page."""
         text, description = io.StringIO(), f"{self.title}. {self.caption}"
-        # The salt keeps the IDs of a page's charts apart.
-        with house_style({"svg.hashsalt": description}), warnings.catch_warnings():
+        with house_style(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has other fonts.
             self.figure.savefig(text, format="svg", dpi=200)
 
         def group(match: re.Match[str]) -> str:
             tooltip = self.tooltips.get(match[1])
-            return f"<g><title>{escape(tooltip)}</title>" if tooltip else "<g>"
+            return f"<g><title>{escape(tooltip)}</title>" if tooltip else f"<g{match[2]}>"
 
         # What precedes the end of the style sheet is the header of a file, not of an element.
         drawing = text.getvalue().partition("</defs>")[2]
-        drawing = re.sub(r'<g id="([\w.]+)">', group, re.sub(r">\n\s*<", "><", drawing))
+        drawing = re.sub(r'<g id="([\w.]+)"(/?)>', group, re.sub(r">\n\s*<", "><", drawing))
+        # Markers and clip paths have IDs, which must differ from those of a page's other charts.
+        own = f"{zlib.crc32(description.encode() + drawing.encode()):x}"
+        drawing = re.sub(r"<[^>]+>", lambda tag: _ID.sub(rf"\g<0>c{own}", tag[0]), drawing)
         width, height = 72 * self.figure.get_size_inches()
         opening = Markup('<svg class="chart" viewBox="0 0 {:g} {:g}" role="img" aria-label="{}">')
         return opening.format(width, height, description) + Markup(drawing)
@@ -130,14 +134,14 @@ class Axis:
 
 
 @contextmanager
-def house_style(changes: Mapping[Any, object] = {}) -> Iterator[None]:
+def house_style() -> Iterator[None]:
     """Draw or save in the project's style, whatever the user's matplotlibrc says.
 
     Matplotlib's settings are global, so threads take turns, and the settings are put back.
     """
     with _STYLE_LOCK, matplotlib.rc_context():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update({**_STYLE, **changes})
+        matplotlib.rcParams.update(_STYLE)
         yield
 
 
@@ -276,5 +280,7 @@ def _with_legend(axes: Axes, keys: Sequence[Artist], labels: Sequence[str]) -> F
     if labels:
         shown = [label if len(label) <= 45 else label[:44] + "…" for label in labels]
         columns = _legend_columns(figure.get_figwidth(), labels)
-        figure.legend(keys, shown, loc="lower center", ncols=columns, borderaxespad=0)
+        legend = figure.legend(keys, shown, loc="lower center", ncols=columns, borderaxespad=0)
+        for key in legend.get_lines():
+            key.set_markersize(6)
     return figure

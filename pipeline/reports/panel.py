@@ -138,6 +138,5 @@ def _pca_plot(
         Axis(f"PC{n}" + (f" ({variance[n]:.1%} of variance)" if n in variance else ""))
         for n in (first, first + 1)
     )
-    caption = f"Components {first} and {first + 1} of {counted(len(rows), 'candidate')}"
-    caption += f" in this {level}" * (level != "global") + f"; {counted(len(names), 'outlier')}."
+    caption = f"{counted(len(rows), 'candidate')}, {counted(len(names), 'outlier')}"
     return scatter_plot(title, caption, series, x, y)

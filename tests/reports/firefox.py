@@ -29,7 +29,8 @@ class FirefoxTab:
         self._send("browsingContext.setViewport", context=self.context, viewport=size)
 
     def evaluate(self, function):
-        call = {"expression": f"JSON.stringify(({function})() ?? null)", "awaitPromise": False}
+        script = f"Promise.resolve(({function})()).then(value => JSON.stringify(value ?? null))"
+        call = {"expression": script, "awaitPromise": True}
         reply = self._send("script.evaluate", target={"context": self.context}, **call)
         assert reply["type"] == "success", reply
         return json.loads(reply["result"]["value"])

@@ -72,13 +72,13 @@ def test_awkward_names_stay_text_and_their_links_work(chromium, folder):
 
 def test_an_id_in_the_queue_leads_to_its_row_even_in_a_closed_fold(tab, folder):
     tab.goto((folder / "report.html").as_uri())
-    row = tab.evaluate("""() => {
+    tab.evaluate("""() => {
         document.querySelectorAll('#samples details').forEach(fold => fold.open = false);
         [...document.querySelectorAll('.entry a')].find(a => a.textContent == 'POOR').click();
-        const row = document.querySelector(':target');
-        return [row.cells[0].textContent, row.checkVisibility()];
+        return new Promise(arrived => addEventListener('hashchange', () => arrived()));
     }""")
-    assert row == ["POOR", True]
+    assert tab.evaluate("() => document.querySelector(':target th').textContent") == "POOR"
+    assert tab.evaluate("() => document.querySelector(':target').checkVisibility()")
 
 
 def printed(tab, page, pdf, program):
@@ -92,7 +92,7 @@ def printed(tab, page, pdf, program):
 def test_the_printed_report_has_its_folds_and_both_sexes(tab, folder, program, tmp_path):
     pdf, picture = tmp_path / "report.pdf", tmp_path / "sheet.png"
     sheets = printed(tab, folder / "report.html", pdf, program)
-    assert "sex_mismatch" in "".join(sheets).partition("will stay flagged")[2].partition("Sampl")[0]
+    assert "sex_mismatch" in "".join(sheets).partition("on it will stay")[2].partition("Sampl")[0]
 
     # With the sex check alone on the sheet, the sexes' colours can be nothing else.
     tab.evaluate("""() => {

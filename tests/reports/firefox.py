@@ -1,24 +1,25 @@
 """Debian's Firefox, driven over WebDriver BiDi. Playwright works only with its own build."""
 
+import asyncio
 import base64
 import json
 import subprocess
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
-from websockets.sync.client import connect
+from tornado.websocket import websocket_connect
 
 
 class FirefoxTab:
     """As much of Playwright's `Page` as the tests use."""
 
-    def __init__(self, socket):
-        self.socket = socket
+    def __init__(self, exchange):
+        self.exchange = exchange
         self._send("session.new", capabilities={})
         self.context = self._send("browsingContext.create", type="tab")["context"]
 
     def _send(self, method, **params):
-        self.socket.send(json.dumps({"id": 1, "method": method, "params": params}))
-        reply = json.loads(self.socket.recv(timeout=120))
+        reply = json.loads(self.exchange(json.dumps({"id": 1, "method": method, "params": params})))
         assert reply["type"] == "success", reply
         return reply["result"]
 
@@ -45,10 +46,26 @@ class FirefoxTab:
 @contextmanager
 def firefox_tab(program, profile):
     command = [program, "--headless", "--profile", profile, "--remote-debugging-port=0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # Playwright keeps an event loop running in the tests' thread, so this one has its own.
+    with (
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process,
+        ThreadPoolExecutor(1) as thread,
+        closing(asyncio.new_event_loop()) as loop,
+    ):
+
+        def wait_for(start):
+            async def step():
+                return await asyncio.wait_for(start(), 120)
+
+            return thread.submit(loop.run_until_complete, step()).result()
+
+        def exchange(message):
+            wait_for(lambda: socket.write_message(message))
+            return wait_for(socket.read_message)
+
         try:
             address = next(line for line in process.stderr if "ws://" in line).split()[-1]
-            with connect(f"{address}/session", max_size=None, proxy=None) as socket:
-                yield FirefoxTab(socket)
+            socket = wait_for(lambda: websocket_connect(f"{address}/session"))
+            yield FirefoxTab(exchange)
         finally:
             process.terminate()

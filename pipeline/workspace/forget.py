@@ -6,11 +6,13 @@ attempt finishes one that was interrupted.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pipeline.codes import Reason
 from pipeline.errors import PipelineError, StorageError, UsageError
 from pipeline.files import (
     DRAFT,
@@ -19,12 +21,20 @@ from pipeline.files import (
 )
 from pipeline.genotypes.formats.names import set_of, source_name
 from pipeline.panel.panel import open_panel
+from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.forget_results import plan_edit, rewrite_results
 from pipeline.workspace.inputs import locations
 from pipeline.workspace.layout import Workspace, added_files, exclusive
 from pipeline.workspace.ledger import Ledger, open_ledger
-from pipeline.workspace.plates import StoredIds, read_source, rebuild_plate, stored_ids
-from pipeline.workspace.redaction import ID_COLUMNS, TEXT_COLUMNS, Redactor, tombstone
+from pipeline.workspace.plates import (
+    StoredIds,
+    read_source,
+    rebuild_plate,
+    rewrite_plate,
+    stored_ids,
+    unsearchable,
+)
+from pipeline.workspace.redaction import ID_COLUMNS, LIST_COLUMNS, TEXT_COLUMNS, Redactor, tombstone
 from pipeline.workspace.verify import read_provenance, restore_displaced, stray_batches
 
 _LOG_LINE = re.compile(rb"\d{4}-\d\d-\d\dT[\d:+-]+ INFO started")
@@ -110,6 +120,8 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
         raise UsageError(f"the workspace has no sample {sample_id!r}; {remedy}")
 
     found = [alias for edit in edits.values() for alias in edit.aliases]
+    mislabelled, on_failed = _unpublished_copies(workspace, ledger, stored, sample_id)
+    found += [[other, "earlier"] for other in on_failed]
     aliases = ledger.erasure.begin(tombstone(sample_id), found)
     for path in workspace.scratch_files():
         remove(path)
@@ -118,9 +130,12 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
     for name in batches:
         rewrite_results(workspace, ledger, name, edits[name], sample_id, redact)
     faults = {}
-    for digest in dict.fromkeys((*theirs, *unknown)):
+    # Mislabelled copies go first, since it takes the person's own fingerprints to find them.
+    for digest in dict.fromkeys((*mislabelled, *theirs, *unknown)):
         try:
-            if (workspace.plates / digest).exists():
+            if digest in mislabelled:
+                rewrite_plate(workspace, digest, ledger.erasure.tombstones(), mislabelled[digest])
+            elif (workspace.plates / digest).exists():
                 rebuild_plate(workspace, ledger, digest)
         except StorageError as error:
             remedy = f"restore {workspace.plates / digest} or the plate's source files"
@@ -131,7 +146,7 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
     folders = [*map(workspace.results, batches), *(workspace.plates / digest for digest in theirs)]
 
     with ledger.transaction():
-        ledger.erasure.erase(sample_id, ID_COLUMNS, TEXT_COLUMNS, redact.cell)
+        ledger.erasure.erase(sample_id, ID_COLUMNS, TEXT_COLUMNS | LIST_COLUMNS, redact.cell)
         for name, plan in plans.items():
             if (redacted := redact.record(plan)) != plan:
                 ledger.batches.update(name, plan=redacted)
@@ -149,6 +164,40 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
         added_files=[str(path) for folder in folders for path in added_files(folder)],
         faults=list(faults.values()),
     )
+
+
+def _unpublished_copies(
+    workspace: Workspace, ledger: Ledger, stored: StoredIds, sample_id: str
+) -> tuple[dict[str, set[str]], set[str]]:
+    """Find a person's genome under other IDs where no table of relatives shows it.
+
+    Returns:
+        By digest, the IDs that a plate gave them before it was corrected: assays since superseded,
+        or on a failed reading of the same files. Then the IDs that match on other failed plates.
+    """
+    valid = {a.digest for a in ledger.samples.with_id(sample_id) if a.reasons != Reason.SUPERSEDED}
+    superseded = ledger.samples.superseded_assays()
+    failed = [digest for digest in stored if not ledger.samples.ids_on(digest)]
+    others = sorted({*failed, *(digest for digest, _ in superseded)})
+    files = {
+        plate["digest"]: {file["sha256"] for file in plate["files"]}
+        for plan in ledger.batches.plans().values()
+        for plate in plan["plates"]
+        if plate["files"]
+    }
+    damaged = unsearchable(workspace, [*valid, *others])
+    folders = [workspace.plates / digest for digest in others if digest not in damaged]
+    mislabelled, on_failed = defaultdict[str, set[str]](set), set()
+    for own in sorted(valid.difference(damaged)) if folders else ():
+        pairs = find_matches(workspace.plates / own, folders, workspace.arrays).pairs
+        pairs = pairs[pairs["same_genome"] & (pairs["sample_id"] == sample_id)]
+        for digest, other in zip(pairs["other_digest"], pairs["other_id"], strict=True):
+            same_files = own in files and files[own] == files.get(digest)
+            if (digest, other) in superseded or (digest in failed and same_files):
+                mislabelled[digest].add(other)
+            elif digest in failed and other != sample_id:
+                on_failed.add(other)
+    return dict(mislabelled), on_failed
 
 
 def _unread_ids(workspace: Workspace, ledger: Ledger, stored: StoredIds) -> StoredIds:

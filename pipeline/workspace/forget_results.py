@@ -71,15 +71,9 @@ def plan_edit(folder: Path, sample_id: str, redact: Redactor) -> ResultsEdit:
         after[path.name] = table[~own]
     _recount_plates(before, after)
     for name, table in after.items():
-        for column in TEXT_COLUMNS.intersection(table):
-            table[column] = table[column].replace(
-                {t: redact.cell(column, t) for t in set(table[column])}
-            )
-        for column in LIST_COLUMNS.intersection(table):
-            lists = (names.split(";") for names in table[column])
-            table[column] = [
-                ";".join(name for name in names if name != sample_id) for names in lists
-            ]
+        for column in (TEXT_COLUMNS | LIST_COLUMNS).intersection(table):
+            redacted = {text: redact.cell(column, text) for text in set(table[column])}
+            table[column] = table[column].map(redacted)
         if len(table) != len(before[name]) or (table != before[name]).to_numpy().any():
             files[name] = table.to_csv(sep="\t", index=False, lineterminator="\n")
     return ResultsEdit(files, has_rows, aliases)

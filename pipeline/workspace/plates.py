@@ -1,20 +1,23 @@
 """A stored plate's folder: its genotypes, the files derived from them, and who was left out."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from pipeline.batch.sample_sheet import relabel, relabelled_digest
 from pipeline.errors import PipelineError, StorageError
 from pipeline.files import faults, read_listing, recover
-from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.dataset import FIELDS, Genotypes
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store, write_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.workspace.fingerprints import fingerprinted_ids, write_fingerprints
-from pipeline.workspace.inputs import hash_files, plate_digest, plate_files, relocated
+from pipeline.workspace.inputs import InputFile, hash_files, plate_digest, plate_files, relocated
 from pipeline.workspace.layout import STORE, Workspace, lock
 from pipeline.workspace.ledger import Ledger
 from pipeline.workspace.redaction import tombstone
@@ -78,8 +81,13 @@ def plate_tombstones(folder: Path) -> set[str]:
     return set(path.read_text(encoding="ascii").split()) if sound else set()
 
 
-def rewrite_plate(workspace: Workspace, digest: str, tombstones: Collection[str]) -> Genotypes:
+def rewrite_plate(
+    workspace: Workspace, digest: str, tombstones: Collection[str], blanked: Collection[str] = ()
+) -> Genotypes:
     """Write a plate's folder again from its own genotypes, less anyone who has been forgotten.
+
+    Args:
+        blanked: Samples that stay on the plate, but lose every call.
 
     Raises:
         StorageError: The genotypes are damaged. The folder is unchanged.
@@ -89,6 +97,10 @@ def rewrite_plate(workspace: Workspace, digest: str, tombstones: Collection[str]
     if read_listing(folder) and (damage := faults(folder, STORE)):
         raise StorageError(damage[0])
     genotypes = open_store(workspace.store(digest))
+    if blanked:
+        genotypes, columns = genotypes.load(), genotypes.samples["sample_id"].isin(blanked)
+        for name, values in genotypes.fields.items():
+            np.asarray(values)[:, columns] = FIELDS[name].fill
     with workspace.publishing(folder) as draft:
         return write_plate(genotypes, draft, workspace, tombstones, folder)
 
@@ -114,13 +126,37 @@ def read_source(workspace: Workspace, ledger: Ledger, digest: str) -> Genotypes 
     for plan in reversed(ledger.batches.plans().values()):
         if any(plate["digest"] == digest for plate in plan["plates"]):
             for plate in relocated(plan, workspace.root)["plates"]:
-                if plate["digest"] == digest and plate["genotypes"]:
-                    source = Path(plate["genotypes"])
-                    manifest = Path(plate["manifest"]) if plate["manifest"] else None
+                if plate["digest"] == digest and (source := unchanged_source(plate)):
                     with suppress(PipelineError):
-                        files = hash_files(plate_files(source, manifest), None)
-                        if plate_digest(source, list(files.values())) == digest:
-                            return read_genotypes(source, manifest)
+                        genotypes = read_genotypes(source.genotypes, source.manifest)
+                        return relabel(genotypes, source.labels) if source.labels else genotypes
+    return None
+
+
+@dataclass(frozen=True)
+class Source:
+    """A plate's source files. `labels` is its sample sheet, if that renames its samples."""
+
+    genotypes: Path
+    manifest: Path | None
+    labels: Path | None
+    files: list[InputFile]
+
+
+def unchanged_source(plate: Mapping[str, Any]) -> Source | None:
+    """The source of one of a plan's plates, if it still has the plate's digest."""
+    if not plate["genotypes"]:
+        return None
+    genotypes = Path(plate["genotypes"])
+    manifest = Path(plate["manifest"]) if plate["manifest"] else None
+    sheet = Path(plate["sheet"]["path"]) if plate["sheet"] else None
+    with suppress(PipelineError):
+        files = list(hash_files(plate_files(genotypes, manifest), None).values())
+        content = plate_digest(genotypes, files)
+        if content == plate["digest"]:
+            return Source(genotypes, manifest, None, files)
+        if relabelled_digest(content, sheet, genotypes) == plate["digest"]:
+            return Source(genotypes, manifest, sheet, files)
     return None
 
 

@@ -15,8 +15,8 @@ from pipeline.workspace.ledger.plates import FORGOTTEN
 ID_COLUMNS = frozenset({"sample_id", "other_id", "genotype_id"})
 """In any table of the results or the ledger, a row goes when one of these is a forgotten ID."""
 
-LIST_COLUMNS = frozenset({"excluded_references"})
-"""Columns of IDs joined by `;`, from which a forgotten one is taken out."""
+LIST_COLUMNS = frozenset({"excluded_references", "father", "mother"})
+"""Columns of other people's IDs, joined by `;`, from which a forgotten one is taken out."""
 
 TEXT_COLUMNS = frozenset(
     {"plate", "other_plate", "name", "path", "source", "message", "note", "reason", "reasons"}
@@ -69,6 +69,7 @@ class Redactor:
         kept_names: The plates and batches that keep a name with the ID in it.
     """
 
+    sample_id: str
     pattern: re.Pattern[str]
     in_prose: re.Pattern[str]
     mark: str
@@ -92,6 +93,7 @@ class Redactor:
         start = f"(?<='){re.escape(sample_id)}(?=')|{start}"
         batches = filter(mention.search, (batch.name for batch in ledger.batches.all()))
         return cls(
+            sample_id,
             re.compile(f"{start}|{mention.pattern}"),
             re.compile(f"{start}|{anywhere}"),
             f"{FORGOTTEN}-{ledger.erasure.serial(tombstone(sample_id))})",
@@ -104,7 +106,9 @@ class Redactor:
         return self.pattern.sub(self._replacement, text)
 
     def cell(self, column: str, text: str) -> str:
-        """Redact a value in one of `TEXT_COLUMNS`."""
+        """Redact a value in one of `TEXT_COLUMNS` or `LIST_COLUMNS`."""
+        if column in LIST_COLUMNS:
+            return ";".join(name for name in text.split(";") if name != self.sample_id)
         if column == "reasons" and " " not in text:  # Codes, and not a failed plate's error.
             return text
         return (self.in_prose if column == "reason" else self.pattern).sub(self._replacement, text)

@@ -1,7 +1,6 @@
 """Mending a workspace: taking strays back into the ledger, and rebuilding damaged plates."""
 
 import getpass
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,20 +10,20 @@ import pandas as pd
 from pipeline.authenticity.analysis import COUNTS
 from pipeline.batch.sample_sheet import describe_samples
 from pipeline.codes import RECOLLECT_REASONS, Action, BatchState, Kind, PlateStatus, Status
-from pipeline.errors import PipelineError, StorageError
+from pipeline.errors import StorageError
 from pipeline.files import faults, remove
 from pipeline.genotypes.store import open_store
 from pipeline.results import BatchResults, read_results
 from pipeline.tables import records
 from pipeline.workspace import verify
 from pipeline.workspace.forget import erase
-from pipeline.workspace.inputs import InputFile, hash_files, plate_digest, plate_files, relocated
+from pipeline.workspace.inputs import InputFile, hash_files, relocated
 from pipeline.workspace.layout import Workspace, exclusive
 from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.ledger.database import now
 from pipeline.workspace.ledger.plates import FORGOTTEN
 from pipeline.workspace.ledger.review import Decision, Hold
-from pipeline.workspace.plates import rebuild_plate, stored_ids, unsearchable
+from pipeline.workspace.plates import rebuild_plate, stored_ids, unchanged_source, unsearchable
 from pipeline.workspace.redaction import tombstone
 
 _PUBLISHED = ["sample_id", "plate", "reported_sex", "well", "role", "study"]
@@ -173,15 +172,13 @@ def _plan(provenance: dict[str, Any], results: BatchResults) -> dict[str, Any]:
     plates = []
     for name, digest in provenance["plates"].items():
         entry = entries.get(name, {})
-        plate = {"name": name, "digest": digest, "genotypes": None, "manifest": None, "files": []}
-        if source := entry.get("genotypes"):
-            with suppress(PipelineError):
-                paths = plate_files(Path(source), entry["manifest"] and Path(entry["manifest"]))
-                files = list(hash_files(paths, None).values())
-                if plate_digest(Path(source), files) == digest:
-                    plate |= {"genotypes": source, "manifest": entry["manifest"]}
-                    plate["files"] = list(map(described, files))
-        plates.append(plate | {"sheet": unchanged(entry.get("samples"))})
+        plate = {"name": name, "digest": digest, "sheet": unchanged(entry.get("samples"))}
+        paths = {key: entry.get(key) for key in ("genotypes", "manifest")}
+        if source := unchanged_source(plate | paths):
+            files = list(map(described, source.files))
+            plates.append(plate | paths | {"files": files, "relabelled": bool(source.labels)})
+        else:
+            plates.append(plate | dict.fromkeys(paths) | {"files": []})
     studies = results.authenticity.reindex(columns=["study", *COUNTS, "source"])
     return {
         "settings": settings,

@@ -8,6 +8,7 @@ import yaml
 from pipeline import api
 from pipeline.errors import UsageError
 from pipeline.files import LISTING, seal
+from pipeline.genotypes.store import open_store
 from tests.genotypes.writers import downloads
 from tests.lab import column, with_wrong_sex
 from tests.workspace.traces import PERSON, damage_calls, flip_a_bit, mentions, plate_folder
@@ -215,3 +216,32 @@ def test_a_later_error_does_not_bring_a_forgotten_id_back(used):
         api.submit(used.settings("again", {"name": "P2"}), fail)
     assert api.batch_status(used.workspace, "again").message == "inbox/(forgotten).txt: is busy"
     assert mentions(used.workspace) == []
+
+
+def test_calls_that_a_corrected_plate_held_under_another_id_are_erased(lab):
+    people = lab.people([0, 1, 2], [PERSON, "B", "C"])
+    lab.submit("swapped", lab.plate("P1", people))
+    (sheet := lab.home / "layout.csv").write_text(
+        f"genotype_id,sample_id\n{PERSON},B\nB,{PERSON}\nC,C\n"
+    )
+    lab.submit("corrected", lab.plate("P1", people) | {"samples": sheet})
+    lab.submit("typo", lab.plate("P2", lab.people([1], ["twin"]), role=["custmer"]))
+    damage_calls(plate_folder(lab, "corrected"))
+
+    assert api.forget(lab.workspace, PERSON).duplicates == ["twin"]
+    old = open_store(plate_folder(lab, "swapped") / "genotypes.zarr").load()
+    assert old.samples["sample_id"].tolist() == ["B", "C"]
+    assert (old.calls >= 0).any(axis=0).tolist() == [False, True]
+    assert (api.stored_plate(lab.workspace, "P1").named(["B"]).load().calls >= 0).mean() > 0.9
+    assert mentions(lab.workspace) == []
+    assert api.verify_workspace(lab.workspace).faults == []
+
+
+def test_a_childs_pedigree_no_longer_names_them(used):
+    plate = used.plate("P3", used.people([7, 8], ["child", "Papa"]))
+    pedigree = f"F child Papa {PERSON} 0 -9\nF Papa 0 0 0 -9\n"
+    plate["genotypes"].with_suffix(".fam").write_text(pedigree)
+    used.submit("wednesday", plate)
+    for parent in (PERSON, "Papa"):
+        api.forget(used.workspace, parent)
+        assert mentions(used.workspace, parent) == []

@@ -7,12 +7,12 @@ PERSON = "Zoë-Quist"
 
 
 def mentions(workspace, text="Quist"):
-    """The files with some text, in any case, in their name, their bytes or their sample IDs."""
+    """The files with some text, in any case, in their name, their bytes or their samples."""
     found = []
     for path in workspace.rglob("*"):
         content = path.read_bytes() if path.is_file() else b""
         if path.name == "genotypes.zarr":
-            content = " ".join(open_store(path).samples["sample_id"]).encode()
+            content = open_store(path).samples.to_csv().encode()
         if text.lower().encode() in (path.name.encode() + content).lower():
             found.append(path)
     return found

@@ -132,6 +132,16 @@ class Samples:
         """
         return self._select(condition, digest, Reason.SUPERSEDED, batch, batch, batch)
 
+    def superseded_assays(self) -> set[tuple[str, str]]:
+        """The digest and sample ID of each assay that is superseded in every batch that has it."""
+        query = """
+            SELECT digest, sample_id FROM samples
+            WHERE digest IN (SELECT digest FROM samples WHERE reasons = ?)
+            GROUP BY digest, sample_id HAVING min(reasons = ?)
+        """
+        values = Reason.SUPERSEDED, Reason.SUPERSEDED
+        return set(self.db.records(lambda digest, sample_id: (digest, sample_id), query, *values))
+
     def with_id(self, sample_id: str) -> list[SampleRecord]:
         """Every record of a sample ID, oldest first."""
         return self._select("sample_id = ? ORDER BY batch, samples.rowid", sample_id)

@@ -81,3 +81,39 @@ def test_a_sign_or_a_doubt_is_not_dropped_from_a_choice(tmp_path, cell):
     (path := tmp_path / "table.csv").write_text(f"id,positive\na,1.0\nb,{cell}\n")
     with pytest.raises(InputError, match="line 3: positive is"):
         read_table(path, ["id", "positive"]).flags("positive")
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("prélèvement salivaire", "cp1252"),
+        ("Côte d\N{RIGHT SINGLE QUOTATION MARK}Ivoire", "cp1252"),
+        ("Łódź Kraków próbka śliny", "cp1250"),
+        ("образец слюны", "cp1251"),
+        ("唾液样本", "gbk"),
+        ("Zoë", "utf-16"),
+        ("Zoë", "utf-8"),
+    ],
+)
+def test_excels_encodings_are_read(tmp_path, name, encoding):
+    table = table_of(tmp_path, f"sample_id;note\r\nA;{name}\r\n".encode(encoding))
+    assert table.text("note").tolist() == [name]
+
+
+def test_counts_may_be_in_scientific_notation(tmp_path):
+    table = table_of(tmp_path, "sample_id;n;part\nA;5.9E+01;1\nB;5,90E+01;5.9E+00\nC;7.0;1\n")
+    assert table.numbers("n", whole=True).tolist() == [59, 59, 7]
+    with pytest.raises(InputError, match="line 3: part"):
+        table.numbers("part", whole=True)
+
+
+def test_a_far_cell_is_refused_unless_it_is_empty(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "table.xlsx"
+    book.active["A1"], book.active["A2"] = "sample_id", "A"
+    book.active["ZZ60000"].number_format = "0.00"
+    book.save(path)
+    assert read_table(path, ["sample_id"]).text("sample_id").tolist() == ["A"]
+    book.active["ZZ60000"] = "x"
+    book.save(path)
+    with pytest.raises(InputError, match="60,000 rows and 702 columns"):
+        read_table(path, ["sample_id"])

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from pipeline.batch.plan import new_downloads
 from pipeline.batch.sample_sheet import relabelled_digest
 from pipeline.batch.settings import PlateSettings
 from pipeline.errors import PipelineError, UsageError
@@ -90,7 +91,9 @@ def _look(
             if unfilled := next(filter(_is_unfilled, files), None):
                 raise UsageError(f"{unfilled.name} ends in zeros, like a stalled copy; recopy it")
             sheet = own[0] if own else None
-            plate = PlateSettings(name=name, genotypes=source, manifest=manifest, samples=sheet)
+            plate = PlateSettings(
+                name=name, genotypes=source, manifest=manifest, samples=sheet, only_new=True
+            )
             changed = max(path.stat().st_ctime for path in files)
             sightings[name] = plate, {path: signature(path) for path in files}, changed
         except (PipelineError, OSError) as error:
@@ -155,6 +158,7 @@ def new_plates(
     """The plates whose genotypes or sheet no batch has had, and an error for each unreadable one.
 
     A plate that failed stays failed until it is corrected or renamed, or the manifest changes.
+    Of a folder of downloads, only the new ones count.
     """
     # What plates have been read with: no manifest, or any of these.
     manifests = [
@@ -171,6 +175,10 @@ def new_plates(
             sheet = plate.samples and hash_files([plate.samples], ledger)[plate.samples].sha256
         except UsageError as error:
             errors.append(f"plate {plate.name}: {error}")
+            continue
+        if (downloads := new_downloads(plate, list(files.values()), ledger)) is not None:
+            files = {file.path: file for file in downloads}
+        if not files:
             continue
         digest = plate_digest(plate.genotypes, list(files.values()))
         # A manifest is part of a plate's digest, but another manifest makes no plate new.

@@ -49,7 +49,8 @@ def ingest(
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
                 with workspace.publishing(folder, scratch) as draft:
                     require_unchanged(plate.files)
-                    offered = read_genotypes(plate.genotypes, plate.manifest)
+                    only = {file.path for file in plate.files} if plate.only_new else None
+                    offered = read_genotypes(plate.genotypes, plate.manifest, only=only)
                     if plate.relabelled and plate.sheet:
                         require_unchanged([plate.sheet])
                         offered = sample_sheet.relabel(offered, plate.sheet.path)
@@ -150,7 +151,7 @@ def _describe(batch: Batch, plate: PlannedPlate, stored: StoredPlate) -> pd.Data
     if not recorded:
         require_unchanged([plate.sheet] if plate.sheet else [])
         sheet = plate.sheet.path if plate.sheet else None
-        samples = sample_sheet.describe_samples(stored.samples, sheet)
+        samples = sample_sheet.describe_samples(stored.samples, sheet, partial=plate.only_new)
     else:
         rows = pd.DataFrame(map(vars, recorded)).astype({"role": str})
         rows = rows[["sample_id", *sample_sheet.COLUMNS]].astype({"positive": "boolean"})

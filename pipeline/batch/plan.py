@@ -1,16 +1,18 @@
 """A batch's plan (its settings, with every input found and hashed) and its running context."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from pydantic import BaseModel
 
 from pipeline.authenticity.studies import read_studies
-from pipeline.batch.sample_sheet import relabelled_digest
+from pipeline.batch.sample_sheet import describe_samples, relabelled_digest
 from pipeline.batch.settings import BatchSettings, PlateSettings
-from pipeline.errors import PipelineError, UsageError
+from pipeline.errors import InputError, PipelineError, UsageError
 from pipeline.execution.stages import Stages
 from pipeline.files import digest
 from pipeline.genotypes.formats.names import set_of, source_name
@@ -19,6 +21,7 @@ from pipeline.panel.panel import PanelHandle, PanelSummary, describe_panel
 from pipeline.workspace.inputs import (
     InputFile,
     hash_files,
+    is_download,
     names_people,
     plate_digest,
     plate_files,
@@ -27,6 +30,8 @@ from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import Ledger
 from pipeline.workspace.ledger.plates import FORGOTTEN, not_stored
 from pipeline.workspace.redaction import mask_forgotten, tombstone
+
+_STATED = ("reported_sex", "role", "study")
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class PlannedPlate:
         forgotten: If it was named after forgotten people and holds nobody else, their number.
             Its name and paths are then not kept, and it is not read.
         relabelled: It is stored under the IDs that its sheet gives to the file's names.
+        only_new: Its `files` are the new downloads of a folder that has others.
     """
 
     name: str
@@ -47,6 +53,7 @@ class PlannedPlate:
     sheet: InputFile | None
     forgotten: int = 0
     relabelled: bool = False
+    only_new: bool = False
 
     @property
     def sheet_digest(self) -> str:
@@ -107,6 +114,8 @@ def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
                         f"{sheet.path} renames samples; name the plate's `genotypes` too"
                     )
             return [PlannedPlate(name, content, None, None, (), sheet) for name, content in found]
+        new = new_downloads(plate, files, ledger, settings.name) if ledger else None
+        files = new or files
         content = plate_digest(plate.genotypes, files)
         if forgotten and (people := _count_if_all_forgotten(plate, forgotten)):
             return [
@@ -116,7 +125,10 @@ def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
             files = tuple(f for f in files if not _named_after_forgotten(f.path, plate, forgotten))
         labelled = relabelled_digest(content, plate.samples, plate.genotypes)
         source = plate.genotypes, plate.manifest, files, sheet
-        return [PlannedPlate(plate.name, labelled, *source, relabelled=labelled != content)]
+        relabelled = labelled != content
+        return [
+            PlannedPlate(plate.name, labelled, *source, relabelled=relabelled, only_new=bool(new))
+        ]
 
     plates: dict[str, PlannedPlate] = {}
     entries = {entry.name: entry for entry in settings.plates}
@@ -133,6 +145,39 @@ def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
         plates=list(plates.values()),
         studies=studies,
         studies_file=hashed[settings.studies] if settings.studies else None,
+    )
+
+
+def new_downloads(
+    plate: PlateSettings, files: Sequence[InputFile], ledger: Ledger, batch: str = ""
+) -> tuple[InputFile, ...] | None:
+    """Of an `only_new` folder's `files`, those that no batch before `batch` has had.
+
+    A download whose row of the sheet has been corrected is new again, and a forgotten person's
+    never is. None means that this is no folder of downloads that has been read before.
+    """
+    if not (plate.only_new and plate.genotypes and plate.genotypes.is_dir()):
+        return None
+    files = [file for file in files if file.path != plate.manifest]
+    read, forgotten = ledger.plates.files_read(batch), ledger.erasure.tombstones()
+    known = {
+        file: source_name(file.path) for file in files if (file.path.name, file.sha256) in read
+    }
+    if not known or not is_download(next(iter(known)).path):
+        return None
+    corrected = set()
+    with suppress(InputError):  # The plate will fail on it.
+        if plate.samples:
+            listed = pd.DataFrame({"sample_id": list(known.values()), "sex": ""})
+            for row in describe_samples(listed, plate.samples, partial=True).itertuples():
+                had = [r for r in ledger.samples.with_id(row.sample_id) if r.batch != batch][-1:]
+                if any(getattr(r, c) != getattr(row, c) for r in had for c in _STATED):
+                    corrected.add(row.sample_id)
+    return tuple(
+        file
+        for file in files
+        if (file not in known or known[file] in corrected)
+        and not _named_after_forgotten(file.path, plate, forgotten)
     )
 
 

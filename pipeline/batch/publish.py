@@ -191,7 +191,7 @@ def _corrected_layout(batch: Batch, samples: pd.DataFrame, plates: pd.DataFrame)
         wells = sheet[sheet["plate"] == name]
         owners = np.append(wells.index, -1)[turned_layout(wells)]
         moved = wells[personal].reindex(owners).set_axis(wells.index)
-        unknown = f"unknown-{name}-" + wells["well"]
+        unknown = "unknown-" + wells["digest"].str[:8] + "-" + wells.index.astype(str)
         sheet.loc[wells.index, personal] = moved.fillna({"sample_id": unknown})
     sheet["positive"] = sheet["positive"].map({True: "yes", False: "no"})
     return sheet[COLUMNS["corrected_layout"]].fillna("").reset_index(drop=True)

@@ -49,17 +49,22 @@ _SEX_RESULT = re.compile(r"infer|predict|estimat|comput|call|genetic|snp|check|m
 _MANGLED = r"(?i)[0-9]([.,][0-9]+)?E\+[0-9]+|[0-9]{1,2}-[a-z]{3}(-[0-9]+)?|[a-z]{3}-[0-9]{2}"
 
 
-def describe_samples(genotyped: pd.DataFrame, sheet: Path | None) -> pd.DataFrame:
+def describe_samples(
+    genotyped: pd.DataFrame, sheet: Path | None, *, partial: bool = False
+) -> pd.DataFrame:
     """`sample_id` and `COLUMNS` for each genotyped sample (`sample_id`, `sex`), in their order.
 
     A sample that the sheet omits is a customer. Where it states no sex, the genotype file's holds.
+    If they are a `partial` delivery, such as a night's new downloads, it may omit any number.
 
     Raises:
         InputError: The sheet is malformed, or is not about these samples.
     """
     ids = genotyped["sample_id"]
     table = (
-        _own_rows(_read(sheet), ids) if sheet else Table(Path(), pd.DataFrame({"sample_id": []}))
+        _own_rows(_read(sheet), ids, partial=partial)
+        if sheet
+        else Table(Path(), pd.DataFrame({"sample_id": []}))
     )
     defaults = dict.fromkeys(COLUMNS[:-1], "") | {"role": Role.CUSTOMER.value}
     samples = _stated(table).reindex(ids).fillna(defaults).reset_index()
@@ -208,7 +213,7 @@ def _has_sexes(table: Table, column: str, words: dict[str, str]) -> int:
     return int(sexes[sexes != ""].nunique()) if sexes.notna().mean() > 0.8 else 0
 
 
-def _own_rows(table: Table, ids: pd.Series) -> Table:
+def _own_rows(table: Table, ids: pd.Series, *, partial: bool = False) -> Table:
     """The rows about these samples. One sheet may serve several genotype files."""
     sheet = table.path
     # Encodings of one accented letter look the same, so they are the same ID.
@@ -224,10 +229,10 @@ def _own_rows(table: Table, ids: pd.Series) -> Table:
             f"plate's {len(ids)} samples; format the column as text and enter the IDs again"
         )
         table.refuse(~ours & listed.str.fullmatch(_MANGLED), "sample_id", remedy)
-    if len(ids) and not ours.any():
+    if len(ids) and not ours.any() and not partial:
         raise InputError(f"{sheet}: lists none of the plate's sample IDs; name the right table")
     # A sheet may list just the controls and blanks. One that lists customers must have most.
-    if 2 * len(unlisted) > len(ids) and _lists_customers(table):
+    if 2 * len(unlisted) > len(ids) and not partial and (_roles(table) == Role.CUSTOMER).any():
         raise InputError(
             f"{sheet}: has no row for {len(unlisted)} of the plate's {len(ids)} samples, such as "
             f"{unlisted.iloc[0]!r}; check that it is whole, and that its IDs are the genotypes'"
@@ -248,10 +253,6 @@ def _own_rows(table: Table, ids: pd.Series) -> Table:
     if len(unlisted):
         log.warning("%s has no row for %d of the plate's samples", sheet, len(unlisted))
     return table
-
-
-def _lists_customers(table: Table) -> bool:
-    return bool(_roles(table).isin([Role.CUSTOMER]).any())
 
 
 def _loosely(ids: pd.Series) -> pd.Series:

@@ -17,12 +17,16 @@ MAX_RESAMPLES = 2_000
 
 
 class PlateSettings(Settings):
-    """One plate. Without `genotypes`, it is the stored plate of that name; `*` is any text."""
+    """One plate. Without `genotypes`, it is the stored plate of that name; `*` is any text.
+
+    With `only_new`, a folder of downloads stands for those that no earlier batch has had.
+    """
 
     name: Name
     genotypes: InputPath | None = None
     manifest: InputPath | None = None
     samples: InputPath | None = None
+    only_new: bool = False
 
 
 class EstimateSettings(Settings):

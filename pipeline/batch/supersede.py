@@ -38,15 +38,17 @@ def corrected_pairs(batch: Batch, samples: pd.DataFrame, pairs: pd.DataFrame) ->
     genomes = pairs[pairs["same_genome"] & ~pairs["in_batch"]]
     sizes = samples[~samples["role"].isin(BLANK_ROLES)].value_counts("plate")
     sources = batch.ledger.plates.sources
+    downloads = set(samples["plate"][samples["from_downloads"]])
     relabelled = {plate.digest for plate in batch.plan.plates if plate.relabelled}
     for key, found in genomes.groupby(["plate", "digest", "other_plate", "other_digest"]):
         plate, digest, other_plate, other_digest = key
         same_files = set(sources(digest).values()) == set(sources(other_digest).values())
         matched, same_id = found["row"].nunique(), found["sample_id"] == found["other_id"]
-        same_plate = plate == other_plate and 2 * matched > sizes[plate]
+        most = 2 * matched > sizes[plate]
+        same_plate = plate == other_plate and (most or plate in downloads)
         if digest in relabelled if same_files else same_plate:
             moved = (found["concordance"] >= _SAME_SCAN) | ~found["accepted"]
-            corrected[found.index] = same_id | (moved & (same_files or matched > 1))
+            corrected[found.index] = same_id | (moved & (same_files or (most and matched > 1)))
     return corrected
 
 
@@ -111,7 +113,10 @@ def _replaced(
     ours = own.set_index("sample_id")
     # An estimate that the new assay confirms is kept until there is one to replace it.
     confirms = pairs["sample_id"] == pairs["other_id"]
-    waits = confirms & ~pairs["sample_id"].isin(ours.index[ours["status"] == Status.ESTIMATED])
+    replacing = (ours["status"] == Status.ESTIMATED) | ours["reasons"].str.contains(
+        Reason.SEX_MISMATCH
+    )
+    waits = confirms & ~pairs["sample_id"].isin(ours.index[replacing])
     matched, kept = (
         set(zip(some["other_digest"], some["other_id"], strict=True))
         for some in (pairs, pairs[waits])

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pipeline.codes import UNCLEARABLE
+from pipeline.codes import UNCLEARABLE, Action, PlateStatus, Reason, Status
 from pipeline.reports.pages import Row, percent, percent_down
 from pipeline.results import BatchResults
 
@@ -14,8 +14,9 @@ class Queue:
     """Rows of plates.tsv and samples.tsv that wait for a person.
 
     Attributes:
-        failed: Plates that could not be read.
-        held: Plates on hold.
+        failed: Plates that could not be read or matched to the panel.
+        held: Plates on hold, each with whether it is `clearable`, and whether it has a
+            `corrected_layout`.
         rejected: The names of plates that were sent for recollection.
         samples: Flagged samples, each with its `findings`, its `duplicates` and whether it is
             `clearable`.
@@ -30,12 +31,11 @@ class Queue:
 def review_queue(results: BatchResults) -> Queue:
     """Return what is still undecided in a batch."""
     samples, plates = results.samples, results.plates.to_dict("records")
-    # A rejected plate stays `held`, but its sound samples have become `recollect`.
-    sound = samples[samples["reasons"] == ""]
-    rejected = set(sound["plate"][sound["status"] == "recollect"])
-    rejected -= set(sound["plate"][sound["status"] == "held"])
-    rejected &= {plate["plate"] for plate in plates if plate["status"] == "held"}
-    flagged = samples[(samples["reasons"] != "") & samples["status"].isin(["review", "recollect"])]
+    rejected = {plate["plate"] for plate in plates if plate["decision"] == Action.RECOLLECT}
+    waiting = [plate for plate in plates if not plate["decision"]]
+    flagged = samples[(samples["reasons"] != "") & (samples["decision"] == "")]
+    flagged = flagged[flagged["status"].isin([Status.REVIEW, Status.RECOLLECT])]
+    corrected = set(results.corrected_layout["sample_plate"])
     duplicates = defaultdict[tuple[str, str], list[tuple[str, str]]](list)
     pairs = results.relatives.query("relationship == 'duplicate' and other_source != 'panel'")
     for pair in pairs.itertuples():
@@ -44,19 +44,32 @@ def review_queue(results: BatchResults) -> Queue:
         duplicates[other].append(one)
     limits = results.provenance["settings"]["qc"]
     return Queue(
-        [plate for plate in plates if plate["status"] == "failed"],
-        [plate for plate in plates if plate["status"] == "held" and plate["plate"] not in rejected],
+        [plate for plate in waiting if plate["status"] == PlateStatus.FAILED],
+        [
+            plate
+            | {
+                "clearable": _is_clearable(plate),
+                "corrected_layout": Reason.TURNED in plate["reasons"]
+                and plate["plate"] in corrected,
+            }
+            for plate in waiting
+            if plate["status"] == PlateStatus.HELD
+        ],
         rejected,
         [
             sample
             | {
                 "findings": findings(sample, limits),
                 "duplicates": duplicates[sample["sample_id"], sample["plate"]],
-                "clearable": UNCLEARABLE.isdisjoint(sample["reasons"].split(";")),
+                "clearable": _is_clearable(sample),
             }
-            for sample in flagged[~flagged["plate"].isin(rejected)].to_dict("records")
+            for sample in flagged.to_dict("records")
         ],
     )
+
+
+def _is_clearable(row: Row) -> bool:
+    return UNCLEARABLE.isdisjoint(row["reasons"].split(";"))
 
 
 def findings(sample: Row, limits: Mapping[str, float]) -> str:
@@ -66,18 +79,22 @@ def findings(sample: Row, limits: Mapping[str, float]) -> str:
         sample: A row of samples.tsv.
         limits: The batch's `qc` settings.
     """
-    meanings = {
-        "call_rate": f"call rate {percent_down(sample['call_rate'])}, under the limit of "
-        f"{100 * limits['call_rate']:g}%",
-        "heterozygosity": f"heterozygosity {percent(sample['heterozygosity_excess'], 2)} above "
-        f"what its ancestry allows, as in mixed DNA (the limit is "
+    meanings: dict[str, str] = {
+        Reason.CALL_RATE: f"call rate {percent_down(sample['call_rate'])}, under the limit "
+        f"of {100 * limits['call_rate']:g}%",
+        Reason.HETEROZYGOSITY: f"heterozygosity {percent(sample['heterozygosity_excess'], 2)} "
+        f"above what its ancestry allows, as in mixed DNA (the limit is "
         f"{100 * limits['heterozygosity_excess']:g}%)",
-        "sex_mismatch": f"reported {sample['reported_sex']}, inferred {sample['inferred_sex']}",
-        "duplicate": "same genome as another ID",
-        "identity_conflict": "another assay of this ID has a different genome",
-        "too_few_snps": "too few usable SNPs",
-        "poor_fit": "calls fit the panel poorly, as if alleles were exchanged",
-        "not_converged": "the fit did not converge",
+        Reason.SEX_MISMATCH: f"reported {sample['reported_sex']}, inferred {sample['inferred_sex']}",
+        Reason.DUPLICATE: "same genome as another ID",
+        Reason.IDENTITY_CONFLICT: "another assay of this ID has a different genome",
+        Reason.TOO_FEW_SNPS: "too few usable SNPs",
+        Reason.POOR_FIT: "calls fit the panel poorly, as if alleles were exchanged",
+        Reason.NOT_CONVERGED: "the fit did not converge",
+        Reason.INCOMPLETE: "its file is incomplete",
+        Reason.SEX_UNCHECKED: "its reported sex could not be checked",
+        Reason.UNUSABLE_FILE: "its file cannot be used",
+        Reason.HUMAN_BLANK: "a blank with a human genotype",
     }
     text = "; ".join(meanings.get(code, code) for code in sample["reasons"].split(";"))
     return text[:1].upper() + text[1:]

@@ -19,7 +19,8 @@ LIST_COLUMNS = frozenset({"excluded_references", "father", "mother"})
 """Columns of other people's IDs, joined by `;`, from which a forgotten one is taken out."""
 
 TEXT_COLUMNS = frozenset(
-    {"plate", "other_plate", "name", "path", "source", "message", "note", "reason", "reasons"}
+    {"plate", "other_plate", "sample_plate", "name", "path", "source", "message", "note"}
+    | {"reason", "reasons"}
 )
 """Columns of names, paths and free text, in which a forgotten ID is replaced."""
 

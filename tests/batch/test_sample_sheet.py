@@ -69,3 +69,55 @@ def test_a_listed_well_without_genotypes_is_not_lost_in_silence(tmp_path, caplog
     text = "Sample_ID,Sample_Plate,Expected_Sex\nA,1,F\nB,2,M\nblank,1,\n"
     assert describe(written(tmp_path, text), "A")["reported_sex"].tolist() == ["female"]
     assert "line 4: the plate has no genotypes for this sample (1 such" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            f"id,{heading}\nA,F\nB,M\n"
+            for heading in ("Sex (M/F)", "Biological sex", "Sexe", "Patient_Gender", "M/F", "S")
+        ),
+        "id,PEDSEX\nA,2\nB,1\n",
+        "id,Geschlecht\nA,weiblich\nB,männlich\n",
+        "id,Gender,Sex at birth\nA,,F\nB,,M\n",
+        "id,Gender identity,Sex at birth\nA,M,F\nB,M,M\n",
+        "id,Inferred sex,Self-reported sex\nA,M,F\nB,F,M\n",
+        "id,Sex check,Sex (M/F)\nA,OK,F\nB,OK,M\n",
+    ],
+)
+def test_sex_is_read_under_any_plausible_heading(tmp_path, text):
+    assert describe(written(tmp_path, text), "A", "B")["reported_sex"].tolist() == [
+        "female",
+        "male",
+    ]
+
+
+def test_a_column_of_rows_is_not_taken_for_sexes(tmp_path):
+    rows = describe(written(tmp_path, "id,Row\nA,F\nB,F\n"), "A", "B")
+    assert rows["reported_sex"].tolist() == ["male", "male"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,Sex 1,Sex 2\nA,F,M\nB,M,M\n", "line 2: Sex 2 is 'M'; column 'Sex 1' differs"),
+        ("id,Biological sex\nA,♀\nB,♂\n", "write one of male, female"),
+        ("id\nA\nB\n2.04123E+11\n", "a spreadsheet has changed it"),
+        ("id\nA\nB\n1-Mar\n", "a spreadsheet has changed it"),
+        ("id,sex\nA,F\n", "no row for 2 of the plate's 3 samples"),
+    ],
+)
+def test_a_sheet_that_would_switch_off_the_sex_check_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        describe(written(tmp_path, text), "A", "B", "204123450001")
+
+
+def test_a_sheet_may_list_only_controls_and_blanks(tmp_path):
+    rows = describe(written(tmp_path, "id,role\nC,control\n"), "A", "B", "C")
+    assert rows["role"].tolist() == ["customer", "customer", "control"]
+
+
+def test_decomposed_accents_are_the_same_id(tmp_path):
+    rows = describe(written(tmp_path, "id,sex\nZoe\N{COMBINING DIAERESIS},F\n"), "Zoë")
+    assert rows[["sample_id", "reported_sex"]].to_numpy().tolist() == [["Zoë", "female"]]

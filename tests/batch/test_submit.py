@@ -123,7 +123,7 @@ def test_a_failed_plate_spares_the_others_and_may_be_corrected(lab):
 
 
 def test_a_reader_that_raises_unforeseen_fails_only_its_plate(lab, monkeypatch):
-    def read(source, manifest):
+    def read(source, manifest, **_):
         return {"good": api.read_genotypes}[source.stem](source)
 
     monkeypatch.setattr("pipeline.batch.ingest.read_genotypes", read)

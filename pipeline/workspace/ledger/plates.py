@@ -64,6 +64,16 @@ class Plates:
         query = "SELECT path, sha256 FROM sources WHERE digest = ?"
         return dict(self.db.records(lambda path, sha256: (path, sha256), query, digest))
 
+    def files_read(self, before: str) -> set[tuple[str, str]]:
+        """The name and checksum of each file whose samples a batch recorded, before this one."""
+        query = """
+            SELECT path, sha256 FROM sources WHERE EXISTS (
+                SELECT 1 FROM samples WHERE digest = sources.digest
+                AND batch < coalesce((SELECT id FROM batches WHERE name = ?), batch + 1)
+            )
+        """
+        return set(self.db.records(lambda path, sha256: (Path(path).name, sha256), query, before))
+
     def arrived_by(self, digest: str) -> list[str]:
         """The digests of the plates that arrived with this one or before it, itself included."""
         query = """

@@ -12,6 +12,7 @@ from pipeline.batch import sample_sheet
 from pipeline.batch.plan import Batch, PlannedPlate
 from pipeline.errors import InputError, PipelineError, StorageError
 from pipeline.files import faults, recover
+from pipeline.genotypes.formats.names import source_name
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store
 from pipeline.workspace.inputs import require_unchanged
@@ -49,8 +50,9 @@ def ingest(
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
                 with workspace.publishing(folder, scratch) as draft:
                     require_unchanged(plate.files)
-                    only = {file.path for file in plate.files} if plate.only_new else None
-                    offered = read_genotypes(plate.genotypes, plate.manifest, only=only)
+                    offered = read_genotypes(plate.genotypes, plate.manifest)
+                    if plate.only_new:
+                        offered = offered.named(source_name(file.path) for file in plate.files)
                     if plate.relabelled and plate.sheet:
                         require_unchanged([plate.sheet])
                         offered = sample_sheet.relabel(offered, plate.sheet.path)

@@ -30,9 +30,7 @@ type _Read = tuple[Path, Genotypes]
 _FORMATS = "PLINK, VCF, BCF, VCF Zarr, EIGENSTRAT, a Final Report or a raw-data download"
 
 
-def read_genotypes(
-    source: Path, manifest: Path | None = None, only: set[Path] | None = None
-) -> Genotypes:
+def read_genotypes(source: Path, manifest: Path | None = None) -> Genotypes:
     """Read a file, a set of files by its prefix or any member, a glob or a folder.
 
     Consecutive files of the same people are stacked, and files of different people are merged.
@@ -42,7 +40,7 @@ def read_genotypes(
         UsageError: As for `source_files`.
         InputError: A file is damaged, unrecognised or past a limit, or a sample is there twice.
     """
-    found = [p for p in pieces(source) if only is None or p[0] in only]
+    found = pieces(source)
     return _read_pieces(source, found, read_manifest(manifest) if manifest else None)
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -110,6 +111,11 @@ def snp_floor(batch: Batch) -> int:
     return overlap_floor(batch.plan.panel.snps)
 
 
+def file_fault(sample: Any) -> str:
+    """Why the file of a row of `SampleQc.samples` is unusable, given that it is."""
+    return str(sample.refusal or ": ".join(filter(None, (sample.shortfall, sample.overlap_cause))))
+
+
 def _parts(batch: Batch, samples: pd.DataFrame) -> Iterator[Part]:
     for digest, plate in samples.groupby("digest", sort=False):
         rows = range(plate.index[0], plate.index[-1] + 1)
@@ -126,7 +132,7 @@ def _unmatched_plates(batch: Batch, samples: pd.DataFrame) -> dict[str, str]:
     estimable = samples["digest"][samples["snps_used"] >= floor]
     blamed = samples[unusable & (samples["refusal"] != VARIANTS_ONLY)]
     best = blamed[~blamed["digest"].isin(estimable)].sort_values("snps_used", kind="stable")
-    return {row.digest: row.refusal or row.shortfall for row in best.itertuples()}
+    return {row.digest: file_fault(row) for row in best.itertuples()}
 
 
 def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measured:
@@ -151,8 +157,8 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
     floor, contigs = overlap_floor(len(panel)), set(genotypes.variants["contig"].unique())
     short = metrics["snps_used"] < floor
     blamed = short.any() and aligned.counts["matched"] < floor
-    cause = f": {overlap_cause(genotypes.variants, panel, aligned.counts)}" if blamed else ""
-    usable = f"{{:,}} of the panel's {len(panel):,} SNPs are usable and an estimate needs {floor:,}"
+    cause = overlap_cause(genotypes.variants, panel, aligned.counts) if blamed else ""
+    usable = f"{{:,}} of the panel's {len(panel):,} SNPs are usable; an estimate needs {floor:,}"
     return metrics.assign(
         sex=genotypes.samples["sex"],
         has_x="X" in contigs,
@@ -160,5 +166,6 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
         missing_stretches=missing_stretches(calls, panel),
         alone_on_array=alone[own],
         refusal=refusal,
-        shortfall=(metrics["snps_used"].map(usable.format) + cause).where(short, ""),
+        shortfall=metrics["snps_used"].map(usable.format).where(short, ""),
+        overlap_cause=cause,
     ), aligned.counts

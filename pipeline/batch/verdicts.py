@@ -6,7 +6,7 @@ import pandas as pd
 
 from pipeline.batch.duplicates import Identities
 from pipeline.batch.plan import Batch
-from pipeline.batch.sample_qc import snp_floor
+from pipeline.batch.sample_qc import file_fault, snp_floor
 from pipeline.batch.supersede import is_superseded_plate, superseded_rows, withdrawal
 from pipeline.codes import BLANK_ROLES, FILE_REASONS, Action, Kind, PlateStatus, Reason, Status
 from pipeline.qc.delivery import delivery_reasons
@@ -84,7 +84,7 @@ def _notes(samples: pd.DataFrame, reasons: pd.DataFrame) -> pd.Series:
     """The cause in words, where a code is not enough. A later line overrules an earlier one."""
     stretches = samples["missing_stretches"]
     lacking = ("the file has no calls on " + stretches).where(stretches != "", _LONE_ARRAY)
-    unusable = samples["refusal"].where(samples["refusal"] != "", samples["shortfall"])
+    unusable = samples.apply(file_fault, axis=1)
     return (
         pd.Series("", samples.index)
         .mask(reasons[Reason.SEX_UNCHECKED], _NO_X)

@@ -85,7 +85,7 @@ def findings(sample: Row, limits: Mapping[str, float]) -> str:
         Reason.HETEROZYGOSITY: f"heterozygosity {percent(sample['heterozygosity_excess'], 2)} "
         f"above what its ancestry allows, as in mixed DNA (the limit is "
         f"{100 * limits['heterozygosity_excess']:g}%)",
-        Reason.SEX_MISMATCH: f"reported {sample['reported_sex']}, inferred {sample['inferred_sex']}",
+        Reason.SEX_MISMATCH: "reported {reported_sex}, inferred {inferred_sex}".format(**sample),
         Reason.DUPLICATE: "same genome as another ID",
         Reason.IDENTITY_CONFLICT: "another assay of this ID has a different genome",
         Reason.TOO_FEW_SNPS: "too few usable SNPs",

@@ -1,8 +1,10 @@
 """Scatter plots, box plots and ancestry bar plots in matplotlib, for pages and for papers.
 
 A chart is as wide as a phone, so its text stays legible wherever it is shown. Only `Figure`
-objects are used, never pyplot.
+objects are used, never pyplot. Matplotlib takes 0.3 s to import, so each function imports it late.
 """
+
+from __future__ import annotations
 
 import io
 import re
@@ -14,22 +16,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from markupsafe import Markup, escape
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path as Outline
-from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
 from pipeline.files import atomic
 from pipeline.reports.regions import INK, NEUTRAL
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MARKERS = "os^Dv<>p"
 """Shapes that tell series apart without colour."""
@@ -139,6 +139,8 @@ def house_style() -> Iterator[None]:
 
     Matplotlib's settings are global, so threads take turns, and the settings are put back.
     """
+    import matplotlib
+
     with _STYLE_LOCK, matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
@@ -197,6 +199,8 @@ def box_plot(
 
     Each one's mean is written beside it, since a median hides a minority who get nothing.
     """
+    from matplotlib.figure import Figure
+
     names = [textwrap.fill(name, 18, max_lines=3, placeholder="…") for name in shares]
     lines = max(name.count("\n") for name in names) + 1
     figure = Figure((_WIDTH, 0.8 + len(names) * (0.08 + 0.15 * lines)), layout="constrained")
@@ -219,7 +223,7 @@ def box_plot(
         axes.text(1.17, row, f"{values.mean():.0%}", transform=beside, ha="right", va="center")
     axes.set_title("Mean", x=1.17, ha="right", fontsize="medium", pad=3)
     axes.set(xlabel=label, xlim=(-0.03, 1.03), ylim=(len(names) + 0.6, 0.4), xticks=[0, 0.5, 1])
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter("{x:.0%}")
     axes.grid(axis="x")
     return Chart(title, caption, figure, {})
 
@@ -239,6 +243,9 @@ def ancestry_bar_plot(
         colours: Each region's colour, in the order of stacking.
         width: In inches.
     """
+    from matplotlib.patches import PathPatch
+    from matplotlib.path import Path as Outline
+
     axes = _axes(width, 0.8 * len(groups), left=0.1, bottom=0.05, labels=list(colours))
     pitch, bars = 1.45, []
     for strip, (name, members) in enumerate(groups.items()):
@@ -263,6 +270,8 @@ def ancestry_bar_plot(
 
 def _axes(width: float, height: float, left: float, bottom: float, labels: Sequence[str]) -> Axes:
     """Axes of this height on a new figure, with these margins and room for a legend beneath."""
+    from matplotlib.figure import Figure
+
     bottom += _LEGEND_LINE * -(-len(labels) // _legend_columns(width, labels)) + 0.1 * bool(labels)
     total = height + bottom + 0.1
     figure = Figure((width, total))

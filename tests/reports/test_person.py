@@ -106,7 +106,7 @@ def test_the_headline_has_only_what_is_sure(atlas):
     assert "West" not in headline
     assert "what is shown as West could belong to other regions there" in text(page)
     assert "East is a trace, and may be absent" in text(page)
-    assert "clearly matches West (99%)" in text(page_of(atlas, [0, 0, 0.99, 0.01]))
+    assert "firmest match is West (99%)" in text(page_of(atlas, [0, 0, 0.99, 0.01]))
     assert "No part of this estimate is certain" in text(page_of(atlas, [0, 0, 1, 0], margin=1))
 
 
@@ -142,4 +142,4 @@ def test_no_range_is_invented(atlas):
     assert shares(page)[1] == ("East", 3, "", [])
     assert "No ranges were calculated" in text(page)
     assert "ikely range" not in text(page)
-    assert "clearly" not in text(page)
+    assert "firmest" not in text(page)

@@ -146,7 +146,7 @@ def without_findings(results: BatchResults, assays: Collection[tuple[str, str]])
     """
 
     def kept(table: pd.DataFrame) -> pd.DataFrame:
-        for labels in (PAIR[:2], PAIR[2:4], ["sample_id", "sample_plate"]):
+        for labels in (PAIR[:2], PAIR[2:4]):
             if set(labels) <= set(table):
                 table = table[~pd.MultiIndex.from_frame(table[labels]).isin(assays)]
         return table

@@ -1,7 +1,6 @@
 """Wrong results can be withdrawn, and a corrected plate takes the earlier one's place."""
 
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -59,20 +58,21 @@ def test_a_turned_plate_is_not_cleared_but_corrected(lab, people, by_chip):
         names = [f"204123450001_{place}" for place in places]
         scanned = replace(scanned, samples=scanned.samples.assign(sample_id=names))
     plate = lab.plate("P", scanned, **sheet)
-    results = lab.submit("monday", plate)
-    assert results.plates["reasons"].tolist() == ["sex_mismatch;turned"]
+    results = lab.submit("monday", plate, lab.plate("repeat", people.named(["A"])))
+    assert results.plates["reasons"].tolist() == ["sex_mismatch;turned", ""]
+    assert results.samples["reasons"].iloc[-1] == "duplicate;identity_conflict"
     folder = lab.workspace / "batches/monday"
     assert "review clear --plate" not in (folder / "report.html").read_text()
     with pytest.raises(UsageError, match=r"wrong people too.*corrected_layout\.tsv"):
         api.decide(lab.workspace, "clear", "looks fine", plate="P")
 
-    layout = shutil.copy(folder / "corrected_layout.tsv", lab.home)
-    results = lab.submit("tuesday", plate | {"samples": layout})
+    for _ in range(2):  # The layout outlasts the results that it supersedes.
+        lab.submit("tuesday", plate | {"samples": folder / "corrected_layout.tsv"})
     assert pages(lab, "tuesday") == IDS
     for number, name in enumerate(IDS):
         np.testing.assert_array_equal(calls_of(lab, "P", name), people.calls[:, number])
+    assert api.resume(lab.workspace, "monday").plates["reasons"].tolist() == ["superseded", ""]
     assert api.review_queue(lab.workspace).empty
-    assert api.batch_results(lab.workspace, "monday").plates["reasons"].tolist() == ["superseded"]
 
 
 def test_a_passed_plate_can_be_withdrawn(lab, people):

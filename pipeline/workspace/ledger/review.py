@@ -199,18 +199,25 @@ class Review:
         return int(self.db.column("SELECT coalesce(max(id), 0) FROM decisions")[0])
 
     def outdated_batches(self) -> list[str]:
-        """The batches whose results do not yet reflect a decision.
+        """The batches whose results do not yet reflect a decision or a correction.
 
-        It is on one of their plates, or rejects an assay that may have raised an alarm in them.
+        The decision is on one of their plates. Or they have alarms about identity, which may have
+        come from an assay that has since been rejected, or from a plate of theirs since corrected.
         """
         query = """
             SELECT name FROM batches WHERE EXISTS (
-                SELECT 1 FROM decisions WHERE decisions.id > last_decision AND (
-                    digest IN (SELECT digest FROM submissions WHERE batch = batches.id)
-                    OR action = 'recollect' AND EXISTS (
-                        SELECT 1 FROM samples WHERE batch = batches.id AND status = 'review'
-                        AND (reasons GLOB '*duplicate*' OR reasons GLOB '*identity_conflict*')
-                    )
+                SELECT 1 FROM decisions JOIN submissions USING (digest)
+                WHERE batch = batches.id AND decisions.id > last_decision
+            ) OR id IN (
+                SELECT batch FROM samples WHERE status = 'review'
+                AND (reasons GLOB '*duplicate*' OR reasons GLOB '*identity_conflict*')
+            ) AND (
+                EXISTS (SELECT 1 FROM decisions WHERE id > last_decision AND action = 'recollect')
+                OR EXISTS (
+                    SELECT 1 FROM samples AS old JOIN samples AS new USING (sample_id, plate)
+                    JOIN batches AS later ON later.id = new.batch
+                    WHERE old.batch = batches.id AND old.reasons = 'superseded'
+                    AND new.batch > old.batch AND later.finished >= batches.finished
                 )
             ) ORDER BY id
         """

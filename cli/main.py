@@ -77,6 +77,7 @@ for command in (
     batches.resume,
     batches.nightly,
     records.show,
+    records.relatives,
     records.forget,
     records.verify,
     simulate.simulate,

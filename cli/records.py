@@ -1,4 +1,4 @@
-"""Commands on what a workspace holds: show, forget and verify."""
+"""Commands on what a workspace holds: show, relatives, forget and verify."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -25,6 +25,31 @@ def show(sample: Sample, workspace: Workspace = DEFAULT_WORKSPACE, as_json: AsJs
         terminal.print_json(vars(result))
     else:
         terminal.say(*describe_person(result))
+
+
+def relatives(
+    sample: Sample,
+    segments: Annotated[bool, typer.Option("--segments", help="List each segment too.")] = False,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    as_json: AsJson = False,
+) -> None:
+    """List a person's relatives among everyone in the workspace and the panel."""
+    from pipeline.tables import records
+    from pipeline.workspace.relatives import sample_relatives
+
+    found = sample_relatives(workspace, sample)
+    if as_json:
+        terminal.print_json(vars(found))
+    elif found.relatives.empty:
+        terminal.say(f"No relatives of {sample} have been found.")
+    else:
+        who = ["other_id", "other_plate", "other_source"]
+        shared = ["relationship", "shared_cm", "segments", "longest_cm", "alternatives"]
+        terminal.print_table(records(found.relatives), who + shared, decimals=0)
+        if segments:
+            terminal.say("")
+            place = ["other_id", "chromosome", "start", "end", "cm", "ibd"]
+            terminal.print_table(records(found.shared_segments), place, decimals=1)
 
 
 def forget(

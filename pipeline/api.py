@@ -35,6 +35,7 @@ from pipeline.workspace import review
 from pipeline.workspace.export import export_ancestry, export_plate
 from pipeline.workspace.forget import forget
 from pipeline.workspace.lookup import batch_results, sample_result, stored_plate
+from pipeline.workspace.relatives import sample_relatives
 from pipeline.workspace.repair import repair_workspace
 from pipeline.workspace.review import decide
 from pipeline.workspace.status import batch_log, batch_status, cancel_batch, list_batches
@@ -80,6 +81,7 @@ __all__ = [
     "resume",
     "review_history",
     "review_queue",
+    "sample_relatives",
     "sample_result",
     "shares_table",
     "simulate",

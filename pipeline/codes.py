@@ -40,6 +40,7 @@ class Reason(StrEnum):
     TURNED = auto()
     SHUFFLED = auto()
     SUPERSEDED = auto()
+    PARENT_MISMATCH = auto()
 
 
 RECOLLECT_REASONS = frozenset({Reason.CALL_RATE, Reason.HETEROZYGOSITY, Reason.TOO_FEW_SNPS})
@@ -71,6 +72,15 @@ class Role(StrEnum):
 
 
 BLANK_ROLES = (Role.EXTRACTION_BLANK, Role.PCR_BLANK)
+
+
+class Source(StrEnum):
+    """Where a sample's relative is. Only a person's own list of relatives has `LATER`."""
+
+    BATCH = auto()
+    PANEL = auto()
+    EARLIER = auto()
+    LATER = auto()
 
 
 class BatchState(StrEnum):

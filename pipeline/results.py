@@ -18,7 +18,7 @@ from pipeline.tables import reread_table, write_table
 FORMAT_VERSION = 1
 TABLES = (
     *("samples", "plates", "relatives", "replicates", "alignment", "authenticity"),
-    "corrected_layout",
+    *("corrected_layout", "shared_segments"),
 )
 PAIR = ["sample_id", "plate", "other_id", "other_plate", "other_source"]
 COLUMNS = {
@@ -30,7 +30,11 @@ COLUMNS = {
         "decision",
     ],
     "plates": ["plate", "status", "reasons", "note", "samples", "decision"],
-    "relatives": [*PAIR, "kinship", "ibd1", "ibd2", "relationship"],
+    "relatives": [
+        *(*PAIR, "kinship", "ibd1", "ibd2", "relationship"),
+        *("shared_cm", "segments", "longest_cm", "alternatives"),
+    ],
+    "shared_segments": [*PAIR, "chromosome", "start", "end", "cm", "ibd"],
     "replicates": [*PAIR, "snps", "concordance"],
     "alignment": ["plate"],
     "corrected_layout": [
@@ -45,11 +49,11 @@ ANCESTRY_STORE = "ancestry.zarr"
 _TEXT_COLUMNS = (
     *("sample_id", "plate", "status", "reasons", "cleared", "note", "page", "well", "role"),
     *("reported_sex", "inferred_sex", "duplicate_check", "excluded_references"),
-    *("other_id", "other_plate", "other_source", "relationship"),
+    *("other_id", "other_plate", "other_source", "relationship", "alternatives"),
     *("study", "source", "verdict", "explanation", "decision"),
     *COLUMNS["corrected_layout"],
 )
-_TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | {"run": "Int64"}
+_TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | {"run": "Int64", "segments": "Int64"}
 PREFIXES = {"region": "", "continent": "continent_"}
 """What the names of `BatchResults.ancestry`'s arrays start with, at each level."""
 RANGED = ("estimate", "low", "high")
@@ -111,6 +115,7 @@ class BatchResults:
     authenticity: pd.DataFrame = field(default_factory=_empty("authenticity"))
     provenance: dict[str, Any] = field(default_factory=dict)
     corrected_layout: pd.DataFrame = field(default_factory=_empty("corrected_layout"))
+    shared_segments: pd.DataFrame = field(default_factory=_empty("shared_segments"))
 
     @property
     def counts(self) -> dict[str, Any]:
@@ -177,17 +182,25 @@ def write_results(results: BatchResults, folder: Path) -> None:
 def read_results(folder: Path | str) -> BatchResults:
     """Read a batch's folder, after checking its files against their checksums."""
     folder = Path(folder)
-    for name in (*TABLES, ANCESTRY_STORE, "provenance.json"):
-        if damage := faults(folder, name):
-            raise StorageError(f"{damage[0]}; `pipeline resume {folder.name}` writes it again")
+    for name in (ANCESTRY_STORE, "provenance.json"):
+        _require_sound(folder, name)
     provenance = json.loads((folder / "provenance.json").read_bytes())
     require_format(folder, provenance["format_version"], FORMAT_VERSION)
     ancestry = xr.open_zarr(folder / ANCESTRY_STORE, chunks=None).load()
-    tables = {path.stem: _read(path) for name in TABLES for path in folder.glob(f"{name}.tsv")}
+    tables = {name: read_result_table(folder, name) for name in TABLES}
     return BatchResults(ancestry=ancestry, provenance=provenance, **tables)
 
 
-def _read(path: Path) -> pd.DataFrame:
+def _require_sound(folder: Path, name: str) -> None:
+    if damage := faults(folder, name):
+        raise StorageError(f"{damage[0]}; `pipeline resume {folder.name}` writes it again")
+
+
+def read_result_table(folder: Path, name: str) -> pd.DataFrame:
+    """Read one of a batch's `TABLES`. It is empty if the release that ran the batch had none."""
+    _require_sound(folder, name)
+    if not (path := folder / f"{name}.tsv").exists():
+        return _empty(name)()
     table = reread_table(path, _TYPES)
     lacking = [name for name in COLUMNS.get(path.stem, []) if name not in table]
     return table.assign(**{name: "" if name in _TEXT_COLUMNS else np.nan for name in lacking})

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from pipeline.authenticity.analysis import analyse
-from pipeline.authenticity.studies import COUNTS, count_reactions
+from pipeline.authenticity.analysis import COUNTS, analyse
+from pipeline.authenticity.studies import count_reactions
 from pipeline.batch.plan import Batch
 from pipeline.codes import BLANK_ROLES, Reason, Role
 

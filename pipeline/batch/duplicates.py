@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pipeline.batch.plan import Batch
 from pipeline.batch.supersede import corrected_pairs
-from pipeline.codes import BLANK_ROLES, Action, Kind, Reason, Status
+from pipeline.codes import BLANK_ROLES, Action, Kind, Reason, Source, Status
 from pipeline.relatedness.duplicates import Matches
 from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.ledger import Ledger
@@ -74,6 +75,7 @@ def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
     assays = pd.MultiIndex.from_frame(ours[["digest", "sample_id"]])
     pairs["other_row"] = assays.get_indexer(keys)
     pairs["in_batch"] = pairs["other_row"] >= 0
+    pairs["other_source"] = np.where(pairs["in_batch"], Source.BATCH.value, Source.EARLIER.value)
     pairs = pairs[~pairs["role"].isin(BLANK_ROLES) & ~pairs["other_role"].isin(BLANK_ROLES)]
     pairs = pairs[~pairs["superseded"]]
     corrected = pairs[corrected_pairs(batch, samples, pairs)]

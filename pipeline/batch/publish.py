@@ -13,21 +13,26 @@ import pandas as pd
 from pipeline import __version__
 from pipeline.batch.kinship import Kinship
 from pipeline.batch.plan import Batch
+from pipeline.batch.relatives import Families
 from pipeline.batch.report import write_pages
 from pipeline.batch.sample_sheet import file_names
-from pipeline.codes import BLANK_ROLES, MIXED_UP, Action, BatchState, PlateStatus, Reason, Status
+from pipeline.codes import (
+    BatchState,
+    PlateStatus,
+    Reason,
+    Source,
+    Status,
+)
 from pipeline.errors import PipelineError, StorageError
 from pipeline.execution.checkpoint import CODE_DIGEST, library_versions
 from pipeline.files import file_stem
 from pipeline.qc.plates import turned_layout
+from pipeline.qc.samples import has_reason
 from pipeline.qc.sex import NOT_CHECKED
 from pipeline.reports.batch import write_batch_page
-from pipeline.results import COLUMNS, PAIR, BatchResults, read_results, write_results
+from pipeline.results import COLUMNS, BatchResults, read_results, write_results
 from pipeline.workspace.ledger.database import now
 from pipeline.workspace.ledger.review import Hold, failure_line
-
-# Calls that are a mixture, noise or misread show a kinship that is nobody's.
-_NO_EVIDENCE = {Reason.HETEROZYGOSITY, Reason.POOR_FIT, Reason.UNUSABLE_FILE, Reason.SUPERSEDED}
 
 
 def published_results(batch: Batch) -> BatchResults:
@@ -42,15 +47,17 @@ def tabulate(
     samples: pd.DataFrame,
     plates: pd.DataFrame,
     kinship: Kinship,
+    families: Families,
     matches: pd.DataFrame,
 ) -> BatchResults:
     """The tables of samples, plates and pairs. `matches` is `Identities.pairs`."""
-    source = matches["in_batch"].map({True: "batch", False: "earlier"})
-    matches = matches.assign(other_source=source)[matches["same_genome"]]
     return BatchResults(
         samples=_samples_table(samples, kinship),
-        plates=plates[COLUMNS["plates"]],
-        relatives=_relatives_table(samples, plates, kinship, matches),
+        plates=plates.assign(note=(plates["note"] + " " + families.notice).str.strip())[
+            COLUMNS["plates"]
+        ],
+        relatives=families.relatives,
+        shared_segments=families.shared_segments,
         replicates=_replicates_table(matches),
         corrected_layout=_corrected_layout(batch, samples, plates),
     )
@@ -96,6 +103,8 @@ def record_outcome(
         statuses = samples.reindex(columns=["status", "reasons", "digest", "sample_id"])
         ledger.samples.set_statuses(batch.id, statuses.to_numpy())
         ledger.review.set_holds(batch.id, (Hold(*(row[key] for key in kept)) for row in held))
+        earlier = results.relatives[results.relatives["other_source"] == Source.EARLIER]
+        ledger.relatives.set_named(batch.id, earlier["other_id"].unique())
         ledger.batches.update(
             batch.name,
             state=BatchState.PARTIAL if message else BatchState.DONE,
@@ -123,51 +132,9 @@ def _samples_table(samples: pd.DataFrame, kinship: Kinship) -> pd.DataFrame:
     )[COLUMNS["samples"]]
 
 
-def _relatives_table(
-    samples: pd.DataFrame, plates: pd.DataFrame, kinship: Kinship, matches: pd.DataFrame
-) -> pd.DataFrame:
-    """Related pairs, and the duplicates that only fingerprints show. Replicates are neither.
-
-    A sample that is rejected, or on a mixed-up plate, may be someone else's DNA. It is listed only
-    as a duplicate, which is evidence of the mix-up.
-    """
-    labels = samples[["sample_id", "plate"]]
-    others = labels.set_axis(["other_id", "other_plate"], axis=1)
-    in_batch = kinship.in_batch.join(others, on="other_row").assign(other_source="batch")
-    in_panel = kinship.in_panel.rename(columns={"reference_id": "other_id"})
-    in_panel = in_panel.assign(other_plate="", other_source="panel", other_row=-1)
-    pairs = pd.concat([in_batch, in_panel]).sort_values("row", kind="stable", ignore_index=True)
-    pairs = pairs.join(labels, on="row")
-
-    def involves(flags: pd.Series) -> pd.Series:
-        return pairs[["row", "other_row"]].isin(samples.index[flags]).any(axis=1)
-
-    tainted = samples["role"].isin(BLANK_ROLES) | _has_reason(samples, _NO_EVIDENCE)
-    mixed_up = samples["plate"].isin(plates["plate"][_has_reason(plates, MIXED_UP)])
-    nameless = mixed_up | (samples["decision"] == Action.RECOLLECT)
-    duplicate = pairs["relationship"] == "duplicate"
-    replicate = (pairs["sample_id"] == pairs["other_id"]) & (pairs["other_source"] == "batch")
-    pairs = pairs[
-        ~(involves(tainted) | (involves(nameless) & ~duplicate) | (replicate & duplicate))
-    ]
-
-    # A pair within the batch is found from both sides; keep the first.
-    once = ~matches["in_batch"] | (matches["row"] < matches["other_row"])
-    refused = samples.index[_has_reason(samples, {Reason.UNUSABLE_FILE})]
-    once &= ~matches[["row", "other_row"]].isin(refused).any(axis=1)
-    copies = matches[once & (matches["sample_id"] != matches["other_id"])]
-    copies = copies.assign(kinship=0.5, ibd1=0.0, ibd2=1.0, relationship="duplicate")
-    together = pd.concat([pairs, copies], ignore_index=True)[COLUMNS["relatives"]]
-    return together.drop_duplicates(PAIR, ignore_index=True)
-
-
-def _has_reason(table: pd.DataFrame, codes: set[Reason] | frozenset[Reason]) -> pd.Series:
-    return table["reasons"].map(lambda text: not codes.isdisjoint(text.split(";"))).astype(bool)
-
-
 def _replicates_table(matches: pd.DataFrame) -> pd.DataFrame:
     """Each assay that repeats an ID and its genome, against the one before it."""
-    repeats = matches[matches["sample_id"] == matches["other_id"]]
+    repeats = matches[matches["same_genome"] & (matches["sample_id"] == matches["other_id"])]
     before = repeats[~repeats["in_batch"] | (repeats["other_row"] < repeats["row"])]
     latest = before.sort_values(["row", "other_row"], kind="stable").groupby("row").tail(1)
     return latest[COLUMNS["replicates"]].reset_index(drop=True)
@@ -175,7 +142,7 @@ def _replicates_table(matches: pd.DataFrame) -> pd.DataFrame:
 
 def _corrected_layout(batch: Batch, samples: pd.DataFrame, plates: pd.DataFrame) -> pd.DataFrame:
     """A sample sheet for the files that have a turned plate, giving each well its true owner."""
-    turned = plates[_has_reason(plates, {Reason.TURNED})]
+    turned = plates[has_reason(plates["reasons"], {Reason.TURNED})]
     sheet = samples[samples["digest"].isin(turned["digest"])]
     sheet = sheet.assign(sex=sheet["reported_sex"], sample_plate=sheet["plate"])
     sheet["genotype_id"] = sheet["sample_id"]

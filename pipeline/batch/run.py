@@ -11,6 +11,7 @@ from pipeline.batch.ingest import take_in
 from pipeline.batch.kinship import find_kinship
 from pipeline.batch.plan import Batch
 from pipeline.batch.publish import publish, published_results, record_outcome, tabulate
+from pipeline.batch.relatives import find_families
 from pipeline.batch.sample_qc import measure_samples
 from pipeline.batch.supersede import supersede_earlier
 from pipeline.batch.verdicts import reach_verdicts
@@ -33,10 +34,16 @@ def run_batch(batch: Batch) -> None:
     if len(samples):
         identities = check_identities(batch, samples)  # duplicates
         samples, kinship = find_kinship(batch, samples, qc.parts)  # kinship
-        samples, plates = reach_verdicts(batch, samples, identities, intake.notes)
+        measured = samples
+        samples, plates = reach_verdicts(batch, measured, identities, intake.notes)
+        # shared-segments: only those who pass take part, and a false pedigree is a further finding
+        families = find_families(batch, samples, plates, qc.parts, kinship, identities)
+        if families.reasons.any(axis=None):
+            identities = replace(identities, reasons=identities.reasons.join(families.reasons))
+            samples, plates = reach_verdicts(batch, measured, identities, intake.notes)
         # separate-runs, fit and bootstrap
         samples, ancestry = estimate_ancestry(batch, samples, kinship, qc.parts, earlier)
-        results = tabulate(batch, samples, plates, kinship, identities.pairs)
+        results = tabulate(batch, samples, plates, kinship, families, identities.pairs)
         results = replace(results, ancestry=ancestry, alignment=qc.alignment)
         corrected = identities.corrected
     results = replace(results, authenticity=analyse_studies(batch, samples))  # authenticity

@@ -12,11 +12,12 @@ import pandas as pd
 from pipeline.codes import Role
 from pipeline.errors import InputError
 from pipeline.files import digest
-from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.dataset import PARENTS, Genotypes
 from pipeline.genotypes.formats.compression import open_bytes
 from pipeline.genotypes.read import listed_samples
 from pipeline.genotypes.sources import source_files
 from pipeline.qc.sex import FEMALE, MALE
+from pipeline.relatedness.relationships import NO_PARENT, PARENT_ALIASES
 from pipeline.spelling import bare
 from pipeline.tables import Table, read_table
 
@@ -24,8 +25,12 @@ log = logging.getLogger(__name__)
 
 COLUMNS = ["sheet_plate", "reported_sex", "well", "role", "study", "extraction_id", "positive"]
 
-_OPTIONAL = ("well", "role", "study", "positive", "extraction_id", "sample_plate", "genotype_id")
+_OPTIONAL = (
+    *("well", "role", "study", "positive", "extraction_id", "sample_plate", "genotype_id"),
+    *PARENTS,
+)
 _ALIASES = dict.fromkeys(("iid", "id", "sample"), "sample_id") | {
+    **PARENT_ALIASES,
     "sample_well": "well",
     "plate": "sample_plate",
 }
@@ -74,6 +79,23 @@ def describe_samples(
     return samples
 
 
+def reported_parents(genotyped: pd.DataFrame, sheet: Path | None = None) -> dict[str, list[str]]:
+    """The parents of each sample that has any: by the sheet or, given none, by the genotype file.
+
+    A sample whose row says that it has none, as `0` does, is listed with none.
+    """
+    rows = genotyped
+    if sheet:
+        table = _read(sheet)
+        rows = _own_rows(table, rows["sample_id"]).rows if {*PARENTS} & {*table.rows} else rows[:0]
+    stated = rows.set_index("sample_id").reindex(columns=PARENTS, fill_value="")
+    return {
+        child: [parent for parent in parents if parent not in (*NO_PARENT, child)]
+        for child, *parents in stated.itertuples()
+        if any(parents)
+    }
+
+
 def check_sheet(sheet: Path, genotypes: Path | None) -> None:
     """Raise any fault in a sheet's header and, if the plate's IDs are at hand, in its rows."""
     if genotypes and (listed := listed_samples(genotypes)) is not None:
@@ -100,10 +122,10 @@ def relabelled_digest(content: str, sheet: Path | None, genotypes: Path | None) 
 def relabel(genotypes: Genotypes, sheet: Path) -> Genotypes:
     """The genotypes under the sample IDs that the sheet gives to the file's names."""
     ids = _sheet_ids(genotypes.samples["sample_id"], sheet)
-    # A sex in the file came with the old name, and so may be someone else's.
+    # A sex or a parent in the file came with the old name, and so may be someone else's.
     named = genotypes.samples.assign(sample_id=ids)
     if "genotype_id" in _read(sheet):
-        named["sex"] = named["sex"].where(ids == genotypes.samples["sample_id"], "")
+        named.loc[ids != genotypes.samples["sample_id"], named.columns.isin(["sex", *PARENTS])] = ""
     return replace(genotypes, samples=named)
 
 

@@ -1,6 +1,6 @@
 """The checks of each sample's DNA (section 2 of the white paper)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 import pandas as pd
 
@@ -59,6 +59,11 @@ def is_sparse(samples: pd.DataFrame) -> pd.Series:
 def is_legible(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
     """Whose calls are more than the noise of a failed assay."""
     return is_sparse(samples) | (samples["call_rate"] >= thresholds.legible_call_rate)
+
+
+def has_reason(reasons: pd.Series, codes: Set[Reason]) -> pd.Series:
+    """Which cells of a `reasons` column list any of these codes."""
+    return reasons.map(lambda text: not codes.isdisjoint(text.split(";"))).astype(bool)
 
 
 def sample_status(reasons: Iterable[str]) -> Status:

@@ -12,6 +12,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -22,7 +23,7 @@ import pyarrow.compute as pc
 from pipeline.arrays import Bits, Calls, Flags, Integers, spans
 from pipeline.genotypes.align import variants_only
 from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
-from pipeline.genotypes.matching import NOWHERE, snp_names, snp_places, unpack_places
+from pipeline.genotypes.matching import NOWHERE, place_contigs, snp_names, snp_places, unpack_places
 from pipeline.genotypes.packed import HAS_ALT, WORD, pack, unpack
 from pipeline.genotypes.strings import as_text
 from pipeline.qc.metrics import HAPLOID_HETEROZYGOSITY
@@ -67,6 +68,12 @@ class SnpList:
         """Each SNP's `contig` and `position`, as in a dataset."""
         return unpack_places(self.keys[1])
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SnpList) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
     def __len__(self) -> int:
         return int(self.keys.shape[1])
 
@@ -99,9 +106,15 @@ class Fingerprints:
     haploid: Flags
     sound: Flags
 
+    def __getitem__(self, people: Flags) -> Self:
+        ids = list(compress(self.sample_ids, people))
+        return type(self)(
+            ids, self.snps, self.bits[people], self.haploid[people], self.sound[people]
+        )
+
     def at(self, snps: SnpList) -> Self:
         """The same people at another array's SNPs, with no call at those that this one lacks."""
-        if snps.digest == self.snps.digest:
+        if snps == self.snps:
             return self
         rows = snps.rows_in(self.snps)
         shared = np.flatnonzero(rows != NOWHERE)
@@ -159,7 +172,7 @@ def _by_array(genotypes: Genotypes) -> Iterator[tuple[Genotypes, Integers, Flags
 
 def _index_rows(keys: Integers, usable: Flags) -> Integers:
     """One row for each place, in order; or, if most have no place, one for each name."""
-    placed = usable & (keys[1] != NOWHERE)
+    placed = usable & (keys[1] != NOWHERE) & (place_contigs(keys[1]) < len(AUTOSOMES))
     key, kept = (keys[1], placed) if 2 * placed.sum() > usable.sum() else (keys[0], usable)
     rows = np.flatnonzero(kept & (key != NOWHERE))
     if len(rows) > MAX_INDEX_SNPS:

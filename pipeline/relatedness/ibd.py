@@ -133,7 +133,8 @@ def _within(inner: NDArray[np.void], outer: NDArray[np.void]) -> NDArray[np.void
 
 def screen(first: Bits, second: Bits, genome: Genome) -> Flags:
     """The pairs (first, second) that may be related, by their segments or by KING's kinship."""
-    step = max(1, round(first.shape[2] / max(genome.length, 1) / _SCREEN_WORDS_PER_CM))
+    words = count_sites(np.bitwise_or.reduce(first, axis=(0, 1))) / WORD
+    step = max(1, round(words / genome.length / _SCREEN_WORDS_PER_CM)) if genome.length else 1
     first, second = _thinned(first, step), read_only(_thinned(second, step))
     thinned = Genome(genome.chromosome[::step], genome.cm[::step])
     limits = np.rint(thinned.evidence_limits * _PER_NAT).astype(np.int64)

@@ -14,8 +14,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from pipeline.arrays import Bits, Flags, Floats
+from pipeline.arrays import Bits, Flags, Floats, Integers
 from pipeline.relatedness import estimators
 from pipeline.relatedness.estimators import BEYOND_DOUBT, DUPLICATE
 from pipeline.relatedness.ibd import (
@@ -59,11 +60,22 @@ class Relatives:
 
     @classmethod
     def together(cls, parts: Sequence[Self]) -> Self:
-        parts = [*parts] or [cls.of()]
+        """Join the results of `placed`."""
+        none = cls.of().placed(Genome(np.zeros(0, int), np.zeros(0)), np.zeros(0, int))
+        parts = [*parts] or [none]
         pairs = pd.concat([part.pairs for part in parts], ignore_index=True)
         return cls(pairs, pd.concat([part.segments for part in parts], ignore_index=True))
 
-    def renumbered(self, first: Sequence[int], second: Sequence[int]) -> Self:
+    def placed(self, genome: Genome, positions: Integers) -> Self:
+        """The same, with each segment's `start` and `end` at `positions` of the genome's SNPs."""
+        chromosome, start, end = self.segments[["chromosome", "start_cm", "end_cm"]].to_numpy().T
+        segments = self.segments.assign(
+            start=positions[genome.snps_at(chromosome, start, "left")],
+            end=positions[genome.snps_at(chromosome, end, "right")],
+        )
+        return type(self)(self.pairs, segments)
+
+    def renumbered(self, first: ArrayLike, second: ArrayLike) -> Self:
         """The same, with each person known by their entry in `first` or `second`."""
         numbers = {"first": np.asarray(first, int), "second": np.asarray(second, int)}
         return type(self)(
@@ -86,6 +98,8 @@ def compare(
         proposed: Every pair that `kinship.find_relatives` finds with the panel's frequencies.
             Without them, KING-robust kinship stands in where the segments are too few to measure.
     """
+    words = len(genome.evidence_limits)
+    first, second = first[..., :words], second[..., :words]
     candidates, estimates = screen(first, second, genome) & wanted, {}
     if proposed is not None:
         estimates = {(i, j): rest for i, j, *rest in proposed[PAIR + ESTIMATES].itertuples(False)}

@@ -17,7 +17,7 @@ calls nor a stretch with few SNPs can pass for a run, and no allele frequencies 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Bits, Floats, Integers
 from pipeline.compiled import kernel, popcount
+from pipeline.genotypes.dataset import CONTIGS
 from pipeline.genotypes.genetic_map import centimorgans
 from pipeline.genotypes.packed import WORD
 
@@ -44,6 +45,7 @@ _OVERSHOOT = 1.0
 # The expected conflict rate counts as this many sites, which decide it when runs cover everything.
 _PRIOR_SITES = 30
 _MAX_PASSES = 4
+_CM_APART = 1000.0  # More than any chromosome is long.
 # The error rate and least evidence of a run of homozygosity: about 4 cM on a dense array.
 _HOMOZYGOSITY = 0.002, 16
 
@@ -66,7 +68,7 @@ class Genome:
         cm = centimorgans(variants)
         if cm is None or np.isnan(cm).any():
             return cls(np.zeros(len(variants), np.intp), np.zeros(len(variants)))
-        return cls(variants["contig"].astype(int).to_numpy(), cm)
+        return cls(variants["contig"].map(CONTIGS.index).to_numpy(np.intp) + 1, cm)
 
     @cached_property
     def bounds(self) -> Integers:
@@ -81,6 +83,16 @@ class Genome:
     @property
     def length(self) -> float:
         return float(self.spans.sum())
+
+    def snps_at(self, chromosome: Integers, cm: Floats, side: Literal["left", "right"]) -> Integers:
+        """The first SNP from each genetic position on (`left`), or the last up to it (`right`)."""
+        found = np.searchsorted(self._order, chromosome * _CM_APART + cm, side) - (side == "right")
+        first, last = (np.searchsorted(self.chromosome, chromosome, s) for s in ("left", "right"))
+        return np.asarray(found.clip(first, last - 1))
+
+    @cached_property
+    def _order(self) -> Floats:
+        return self.chromosome * _CM_APART + self.cm
 
     def covered(self, called: Sites) -> float:
         """The length of the chromosomes that have more than a word with calls."""

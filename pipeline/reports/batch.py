@@ -10,6 +10,7 @@ import xarray as xr
 from pipeline.authenticity.verdicts import ASSUMPTIONS
 from pipeline.qc.sex import FEMALE, MALE
 from pipeline.reports.charts import Axis, Chart, Series, ancestry_bar_plot, scatter_plot
+from pipeline.reports.families import LINES, families
 from pipeline.reports.pages import counted, macro, percent_down, render
 from pipeline.reports.plates import STATUSES, failed_check, plate_views
 from pipeline.reports.queue import review_queue
@@ -30,6 +31,7 @@ def batch_page(results: BatchResults, workspace: Path) -> str:
     samples, limits = results.samples, results.provenance["settings"]["qc"]
     keys = zip(samples["sample_id"], samples["plate"], strict=True)
     anchors = {key: f"s{row}" for row, key in enumerate(keys)}
+    closest = results.relatives.sort_values("kinship", ascending=False, kind="stable")
     tested = samples[samples["status"] != "blank"]
     estimated = results.ancestry.sizes["sample"]
     return render(
@@ -43,7 +45,9 @@ def batch_page(results: BatchResults, workspace: Path) -> str:
         plates=plate_views(samples, results.plates, limits),
         call_rates=call_rate_plot(tested, limits) if len(tested) else None,
         sexes=sex_check_plot(tested, limits),
-        relatives=_pairs(results.relatives, anchors),
+        relatives=_pairs(closest.drop(columns="alternatives"), anchors),
+        families=families(results.relatives),
+        family_lines=LINES,
         replicates=_pairs(results.replicates, anchors),
         runs=_runs(samples),
         bar_plot=bar_plot(results.ancestry) if estimated else None,

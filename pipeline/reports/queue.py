@@ -88,6 +88,8 @@ def findings(sample: Row, limits: Mapping[str, float]) -> str:
         Reason.SEX_MISMATCH: "reported {reported_sex}, inferred {inferred_sex}".format(**sample),
         Reason.DUPLICATE: "same genome as another ID",
         Reason.IDENTITY_CONFLICT: "another assay of this ID has a different genome",
+        Reason.PARENT_MISMATCH: "reported as a parent or a child of a sample whose DNA says "
+        "otherwise, so either could have been swapped",
         Reason.TOO_FEW_SNPS: "too few usable SNPs",
         Reason.POOR_FIT: "calls fit the panel poorly, as if alleles were exchanged",
         Reason.NOT_CONVERGED: "the fit did not converge",

@@ -1,9 +1,9 @@
-"""The files in which a workspace keeps its plates' fingerprints.
+"""The files in which a workspace keeps its plates' fingerprints and segment indexes.
 
-A plate's folder holds one file: a prefix (magic, CRC-32 of the rest, format version, length of the
-index), a JSON index with an entry per array, and then each array's `Bits`. An array's list of SNPs
-is kept once for the workspace, under its digest. A list that is itself personal data stays in the
-plate's index, so that it goes when the plate is rewritten.
+Both have one format: a prefix (magic, CRC-32 of the rest, format version, length of the header), a
+JSON header with an entry per array, and then each array's `Bits`. An array's list of SNPs is kept
+once for the workspace, under its digest. A list that is itself personal data stays in the header,
+so that it goes when the plate is rewritten.
 """
 
 import hashlib
@@ -21,21 +21,45 @@ import pandas as pd
 from pipeline.errors import StorageError, require_format
 from pipeline.files import atomic
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.packed import WORD
 from pipeline.relatedness.duplicates import ARRAYS_IN_MEMORY, Matches, Plate, match_plates
-from pipeline.relatedness.fingerprints import SNPS, Fingerprints, SnpList, take_fingerprints
+from pipeline.relatedness.fingerprints import (
+    Fingerprints,
+    SnpList,
+    packed_words,
+    take_fingerprints,
+    take_index,
+)
 
 FINGERPRINTS = "fingerprints.bin"
+SEGMENT_INDEX = "segments.bin"
 
 _MAGIC = b"FPRT"
 _FORMAT_VERSION = 1
 _PREFIX = struct.Struct("<4sIII")
 _CHECKED_FROM = 8
+_INDEX_LISTS_IN_MEMORY = 4
 
 
 def write_fingerprints(genotypes: Genotypes, plate_folder: Path, arrays_folder: Path) -> None:
     """Fingerprint a plate of any number of people. Several workers may share `arrays_folder`."""
-    groups = take_fingerprints(genotypes)
+    content = _encode(genotypes, take_fingerprints(genotypes), arrays_folder)
+    (plate_folder / FINGERPRINTS).write_bytes(content)
+
+
+def encode_index(genotypes: Genotypes, arrays_folder: Path) -> bytes:
+    """The content of a plate's `SEGMENT_INDEX`. Its lists of SNPs go into `arrays_folder`."""
+    return _encode(genotypes, [(group, False) for group in take_index(genotypes)], arrays_folder)
+
+
+def index_reader(arrays_folder: Path) -> Callable[[Path], Plate]:
+    """A function that reads the segment index in a plate's folder, or raises StorageError."""
+    read_snps = lru_cache(_INDEX_LISTS_IN_MEMORY)(partial(_read_snps, arrays_folder))
+    return partial(_read_plate, read_snps=read_snps, name=SEGMENT_INDEX)
+
+
+def _encode(
+    genotypes: Genotypes, groups: Sequence[tuple[Fingerprints, bool]], arrays_folder: Path
+) -> bytes:
     sample_ids = pd.Index(genotypes.samples["sample_id"])
     entries = []
     for group, personal in groups:
@@ -49,13 +73,13 @@ def write_fingerprints(genotypes: Genotypes, plate_folder: Path, arrays_folder: 
                 "unsound": np.flatnonzero(~group.sound).tolist(),
             }
         )
-    index = json.dumps({"sample_ids": sample_ids.tolist(), "arrays": entries}).encode()
-    index += b" " * (-len(index) % 8)  # Aligns the words that follow.
-    content = bytearray(_PREFIX.pack(_MAGIC, 0, _FORMAT_VERSION, len(index)) + index)
+    header = json.dumps({"sample_ids": sample_ids.tolist(), "arrays": entries}).encode()
+    header += b" " * (-len(header) % 8)  # Aligns the words that follow.
+    content = bytearray(_PREFIX.pack(_MAGIC, 0, _FORMAT_VERSION, len(header)) + header)
     content += b"".join(group.bits.tobytes() for group, _ in groups)
-    checksum = zlib.crc32(content[_CHECKED_FROM:])
-    _PREFIX.pack_into(content, 0, _MAGIC, checksum, _FORMAT_VERSION, len(index))
-    (plate_folder / FINGERPRINTS).write_bytes(content)
+    checksum = zlib.crc32(memoryview(content)[_CHECKED_FROM:])
+    _PREFIX.pack_into(content, 0, _MAGIC, checksum, _FORMAT_VERSION, len(header))
+    return bytes(content)
 
 
 def find_matches(plate_folder: Path, other_folders: Sequence[Path], arrays_folder: Path) -> Matches:
@@ -86,8 +110,10 @@ def fingerprinted_ids(
             yield None
 
 
-def _read_plate(folder: Path, read_snps: Callable[[str], SnpList]) -> Plate:
-    path = folder / FINGERPRINTS
+def _read_plate(
+    folder: Path, read_snps: Callable[[str], SnpList], name: str = FINGERPRINTS
+) -> Plate:
+    path = folder / name
     content = memoryview(_read(path))
     if len(content) < _PREFIX.size or content[: len(_MAGIC)] != _MAGIC:
         raise _damaged(path)
@@ -97,23 +123,17 @@ def _read_plate(folder: Path, read_snps: Callable[[str], SnpList]) -> Plate:
     require_format(path, version, _FORMAT_VERSION)
 
     body = content[_PREFIX.size :]
-    index = json.loads(bytes(body[:length]))
-    bits = np.frombuffer(body[length:], np.uint64).reshape(-1, 2, SNPS // WORD)
-    sample_ids, groups = index["sample_ids"], []
-    for entry in index["arrays"]:
+    header = json.loads(bytes(body[:length]))
+    words = np.frombuffer(body[length:], np.uint64)
+    sample_ids, groups = header["sample_ids"], []
+    for entry in header["arrays"]:
         snps, people = entry["snps"], entry["people"]
         haploid, unsound = flags = np.zeros((2, len(people)), dtype=np.bool_)
         flags[0, entry["haploid"]] = flags[1, entry["unsound"]] = True
-        groups.append(
-            Fingerprints(
-                [sample_ids[person] for person in people],
-                read_snps(snps) if isinstance(snps, str) else SnpList(np.array(snps, np.int64)),
-                bits[: len(people)],
-                haploid,
-                ~unsound,
-            )
-        )
-        bits = bits[len(people) :]
+        snps = read_snps(snps) if isinstance(snps, str) else SnpList(np.array(snps, np.int64))
+        bits, words = np.split(words, [len(people) * 2 * packed_words(len(snps))])
+        ids = [sample_ids[person] for person in people]
+        groups.append(Fingerprints(ids, snps, bits.reshape(len(ids), 2, -1), haploid, ~unsound))
     return Plate(folder.name, sample_ids, groups)
 
 

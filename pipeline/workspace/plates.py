@@ -1,7 +1,7 @@
 """A stored plate's folder: its genotypes, the files derived from them, and who was left out."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,14 @@ from pipeline.genotypes.dataset import FIELDS, Genotypes
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store, write_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
-from pipeline.workspace.fingerprints import fingerprinted_ids, write_fingerprints
+from pipeline.relatedness.duplicates import Plate
+from pipeline.workspace.fingerprints import (
+    SEGMENT_INDEX,
+    encode_index,
+    fingerprinted_ids,
+    index_reader,
+    write_fingerprints,
+)
 from pipeline.workspace.inputs import InputFile, hash_files, plate_digest, plate_files, relocated
 from pipeline.workspace.layout import STORE, Workspace, lock
 from pipeline.workspace.ledger import Ledger
@@ -59,6 +66,7 @@ def write_plate(
         genotypes = genotypes.load()
     write_store(genotypes, draft / STORE)
     write_fingerprints(genotypes, draft, workspace.arrays)
+    (draft / SEGMENT_INDEX).write_bytes(encode_index(genotypes, workspace.arrays))
     if left_out := len(dropped) + (count_left_out(replaces) if replaces else 0):
         (draft / _LEFT_OUT).write_text(f"{left_out}\n", encoding="ascii")
         dropped |= plate_tombstones(replaces) if replaces else set()
@@ -195,3 +203,26 @@ def mend_fingerprints(
                 log.warning("%s; run `pipeline verify`", error)
                 lost.add(digest)
     return lost
+
+
+def open_indexes(workspace: Workspace) -> Callable[[str], Plate]:
+    """A function from a plate's digest to its index for shared segments.
+
+    An index that is damaged, or that an older release never wrote, is made from the genotypes. The
+    function raises StorageError if those are damaged too.
+    """
+    read = index_reader(workspace.arrays)
+
+    def open_index(digest: str) -> Plate:
+        folder = workspace.plates / digest
+        with suppress(StorageError):
+            return read(folder)
+        with plate_lock(workspace, digest):
+            recover(folder)
+            if damage := faults(folder, STORE):
+                raise StorageError(damage[0])
+            content = encode_index(open_store(workspace.store(digest)), workspace.arrays)
+            workspace.add_file(folder, SEGMENT_INDEX, content)
+        return read(folder)
+
+    return open_index

@@ -11,6 +11,7 @@ from pipeline.workspace.ledger.batches import Batches
 from pipeline.workspace.ledger.database import Database, connect
 from pipeline.workspace.ledger.erasure import Erasure
 from pipeline.workspace.ledger.plates import Plates
+from pipeline.workspace.ledger.relatives import Relatives
 from pipeline.workspace.ledger.review import Review
 from pipeline.workspace.ledger.samples import Samples
 
@@ -23,6 +24,7 @@ class Ledger:
         self.plates = Plates(database)
         self.samples = Samples(database)
         self.review = Review(database)
+        self.relatives = Relatives(database)
         self.erasure = Erasure(database)
         self.transaction = database.transaction
         self.integrity_faults = database.integrity_faults

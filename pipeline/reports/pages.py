@@ -6,10 +6,11 @@ Autoescaping is on, so users' text stays text. Markup belongs in `templates/`.
 import math
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -84,6 +85,18 @@ def percent_down(value: float) -> str:
     ('94.99%', '95.00%')
     """
     return UNKNOWN if pd.isna(value) else f"{math.floor(round(1e4 * value, 6)) / 1e4:.2%}"
+
+
+def whole_percentages(shares: Sequence[float], total: int = 100) -> list[int]:
+    """Round proportions to percentages that sum to `total`, by the largest remainder method.
+
+    >>> whole_percentages([0.334, 0.333, 0.333])
+    [34, 33, 33]
+    """
+    exact = 100 * np.array(shares)
+    whole = np.floor(exact).astype(int)
+    whole[np.argsort(whole - exact, kind="stable")[: max(total - whole.sum(), 0)]] += 1
+    return list(whole.tolist())
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

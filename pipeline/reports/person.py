@@ -15,7 +15,8 @@ from pipeline.panel.advice import hudson_fst
 from pipeline.panel.panel import Panel
 from pipeline.panel.polygons import Feature
 from pipeline.reports import maps
-from pipeline.reports.pages import Row, render
+from pipeline.reports.chromosomes import SURE, Painting, chromosomes, side_rows
+from pipeline.reports.pages import Row, render, whole_percentages
 from pipeline.reports.regions import NEUTRAL, Palette, display_names, palette
 
 # A share has a row of its own if it would round to 1%.
@@ -68,6 +69,7 @@ class Person:
         regions: Rows of estimate, low and high, with a column per region in the panel's order.
         continents: The same by continent.
         study: For an ancient sample, its study's row of authenticity.tsv.
+        painting: Their segments and sides, if the method gives them.
     """
 
     sample_id: str
@@ -75,6 +77,7 @@ class Person:
     regions: Floats
     continents: Floats
     study: Row | None = None
+    painting: Painting | None = None
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ def person_page(person: Person, atlas: Atlas) -> str:
         continents.append(replace(total, regions=_rows(members, total.percent)))
     shown = {each.code: each for total in continents for each in total.regions if each.code}
     unlisted = [each for each in regions if each.code not in shown]
+    painting, sure = person.painting, [code for code, each in shown.items() if each.is_sure]
     return render(
         "person.html",
         person=person,
@@ -128,22 +132,13 @@ def person_page(person: Person, atlas: Atlas) -> str:
         regions=shown,
         ranged=not np.isnan(person.regions).any(),
         map=maps.region_map(atlas.shapes, {code: each.estimate for code, each in shown.items()}),
+        chromosomes=painting and chromosomes(painting.segments, atlas.colours),
+        sides=painting and side_rows(painting.sides, atlas.colours, sure),
+        sure_from=SURE,
         close=_close_regions(shown, person.snps_used, atlas),
         possible=[each for each in unlisted if each.high >= _LEAST_POSSIBLE],
         absent=[each for each in unlisted if not each.high >= _LEAST_POSSIBLE],
     )
-
-
-def whole_percentages(shares: Sequence[float], total: int = 100) -> list[int]:
-    """Round proportions to percentages that sum to `total`, by the largest remainder method.
-
-    >>> whole_percentages([0.334, 0.333, 0.333])
-    [34, 33, 33]
-    """
-    exact = 100 * np.array(shares)
-    whole = np.floor(exact).astype(int)
-    whole[np.argsort(whole - exact, kind="stable")[: max(total - whole.sum(), 0)]] += 1
-    return list(whole.tolist())
 
 
 def _shares(

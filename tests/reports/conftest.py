@@ -1,8 +1,12 @@
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+from pipeline.panel.panel import open_panel
+from pipeline.reports.person import Atlas
 from tests.lab import with_wrong_sex
 from tests.reports.firefox import firefox_tab
 from tests.reports.reading import AWKWARD
@@ -30,6 +34,17 @@ def night(simulated_lab, tmp_path_factory):
 @pytest.fixture(scope="session")
 def folder(night):
     return night.workspace / "batches/night"
+
+
+@pytest.fixture(scope="module")
+def atlas(simulated_lab):
+    """North and South are close; East is its own continent; nothing has a place."""
+    panel = open_panel(simulated_lab.panel)
+    regions = {"region": ["North", "South", "West", "East"], "continent": [*"CCC", "East"]}
+    made = Atlas.of(replace(panel, regions=pd.DataFrame(regions).assign(description="")), [])
+    fst = np.full((4, 4), 0.05)
+    fst[0, 1] = fst[1, 0] = 0.006
+    return replace(made, fst=fst)
 
 
 @pytest.fixture(scope="module")

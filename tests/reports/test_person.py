@@ -2,15 +2,13 @@ import re
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline import api
 from pipeline.authenticity.verdicts import Verdict
-from pipeline.panel.panel import open_panel
-from pipeline.reports.person import Atlas, Person, person_page
+from pipeline.reports.person import Person, person_page
 from tests.reports.reading import checked, of_class, read, shares, text
 
 
@@ -46,17 +44,6 @@ def test_only_ancient_samples_carry_their_study_and_its_verdict(folder, estimate
         words = text(read(folder / sample.page))
         for part in study["study"], "Is this ancient DNA authentic?":
             assert (part in words) == (sample.role == "ancient")
-
-
-@pytest.fixture(scope="module")
-def atlas(simulated_lab):
-    """North and South are close; East is its own continent; nothing has a place."""
-    panel = open_panel(simulated_lab.panel)
-    regions = {"region": ["North", "South", "West", "East"], "continent": [*"CCC", "East"]}
-    made = Atlas.of(replace(panel, regions=pd.DataFrame(regions).assign(description="")), [])
-    fst = np.full((4, 4), 0.05)
-    fst[0, 1] = fst[1, 0] = 0.006
-    return replace(made, fst=fst)
 
 
 def page_of(atlas, estimates, margin=0.05, snps=10_000, continent_margin=None, study=None):

@@ -8,11 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from pipeline.authenticity.verdicts import ASSUMPTIONS
+from pipeline.codes import Reason, Role, Status
 from pipeline.qc.sex import FEMALE, MALE
 from pipeline.reports.charts import Axis, Chart, Series, ancestry_bar_plot, scatter_plot
 from pipeline.reports.families import LINES, families
 from pipeline.reports.pages import counted, macro, percent_down, render
-from pipeline.reports.plates import STATUSES, failed_check, plate_views
+from pipeline.reports.plates import count_statuses, failed_check, plate_views
 from pipeline.reports.queue import review_queue
 from pipeline.reports.regions import ACCENT, ALERT, HUES, NEUTRAL, palette
 from pipeline.results import BatchResults
@@ -32,17 +33,20 @@ def batch_page(results: BatchResults, workspace: Path) -> str:
     keys = zip(samples["sample_id"], samples["plate"], strict=True)
     anchors = {key: f"s{row}" for row, key in enumerate(keys)}
     closest = results.relatives.sort_values("kinship", ascending=False, kind="stable")
-    tested = samples[samples["status"] != "blank"]
+    tested = samples[samples["status"] != Status.BLANK]
     estimated = results.ancestry.sizes["sample"]
+    plates = plate_views(samples, results.plates, limits)
+    everyone = [sample for plate in plates for sample in plate.samples]
     return render(
         "batch.html",
         results=results,
         provenance=results.provenance,
         workspace=str(workspace),
         anchors=anchors,
-        statuses=STATUSES,
+        totals={look.label: count for look, count in count_statuses(everyone).items()},
+        index=sorted(everyone, key=lambda sample: sample["sample_id"].casefold()),
         queue=review_queue(results),
-        plates=plate_views(samples, results.plates, limits),
+        plates=plates,
         call_rates=call_rate_plot(tested, limits) if len(tested) else None,
         sexes=sex_check_plot(tested, limits),
         relatives=_pairs(closest.drop(columns="alternatives"), anchors),
@@ -60,11 +64,11 @@ def call_rate_plot(samples: pd.DataFrame, limits: Mapping[str, float]) -> Chart:
     """Plot heterozygosity against call rate. A cleared sample is still marked as it failed."""
     limit = limits["call_rate"]
     # Sparse by nature, these would squeeze everyone else into a corner.
-    exempt = samples["pseudo_haploid"].astype(bool) | (samples["role"] == "ancient")
+    exempt = samples["pseudo_haploid"].astype(bool) | (samples["role"] == Role.ANCIENT)
     exempt &= not exempt.all()
     floor = limit - max(1 - limit, 0.01) / 2
     rows = samples[~exempt].assign(x=samples["call_rate"].clip(floor), y=samples["heterozygosity"])
-    low, mixed = (failed_check(rows, reason) for reason in ("call_rate", "heterozygosity"))
+    low, mixed = (failed_check(rows, each) for each in (Reason.CALL_RATE, Reason.HETEROZYGOSITY))
     series = [
         _series("Within limits", rows[~low & ~mixed], ACCENT),
         _series("Low call rate", rows[low], ALERT, "x", named=True),
@@ -94,7 +98,7 @@ def sex_check_plot(samples: pd.DataFrame, limits: Mapping[str, float]) -> Chart 
     else:
         up, y = samples["call_rate"], Axis("Call rate", percent=True)
     rows = samples.assign(x=ratio, y=up)
-    reported, conflicts = rows["reported_sex"], rows[failed_check(rows, "sex_mismatch")]
+    reported, conflicts = rows["reported_sex"], rows[failed_check(rows, Reason.SEX_MISMATCH)]
     series = [
         _series("Not reported", rows[~reported.isin([FEMALE, MALE])], NEUTRAL, "^"),
         _series("Reported female", rows[reported == FEMALE], HUES[0]),
@@ -151,7 +155,7 @@ def _region_summary(ancestry: xr.Dataset) -> pd.DataFrame:
 
 
 def _runs(samples: pd.DataFrame) -> pd.DataFrame:
-    runs = samples[samples["status"] == "estimated"].groupby("run")
+    runs = samples[samples["status"] == Status.ESTIMATED].groupby("run")
     left_out = runs["excluded_references"].first().map(lambda names: names.replace(";", ", "))
     rows = {"samples": runs.size(), "plates": runs["plate"].nunique()}
     return pd.DataFrame(rows | {"references_left_out": left_out}).reset_index(names="run")

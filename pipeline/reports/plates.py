@@ -6,15 +6,16 @@ plates would take over 7 s, and their wells could not link to their samples.
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pandas as pd
 
+from pipeline.codes import Action, PlateStatus, Reason, Status
 from pipeline.qc.wells import LAYOUTS, place_wells
 from pipeline.reports.pages import Row, percent_down
-from pipeline.reports.regions import ALERT
+from pipeline.reports.regions import ALERT, NEUTRAL
 
 _SHADES = ("#e0edf0", "#a9cdd6", "#62a0b6", "#2b6a8f")
 # Where the shades change, as fractions of the way to a limit of QC.
@@ -29,12 +30,17 @@ class Look(NamedTuple):
     sign: str = ""
 
 
-STATUSES = {
-    "estimated": Look("Estimated", "#a9cdd6"),
-    "review": Look("For review", "#c77c02", "?"),
-    "held": Look("Held", "#77709c", "\N{EN DASH}"),
-    "recollect": Look("To recollect", ALERT, "\N{MULTIPLICATION SIGN}"),
-    "blank": Look("Blank", "#f1f1ee"),
+_STATUSES: dict[str, Look] = {
+    Status.ESTIMATED: Look("Estimated", "#a9cdd6"),
+    Status.REVIEW: Look("For review", "#c77c02", "?"),
+    Status.HELD: Look("Held", "#77709c", "\N{EN DASH}"),
+    Status.RECOLLECT: Look("To recollect", ALERT, "\N{MULTIPLICATION SIGN}"),
+    Status.BLANK: Look("Blank", "#f1f1ee"),
+}
+# What takes the place of a sample's status once it has one of these decisions.
+_DECIDED: dict[str, Look] = {
+    Action.RECOLLECT: Look("Sent for recollection", "#8a5a52", "\N{MULTIPLICATION SIGN}"),
+    Reason.SUPERSEDED: Look("Superseded", NEUTRAL, "\N{EN DASH}"),
 }
 _FAILS, _UNMEASURED = Look("Fails", ALERT, "!"), Look("Not measured", "#ffffff")
 
@@ -66,7 +72,18 @@ class PlateView:
     maps: list[WellMap]
 
 
-def failed_check(samples: pd.DataFrame, reason: str) -> pd.Series:
+def count_statuses(samples: Iterable[Row]) -> dict[Look, int]:
+    """Return how many samples have each status, with those already decided counted apart."""
+    tally = Counter(map(_status, samples))
+    return {look: tally[look] for look in (*_STATUSES.values(), *_DECIDED.values()) if tally[look]}
+
+
+def _status(sample: Row) -> Look:
+    decided = sample["status"] != Status.BLANK and _DECIDED.get(sample["decision"])
+    return decided or _STATUSES[sample["status"]]
+
+
+def failed_check(samples: pd.DataFrame, reason: Reason) -> pd.Series:
     """Return which samples failed a check, whether or not someone has since cleared them."""
     return (";" + samples["reasons"] + ";" + samples["cleared"] + ";").str.contains(f";{reason};")
 
@@ -77,9 +94,9 @@ def plate_views(
     """Return the plates that were read: held ones first, then those with most flagged samples."""
     missing, excess = 1 - limits["call_rate"], limits["heterozygosity_excess"]
     measures = {
-        "Call rate": _shade(samples, "call_rate", "call_rate", 1, -missing),
+        "Call rate": _shade(samples, "call_rate", Reason.CALL_RATE, 1, -missing),
         "Excess heterozygosity": _shade(
-            samples, "heterozygosity_excess", "heterozygosity", 0, excess
+            samples, "heterozygosity_excess", Reason.HETEROZYGOSITY, 0, excess
         ),
     }
     records, on_plate = samples.to_dict("records"), samples.groupby("plate").indices
@@ -87,22 +104,23 @@ def plate_views(
     for plate in plates[plates["plate"].isin(on_plate)].to_dict("records"):
         rows = on_plate[plate["plate"]]
         members = [records[row] for row in rows]
-        status = [(STATUSES[s["status"]], f"{s['status']} {s['reasons']}".strip()) for s in members]
-        tally = Counter(look for look, _ in status)
-        counts = {look: tally[look] for look in STATUSES.values() if tally[look]}
+        status = [(_status(s), f"{s['status']} {s['reasons']}".strip()) for s in members]
+        counts = count_statuses(members)
         maps = [WellMap("Status", list(counts), status)]
         for title, (legend, wells) in measures.items():
             maps.append(WellMap(title, legend, [wells[row] for row in rows]))
         layout = _layout([sample["well"] for sample in members])
         views.append(PlateView(plate, members, *layout, counts, maps))
-    return sorted(
-        views,
-        key=lambda v: (v.plate["status"] != "held", -sum(s["reasons"] != "" for s in v.samples)),
-    )
+    return sorted(views, key=_urgency, reverse=True)
+
+
+def _urgency(view: PlateView) -> tuple[bool, int]:
+    on_hold = view.plate["status"] == PlateStatus.HELD and not view.plate["decision"]
+    return on_hold, sum(bool(s["reasons"]) and not s["decision"] for s in view.samples)
 
 
 def _shade(
-    samples: pd.DataFrame, column: str, reason: str, best: float, to_limit: float
+    samples: pd.DataFrame, column: str, reason: Reason, best: float, to_limit: float
 ) -> tuple[list[Look], list[tuple[Look, str]]]:
     """The legend of a measure that fails at `best + to_limit`, and each well's look and value."""
     good, bad = ("≥", "<") if to_limit < 0 else ("≤", ">")

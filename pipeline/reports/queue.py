@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pipeline.codes import UNCLEARABLE, Action, PlateStatus, Reason, Status
+from pipeline.codes import UNCLEARABLE, PlateStatus, Reason, Status
 from pipeline.reports.pages import Row, percent, percent_down
 from pipeline.results import BatchResults
 
@@ -17,32 +17,39 @@ class Queue:
         failed: Plates that could not be read or matched to the panel.
         held: Plates on hold, each with whether it is `clearable`, and whether it has a
             `corrected_layout`.
-        rejected: The names of plates that were sent for recollection.
-        samples: Flagged samples, each with its `findings`, its `duplicates` and whether it is
-            `clearable`.
+        samples: Flagged samples, each with its `findings`, its `duplicates`, whether it is
+            `clearable`, and the held plates elsewhere that are its `likely_cause`.
     """
 
     failed: list[Row]
     held: list[Row]
-    rejected: set[str]
     samples: list[Row]
 
 
 def review_queue(results: BatchResults) -> Queue:
     """Return what is still undecided in a batch."""
     samples, plates = results.samples, results.plates.to_dict("records")
-    rejected = {plate["plate"] for plate in plates if plate["decision"] == Action.RECOLLECT}
     waiting = [plate for plate in plates if not plate["decision"]]
     flagged = samples[(samples["reasons"] != "") & (samples["decision"] == "")]
     flagged = flagged[flagged["status"].isin([Status.REVIEW, Status.RECOLLECT])]
     corrected = set(results.corrected_layout["sample_plate"])
     duplicates = defaultdict[tuple[str, str], list[tuple[str, str]]](list)
-    pairs = results.relatives.query("relationship == 'duplicate' and other_source != 'panel'")
-    for pair in pairs.itertuples():
+    pairs = results.relatives[results.relatives["relationship"] == "duplicate"]
+    for pair in pairs[pairs["other_source"] != "panel"].itertuples():
         one, other = (pair.sample_id, pair.plate), (pair.other_id, pair.other_plate)
         duplicates[one].append(other)
         duplicates[other].append(one)
     limits = results.provenance["settings"]["qc"]
+    held = {plate["plate"] for plate in plates if plate["status"] == PlateStatus.HELD}
+    conflicts = samples[samples["reasons"].str.contains(Reason.IDENTITY_CONFLICT)]
+    namesakes = conflicts.groupby("sample_id")["plate"].agg(set).to_dict()
+
+    def likely_cause(sample: Row) -> list[str]:
+        """A mixed-up plate makes sound samples elsewhere, such as controls, look misidentified."""
+        others = {plate for _, plate in duplicates[sample["sample_id"], sample["plate"]]}
+        others |= namesakes.get(sample["sample_id"], set())
+        return [] if sample["plate"] in held else sorted(others & held)
+
     return Queue(
         [plate for plate in waiting if plate["status"] == PlateStatus.FAILED],
         [
@@ -55,13 +62,13 @@ def review_queue(results: BatchResults) -> Queue:
             for plate in waiting
             if plate["status"] == PlateStatus.HELD
         ],
-        rejected,
         [
             sample
             | {
                 "findings": findings(sample, limits),
                 "duplicates": duplicates[sample["sample_id"], sample["plate"]],
                 "clearable": _is_clearable(sample),
+                "likely_cause": likely_cause(sample),
             }
             for sample in flagged.to_dict("records")
         ],

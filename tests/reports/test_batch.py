@@ -55,11 +55,22 @@ def test_commands_work_when_pasted_into_a_shell(night, lab):
 
 
 @pytest.mark.slow
-def test_a_rejected_plate_is_not_asked_about_again(night, lab):
+def test_once_everything_is_decided_nothing_waits(night, lab):
     lab.copy_workspace(night)
-    api.decide(lab.workspace, "recollect", "rotated", plate=f"-{AWKWARD}")
+    api.decide(lab.workspace, "clear", "checked", sample="POOR")
+    while waiting := review_queue(lab.workspace):
+        subject = {"sample": waiting[0]["sample_id"] or None, "plate": waiting[0]["plate"]}
+        api.decide(lab.workspace, "recollect", "new DNA", **subject)
     api.resume(lab.workspace, "night")
-    assert "Held plates" not in text(read(lab.workspace / "batches/night/report.html"))
+    page = read(lab.workspace / "batches/night/report.html")
+    assert "Nothing needs a decision" in text(page)
+    assert "Needs a decision" not in sections(page)
+    assert [text(badge) for badge in of_class(page, "badge")] == ["rejected"]
+    facts = {text(fact[0]) for fact in of_class(page, "facts")[0]}
+    assert facts & {"For review", "Held", "To recollect", "Sent for recollection"} == {
+        "Sent for recollection"
+    }
+    assert "That includes 1 since cleared" in text(page)
 
 
 def test_wells_are_drawn_in_their_places_and_pages_are_linked(folder):
@@ -112,6 +123,20 @@ def test_a_sample_with_no_well_leaves_the_others_in_place(folder):
     wells = wells_of(changed(folder, "ORDINARY", well=""), "Status in each well of GOOD")
     assert (wells["H12 ../up"].get("cx"), wells["H12 ../up"].get("cy")) == ("264", "176")
     assert int(wells["ORDINARY"].get("cy")) > 176 + 22
+
+
+def test_a_sound_sample_is_told_which_held_plate_is_the_cause(folder):
+    results = api.read_results(folder)
+    samples = results.samples.copy()
+    rows = [
+        *samples.index[samples["sample_id"] == "ORDINARY"],
+        samples["status"].eq("held").idxmax(),
+    ]
+    samples.loc[rows, ["sample_id", "status", "reasons"]] = "CONTROL", "review", "identity_conflict"
+    page = checked(batch_page(replace(results, samples=samples), folder))
+    (hinted,) = [text(line) for line in of_class(page, "line") if "likely cause" in text(line)]
+    assert hinted.startswith("CONTROL GOOD")
+    assert f"The likely cause is plate -{AWKWARD}" in hinted
 
 
 def test_a_failing_call_rate_is_never_rounded_up_to_its_limit(folder):

@@ -84,7 +84,8 @@ def call_rate_plot(samples: pd.DataFrame, limits: Mapping[str, float]) -> Chart:
         caption += f" Call rates under {100 * floor:g}% are drawn there."
     if exempt.any():
         caption += f" Leaves out {counted(exempt.sum(), 'ancient or pseudo-haploid sample')}."
-    x = Axis("Call rate", percent=True, thresholds=[limit])
+    margin = (1 - floor) / 25
+    x = Axis("Call rate", (floor - margin, 1 + margin), percent=True, thresholds=[limit])
     return scatter_plot("Call rate and heterozygosity", caption, series, x, Axis("Heterozygosity"))
 
 

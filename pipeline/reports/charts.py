@@ -88,7 +88,7 @@ class Chart:
         text, description = io.StringIO(), f"{self.title}. {self.caption}"
         with house_style(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has other fonts.
-            self.figure.savefig(text, format="svg", dpi=200)
+            self.figure.savefig(text, format="svg", dpi=200, transparent=True)
 
         def group(match: re.Match[str]) -> str:
             tooltip = self.tooltips.get(match[1])

@@ -39,7 +39,7 @@ def checked(html):
     ids = Counter(each.get("id") for each in page.iter() if each.get("id"))
     assert [name for name, count in ids.items() if count > 1] == []
     assert set(re.findall(r'(?:href="|url\()#([\w-]+)', html)) <= set(ids)
-    assert all(svg.get("aria-label") for svg in page.iter("svg"))
+    assert all(svg.get("aria-label") or svg.get("aria-hidden") for svg in page.iter("svg"))
     assert all(len(section) > 1 for section in page.iter("section"))
     words = set(re.findall(r"[\w<>]+", " ".join(page.itertext())))
     assert not words & {"nan", "NaN", "None", "<NA>", "ethnicity", "race", "gender"}

@@ -92,7 +92,7 @@ def test_several_people_who_sent_downloads_can_be_forgotten(lab):
 
 
 @pytest.mark.slow
-def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab, caplog):
+def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab):
     plate = lab.plate("P001", lab.people([0, 1, 2, 3], ["P001", "digest", "1", "stays"]))
     lab.submit("monday", plate)
     lab.submit("tuesday", lab.plate("1", lab.people([4], ["A1"])))
@@ -108,7 +108,8 @@ def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab, caplog):
     later = lab.submit("friday", lab.plate("P3", lab.people([5, 6], ["1", "2"])))
     assert later.samples["sample_id"].tolist() == ["2"]
     again = lab.submit("saturday", {"name": "P3"})
-    for told in (caplog.text, later.plates["note"][0], again.plates["note"][0]):
+    log = "".join(api.batch_log(lab.workspace, "friday"))
+    for told in (log, later.plates["note"][0], again.plates["note"][0]):
         assert "Left out 1 of the file's samples for a forgotten ID" in told
 
 

@@ -223,7 +223,7 @@ def _readings(path: Path) -> Iterator[Iterator[_Row]]:
     if require_file(path).stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a table may have at most {MAX_BYTES >> 20} MiB; split it")
     if path.suffix.lower() in SPREADSHEET_ENDINGS:
-        yield _sheet_rows(path)
+        yield sheet_rows(path)
         return
     data = path.read_bytes()
     found = chardet.detect(data, max_bytes=max(len(data), 1), include_encodings=_ENCODINGS)
@@ -241,7 +241,8 @@ def _text_rows(text: str, separator: str) -> Iterator[_Row]:
         yield reader.line_num, [cell.strip() for cell in cells]
 
 
-def _sheet_rows(path: Path) -> Iterator[_Row]:
+def sheet_rows(path: Path) -> Iterator[_Row]:
+    """The number and the cells, as text, of each row of a workbook's first sheet."""
     from python_calamine import CalamineError, load_workbook
 
     try:

@@ -27,6 +27,7 @@ from pipeline.errors import InputError, PipelineError, UsageError, require_file
 from pipeline.files import atomic
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import read_bed
+from pipeline.genotypes.formats.sets import FAM, read_columns
 from pipeline.genotypes.limits import MAX_CALLS_IN_MEMORY
 
 log = logging.getLogger(__name__)
@@ -149,7 +150,9 @@ def run_admixture(request: Request, folder: Path = Path()) -> list[Path]:
         require_file(member, "a set needs its .bed, .bim and .fam")
     if not os.access(folder, os.W_OK):
         raise UsageError(f"{folder.absolute()}: cannot be written to; run from another folder")
-    genotypes = read_bed(*members)
+    # The results go by row, so IDs may repeat.
+    people = read_columns(members[2], FAM, ["IID"]).rename_columns(["sample_id"]).to_pandas()
+    genotypes = read_bed(members[0], members[1], people)
     stem = f"{request.bed.stem}.{request.regions}"
     if request.supervised:
         frequencies, statistics = _supervise(request, genotypes)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,11 +27,13 @@ class StoredPlate:
 
     Attributes:
         left_out: How many of the file's samples were not stored, because their IDs were forgotten.
+        skipped: What else the reader left out, as in `Genotypes`.
     """
 
     samples: pd.DataFrame
     from_downloads: bool
     left_out: int
+    skipped: Mapping[str, int]
 
 
 def ingest(
@@ -50,7 +52,9 @@ def ingest(
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
                 with workspace.publishing(folder, scratch) as draft:
                     require_unchanged(plate.files)
-                    offered = read_genotypes(plate.genotypes, plate.manifest)
+                    offered = read_genotypes(
+                        plate.genotypes, plate.manifest, hashcheck=plate.hashcheck
+                    )
                     if plate.only_new:
                         offered = offered.named(source_name(file.path) for file in plate.files)
                     if plate.relabelled and plate.sheet:
@@ -63,7 +67,12 @@ def ingest(
                 # A plate that was restored from a backup may hold people forgotten since.
                 if any(tombstone(name) in tombstones for name in genotypes.samples["sample_id"]):
                     genotypes = rewrite_plate(workspace, plate.digest, tombstones)
-            return StoredPlate(genotypes.samples, genotypes.from_downloads, count_left_out(folder))
+            return StoredPlate(
+                genotypes.samples,
+                genotypes.from_downloads,
+                count_left_out(folder),
+                genotypes.skipped,
+            )
     except PipelineError as error:
         return error
     except (OSError, MemoryError):
@@ -110,8 +119,10 @@ def take_in(batch: Batch) -> Intake:
             if outcome.samples.empty:
                 log.warning("a plate was left out, since everyone on it has been forgotten")
                 continue
-            if outcome.left_out:
-                notes[plate.digest] = _FORGOTTEN.format(outcome.left_out)
+            said = [_FORGOTTEN.format(outcome.left_out)] if outcome.left_out else []
+            said += [f"Left out {what}: {count:,}." for what, count in outcome.skipped.items()]
+            if said:
+                notes[plate.digest] = " ".join(said)
                 log.warning("plate %s: %s", plate.name, notes[plate.digest])
             described[plate] = _describe(batch, plate, outcome)
         except PipelineError as error:

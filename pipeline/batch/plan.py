@@ -54,6 +54,7 @@ class PlannedPlate:
     forgotten: int = 0
     relabelled: bool = False
     only_new: bool = False
+    hashcheck: bool = True
 
     @property
     def sheet_digest(self) -> str:
@@ -127,7 +128,14 @@ def make_plan(settings: BatchSettings, ledger: Ledger | None) -> Plan:
         source = plate.genotypes, plate.manifest, files, sheet
         relabelled = labelled != content
         return [
-            PlannedPlate(plate.name, labelled, *source, relabelled=relabelled, only_new=bool(new))
+            PlannedPlate(
+                plate.name,
+                labelled,
+                *source,
+                relabelled=relabelled,
+                only_new=bool(new),
+                hashcheck=plate.hashcheck,
+            )
         ]
 
     plates: dict[str, PlannedPlate] = {}
@@ -188,7 +196,11 @@ def _count_if_all_forgotten(plate: PlateSettings, tombstones: Collection[str]) -
     if all(mask_forgotten(name, tombstones) == name for name in names):
         return 0
     try:
-        ids = read_genotypes(plate.genotypes, plate.manifest).samples["sample_id"].tolist()
+        ids = (
+            read_genotypes(plate.genotypes, plate.manifest, hashcheck=plate.hashcheck)
+            .samples["sample_id"]
+            .tolist()
+        )
     except PipelineError:  # A damaged download still bears its owner's name.
         ids = [source_name(plate.genotypes)] if plate.genotypes.is_file() else []
         ids = [] if set_of(plate.genotypes) else ids

@@ -27,6 +27,7 @@ class PlateSettings(Settings):
     manifest: InputPath | None = None
     samples: InputPath | None = None
     only_new: bool = False
+    hashcheck: bool = True
 
 
 class EstimateSettings(Settings):

@@ -15,7 +15,7 @@ import pandas as pd
 from pipeline.arrays import Floats
 from pipeline.errors import InputError, as_configuration
 from pipeline.evaluation.measures import misassigned, regrouped
-from pipeline.genotypes.formats.sets import FAM, read_people
+from pipeline.genotypes.formats.sets import FAM, read_columns
 from pipeline.panel.labels import ALIASES, NO_LABEL
 from pipeline.tables import read_table
 
@@ -67,7 +67,7 @@ class Families:
 def read_parents(path: Path) -> Parents:
     """Read a .fam, or a table of `sample_id`, `father`, `mother` and perhaps `family`."""
     if path.suffix.lower() == ".fam" and path.is_file():
-        rows = pd.DataFrame(read_people(path, FAM, list(_PLINK_COLUMNS)))
+        rows = read_columns(path, FAM, list(_PLINK_COLUMNS)).to_pandas()
         rows = rows.rename(columns=_PLINK_COLUMNS)
     else:
         table = read_table(path, ["sample_id", "father", "mother"], ["family"], _ALIASES)

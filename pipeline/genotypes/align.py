@@ -33,6 +33,7 @@ from pipeline.genotypes.matching import (
     snp_places,
 )
 from pipeline.genotypes.normalise import contig_numbers
+from pipeline.genotypes.reference_blocks import expand_blocks
 
 OVERLAP_FLOOR = 10_000
 STRAND_SNPS = 1_000
@@ -45,6 +46,13 @@ VARIANTS_ONLY = (
     "the VCF lists only this person's non-reference calls, and absent sites cannot be taken as "
     "homozygous reference; call genotypes at all of the panel's sites"
 )
+_UNKNOWN_BASES = (
+    "the gVCF's reference blocks cannot be used, since its variants do not show which of the "
+    "panel's alleles is the genome's base; check the genome build, build the panel from a VCF, or "
+    "genotype the gVCF at the panel's sites"
+)
+# The likelihoods of a call that came with none, indexed by the call.
+_CERTAIN = np.concatenate([HIGHEST_PL * (1 - np.eye(3)), np.zeros((1, 3))]).astype(np.uint8)
 _NOT_BASES = (
     "the alleles are codes such as A/B, not bases; name the array's manifest, or export the "
     "alleles as letters"
@@ -65,7 +73,7 @@ class Aligned:
             Where each person has their own file, these are the means over people.
         refusals: Why a sample can get no estimate whatever the overlap, by its ID.
         phase, likelihoods: As in `Genotypes`, for the target's SNPs and alleles. None if the file
-            has none.
+            has none. A call that came without likelihoods is given as certain.
     """
 
     calls: Calls
@@ -112,14 +120,31 @@ def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
 
     A/T and C/G SNPs are used only if the file is on the target's strand throughout. Repeated
     probes give one call where those that were called agree. The result for a person is the same
-    whichever other people of the file are selected.
+    whichever other people of the file are selected. A gVCF's reference blocks are expanded.
+
+    Args:
+        genotypes: Any dataset.
+        target: The SNPs to align to, with the columns of `Genotypes.variants`.
+
+    >>> target = pd.DataFrame([dict(id="rs1", contig="1", position=5, ref="A", alt="G")])
+    >>> samples = pd.DataFrame({"sample_id": ["Ann", "Bob"], "sex": ""})
+    >>> other_strand = Genotypes(target.assign(ref="C", alt="T"), samples, np.int8([[0, 1]]))
+    >>> aligned = align(other_strand, target)
+    >>> aligned.calls.tolist(), aligned.counts["flipped"]
+    ([[2, 1]], 1)
     """
+    unexpanded = np.zeros(len(genotypes.samples), bool)
+    if "end" in genotypes.variants:
+        genotypes, unexpanded = expand_blocks(genotypes, target)
     variants, samples = genotypes.variants, genotypes.samples
     letters, target_letters = Letters.of(variants), Letters.of(target)
     candidates, contigs = find_candidates(variants, letters, target, target_letters)
     arrays = {name: array for name, array in genotypes.fields.items() if name != "quality"}
     found = {name: rows_of(array, candidates.rows) for name, array in arrays.items()}
-    found_letters, only_variants = letters[candidates.rows], variants_only(samples, found["calls"])
+    found_letters, only_variants = (
+        letters[candidates.rows],
+        variants_only(samples, _best_guesses(found)),
+    )
     if genotypes.merged and len(samples):
         by_person = {name: values.swapaxes(0, 1).copy() for name, values in found.items()}
         columns, tallies = [], []
@@ -144,6 +169,7 @@ def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
     counts["unplaced"] = int((variants["contig"] == "0").sum())
 
     refusals = dict.fromkeys(samples["sample_id"][only_variants], VARIANTS_ONLY)
+    refusals |= dict.fromkeys(samples["sample_id"][unexpanded], _UNKNOWN_BASES)
     if target_letters.are_bases and letters.are_codes:
         refusals = dict.fromkeys(samples["sample_id"], _NOT_BASES)
     return Aligned(counts=counts, refusals=refusals, **fields)
@@ -159,6 +185,14 @@ def variants_only(samples: pd.DataFrame, calls: Calls) -> Flags:
     called, reference = np.count_nonzero(calls >= 0, axis=0), np.count_nonzero(calls == 0, axis=0)
     lacking = (called >= _ENOUGH_CALLS) & (reference < _FEWEST_REFERENCE_CALLS * called)
     return np.asarray(lacking & samples["from_vcf"].to_numpy(bool))
+
+
+def _best_guesses(found: _Fields) -> Calls:
+    """The calls or, where there is none, the likeliest genotype."""
+    if (likelihoods := found.get("likelihoods")) is None:
+        return found["calls"]
+    guessed = (found["calls"] < 0) & likelihoods.any(axis=2)
+    return np.where(guessed, likelihoods.argmin(axis=2).astype(np.int8), found["calls"])
 
 
 def _carried(letters: Letters, own: _Fields) -> Letters:
@@ -191,7 +225,9 @@ def _place(
         fields["phase"] = np.where(calls < 0, np.int8(UNPHASED), phase)
     if "likelihoods" in found:
         likelihoods = swap_alleles("likelihoods", found["likelihoods"][used], swapped[usable])
-        fields["likelihoods"] = _combine_likelihoods(likelihoods, to, size)
+        likelihoods = _combine_likelihoods(likelihoods, to, size)
+        stated = likelihoods.any(axis=2, keepdims=True)
+        fields["likelihoods"] = np.where(stated, likelihoods, _CERTAIN[calls])
 
     def snps(chosen: Flags) -> Flags:
         return np.bincount(places[chosen], minlength=len(calls)) > 0

@@ -64,7 +64,7 @@ def _read_stacked(
     return values
 
 
-_SITE = ["id", "contig", "position"]
+_SITE = ["id", "contig", "position", "end"]
 _UNSEEN = 0
 _NO_ROW = -1
 
@@ -89,6 +89,7 @@ class Merger:
     def add(self, genotypes: Genotypes) -> None:
         """Add people who are not there yet."""
         variants, people = genotypes.variants, len(genotypes.samples)
+        variants = variants if "end" in variants else variants.assign(end=0)
         ref, alt = (self._codes(variants[column]) for column in ("ref", "alt"))
         keep_order = "from_vcf" in genotypes.samples
         rows, swapped = self._rows(self._site_numbers(variants[_SITE]), ref, alt, keep_order)
@@ -114,9 +115,11 @@ class Merger:
             start += len(people)
         names = as_text(list(self._alleles))
         variants = pd.concat(self._sites).iloc[self._site].reset_index(drop=True)
+        ends = variants.pop("end")
         variants["ref"], variants["alt"] = (
             names.take(c).to_pandas() for c in (self._ref, self._alt)
         )
+        variants = variants.assign(end=ends) if ends.any() else variants
         return Genotypes(
             variants, samples, merged=True, from_downloads=self._from_downloads, **fields
         )

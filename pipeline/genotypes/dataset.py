@@ -1,7 +1,7 @@
 """The one dataset that every reader yields: calls, and named optional fields beside them."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property, partial
 from typing import Any, Self
@@ -119,6 +119,8 @@ class Genotypes:
             They are kept where the call is masked for its quality.
         quality: As VCF's GQ, up to `HIGHEST_QUALITY`, or `NO_QUALITY`.
         masked: Why the file's call was not used, as a `Masked`.
+        skipped: How many things of each kind the reader left out, such as odd rows, for the
+            operator to know. It is stored with the plate, so it never holds a name.
 
     >>> variants = pd.DataFrame([dict(id="rs1", contig="1", position=5, ref="A", alt="G")])
     >>> samples = pd.DataFrame({"sample_id": ["Ann", "Bob"], "sex": ""})
@@ -136,6 +138,7 @@ class Genotypes:
     likelihoods: CallArray | None = None
     quality: CallArray | None = None
     masked: CallArray | None = None
+    skipped: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def fields(self) -> dict[str, CallArray]:

@@ -122,7 +122,10 @@ _FAR_ABOVE_CHANCE = 100
 
 def snp_names(variants: pd.DataFrame) -> pa.Array:
     """Each variant's rsID, even inside a probe name such as `GSA-rs123`; else its ID; else null."""
-    names = as_text(variants["id"])
+    return _rsids(as_text(variants["id"]))
+
+
+def _rsids(names: pa.Array) -> pa.Array:
     plain = pc.ascii_is_decimal(pc.ascii_ltrim(names, "rs"))
     other = pc.invert(pc.and_(pc.starts_with(names, "rs"), plain))
     rest = names.filter(other)
@@ -141,6 +144,30 @@ def snp_places(variants: pd.DataFrame) -> Integers:
     unknown = np.flatnonzero(places == NOWHERE)
     places[unknown] = _places_in_names(as_text(variants["id"]).take(unknown))
     return places
+
+
+@dataclass(frozen=True)
+class SiteList:
+    """Some variants' sorted places and their names, for skipping the rest of a large file."""
+
+    places: Integers
+    names: pd.Index
+
+    @classmethod
+    def of(cls, variants: pd.DataFrame) -> Self:
+        names = pd.Index(snp_names(variants).drop_null().unique().to_pylist(), object)
+        return cls(np.append(np.sort(snp_places(variants)), np.iinfo(np.int64).max), names)
+
+    def holds(self, ids: pa.Array, contigs: pa.Array, positions: Integers) -> Flags:
+        """Which of a file's records, in its own spelling, alignment could match to these."""
+        numbers = map_text(contigs, lambda name: CONTIGS.index(contig_name(name)), pa.int8())
+        places = _places(np.asarray(numbers), positions)
+        held: Flags = self.places[np.searchsorted(self.places, places)] == places
+        held |= places == NOWHERE
+        if len(self.names) and len(named := np.flatnonzero(pc.not_equal(ids, "."))):
+            names = _rsids(ids.take(named)).to_numpy(zero_copy_only=False)
+            held[named] |= self.names.get_indexer(pd.Index(names, object)) >= 0
+        return held
 
 
 def place_contigs(places: Integers) -> Integers:

@@ -1,5 +1,6 @@
 """Any genotype source in, one dataset out."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -12,36 +13,55 @@ from pipeline.errors import InputError, PipelineError
 from pipeline.genotypes.combine import Merger, stack
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.compression import in_memory, unpacked
-from pipeline.genotypes.formats.detect import Kind, detect
-from pipeline.genotypes.formats.download import read_download
-from pipeline.genotypes.formats.eigenstrat import read_eigenstrat
-from pipeline.genotypes.formats.final_report import read_reports
-from pipeline.genotypes.formats.manifest import Manifest, apply_manifest, read_manifest
-from pipeline.genotypes.formats.names import set_of, source_name
-from pipeline.genotypes.formats.ped import read_ped
-from pipeline.genotypes.formats.plink import read_bed
+from pipeline.genotypes.formats.detect import FORMATS, Other, detect
+from pipeline.genotypes.formats.download import DOWNLOAD
+from pipeline.genotypes.formats.manifest import apply_manifest, read_manifest
+from pipeline.genotypes.formats.names import person_names, set_of
+from pipeline.genotypes.formats.reader import Format, Options, Piece, one_by_one
 from pipeline.genotypes.formats.sets import FAM, IND, read_samples
+from pipeline.genotypes.formats.vcf import VCF
 from pipeline.genotypes.limits import check_size
-from pipeline.genotypes.sources import pieces
+from pipeline.genotypes.sources import count_strays, pieces
 from pipeline.genotypes.strings import joined
 
 type _Read = tuple[Path, Genotypes]
 
-_FORMATS = "PLINK, VCF, BCF, VCF Zarr, EIGENSTRAT, a Final Report or a raw-data download"
+# Files of one person share a SNP or two at a border. Past this share they are the same stretch.
+_MOST_SHARED = 0.1
 
 
-def read_genotypes(source: Path, manifest: Path | None = None) -> Genotypes:
-    """Read a file, a set of files by its prefix or any member, a glob or a folder.
+def read_genotypes(
+    source: Path,
+    manifest: Path | None = None,
+    *,
+    sites: pd.DataFrame | None = None,
+    hashcheck: bool = True,
+) -> Genotypes:
+    """Read genotypes in any format.
 
     Consecutive files of the same people are stacked, and files of different people are merged.
-    Calls stay on disk where the format allows.
+
+    Args:
+        source: A file, a set of files by its prefix or any member, a glob or a folder.
+        manifest: The array's manifest or annotation CSV, for a file that lacks letters or places.
+        sites: The only variants that are needed, such as a panel's. A VCF's other records are
+            skipped unparsed. Other formats are read whole.
+        hashcheck: Whether a packed EIGENSTRAT set's IDs must be those that it was written with.
+
+    Returns:
+        The dataset. Its calls stay on disk where the format allows.
 
     Raises:
         UsageError: As for `source_files`.
         InputError: A file is damaged, unrecognised or past a limit, or a sample is there twice.
+
+    Example:
+        plate = read_genotypes(Path("delivery/chr*.vcf.gz"))
+        first_row = plate.calls[:1, :]
     """
     found = pieces(source)
-    return _read_pieces(source, found, read_manifest(manifest) if manifest else None)
+    options = Options(read_manifest(manifest) if manifest else None, sites, hashcheck)
+    return _read_pieces(source, found, options)
 
 
 def listed_samples(source: Path) -> pd.DataFrame | None:
@@ -51,26 +71,68 @@ def listed_samples(source: Path) -> pd.DataFrame | None:
     return read_samples(tables[-1], columns) if columns and tables and not others else None
 
 
-def _read_pieces(
-    source: Path, found: Sequence[tuple[Path, ...]], manifest: Manifest | None
-) -> Genotypes:
-    kinds = {path: detect(path) for path, *others in found if not others and path.is_file()}
-    reports = [piece[0] for piece in found if kinds.get(piece[0]) == Kind.REPORT]
-    others = [piece for piece in found if kinds.get(piece[0]) != Kind.REPORT]
+def _read_pieces(source: Path, found: Sequence[Piece], options: Options) -> Genotypes:
+    formats = {piece: _format(piece[0]) for piece in found}
+    names = person_names(source, [piece[0] for piece in found])
+    skipped = Counter[str]()
 
-    def read(*, named_by_file: bool) -> Genotypes:
-        # The reports lead the zip, so that their reader runs on to its closing checks.
-        paired = zip(read_reports(reports, manifest), reports, strict=True)
-        files = ((p[0], _read_piece(p, kinds.get(p[0]), manifest)) for p in others)
-        named = _named_by_file(files) if named_by_file else files
-        return _merge(source, _same_people(chain(((path, one) for one, path in paired), named)))
+    def files(named_by_file: bool) -> Iterator[_Read]:
+        readers = {
+            known: known.read([piece for piece in found if formats[piece] is known], options)
+            for known in dict.fromkeys(formats.values())
+        }
+        skipped.clear()
+        for piece, known in formats.items():
+            path, genotypes = piece[0], next(readers[known])
+            skipped.update(genotypes.skipped)
+            if options.manifest and not (known.takes_manifest or genotypes.from_downloads):
+                genotypes = apply_manifest(path, genotypes, options.manifest)
+            if len(genotypes.samples) == 1 and (named_by_file or genotypes.from_downloads):
+                # Vendors call everyone the same.
+                samples = genotypes.samples.assign(sample_id=names[path])
+                genotypes = replace(genotypes, samples=samples, from_downloads=True)
+            yield path, genotypes
+        for reader in readers.values():
+            next(reader, None)  # It now checks that the delivery is whole.
 
     try:
-        return read(named_by_file=Kind.DOWNLOAD in kinds.values())
+        genotypes = _merge(source, _same_people(files(DOWNLOAD in formats.values())))
     except _SampleTwiceError:
-        if not source.is_dir() or set(kinds.values()) != {Kind.VCF}:
+        if not source.is_dir() or set(formats.values()) != {VCF}:
             raise
-    return read(named_by_file=True)
+        genotypes = _merge(source, _same_people(files(named_by_file=True)))
+    if genotypes.from_downloads and (strays := count_strays(source, found)):
+        skipped["files or empty folders in which no genotypes were found"] += strays
+    return replace(genotypes, skipped=dict(skipped))
+
+
+def _format(path: Path) -> Format:
+    found = detect(path)
+    if isinstance(found, Format):
+        return found
+    if found == Other.BUNDLE:
+        return _BUNDLE
+    if found == Other.EMPTY:
+        raise InputError(f"{path}: is empty; copy it again")
+    known = ", ".join(dict.fromkeys(known.name for known in FORMATS))
+    raise InputError(
+        f"{path}: is not a recognised genotype file; use one of {known}, with text in UTF-8"
+    )
+
+
+def _read_bundle(piece: Piece, options: Options) -> Genotypes:
+    (path,) = piece
+    with unpacked(path) as folder:
+        try:
+            found = pieces(folder)
+            if any(detect(inner[0]) == Other.BUNDLE for inner in found):
+                raise InputError(f"{folder}: holds further archives of several files; unpack it")
+            return in_memory(path, _read_pieces(folder, found, options))
+        except PipelineError as error:
+            raise InputError(str(error).replace(str(folder), str(path))) from error
+
+
+_BUNDLE = Format("an archive", one_by_one(_read_bundle), takes_manifest=True)
 
 
 def _merge(source: Path, groups: Iterator[Genotypes]) -> Genotypes:
@@ -81,67 +143,6 @@ def _merge(source: Path, groups: Iterator[Genotypes]) -> Genotypes:
     for group in chain((first, second), groups):
         merger.add(group)
     return merger.result()
-
-
-def _read_piece(piece: tuple[Path, ...], kind: Kind | None, manifest: Manifest | None) -> Genotypes:
-    path = piece[0]
-    if kind == Kind.BUNDLE:
-        return _read_bundle(path, manifest)
-    if kind == Kind.DOWNLOAD:
-        return read_download(path)
-    genotypes = _read_file(path, kind) if len(piece) == 1 else _read_set(piece)
-    return apply_manifest(path, genotypes, manifest) if manifest else genotypes
-
-
-# Readers with a library of their own are imported when needed, which most plates are spared.
-def _read_set(members: tuple[Path, ...]) -> Genotypes:
-    match set_of(members[0]):
-        case ".bed":
-            return read_bed(*members)
-        case ".ped":
-            return read_ped(*members)
-        case ".geno":
-            return read_eigenstrat(*members)
-    from pipeline.genotypes.formats.pgen import read_pgen
-
-    return read_pgen(*members)
-
-
-def _read_file(path: Path, kind: Kind | None) -> Genotypes:
-    if kind is None:
-        from pipeline.genotypes.formats.vcf_zarr import read_vcf_zarr
-
-        return read_vcf_zarr(path)
-    if kind == Kind.VCF:
-        from pipeline.genotypes.formats.vcf import read_vcf
-
-        return read_vcf(path)
-    if kind == Kind.EMPTY:
-        raise InputError(f"{path}: is empty; copy it again")
-    raise InputError(
-        f"{path}: is not a recognised genotype file; use {_FORMATS}, with text in UTF-8"
-    )
-
-
-def _read_bundle(path: Path, manifest: Manifest | None) -> Genotypes:
-    with unpacked(path) as folder:
-        try:
-            found = pieces(folder)
-            if any(len(piece) == 1 and detect(piece[0]) == Kind.BUNDLE for piece in found):
-                raise InputError(f"{folder}: holds further archives of several files; unpack it")
-            genotypes = in_memory(path, _read_pieces(path, found, manifest))
-        except PipelineError as error:
-            raise InputError(str(error).replace(str(folder), str(path))) from error
-    return next(_named_by_file([(path, genotypes)]))[1] if genotypes.from_downloads else genotypes
-
-
-def _named_by_file(files: Iterable[_Read]) -> Iterator[_Read]:
-    """Name each file's one person after the file, since vendors call everyone the same."""
-    for path, genotypes in files:
-        if len(genotypes.samples) == 1:
-            samples = genotypes.samples.assign(sample_id=source_name(path))
-            genotypes = replace(genotypes, samples=samples, from_downloads=True)
-        yield path, genotypes
 
 
 def _same_people(files: Iterable[_Read]) -> Iterator[Genotypes]:
@@ -155,8 +156,9 @@ def _same_people(files: Iterable[_Read]) -> Iterator[Genotypes]:
             if homes[name] not in run:
                 raise _SampleTwiceError.of(name, homes[name], path)
         for earlier, other in run.items() if shared else ():
-            if _overlap(other, genotypes):
-                raise _SampleTwiceError.of(shared[0], earlier, path)
+            both = other.samples["sample_id"][other.samples["sample_id"].isin(shared)]
+            if len(both) and _overlap(other, genotypes):
+                raise _SampleTwiceError.of(both.iloc[0], earlier, path)
         if run and not shared:
             yield stack(list(run.values()))
             run = {}
@@ -170,11 +172,12 @@ class _SampleTwiceError(InputError):
     @classmethod
     def of(cls, name: str, first: Path, second: Path) -> Self:
         remedy = "give each its own ID, or remove one file"
-        return cls(f"{second}: sample {name!r} is also in {first.name}; {remedy}")
+        other = first.name if first.parent == second.parent else first
+        return cls(f"{second}: sample {name!r} is also in {other}; {remedy}")
 
 
 def _overlap(first: Genotypes, second: Genotypes) -> bool:
-    """Whether two files hold the same stretch of genome, and not just a SNP or two at a border."""
+    """Whether two files hold the same stretch of genome."""
     if first.from_downloads or second.from_downloads:
         return True
     tables = sorted((first.variants, second.variants), key=len)
@@ -184,4 +187,4 @@ def _overlap(first: Genotypes, second: Genotypes) -> bool:
         joined([table["id"], table["contig"], table["position"]], "\t").to_pandas()
         for table in tables
     )
-    return bool(smaller.isin(larger).mean() > 0.1)
+    return bool(smaller.isin(larger).mean() > _MOST_SHARED)

@@ -1,59 +1,72 @@
 """From what a user names (a file, a prefix, a glob or a folder) to the files to read."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
 from pipeline.errors import InputError, UsageError
+from pipeline.files import LISTING
 from pipeline.genotypes.formats import names
-from pipeline.genotypes.formats.detect import GENOTYPE_KINDS, Kind, detect
-from pipeline.genotypes.formats.names import SETS, natural_order, set_of, source_name, split_ending
-
-_ZARR_MARKS = (".zgroup", "zarr.json")
-_NOTES = re.compile(
-    r"(?i)(^|[^a-z])(read_?me|notes?|md5(sums?)?|sha\d+(sums?)?|checksums?|manifest|map|sheet)([^a-z]|$)"
+from pipeline.genotypes.formats.detect import Other, detect
+from pipeline.genotypes.formats.download import DOWNLOAD
+from pipeline.genotypes.formats.names import (
+    SETS,
+    is_zarr,
+    natural_order,
+    set_of,
+    source_name,
+    split_ending,
 )
+from pipeline.genotypes.formats.reader import Format, Piece
+from pipeline.genotypes.formats.vcf import VCF, lists_only_sites
+from pipeline.tables import SPREADSHEET_ENDINGS
+
+_CHECKSUMS = r"md5(sums?)?|sha\d+(sums?)?|checksums?"
+_NOTES = re.compile(rf"(?i)(^|[^a-z])(read_?me|notes?|{_CHECKSUMS}|manifest|map|sheet)([^a-z]|$)")
+_CHECKSUM_LINE = re.compile(r"(?m)^[0-9a-fA-F]{32,128} [ *]?(.+?)\r?$")
+# A sub-folder that holds one of these is our own: a workspace, a panel or results.
+_OUR_MARKS = ("ledger.sqlite", LISTING)
+_SERVER_ARCHIVE = re.compile(r"chr_(\w+)\.zip")
 
 
-def is_zarr(path: Path) -> bool:
-    return path.is_dir() and any((path / mark).exists() for mark in _ZARR_MARKS)
-
-
-def pieces(source: Path) -> list[tuple[Path, ...]]:
+def pieces(source: Path) -> list[Piece]:
     """What a source is made of, in natural order: single files, Zarr stores, and sets of files.
 
     Raises:
-        UsageError: There is nothing, a set lacks a member, or a file is still arriving.
+        UsageError: There is nothing, a set lacks a member, or a file has yet to arrive.
     """
-    if is_zarr(source) or (source.is_file() and not set_of(source)):
+    if is_zarr(source):
         return [(source,)]
-    if source.is_dir():
-        refuse_unfinished(source.rglob("*"))
-        found = _among(_listing(source), expected=True) or _as_prefix(source)
+    if source.is_file() and not set_of(source):
+        found = [source]
+    elif source.is_dir():
+        _require_whole(source, paths := list(_walk(source)))
+        found = _among(paths, source) or _as_prefix(source)
     elif re.search(r"[*?[]", str(source)) and not source.exists():
-        beside = _matches(source.with_name("*"))
-        refuse_unfinished(p for p in beside if (names.finished_name(p) or p).match(source.name))
-        found = _as_prefix(source) or _among(_matches(source), expected=True)
+        found = _as_prefix(source) or _among(_matches(source))
     else:
         found = _as_prefix(source) or ([source] if set_of(source) else [])
     if not found:
         problem = "holds no genotype files" if source.is_dir() else "no such file"
         raise UsageError(f"{source}: {problem}; check the path")
-    return [_members(path) if set_of(path) and not path.is_dir() else (path,) for path in found]
+    whole = [_members(path) if set_of(path) and not path.is_dir() else (path,) for path in found]
+    _require_finished(source, set(chain.from_iterable(whole)))
+    return whole
 
 
 def refuse_unfinished(paths: Iterable[Path]) -> None:
     """Raise a UsageError if any of a delivery's files has the name of an unfinished copy."""
-    if copy := min(filter(names.finished_name, paths), default=None):
-        raise UsageError(f"{copy}: an unfinished copy; wait for it to end, or delete it")
+    for path in sorted(paths):
+        if (finished := names.finished_name(path)) and not names.is_clutter(finished.name):
+            raise UsageError(f"{path}: an unfinished copy; wait for it to end, or delete it")
 
 
 def source_files(source: Path) -> list[Path]:
     """Every file that a file, prefix, glob or folder stands for, in a stable order.
 
     Raises:
-        UsageError: There is none, or a member of a set is missing.
+        UsageError: There is none, a member of a set is missing, or a file has yet to arrive.
     """
     if is_zarr(source):
         return sorted(path for path in source.rglob("*") if path.is_file())
@@ -73,11 +86,35 @@ def find_sources(folder: Path) -> list[Path]:
     return sorted([*folders, *_among(listing, expected=False)], key=natural_order)
 
 
+def count_strays(source: Path, found: Sequence[Piece]) -> int:
+    """How many things in a folder of kits might be someone's, but were not among those `found`."""
+    read = set(chain.from_iterable(found))
+    homes = {folder for path in read for folder in path.parents} - {source}
+    return sum(
+        not (path.name.startswith((".", "~")) or _NOTES.search(path.name) or path.parent in homes)
+        and (not any(path.iterdir()) if path.is_dir() else _kind(path) != Other.TABLE)
+        for path in (_walk(source) if source.is_dir() else ())
+        if path not in read
+    )
+
+
 def _listing(folder: Path) -> list[Path]:
     try:
         return list(folder.iterdir())
     except OSError as error:
         raise UsageError(f"{folder}: {error.strerror}; check the path") from error
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Everything in a folder and its sub-folders. A link back to one `above` is not followed."""
+    above = (*above, folder.resolve())
+    for path in _listing(folder):
+        if path.is_dir() and any((path / mark).exists() for mark in _OUR_MARKS):
+            continue
+        yield path
+        enter = path.is_dir() and not is_zarr(path) and not names.is_clutter(path.name)
+        if enter and path.resolve() not in above:
+            yield from _walk(path, above)
 
 
 def _matches(pattern: Path) -> list[Path]:
@@ -86,70 +123,127 @@ def _matches(pattern: Path) -> list[Path]:
     return list(base.glob(str(pattern.relative_to(base))))
 
 
-def _among(paths: Iterable[Path], *, expected: bool) -> list[Path]:
-    """The sources among some paths. Where genotypes are `expected`, so is unknown text."""
-    sets: dict[Path, set[str]] = {}
-    certain, doubtful = [], []
+def _require_whole(folder: Path, paths: Sequence[Path]) -> None:
+    """Refuse a folder with a copy in progress, or with an index or checksum of a missing file."""
+    refuse_unfinished(paths)
+    present = {source_name(path) for path in paths if _is_data(path)}
     for path in paths:
-        if names.is_clutter(path.name):
+        promised = [path.with_suffix("")] if path.suffix in (".tbi", ".csi") else []
+        if re.search(rf"(?i)(^|[._-])({_CHECKSUMS})(\.txt)?$", path.name) and path.is_file():
+            promised = list(map(Path, _CHECKSUM_LINE.findall(path.read_text(errors="replace"))))
+        for file in promised:
+            if _is_data(file) and source_name(file) not in present:
+                raise UsageError(
+                    f"{folder}: lacks {file.name}, going by {path.name}; finish the copy, or "
+                    f"remove {path.name} if that file is not wanted"
+                )
+
+
+def _is_data(path: Path) -> bool:
+    ending = split_ending(path)[1]
+    return (ending in names.SINGLE or ending in SETS) and not names.is_companion(path.name)
+
+
+def _require_finished(source: Path, files: set[Path]) -> None:
+    """Refuse a copy in progress of one of the files, or of one that a glob will match."""
+    for folder in {file.parent for file in files}:
+        refuse_unfinished(
+            path
+            for path in folder.glob("*")
+            if (finished := names.finished_name(path))
+            and (finished in files or (not source.exists() and finished.match(source.name)))
+        )
+
+
+def _among(paths: Iterable[Path], top: Path | None = None, *, expected: bool = True) -> list[Path]:
+    """The sources among some paths. Where genotypes are `expected`, so is unknown text.
+
+    Below the folder `top` they are expected only if it holds downloads, or nothing else.
+    """
+    sets: dict[Path, set[str]] = {}
+    certain: dict[Path, Format | Other | None] = {}
+    doubtful = []
+    for path in paths:
+        if names.is_clutter(path.name) or names.is_companion(path.name):
             continue
         if path.is_dir():
-            certain += [path] if is_zarr(path) else []
-        elif main := set_of(path):
-            sets.setdefault(split_ending(path)[0], set()).add(main)
-        elif path.is_file():
+            certain |= {path: None} if is_zarr(path) else {}
+        elif set_of(path):
+            prefix, ending = split_ending(path)
+            sets.setdefault(prefix, set()).add(ending)
+        elif path.is_file() or not path.exists():  # A broken link must not be overlooked.
             kind = _kind(path)
-            if kind in GENOTYPE_KINDS and (kind != Kind.BUNDLE or _has_genotype_ending(path)):
-                certain.append(path)
+            if isinstance(kind, Format) or (kind == Other.BUNDLE and _has_genotype_ending(path)):
+                certain[path] = kind
             elif _should_be_genotypes(path, kind, expected=expected):
                 doubtful.append(path)
-    for prefix, mains in sets.items():
-        main = next(main for main in SETS if main in mains)
-        certain.append(_member(prefix, main) or Path(f"{prefix}{main}"))
+    for prefix, endings in sets.items():
+        mains = [main for main in SETS if main in endings]
+        main = (mains or [main for main in SETS if endings & set(SETS[main])])[0]
+        # A lone .map or .fam in a sub-folder is documentation.
+        if mains or not top or prefix.parent == top or len(endings) > 1:
+            certain[_member(prefix, main) or Path(f"{prefix}{main}")] = None
+    if top and certain and DOWNLOAD not in certain.values():
+        doubtful = [path for path in doubtful if path.parent == top or _is_data(path)]
     # P1.csv beside P1.bed is that plate's sample table, whatever state it is in.
-    taken = {source_name(path) for path in certain}
-    doubtful = [
-        p for p in doubtful if source_name(p) not in taken or split_ending(p)[1] in names.SINGLE
-    ]
-    return sorted([*certain, *doubtful], key=natural_order)
+    taken = {path.with_name(source_name(path)) for path in certain}
+    doubtful = [p for p in doubtful if p.with_name(source_name(p)) not in taken or _is_data(p)]
+    wanted = [path for path, kind in certain.items() if not _is_spare(path, kind)]
+    return sorted([*(wanted or certain), *doubtful], key=natural_order)
 
 
-def _kind(path: Path) -> Kind:
+def _is_spare(path: Path, kind: Format | Other | None) -> bool:
+    """Whether this is a VCF without samples, or an imputation server's archive once unpacked."""
+    if found := _SERVER_ARCHIVE.fullmatch(path.name):
+        return any(path.parent.rglob(f"chr{found[1]}.*dose.vcf*"))
+    return kind is VCF and lists_only_sites(path)
+
+
+def _kind(path: Path) -> Format | Other:
     try:
         return detect(path)
     except InputError:
-        return Kind.BINARY
+        return Other.BINARY
 
 
 def _has_genotype_ending(path: Path) -> bool:
-    return path.suffix.lower() in (*names.SINGLE, *names.COMPRESSED, *names.TEXT)
+    return path.suffix.lower() in (*names.SINGLE, *names.COMPRESSED, *names.TEXT, ".tar")
 
 
-def _should_be_genotypes(path: Path, kind: Kind, *, expected: bool) -> bool:
-    if split_ending(path)[1] in names.SINGLE:
+def _should_be_genotypes(path: Path, kind: Other, *, expected: bool) -> bool:
+    ending = path.suffix.lower()
+    if _is_data(path) or ending in names.UNSUPPORTED:
         return True
-    if kind == Kind.TABLE or _NOTES.search(path.name) or not _has_genotype_ending(path):
+    if kind == Other.TABLE or _NOTES.search(path.name):
         return False
-    return expected or kind != Kind.TEXT or path.suffix.lower() in names.COMPRESSED
+    if kind == Other.CALLS or ending in SPREADSHEET_ENDINGS:
+        return expected and kind in (Other.CALLS, Other.BINARY)
+    unknown = expected or kind != Other.TEXT or ending in names.COMPRESSED
+    return unknown and _has_genotype_ending(path)
 
 
 def _as_prefix(prefix: Path) -> list[Path]:
-    """The set with this prefix, if any of it is there; a whole one before one that is not."""
+    """The set with this prefix, if any of it is there; one with its calls before one without."""
     found = {
         main: [_member(prefix, ending) for ending in endings] for main, endings in SETS.items()
     }
-    for wanted in (all, any):
+    for wanted in (all, lambda members: members[0], any):
         for main, members in found.items():
             if wanted(members):
                 return [Path(f"{prefix}{main}")]
     return []
 
 
-def _members(named: Path) -> tuple[Path, ...]:
+def _members(named: Path) -> Piece:
     prefix, own = split_ending(named)
+    holding = [
+        main for main, endings in SETS.items() if {own, names.STAND_INS.get(own)} & {*endings}
+    ]
+    holding.sort(key=lambda main: own not in SETS[main])
     members = []
-    for ending in SETS[set_of(named) or ""]:
+    for ending in SETS[next((main for main in holding if _member(prefix, main)), holding[0])]:
         member = named if ending == own and named.is_file() else _member(prefix, ending)
+        member = member or _member(prefix, names.STAND_INS.get(ending, ending))
         if member is None:
             raise UsageError(
                 f"{prefix}{ending}: no such file; check the path, and that the set is whole"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import xarray as xr
 import zarr
@@ -34,11 +35,15 @@ _SAMPLES_AT_ONCE = 10 * CHUNK_SAMPLES
 _CACHED_VARIANTS = 1_000
 _PHASED = "call_genotype_phased"
 # The optional fields that are stored as they are, under VCF Zarr's names where it has them.
-_ARRAYS = {"likelihoods": "call_PL", "quality": "call_GQ", "masked": "call_masked"}
+OPTIONAL_ARRAYS = {"likelihoods": "call_PL", "quality": "call_GQ", "masked": "call_masked"}
 
 
 def write_store(genotypes: Genotypes, path: Path) -> None:
-    """Write a new store, a block at a time. `ABSENT` is stored as a haploid missing call."""
+    """Write `genotypes`, with every field, as a new store in the folder `path`.
+
+    It goes a block at a time, so lazy calls are never all in memory. `ABSENT` is stored as a
+    haploid missing call.
+    """
     variants, samples = genotypes.variants, genotypes.samples
     attributes: dict[str, Any] = {
         "vcf_zarr_version": "0.4",
@@ -46,7 +51,7 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
         "format_version": FORMAT_VERSION,
     }
     attributes |= {flag: getattr(genotypes, flag) for flag in _FLAGS}
-    attributes["genome_build"] = genotypes.build
+    attributes |= {"genome_build": genotypes.build, "skipped": dict(genotypes.skipped)}
     group = zarr.create_group(path, zarr_format=2, attributes=attributes)
 
     def put_text(name: str, columns: Sequence[Text], *dimensions: str) -> None:
@@ -55,8 +60,10 @@ def write_store(genotypes: Genotypes, path: Path) -> None:
         write_text(path / name, columns, array.chunks)
 
     put_text("contig_id", [CONTIGS], "contigs")
-    put_numbers(group, "variant_contig", contig_numbers(variants["contig"]), "variants")
-    put_numbers(group, "variant_position", variants["position"].to_numpy(np.int32), "variants")
+    put_text("filter_id", [["PASS"]], "filters")
+    put_text("filter_description", [["All filters passed"]], "filters")
+    put_numbers(group, "variant_filter", np.ones((len(variants), 1), bool), "variants", "filters")
+    _put_places(group, variants)
     put_text("variant_id", [swapped_text(variants["id"], "", ".")], "variants")
     alleles = [swapped_text(variants["ref"], "", "N"), variants["alt"]]
     put_text("variant_allele", alleles, "variants", "alleles")
@@ -109,6 +116,8 @@ def open_store(path: Path) -> Genotypes:
             "ref": swapped_text(ref, "N", ""),
             "alt": alt,
         }
+        if "variant_END" in dataset:
+            columns["end"] = dataset["variant_END"].to_numpy().astype(np.int64).clip(0)
         variants = pa.table(columns).to_pandas()
         people = {"sample_id": text("sample_id")[0], "sex": text("sample_sex")[0]}
         people |= {p: text(f"sample_{p}")[0] for p in PARENTS if f"sample_{p}" in dataset}
@@ -116,24 +125,44 @@ def open_store(path: Path) -> Genotypes:
         if "sample_from_vcf" in dataset:
             samples["from_vcf"] = dataset["sample_from_vcf"].to_numpy()
         fields: dict[str, Any] = {flag: dataset.attrs[flag] for flag in _FLAGS}
-        for name, array in ({"calls": "call_genotype", "phase": _PHASED} | _ARRAYS).items():
+        for name, array in ({"calls": "call_genotype", "phase": _PHASED} | OPTIONAL_ARRAYS).items():
             if array in dataset:
                 field = FIELDS[name]
                 shape = (len(variants), len(samples), *field.axes)
                 read = partial(_read_field, path, dataset, name)
                 fields[name] = LazyArray(read, shape, field.dtype, CHUNK_VARIANTS)
-        return Genotypes(variants, samples, **fields)
+        return Genotypes(variants, samples, skipped=dataset.attrs.get("skipped", {}), **fields)
+
+
+def _put_places(group: zarr.Group, variants: pd.DataFrame) -> None:
+    """Where the variants are, and the index by which vcztools finds the chunks of a region."""
+    contigs, positions = contig_numbers(variants["contig"]), variants["position"].to_numpy(np.int32)
+    ends = positions + variants["ref"].str.len().to_numpy(np.int32).clip(1) - 1
+    if "end" in variants:
+        blocks = variants["end"].to_numpy(np.int32)
+        put_numbers(group, "variant_END", np.where(blocks > 0, blocks, -1), "variants")
+        ends = np.maximum(ends, blocks)
+    put_numbers(group, "variant_contig", contigs, "variants")
+    put_numbers(group, "variant_position", positions, "variants")
+    put_numbers(group, "variant_length", ends - positions + 1, "variants")
+    index = []
+    for chunk, rows in enumerate(spans(len(variants), CHUNK_VARIANTS)):
+        for contig in np.unique(contigs[rows]):
+            starts, stops = (places[rows][contigs[rows] == contig] for places in (positions, ends))
+            index.append([chunk, contig, starts.min(), starts.max(), stops.max(), len(starts)])
+    axes = "region_index_values", "region_index_fields"
+    put_numbers(group, "region_index", np.array(index, np.int32).reshape(-1, 6), *axes)
 
 
 def _call_arrays(block: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     """A block of the dataset's fields as the store's arrays."""
     pairs = _allele_pairs(block["calls"])
-    arrays: dict[str, NDArray[Any]] = {"call_genotype": pairs}
+    arrays: dict[str, NDArray[Any]] = {"call_genotype": pairs, "call_genotype_mask": pairs < 0}
     if "phase" in block:
         alt_first = ((block["calls"] == 1) & (block["phase"] == 1)).view(np.int8)
         pairs.view("<i2")[..., 0] -= alt_first * np.int16(255)  # 0/1 becomes 1/0.
         arrays[_PHASED] = (block["phase"] != UNPHASED) & (block["calls"] >= 0)
-    return arrays | {array: block[name] for name, array in _ARRAYS.items() if name in block}
+    return arrays | {array: block[name] for name, array in OPTIONAL_ARRAYS.items() if name in block}
 
 
 def _allele_pairs(calls: Calls) -> NDArray[np.int8]:
@@ -164,7 +193,7 @@ def _read_field(
     with reading_store(path):
         for part in spans(shape[1], _SAMPLES_AT_ONCE):
             key = rows, slice(columns.start + part.start, columns.start + part.stop)
-            stored = dataset[_ARRAYS.get(name, "call_genotype")].variable[key].to_numpy()
+            stored = dataset[OPTIONAL_ARRAYS.get(name, "call_genotype")].variable[key].to_numpy()
             if name == "calls":
                 _add_up(stored, values[:, part])
             elif name == "phase":

@@ -72,3 +72,13 @@ def string_bytes(column: pa.Array) -> tuple[Integers, Integers]:
     kind: type[np.signedinteger] = np.int32 if column.type == pa.string() else np.int64
     bounds = np.frombuffer(offsets, kind)[column.offset : column.offset + len(column) + 1]
     return np.frombuffer(data or b"", np.uint8), bounds
+
+
+def info_numbers(info: pa.Array, keys: Sequence[str]) -> NDArray[np.float64]:
+    """The first number under any of these keys in each cell of a VCF's INFO column, or NaN."""
+    content = string_bytes(info)[0].tobytes()
+    if not (present := [key for key in keys if f"{key}=".encode() in content]):
+        return np.full(len(info), np.nan)
+    pattern = rf"(?:^|;)(?:{'|'.join(present)})=(?P<value>-?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)"
+    values = pc.struct_field(pc.extract_regex(info, pattern), "value").cast(pa.float64())
+    return np.asarray(values.fill_null(np.nan))

@@ -16,7 +16,7 @@ from pipeline.execution.stages import Stages
 from pipeline.files import atomic
 from pipeline.genotypes.align import align, usable_variants
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.detect import GENOTYPE_KINDS, detect
+from pipeline.genotypes.formats.detect import holds_genotypes
 from pipeline.genotypes.formats.names import set_of, split_ending
 from pipeline.genotypes.matching import NOWHERE, snp_names, snp_places
 from pipeline.genotypes.packed import pack
@@ -209,7 +209,7 @@ def listed_snps(path: Path, variants: pd.DataFrame) -> Flags:
     """
     calls_ending = set_of(path)
     in_set = calls_ending and Path(f"{split_ending(path)[0]}{calls_ending}").exists()
-    if in_set or detect(path) in GENOTYPE_KINDS:
+    if in_set or (not calls_ending and holds_genotypes(path)):
         return _alignable(read_genotypes(path).variants, variants)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a list may have at most {MAX_BYTES >> 20} MiB; keep only names")

@@ -10,8 +10,9 @@ from typing import Any
 
 from pipeline.errors import InputError, UsageError
 from pipeline.files import digest, file_digest
-from pipeline.genotypes.formats.detect import Kind, detect
-from pipeline.genotypes.formats.names import set_of
+from pipeline.genotypes.formats.detect import detect
+from pipeline.genotypes.formats.download import DOWNLOAD
+from pipeline.genotypes.formats.names import is_zarr, person_names, source_name
 from pipeline.genotypes.sources import source_files
 from pipeline.workspace.ledger import Ledger
 
@@ -69,7 +70,11 @@ def plate_files(genotypes: Path, manifest: Path | None) -> list[Path]:
 def plate_digest(genotypes: Path, files: Sequence[InputFile]) -> str:
     """What a plate is known by. File names count only where they are samples' IDs."""
     named = names_people(genotypes, files)
-    return digest(sorted((file.path.name if named else "", file.sha256) for file in files))[:32]
+    names = {file.path: file.path.name if named else "" for file in files}
+    if named and not is_zarr(genotypes):  # A kit may be named after its folder.
+        people = person_names(genotypes, [path for path in names if genotypes in path.parents])
+        names |= {path: name for path, name in people.items() if name != source_name(path)}
+    return digest(sorted((names[file.path], file.sha256) for file in files))[:32]
 
 
 def names_people(genotypes: Path, files: Sequence[InputFile]) -> bool:
@@ -81,7 +86,7 @@ def is_download(path: Path) -> bool:
     """Whether a file is one person's raw data, whose sample ID is the file's name."""
     # A damaged file is left for `ingest` to fail, so that the other plates go on.
     with suppress(InputError):
-        return not set_of(path) and detect(path) == Kind.DOWNLOAD
+        return detect(path) is DOWNLOAD
     return False
 
 

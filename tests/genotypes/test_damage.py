@@ -1,5 +1,6 @@
 """A damaged file is refused in one line that names it, or else gives no wrong call."""
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -120,7 +121,7 @@ def test_compressed_files_are_read_whole_or_not_at_all(method, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in WRITERS if "ped" not in n and n not in ("vcf", "downloads")]
+    "name", [name for name in WRITERS if re.search("^bed|pgen|eigenstrat|report|matrix", name)]
 )
 def test_formats_that_count_themselves_reveal_every_cut(name, tmp_path):
     source = WRITERS[name](FEW, tmp_path)

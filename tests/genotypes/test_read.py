@@ -98,7 +98,7 @@ def test_a_zip_writes_nothing_outside_its_folder_and_names_itself_in_errors(tmp_
     with zipfile.ZipFile(tmp_path / "plate.zip", "w") as archive:
         archive.writestr(str(tmp_path / "a.vcf"), "nonsense")
         archive.writestr("b.vcf", "nonsense")
-    with pytest.raises(InputError, match=r"plate\.zip/a\.vcf: is not a recognised"):
+    with pytest.raises(InputError, match=r"plate\.zip/b\.vcf: is not a recognised"):
         read_genotypes(tmp_path / "plate.zip")
     assert not (tmp_path / "a.vcf").exists()
 

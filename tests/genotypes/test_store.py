@@ -68,7 +68,9 @@ def test_plain_xarray_reads_vcf_zarr(plate, path):
 
 @pytest.mark.parametrize("damage", ["remove", "empty", "flip"])
 def test_any_bad_chunk_is_an_error(path, damage):
+    for_others = ("filter", "mask", "length", "region_index")
     chunks = [file for file in source_files(path) if file.name[0].isdigit()]
+    chunks = [file for file in chunks if not any(word in file.parent.name for word in for_others)]
     assert len(chunks) == 19
     for chunk in chunks:
         content = chunk.read_bytes()

@@ -4,14 +4,13 @@ import bz2
 import gzip
 import lzma
 import zipfile
-from contextlib import closing
 from functools import partial
 
 import numpy as np
 import pgenlib
 import pyarrow as pa
 from bed_reader import to_bed
-from cyvcf2 import VCF, Writer
+from pysam import VariantFile
 
 from pipeline.genotypes.formats.vcf_export import write_vcf
 from tests.genotypes.people import COMPLEMENT, letters
@@ -114,6 +113,14 @@ def vcf(genotypes, folder, name="plate.vcf"):
     return save(folder / name, vcf_lines(genotypes.samples["sample_id"], records))
 
 
+def eigensoft_hash(names):
+    result = 0
+    for name in names:
+        text = np.frombuffer((name or ".").encode(), np.int8).tolist()
+        result = (17 * result ^ sum(c * 23**place for place, c in enumerate(text[::-1]))) % 2**32
+    return result
+
+
 def eigenstrat(genotypes, folder, layout="text"):
     save(
         folder / "plate.snp",
@@ -133,7 +140,11 @@ def eigenstrat(genotypes, folder, layout="text"):
         "".join(f"{code:02b}" for code in row) for row in (codes if layout == "GENO" else codes.T)
     ]
     width = max(-(-len(bits[0]) // 8), 48 if layout == "GENO" else 0)
-    header = f"{layout} {codes.shape[1]:7} {codes.shape[0]:7} 0 0".encode()
+    hashes = (
+        eigensoft_hash(genotypes.samples["sample_id"]),
+        eigensoft_hash(genotypes.variants["id"]),
+    )
+    header = "{} {:7} {:7} {:x} {:x}".format(layout, *codes.shape[::-1], *hashes).encode()
     records = (int(row.ljust(8 * width, "0"), 2).to_bytes(width) for row in bits)
     (folder / "plate.geno").write_bytes(
         header.ljust(width if layout == "GENO" else 48, b"\0") + b"".join(records)
@@ -199,6 +210,52 @@ def matrix(genotypes, folder, score=""):
     return save(folder / "matrix.txt", lines)
 
 
+def axiom(genotypes, folder, spelling="bases", annotated=True):
+    """Allele A is `ref`."""
+    spell = {
+        "bases": lambda s, n: "/".join([s.ref] * (2 - n) + [s.alt] * n) if n >= 0 else "---",
+        "codes": lambda s, n: ("AA", "AB", "BB", "NoCall")[n],
+        "numbers": lambda s, n: n,
+    }[spelling]
+    ending = ".CEL" if spelling == "numbers" else ".CEL_call_code"
+    more = ("dbSNP_RS_ID", "Chr_id", "Start", "Strand", "Allele_A", "Allele_B", "n_AA") * annotated
+    rows = [
+        (f"AX-{s.Index}", *(spell(s, n) for n in calls))
+        + (s.id or "---", s.contig, s.position, "+", s.ref, s.alt, 1) * annotated
+        for s, calls in zip(snps(genotypes), genotypes.calls.tolist(), strict=True)
+    ]
+    names = ("probeset_id", *(genotypes.samples["sample_id"] + ending), *more)
+    return save(folder / "AxiomGT1.calls.txt", ["#%affymetrix-algorithm-name=gt", names, *rows])
+
+
+def data_table(genotypes, folder, top=True):
+    """Allele A is `ref`, and every strand is the plus strand."""
+    kinds = ("GType", "Score", "Theta", "Top Alleles")[: 3 + top]
+    names = ["Index", "Name", "Chr", "Position", "GenTrain Score"]
+    names += ["SNP", "Plus/Minus Strand"] * (not top)
+    rows = [names + [f"{p.sample_id}.{kind}" for p in people(genotypes) for kind in kinds]]
+    for s, calls, spelled in zip(snps(genotypes), genotypes.calls, letters(genotypes), strict=True):
+        rows.append([s.Index, s.id, s.contig, s.position, 0.9])
+        rows[-1] += [f"[{s.ref}/{s.alt}]", "+"] * (not top)
+        for call, text in zip(calls, spelled, strict=True):
+            rows[-1] += (("AA", "AB", "BB", "NC")[call], 0.8, 0.5, text)[: len(kinds)]
+    return save(folder / "Full Data Table.txt", rows, end="\r\n")
+
+
+def beagle(genotypes, folder):
+    values = ["1 0.000001 0", "0 1.000000 0", "0 1e-05 0.99999", "0.333333 0.333333 0.333333"]
+    rows = [
+        (
+            f"chr{s.contig}_{s.position}",
+            *map("ACGT".index, s.ref + s.alt),
+            *(values[n] for n in row),
+        )
+        for s, row in zip(snps(genotypes), genotypes.calls, strict=True)
+    ]
+    names = ("marker", "allele1", "allele2", *genotypes.samples["sample_id"].repeat(3))
+    return save(folder / "plate.beagle", [names, *rows])
+
+
 def download(person, folder, vendor="23andme"):
     rows = [
         (s.id or "i1", s.contig, s.position, c)
@@ -258,15 +315,20 @@ WRITERS = {
     "matrix with scores": partial(matrix, score="|0.93"),
     "matrix with score columns": partial(matrix, score="\t0.93"),
     "downloads": downloads,
+    "axiom": axiom,
+    "axiom codes": partial(axiom, spelling="codes"),
+    "axiom numbers": partial(axiom, spelling="numbers"),
+    "data table": data_table,
+    "data table of A and B": partial(data_table, top=False),
+    "beagle": beagle,
 }
 
 
 def bcf(genotypes, path):
     """Our VCF, converted by htslib."""
     write_vcf(genotypes, text := path.with_suffix(".text"))
-    with closing(VCF(text)) as reader, closing(Writer(path, reader, "wb")) as writer:
-        writer.write_header()
+    with VariantFile(text) as reader, VariantFile(path, "wb", header=reader.header) as writer:
         for record in reader:
-            writer.write_record(record)
+            writer.write(record)
     text.unlink()
     return path

@@ -1,26 +1,32 @@
-"""What the binary formats share: calls that stay on disk unless the file is compressed."""
+"""A file's bytes, whether plain, compressed, in an archive or in a spreadsheet.
+
+The first bytes tell how a file is compressed, not its name.
+"""
 
 import bz2
-import gzip
 import io
 import lzma
 import os
 import shutil
+import tarfile
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from pipeline.errors import InputError
 from pipeline.genotypes import limits
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.names import is_clutter
+from pipeline.genotypes.formats.names import finished_name, is_clutter
 from pipeline.genotypes.limits import check_size
+from pipeline.tables import SPREADSHEET_ENDINGS, sheet_rows
 
 HEAD_BYTES = 2**16
 
@@ -31,16 +37,19 @@ _MAGIC = {
     b"\x28\xb5\x2f\xfd": "zstd",
 } | {b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)}
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_TAR_MARK = slice(257, 262)
 _BGZF_MARK = slice(12, 14)
-# zipfile raises RuntimeError for a password or an unknown method, and ValueError for a bad offset.
+# zipfile raises RuntimeError for an unknown method, and ValueError for a bad offset.
 _DAMAGE = (
     OSError,
     EOFError,
     RuntimeError,
     ValueError,
     zlib.error,
+    isal_zlib.error,
     lzma.LZMAError,
     zipfile.BadZipFile,
+    tarfile.TarError,
 )
 
 
@@ -55,6 +64,10 @@ def compression(path: Path) -> str | None:
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """The decompressed content. Reading raises InputError at damage, or past the limits of size."""
     method = compression(path)
+    if path.suffix.lower() in SPREADSHEET_ENDINGS and _is_workbook(path):
+        status = path.stat()
+        yield io.BytesIO(_sheet_as_text(path, status.st_size, status.st_ctime_ns))
+        return
     with ExitStack() as stack:
         with _reading(path):
             stream: Any = stack.enter_context(path.open("rb"))
@@ -64,6 +77,18 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         yield stream
 
 
+def _is_workbook(path: Path) -> bool:
+    """Some programs give text the ending .xls."""
+    with path.open("rb") as file:
+        return file.read(2) in (b"PK", b"\xd0\xcf")
+
+
+@lru_cache(1)
+def _sheet_as_text(path: Path, *_version: int) -> bytes:
+    """The first sheet, with tabs between cells. It is opened several times in a row."""
+    return "".join("\t".join(cells) + "\n" for _, cells in sheet_rows(path)).encode()
+
+
 def head(path: Path) -> bytes:
     """The start of the decompressed content."""
     with open_bytes(path) as stream:
@@ -71,9 +96,9 @@ def head(path: Path) -> bytes:
 
 
 @contextmanager
-def plain_file(path: Path) -> Iterator[Path]:
-    """`path`, or a private and temporary decompressed copy, for code that needs a real file."""
-    if not compression(path):
+def plain_file(path: Path, unless: bool = False) -> Iterator[Path]:
+    """`path`, or a private and temporary decompressed copy `unless` the caller can do without."""
+    if unless or not compression(path):
         yield path
         return
     with tempfile.NamedTemporaryFile() as copy, open_bytes(path) as stream:
@@ -83,40 +108,61 @@ def plain_file(path: Path) -> Iterator[Path]:
 
 
 def is_bundle(path: Path) -> bool:
-    """Whether this is a zip archive of several files, which stands for a folder."""
+    """Whether this is a tar archive, or a zip archive of several files. It stands for a folder."""
     if compression(path) != "zip":
-        return False
+        return head(path)[_TAR_MARK] == b"ustar"
     with _reading(path), zipfile.ZipFile(path) as archive:
-        return len(_members(archive)) > 1
+        return len(_members(archive)) > 1 and path.suffix.lower() not in SPREADSHEET_ENDINGS
 
 
 @contextmanager
 def unpacked(path: Path) -> Iterator[Path]:
-    """A temporary folder of a zip archive's files, without the folders that they were in."""
+    """A temporary folder of an archive's regular files."""
     with tempfile.TemporaryDirectory() as folder:
-        with _reading(path), zipfile.ZipFile(path) as archive:
-            members = _members(archive)
-            if sum(member.file_size for member in members) > _allowance(path):
-                raise _too_large(path)
-            for member in members:
-                target = Path(folder, PurePosixPath(member.filename).name)
+        with _reading(path):
+            for name, stream in _archived(path):
+                parts = PurePosixPath(name.replace("\\", "/")).parts
+                target = Path(folder, *(p for p in parts if p.strip("/") not in ("", "..")))
                 if target.exists():
                     raise InputError(f"{path}: holds two files named {target.name}; keep one")
-                with archive.open(member) as stream, target.open("wb") as copy:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with stream, target.open("wb") as copy:
                     shutil.copyfileobj(stream, copy)
         yield Path(folder)
 
 
+def _archived(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    if compression(path) == "zip":
+        with zipfile.ZipFile(path) as archive:
+            members = _members(archive)
+            if sum(member.file_size for member in members) > _allowance(path):
+                raise _too_large(path)
+            yield from ((member.filename, archive.open(member)) for member in members)
+        return
+    with open_bytes(path) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
+        for entry in tar:
+            if entry.isreg() and not entry.issparse() and (content := tar.extractfile(entry)):
+                yield entry.name, content
+        while stream.read(HEAD_BYTES):  # Only its end shows a compressed file to be whole.
+            pass
+
+
 def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    files = [member for member in archive.infolist() if not member.is_dir()]
-    return [member for member in files if not is_clutter(PurePosixPath(member.filename).name)]
+    files = {member: Path(member.filename) for member in archive.infolist()}
+    if any(member.flag_bits & 1 for member in files):
+        raise InputError(f"{archive.filename}: needs a password; unpack it first")
+    return [
+        member
+        for member, path in files.items()
+        if not member.is_dir() and (not is_clutter(path.name) or finished_name(path))
+    ]
 
 
 def _decompressor(path: Path, method: str, file: IO[bytes]) -> Any:
     match method:
         case "gzip":
             _check_bgzf_end(path, file)
-            return gzip.GzipFile(fileobj=file)
+            return igzip.IGzipFile(fileobj=file)
         case "bz2":
             return bz2.BZ2File(file)
         case "xz":

@@ -5,8 +5,10 @@ up every name. A report in any other order is read again, by name.
 """
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +18,18 @@ import pyarrow.compute as pc
 
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.manifest import Manifest, apply_manifest
+from pipeline.genotypes.formats.manifest import STRANDS, Manifest, best_strand, with_letters
 from pipeline.genotypes.formats.names import source_name
+from pipeline.genotypes.formats.reader import Format, Options, Piece
 from pipeline.genotypes.formats.spelled import (
     NO_CALL,
     NOT_LISTED,
     Masks,
     count_masks,
+    drop_low_scores,
     masks_of_alleles,
-    masks_of_genotypes,
+    read_call_table,
+    unplaced_sites,
 )
 from pipeline.genotypes.formats.text import (
     Block,
@@ -36,15 +41,15 @@ from pipeline.genotypes.formats.text import (
     separator_of,
 )
 from pipeline.genotypes.limits import check_size
-from pipeline.genotypes.matching import Letters
 from pipeline.genotypes.normalise import sample_table, site_table
 from pipeline.genotypes.strings import Numbering, joined, string_bytes
 from pipeline.spelling import bare
 
-STRANDS = ("plus", "forward", "top", "design", "ab")
-
 _FIRST_LINE = re.compile(rb'(?i)^"?\[(Header|Data)\]|SNP.?Name')
+# This lets a file that is damaged below its first lines fail as what it is.
+_START = re.compile(rb'(?is)"?\[Header\].*\b((GSGT|BSGT) Version|Num SNPs)')
 _MATRIX_CELL = re.compile(r"[ACGTBDIN0-]{2}([^A-Za-z].*)?")
+_COUNTS = (("numsnps", -1), ("numsamples", -1), ("file", 0), ("file", -1))
 _MATRIX_CORNER = ("", "snp", "snpname", "name")
 
 
@@ -56,7 +61,7 @@ class ReportHeader:
         lines: How many come before the calls.
         names: The column names as typed. In a matrix they are the samples, after one corner cell.
         snps, samples: The header's counts, or 0.
-        files: Into how many files the report was split.
+        part, parts: For a report that was split, this file's number and how many there are.
     """
 
     lines: int
@@ -65,7 +70,8 @@ class ReportHeader:
     is_matrix: bool
     snps: int
     samples: int
-    files: int
+    part: int
+    parts: int
 
     def column(self, *names: str) -> int | None:
         """The number of the first of these columns that is there, by `bare` name."""
@@ -91,7 +97,7 @@ def report_header(lines: Iterable[bytes]) -> ReportHeader | None:
         elif in_header:
             facts[bare(first)] = " ".join(names[1:])
         else:
-            counts = [_last_number(facts, key) for key in ("numsnps", "numsamples", "file")]
+            counts = [_number(facts, key, at) for key, at in _COUNTS]
             known = set(map(bare, names))
             if "snpname" in known and any(name.startswith("allele1") for name in known):
                 return ReportHeader(
@@ -104,9 +110,9 @@ def report_header(lines: Iterable[bytes]) -> ReportHeader | None:
     return None
 
 
-def _last_number(facts: Mapping[str, str], key: str) -> int:
+def _number(facts: Mapping[str, str], key: str, at: int) -> int:
     numbers = re.findall(r"[0-9]{1,18}", facts.get(key, ""))
-    return int(numbers[-1]) if numbers else 0
+    return int(numbers[at]) if numbers else 0
 
 
 _REPEATED_SAMPLE = 1.5
@@ -146,12 +152,6 @@ class _Rows:
         return pa.table({"id": self.names, "contig": contigs, "position": positions})
 
 
-def unplaced_sites(names: pa.Array) -> pa.Table:
-    """Sites of which a report gives only the names."""
-    nowhere = {"contig": pa.repeat("0", len(names)), "position": np.zeros(len(names), np.int64)}
-    return pa.table({"id": names} | nowhere)
-
-
 def read_rows(path: Path, header: ReportHeader, alleles: tuple[int, int]) -> Body:
     """Read the calls in the two columns `alleles`."""
     return _in_one_order(path, _blocks(path, header, alleles)) or _by_name(
@@ -160,16 +160,17 @@ def read_rows(path: Path, header: ReportHeader, alleles: tuple[int, int]) -> Bod
 
 
 def _blocks(path: Path, header: ReportHeader, alleles: tuple[int, int]) -> Iterator[_Rows]:
-    columns = (header.column("snpname"), *alleles, header.column("sampleid", "samplename"))
+    sample, score = header.column("sampleid", "samplename"), header.column("gcscore")
+    columns = [c for c in (header.column("snpname"), *alleles, sample, score) if c is not None]
     found = False
     for block in line_blocks(path, header.lines):
-        names, first, second, *named = block.columns(
-            header.layout, [c for c in columns if c is not None]
-        )
+        names, first, second, *more = block.columns(header.layout, columns)
         if len(names):
-            found = True
-            samples = named[0] if named else pa.repeat(source_name(path), len(names))
-            yield _Rows(block, header, names, samples, masks_of_alleles(block, first, second))
+            found, masks = True, masks_of_alleles(block, first, second)
+            if score is not None:
+                drop_low_scores(block, masks, more.pop())
+            samples = more[0] if more else pa.repeat(source_name(path), len(names))
+            yield _Rows(block, header, names, samples, masks)
     if not found:
         raise InputError(f"{path}: is truncated, with no calls below its header; copy it again")
 
@@ -260,36 +261,46 @@ def _with_room(extremes: Masks, shape: tuple[int, int]) -> Masks:
     return np.pad(extremes, [(0, 0), (0, more[0]), (0, more[1])]) if any(more) else extremes
 
 
-def read_reports(paths: Sequence[Path], manifest: Manifest | None) -> Iterator[Genotypes]:
-    """Read each file, and after the last, refuse any that holds less than its header counts.
+def read_reports(pieces: Sequence[Piece], options: Options) -> Iterator[Genotypes]:
+    """Read each file, and after the last, refuse a delivery that holds less than its headers count.
 
-    Fewer SNPs are no truncation if several samples or files have the same number: the report was
-    filtered. Fewer samples are none if the report was split and the other files make up the count,
-    or if only some of its numbered files were asked for.
+    Fewer SNPs are no truncation if several samples or files have the same number: those files are
+    an extract, which the headers do not describe. Fewer samples are none if the report was split
+    and the other files make up the count.
     """
     few_snps: list[tuple[Path, int, int]] = []
     few_samples: list[tuple[Path, int, int]] = []
-    for path in paths:
-        header, body, strand = _read(path, manifest)
+    splits: dict[int, list[tuple[Path, int]]] = defaultdict(list)
+    for (path,) in pieces:
+        header, body, strand = _read(path, options.manifest)
         if body.fewest_rows < header.snps and not body.repeats_order:
             few_snps.append((path, body.fewest_rows, header.snps))
-        if len(body.ids) < header.samples and header.files <= len(paths):
+        if len(body.ids) < header.samples:
             few_samples.append((path, len(body.ids), header.samples))
+        splits[header.parts].append((path, header.part))
         genotypes = count_masks(body.sites, sample_table(path, body.ids), body.masks)
-        if manifest:
-            genotypes = apply_manifest(path, genotypes, manifest, strand)
-        elif strand == "ab" or (strand is None and Letters.of(genotypes.variants).are_a_and_b):
-            raise InputError(
-                f"{path}: has only A/B alleles; name the array's manifest CSV as `manifest`, or "
-                "export the Plus alleles"
-            )
-        yield genotypes
+        yield with_letters(path, genotypes, options.manifest, strand)
 
-    filtered = len(few_snps) == len(paths) > 1 and len({found for _, found, _ in few_snps}) == 1
-    if few_snps and not filtered:
+    if len(few_snps) == len(pieces) > 1 and len({found for _, found, _ in few_snps}) == 1:
+        return
+    if few_snps:
         raise _truncated(*few_snps[0], "SNPs")
+    for parts, files in splits.items():
+        _require_all_parts(parts, files)
     if few_samples and sum(found for _, found, _ in few_samples) < few_samples[0][2]:
         raise _truncated(*few_samples[0], "samples")
+
+
+def _require_all_parts(parts: int, files: list[tuple[Path, int]]) -> None:
+    """Each number must be there, and as often as the others if there are several reports."""
+    seen = Counter(number for _, number in files)
+    if (absent := parts * max(seen.values()) - len(files)) > 0:
+        numbers = (n for n in range(1, parts + 1) if seen[n] < max(seen.values()))
+        listed = ", ".join(map(str, islice(numbers, 10))) + ", ..." * (absent > 10)
+        raise InputError(
+            f"{files[0][0]}: is one of a report's {parts:,} files, of which these are missing: "
+            f"{listed}; name a folder or a glob that holds them all"
+        )
 
 
 def _truncated(path: Path, found: int, declared: int, things: str) -> InputError:
@@ -309,9 +320,7 @@ def _read(path: Path, manifest: Manifest | None) -> tuple[ReportHeader, Body, st
             f"{path}: is truncated, or lacks SNP Name and a pair of allele columns below [Data]; "
             "export the report again with them"
         )
-    strand = next(iter(columns))
-    if strand != "plus" and "ab" in columns and manifest and manifest.gives_plus_strand:
-        strand = "ab"
+    strand = best_strand(columns, bool(manifest and manifest.gives_plus_strand))
     return header, read_rows(path, header, columns[strand]), strand
 
 
@@ -325,13 +334,17 @@ def _read_matrix(path: Path, header: ReportHeader) -> Body:
             f"{path}, line {header.lines}: does not name one sample per column in UTF-8; "
             "export the report again"
         )
-    parts, masks, count = [], bytearray(), 0
     sample_table(path, ids if step == 2 else header.names[1 : 1 + len(ids)])
-    for block in line_blocks(path, header.lines):
-        names, *columns = block.columns(header.layout, [0, *range(1, 1 + step * len(ids), step)])
-        calls = [masks_of_genotypes(block, column, haploid=False) for column in columns]
-        masks += np.stack(calls, axis=1).tobytes()
-        parts.append(unplaced_sites(names))
-        count += len(names)
-        check_size(path, variants=count, samples=len(ids), in_memory=True)
-    return Body(site_table(parts), ids, np.frombuffer(masks, np.uint8).reshape(count, -1), count)
+    calls = range(1, 1 + step * len(ids), step)
+    scores = [column + 1 for column in calls] if step == 2 else []
+    _, sites, masks = read_call_table(path, header.lines, header.layout, {"name": 0}, calls, scores)
+    return Body(sites, ids, masks, len(sites))
+
+
+def _recognises(lines: list[bytes]) -> bool:
+    # A matrix may name so many samples that its calls lie beyond what was read.
+    wide = len(lines) == 1 and lines[0].startswith(b"\t") and lines[0].count(b"\t") > 1_000
+    return bool(wide or report_header(lines) or _START.match(b"\n".join(lines)))
+
+
+FINAL_REPORT = Format("a Final Report", read_reports, recognises=_recognises, takes_manifest=True)

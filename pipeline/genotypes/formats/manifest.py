@@ -1,10 +1,13 @@
-"""An Illumina array's manifest CSV: where its probes are, and their alleles on the plus strand.
+"""An array's manifest: where its probes are, and their alleles on the plus strand.
 
-GenomeStudio's SNP map, and a bare list of name, chromosome and position, serve as far as they go.
+That is Illumina's manifest CSV or Axiom's annotation CSV. GenomeStudio's SNP map, and a bare list
+of name, chromosome and position, serve as far as they go.
 """
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -22,14 +25,20 @@ from pipeline.genotypes.strings import as_text, map_text
 from pipeline.spelling import bare
 
 _COLUMNS = {
-    "name": ("name", "snpname"),
-    "contig": ("chr", "chromosome"),
-    "position": ("mapinfo", "position"),
+    "name": ("name", "snpname", "probesetid"),
+    "contig": ("chrid", "chr", "chromosome"),
+    "position": ("start", "chromosomestart", "physicalposition", "mapinfo", "position"),
     "alleles": ("snp",),
     "design_strand": ("ilmnstrand",),
     "source_strand": ("sourcestrand", "customerstrand"),
     "reference_strand": ("refstrand", "plusminusstrand"),
+    "allele_a": ("allelea",),
+    "allele_b": ("alleleb",),
+    "strand": ("strand",),
+    "rsid": ("extendedrsid", "rsid", "dbsnprsid"),
 }
+STRANDS = ("plus", "forward", "top", "design", "ab")
+"""The ways in which GenomeStudio spells alleles, the most useful first."""
 _COMPLEMENT = str.maketrans("ACGT", "TGCA")
 
 
@@ -41,6 +50,17 @@ class Manifest:
     path: Path
     probes: pd.DataFrame
 
+    @classmethod
+    def of(cls, path: Path, columns: pa.Table) -> Self:
+        """From a file's own columns. Axiom's alleles and strand become Illumina's."""
+        probes = columns.to_pandas()
+        if {"allele_a", "allele_b"} <= set(probes):
+            a, b = probes.pop("allele_a"), probes.pop("allele_b")
+            is_snp = a.isin(list("ACGT")) & b.isin(list("ACGT"))
+            probes["alleles"] = ("[" + a + "/" + b + "]").where(is_snp, "[D/I]")
+            probes["reference_strand"] = probes.get("strand", "+")
+        return cls(path, probes)
+
     @property
     def gives_plus_strand(self) -> bool:
         return {"alleles", "reference_strand"} <= set(self.probes)
@@ -49,7 +69,7 @@ class Manifest:
 def read_manifest(path: Path) -> Manifest:
     """Read the probes, which end at `[Controls]`."""
     require_file(path, "check the manifest's path")
-    if head(path).startswith(b"BPM"):
+    if head(path).startswith((b"BPM", b"SQLite")):
         raise InputError(f"{path}: is a binary manifest; name the array's manifest CSV instead")
     skip, layout, columns, declared = _header(path)
     parts, count = [], 0
@@ -64,7 +84,13 @@ def read_manifest(path: Path) -> Manifest:
             break
     if count < max(declared, 1):
         raise InputError(f"{path}: is truncated, with only {count:,} probes; copy it again")
-    return Manifest(path, pa.concat_tables(parts).to_pandas())
+    return Manifest.of(path, pa.concat_tables(parts))
+
+
+def manifest_columns(names: Sequence[str]) -> dict[str, int]:
+    """The place of each column that describes a probe, by our name for it."""
+    plain = list(map(bare, names))
+    return {ours: plain.index(n) for ours, theirs in _COLUMNS.items() for n in theirs if n in plain}
 
 
 def _header(path: Path) -> tuple[int, Layout, dict[str, int], int]:
@@ -74,9 +100,7 @@ def _header(path: Path) -> tuple[int, Layout, dict[str, int], int]:
         separator = separator_of(line)
         names = [bare(cell) for cell in cells(line, separator)]
         layout = Layout(separator, len(names))
-        columns = {
-            ours: names.index(n) for ours, theirs in _COLUMNS.items() for n in theirs if n in names
-        }
+        columns = manifest_columns(names)
         if {"name", "contig", "position"} <= set(columns):
             return number + 1, layout, columns, declared
         if number == 0 and len(names) == 3 and names[2].isdecimal():
@@ -86,10 +110,31 @@ def _header(path: Path) -> tuple[int, Layout, dict[str, int], int]:
     raise InputError(f"{path}: has no columns Name, Chr and MapInfo; name the array's manifest CSV")
 
 
+def best_strand(given: Collection[str], translatable: bool) -> str:
+    """Which of a file's `STRANDS` to read. A/B is best if it leads to the plus strand."""
+    if translatable and "ab" in given and "plus" not in given:
+        return "ab"
+    return next(strand for strand in STRANDS if strand in given)
+
+
+def with_letters(
+    path: Path, genotypes: Genotypes, manifest: Manifest | None, strand: str | None
+) -> Genotypes:
+    """`apply_manifest` to an export of GenomeStudio's, which is useless as A/B without one."""
+    if manifest:
+        return apply_manifest(path, genotypes, manifest, strand)
+    if strand == "ab" or (strand is None and Letters.of(genotypes.variants).are_a_and_b):
+        raise InputError(
+            f"{path}: has only A/B alleles; name the array's manifest CSV as `manifest`, or "
+            "export the Plus alleles"
+        )
+    return genotypes
+
+
 def apply_manifest(
     path: Path, genotypes: Genotypes, manifest: Manifest, strand: str | None = None
 ) -> Genotypes:
-    """Give the genotypes of `path` positions, if they have none, and plus-strand letters.
+    """Give the genotypes of `path` positions if they have none, rsIDs, and plus-strand letters.
 
     `strand` is `plus`, `ab`, `top`, `design` or `forward`; if it is unknown, only A/B calls are
     translated. A probe that cannot be translated loses its letters, and so goes unused. Genotypes
@@ -98,21 +143,27 @@ def apply_manifest(
     variants = genotypes.variants.copy()
     if strand is None and Letters.of(variants).are_a_and_b:
         strand = "ab"
-    if strand in (None, "plus") and variants["position"].any():
+    needed = strand not in (None, "plus") or not variants["position"].any()
+    if not needed and "rsid" not in manifest.probes:
         return genotypes
     rows = pc.index_in(as_text(variants["id"]), as_text(manifest.probes["name"]))
     if 2 * rows.null_count > len(rows):
+        if not needed:
+            return genotypes
         raise InputError(
             f"{manifest.path}: lacks {rows.null_count:,} of the {len(rows):,} probes of "
             f"{path.name}; name the manifest of that array"
         )
     listed = np.asarray(rows.is_valid())
     probes = manifest.probes.iloc[np.asarray(rows.fill_null(0))].reset_index(drop=True)
-    if not variants["position"].any():
+    if "rsid" in probes:
+        rsids = probes["rsid"].where(listed & probes["rsid"].str.startswith("rs"))
+        variants["id"] = rsids.fillna(variants["id"])
+    if not variants["position"].any() and {"contig", "position"} <= set(probes):
         contigs = map_text(probes["contig"], contig_name, pa.large_string()).to_pandas()
         variants = variants.assign(
             contig=contigs.where(listed, variants["contig"]),
-            position=probes["position"].where(listed & (probes["position"] < 2**31), 0),
+            position=probes["position"].where(listed & probes["position"].between(0, 2**31 - 1), 0),
         )
     if strand == "ab":
         if "alleles" not in probes:

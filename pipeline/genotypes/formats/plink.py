@@ -11,6 +11,9 @@ from pipeline.errors import InputError
 from pipeline.files import atomic
 from pipeline.genotypes.dataset import MISSING, Genotypes
 from pipeline.genotypes.formats.compression import head, open_calls
+from pipeline.genotypes.formats.names import split_ending
+from pipeline.genotypes.formats.pgen import read_pgen
+from pipeline.genotypes.formats.reader import Format, Options, Piece, one_by_one
 from pipeline.genotypes.formats.sets import (
     BIM,
     FAM,
@@ -23,43 +26,60 @@ from pipeline.genotypes.normalise import sample_table
 from pipeline.genotypes.strings import joined, string_bytes, words
 
 BED_MAGIC = b"\x6c\x1b\x01"
+_BY_SAMPLE_MAGIC = b"\x6c\x1b\x00"
 _BYTE_CALLS = byte_table((2, MISSING, 1, 0), shifts=(0, 2, 4, 6))
 _PADDING_CHECKED = 1_000
 
 
-def read_bed(bed: Path, bim: Path, fam: Path) -> Genotypes:
-    """Open a binary set. `alt` is allele 1, the .bim's fifth column."""
-    if not (start := head(bed)).startswith(BED_MAGIC):
-        cause = "does not start like a PLINK .bed in SNP-major order" if start else "is empty"
+def read_bed(bed: Path, bim: Path, samples: pd.DataFrame) -> Genotypes:
+    """Open a .bed of these `samples`, in either order. `alt` is the .bim's fifth column."""
+    start = head(bed)[: len(BED_MAGIC)]
+    if start not in (BED_MAGIC, _BY_SAMPLE_MAGIC):
+        cause = "does not start like a PLINK .bed" if start else "is empty"
         raise InputError(f"{bed}: {cause}; copy it again, or rewrite it with plink --make-bed")
-    variants, samples = read_variants(bim, BIM), read_samples(fam, FAM)
+    variants, by_sample = read_variants(bim, BIM), start == _BY_SAMPLE_MAGIC
 
     def open_plain(plain: Path) -> Genotypes:
-        shape, record = (len(variants), len(samples)), -(-len(samples) // 4)
-        file = TwoBitFile(plain, shape, _BYTE_CALLS, len(BED_MAGIC), record)
+        shape = len(variants), len(samples)
+        record = -(-shape[not by_sample] // 4)
+        file = TwoBitFile(plain, shape, _BYTE_CALLS, len(BED_MAGIC), record, by_sample)
         calls = file.calls(bed)
-        _check_padding(file, fam)
+        if not by_sample:
+            _check_padding(file, bed)
         return Genotypes(variants, samples, calls)
 
     return open_calls(bed, open_plain)
 
 
-def _check_padding(file: TwoBitFile, fam: Path) -> None:
+def _read_set(piece: Piece, options: Options) -> Genotypes:
+    bed, bim, fam = piece
+    if split_ending(bim)[1] == ".pvar":  # which may have filters
+        return read_pgen(piece, options)
+    return read_bed(bed, bim, read_samples(fam, FAM))
+
+
+BED = Format("PLINK", one_by_one(_read_set), ending=".bed")
+
+
+def _check_padding(file: TwoBitFile, bed: Path) -> None:
     """A .fam that lost up to three lines still fits the .bed's length, with IDs on wrong people."""
     variants, samples = file.shape
     padding = file.read(slice(0, min(variants, _PADDING_CHECKED)), slice(samples, 4 * file.record))
     if (padding != padding[0]).any():
         raise InputError(
-            f"{fam}: lists {samples:,} samples, but the .bed has calls for more; "
-            "it is truncated or from another set, so copy the set again"
+            f"{split_ending(bed)[0]}.fam: lists {samples:,} samples, but the .bed has calls for "
+            "more; it is truncated or from another set, so copy the set again"
         )
 
 
 def write_plink(genotypes: Genotypes, prefix: Path) -> None:
     """Write `prefix`.bed, .bim and .fam, with `alt` as allele 1.
 
-    The format has no room for white space in an ID, so that becomes `_`.
+    The format has no room for white space in an ID, so that becomes `_`. Nor has it for phase,
+    likelihoods or a gVCF's reference blocks.
     """
+    if "end" in genotypes.variants:
+        genotypes = genotypes.at(np.flatnonzero(genotypes.variants["end"] == 0))
     bed, bim, fam = (prefix.with_name(prefix.name + ending) for ending in (".bed", ".bim", ".fam"))
     with atomic(bed) as bed_draft, atomic(bim) as bim_draft, atomic(fam) as fam_draft:
         fam_draft.write_text(_fam_text(fam, genotypes.samples), encoding="utf-8")

@@ -1,5 +1,6 @@
 """What PLINK and EIGENSTRAT sets share: tables of SNPs and of people, and two-bit calls."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,17 +8,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.arrays import Calls, spans
+from pipeline.arrays import Calls, Flags, spans
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import LazyArray
+from pipeline.genotypes.formats.names import split_ending
 from pipeline.genotypes.formats.text import WHITESPACE, Layout, line_blocks
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import sample_table, variant_table
 
 type Columns = Mapping[int, Sequence[str]]
-"""For each number of columns that a file without a header may have, their names."""
+"""For each number of columns that a file without a header may have, their names. It may have
+further columns after the most that are listed."""
 
 BIM: Columns = {
     6: ("CHROM", "ID", "CM", "POS", "ALT", "REF"),
@@ -31,50 +35,78 @@ FAM: Columns = {
 }
 IND: Columns = {3: ("IID", "SEX", "GROUP")}
 
-_VARIANT_COLUMNS = ("ID", "CHROM", "POS", "REF", "ALT")
+VARIANT_COLUMNS = ("ID", "CHROM", "POS", "REF", "ALT")
+
+_PERSON_COLUMNS = ("IID", "FID", "SID", "SEX", "PAT", "MAT", "GROUP")
+_PEOPLE_STARTS = ("#FID", "#IID")
+_DIGIT_BASES = {"1": "A", "2": "C", "3": "G", "4": "T"}
+_ALLELES_JUDGED = 1_000
+
+
+def read_columns(path: Path, columns: Columns, wanted: Sequence[str]) -> pa.Table:
+    """Those of the `wanted` columns that a table has. POS is a number, and the rest are text."""
+    is_people = "IID" in next(iter(columns.values()))
+    skip, layout, names = _header(path, columns, _PEOPLE_STARTS if is_people else ("#CHROM",))
+    for name in ("IID",) if is_people else ("ID", "POS"):
+        if name not in names:
+            raise InputError(f"{path}, line {skip}: has no {name} column; export the set again")
+    present, parts, count = [name for name in wanted if name in names], [], 0
+    for block in line_blocks(path, skip):
+        part = dict(zip(present, block.columns(layout, [*map(names.index, present)]), strict=True))
+        if "POS" in part:
+            part["POS"] = block.positions(part["POS"])
+        parts.append(pa.table(part))
+        count += len(parts[-1])
+        check_size(path, variants=count * (not is_people), samples=count * is_people)
+    if not count:
+        raise InputError(
+            f"{path}: lists no {'samples' if is_people else 'variants'}; export the set again"
+        )
+    return pa.concat_tables(parts)
 
 
 def read_variants(path: Path, columns: Columns) -> pd.DataFrame:
     """A .bim, .pvar, .map or .snp as `Genotypes.variants`, with a site's every ALT in `alt`."""
-    skip, layout, names = _header(path, columns, ("#CHROM",))
-    present = [name for name in _VARIANT_COLUMNS if name in names]
-    if not {"ID", "POS"} <= set(present):
-        raise InputError(f"{path}, line {skip}: has no ID or no POS column; export the set again")
-    parts, count = [], 0
-    for block in line_blocks(path, skip):
-        read = block.columns(layout, [names.index(name) for name in present])
-        part = dict(zip(present, read, strict=True))
-        parts.append(pa.table(part | {"POS": block.positions(part["POS"])}))
-        count += len(parts[-1])
-        check_size(path, variants=count)
-    if not count:
-        raise InputError(f"{path}: lists no variants; export the set again")
-    table = pa.concat_tables(parts)
-    ref, alt = (table[name] if name in present else None for name in ("REF", "ALT"))
-    return variant_table(table["ID"], table["CHROM"], np.asarray(table["POS"]), ref, alt)
+    return variants_of(read_columns(path, columns, VARIANT_COLUMNS))
+
+
+def variants_of(table: pa.Table) -> pd.DataFrame:
+    """The same from its columns. A negative position excludes a SNP: it loses name and place."""
+    positions, ids, contigs = np.asarray(table["POS"]), table["ID"], table["CHROM"]
+    if (excluded := positions < 0).any():
+        ids, contigs = (pc.if_else(excluded, "0", column) for column in (ids, contigs))
+    ref, alt = (table[name] if name in table.column_names else None for name in ("REF", "ALT"))
+    return digits_as_bases(variant_table(ids, contigs, positions, ref, alt))
+
+
+def digits_as_bases(variants: pd.DataFrame) -> pd.DataFrame:
+    """Undo `plink --allele1234`. Alleles that are only ever 1 and 2 are codes, and stay."""
+    seen = {*variants["ref"][:_ALLELES_JUDGED], *variants["alt"][:_ALLELES_JUDGED]}
+    if not {"3", "4"} <= seen or not seen.isdisjoint("ACGT"):
+        return variants
+    return variants.replace({"ref": _DIGIT_BASES, "alt": _DIGIT_BASES})
 
 
 def read_samples(path: Path, columns: Columns) -> pd.DataFrame:
-    """A .fam, .psam or .ind as `Genotypes.samples`."""
-    people = read_people(path, columns, ("IID", "SEX", "FID", "PAT", "MAT"))
-    parents = people.get("PAT", []), people.get("MAT", [])
-    return sample_table(
-        path, people["IID"], people.get("SEX"), people.get("FID"), parents if all(parents) else ()
-    )
+    """A .fam, .psam or .ind as `Genotypes.samples`, less anyone whom a .ind labels `Ignore`.
+
+    Samples that only their SID tells apart become `IID_SID`.
+    """
+    people = read_columns(path, columns, _PERSON_COLUMNS)
+    listed = people.filter(~is_ignored(people)).to_pydict()
+    ids, families = listed["IID"], listed.get("FID")
+    if "SID" in listed:
+        uses = Counter(keys := list(zip(families or ids, ids, strict=True)))
+        ids = [k[1] + f"_{s}" * (uses[k] > 1) for k, s in zip(keys, listed["SID"], strict=True)]
+    parents = (listed["PAT"], listed["MAT"]) if {"PAT", "MAT"} <= set(listed) else ()
+    return sample_table(path, ids, listed.get("SEX"), families, parents)
 
 
-def read_people(path: Path, columns: Columns, wanted: Sequence[str]) -> dict[str, list[str]]:
-    """Those of the `wanted` columns, of which IID must be one, that such a file has."""
-    skip, layout, names = _header(path, columns, ("#FID", "#IID"))
-    if "IID" not in names:
-        raise InputError(f"{path}, line {skip}: has no IID column; export the set again")
-    people: dict[str, list[str]] = {name: [] for name in wanted if name in names}
-    for block in line_blocks(path, skip):
-        read = block.columns(layout, [names.index(name) for name in people])
-        for values, column in zip(people.values(), read, strict=True):
-            values += column.to_pylist()
-        check_size(path, samples=len(people["IID"]))
-    return people
+def is_ignored(people: pa.Table) -> Flags:
+    """Whom EIGENSOFT would leave out."""
+    if "GROUP" not in people.column_names:
+        return np.zeros(len(people), bool)
+    return np.asarray(pc.equal(pc.ascii_lower(people["GROUP"]), "ignore"))
 
 
 def _header(
@@ -90,7 +122,9 @@ def _header(
                 # A .pvar's INFO may hold spaces.
                 tabbed = "INFO" in names and b"\t" in line
                 return skip + 1, Layout("\t" if tabbed else WHITESPACE, len(names)), names
-            if not words or line.startswith(b"##") or words[0] == "#":
+            # In a .fam or a .ind, an ID may start with #.
+            is_id = len(words) in columns and split_ending(path)[1] in (".fam", ".tfam", ".ind")
+            if not words or words[0] == "#" or line.startswith(b"#" + b"#" * is_id):
                 skip += 1
                 continue
             for separator, width in (
@@ -99,6 +133,8 @@ def _header(
             ):
                 if width in columns:
                     return skip, Layout(separator, width), columns[width]
+            if len(words) > max(columns):
+                return skip, Layout(WHITESPACE, len(words)), columns[max(columns)]
             raise InputError(
                 f"{path}, line {skip + 1}: has {len(words)} columns where {max(columns)} are "
                 "expected; copy or export the set again"
@@ -106,6 +142,10 @@ def _header(
     raise InputError(f"{path}: is empty; copy the set again")
 
 
+# Some downloaders give a file its full length first. No real set ends with this many SNPs at which
+# everyone is called with two copies of the first allele.
+_UNWRITTEN_RECORDS = 2_000
+_UNWRITTEN_BYTES = 2**12
 _CACHED_BYTES = 2**15
 
 
@@ -135,6 +175,13 @@ class TwoBitFile:
                 f"{self.shape[0]:,} SNPs need {expected:,}; it is truncated or from another set, "
                 "so copy the set again"
             )
+        tail = max(_UNWRITTEN_BYTES, _UNWRITTEN_RECORDS * self.record)
+        if size > 2 * tail:
+            content = np.memmap(self.path, np.uint8, "r")
+            if not content[-tail:].any() and content[self.header :][:tail].any():
+                raise InputError(
+                    f"{named}: ends in zeros, like a download that is not finished; copy it again"
+                )
         return LazyArray(self.read, self.shape)
 
     def read(self, variants: slice, samples: slice) -> Calls:

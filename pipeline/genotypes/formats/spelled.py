@@ -4,7 +4,10 @@ A call is first held as a *mask*: one byte, with a bit set for each allele that 
 The masks of a SNP together give its alleles, and only then can copies be counted.
 """
 
+import re
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,8 +16,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline.arrays import Calls, Integers, spans
-from pipeline.genotypes.dataset import ABSENT, Genotypes, block_height
-from pipeline.genotypes.formats.text import Block, shown
+from pipeline.errors import InputError
+from pipeline.genotypes.dataset import ABSENT, Genotypes, Masked, block_height
+from pipeline.genotypes.formats.text import Block, Layout, line_blocks, shown
+from pipeline.genotypes.limits import check_size
+from pipeline.genotypes.masking import LEAST_GENCALL
+from pipeline.genotypes.normalise import site_table
 from pipeline.genotypes.strings import as_text, string_bytes
 
 type Masks = NDArray[np.uint8]
@@ -23,10 +30,17 @@ LETTERS = "ACGTBDI"
 NO_CALL = 0
 NOT_LISTED = 0x80
 """The mask of a probe that is not in this person's rows."""
+LOW_SCORE = 0xFE
+"""That of a call whose GenCall score is too low."""
+INVALID = 0xFF
 
 _NO_LETTER = b"-0N."
-_INVALID = 0xFF
-_BITS = np.full(256, _INVALID, np.uint8)
+_NO_CALLS = {"", "---", "NA", "N/A", "?", "??", "?/?", "__", "NULL", "NOCALL", "UND"}
+_NO_CALLS |= {"NOTDETERMINED", "ZEROCN", "OTV"}
+_ALLELE = r"(?:[ACGTN]+|[DI*+-]|INS|DEL|<\w+>)"
+_INDEL = re.compile(rf"{_ALLELE}(?:[/|]{_ALLELE})?|[ID][ID]?\d+|(?:INS|DEL)(?:INS|DEL|[ACGT]+)")
+_SCORED = re.compile(r"[A-Z0-]{2}[^A-Za-z/](\d|NaN)")
+_BITS = np.full(256, INVALID, np.uint8)
 _BITS[list(_NO_LETTER)] = NO_CALL
 _BITS[list(LETTERS.encode())] = _BITS[list(LETTERS.lower().encode())] = 1 << np.arange(len(LETTERS))
 _BIT_NUMBER = np.array([mask.bit_length() for mask in range(256)])
@@ -42,21 +56,110 @@ def masks_of_alleles(block: Block, first: pa.Array, second: pa.Array) -> Masks:
             _refuse(block, column, odd & np.asarray(pc.not_equal(column, "--")))
             letters = data[bounds[:-1]]
         bits.append(np.frombuffer(letters.tobytes().translate(_BITS.data), np.uint8))
-        _refuse(block, column, bits[-1] == _INVALID)
+        _refuse(block, column, bits[-1] == INVALID)
     return mask_of_pair(*bits)
 
 
-def masks_of_genotypes(block: Block, column: pa.Array, *, haploid: bool) -> Masks:
-    """From cells of two letters, which a score may follow, or of one if `haploid` calls may be."""
-    data, bounds = string_bytes(column)
-    starts, lengths = bounds[:-1], np.diff(bounds)
-    _refuse(block, column, lengths < (1 if haploid else 2))
-    first, second = _BITS.take(data[starts]), _BITS.take(data[starts + (lengths > 1)])
-    bad = (first == _INVALID) | (second == _INVALID)
-    longer = np.flatnonzero(lengths > 2)
-    bad[longer] |= haploid or np.isin(data[starts[longer] + 2], list(LETTERS.encode()))
-    _refuse(block, column, bad)
-    return mask_of_pair(first, second)
+def mask_of(cell: str) -> int:
+    """The mask of a genotype however it is spelled: `NOT_LISTED` for a spelled-out indel.
+
+    >>> [mask_of(cell) for cell in ("AG", "g/a", "A", "NoCall", "-/TTC", "A?G")]
+    [5, 5, 1, 0, 128, 255]
+    """
+    text = cell.upper().replace(" ", "")
+    if text in _NO_CALLS or text.startswith(("NOCALL_", "OTV_")):
+        return NO_CALL
+    slashed = len(text) == 3 and text[1] in "/|" and "-" not in text
+    if text.isascii() and (len(text) <= 2 or slashed):
+        first, second = (int(_BITS[ord(letter)]) for letter in (text[0], text[-1]))
+        if INVALID not in (first, second):
+            return first and second and first | second
+    return NOT_LISTED if _INDEL.fullmatch(text) else INVALID
+
+
+def masks_of_cells(column: pa.Array, spell: Callable[[str], int] = mask_of) -> Masks:
+    """From a column of whole genotypes, as text or bytes. `spell` sees each spelling once."""
+    coded = column.cast(pa.large_binary()).dictionary_encode()
+    masks = [spell(cell.decode(errors="replace")) for cell in coded.dictionary.to_pylist()]
+    return np.array(masks, np.uint8).take(np.asarray(coded.indices))
+
+
+def drop_low_scores(block: Block, masks: Masks, scores: pa.Array) -> None:
+    """Put `LOW_SCORE` in place of the calls that GenomeStudio's usual threshold would refuse."""
+    # Most scores are 0.2 or more, as their third character shows. Only the rest are converted.
+    data, bounds = string_bytes(scores)
+    if len(data):
+        tenths = data[2:].take(bounds[:-1], mode="clip") if len(data) > 2 else data[:1] * 0
+        rows = np.flatnonzero((tenths - ord("2") > 7) | (np.diff(bounds) < 3))
+        values = block.numbers(scores.take(rows))
+        if len(rows) == len(scores) and not (values > 0).any():
+            return  # Some vendors blank the column with zeros.
+        low = rows[values < LEAST_GENCALL]
+        masks[low[(masks[low] != NO_CALL) & (masks[low] < NOT_LISTED)]] = LOW_SCORE
+
+
+def read_call_table(
+    path: Path,
+    skip: int,
+    layout: Layout,
+    annotation: Mapping[str, int],
+    calls: Sequence[int],
+    scores: Sequence[int] = (),
+    spell: Callable[[str], int] = mask_of,
+) -> tuple[pa.Table, pd.DataFrame, Masks]:
+    """Read a table with a row per SNP and a column per sample, below `skip` lines.
+
+    Args:
+        annotation: The columns that describe the SNP, as `manifest_columns` names them.
+        calls: Each sample's column. A score may follow the call in its cell, as in `AG|0.93`.
+        scores: Each sample's column of GenCall scores, if there are any.
+
+    Returns:
+        Those annotation columns, the sites, and the masks.
+    """
+    parts, masks, count = [], bytearray(), 0
+    for block in line_blocks(path, skip):
+        columns = block.columns(layout, [*annotation.values(), *calls, *scores])
+        part, columns = dict(zip(annotation, columns, strict=False)), columns[len(annotation) :]
+        if not len(columns[0]):
+            continue
+        if "position" in part:
+            part["position"] = block.positions(part["position"])
+        parts.append(pa.table(part))
+        scored = columns[len(calls) :] or [None] * len(calls)
+        found = [_column(block, *pair, spell) for pair in zip(columns, scored, strict=False)]
+        masks += np.stack(found, axis=1).tobytes()
+        count += len(parts[-1])
+        check_size(path, variants=count, samples=len(calls), in_memory=True)
+        last = block.data.rpartition(layout.separator.encode())[2]
+        if calls[-1] == layout.width - 1 and spell is mask_of and len(last) < 2 and last != b"\n":
+            block.fail(-1, "ends within a call; the file is truncated, so copy it again")
+    if not count:
+        raise InputError(f"{path}: is truncated, with no calls below its header; copy it again")
+    probes = pa.concat_tables(parts)
+    sites = unplaced_sites(probes["name"])
+    if {"contig", "position"} <= set(annotation):
+        sites = probes.select(["name", "contig", "position"]).rename_columns({"name": "id"})
+    return probes, site_table([sites]), np.frombuffer(masks, np.uint8).reshape(count, -1)
+
+
+def _column(
+    block: Block, calls: pa.Array, scores: pa.Array | None, spell: Callable[[str], int]
+) -> Masks:
+    if _SCORED.match(calls[0].as_py()):
+        _refuse(block, calls, np.asarray(pc.ascii_is_alpha(pc.utf8_slice_codeunits(calls, 2, 3))))
+        calls, scores = (pc.utf8_slice_codeunits(calls, *span) for span in ((0, 2), (3,)))
+    masks = masks_of_cells(calls, spell)
+    _refuse(block, calls, masks == INVALID)
+    if scores is not None:
+        drop_low_scores(block, masks, scores)
+    return masks
+
+
+def unplaced_sites(names: pa.Array) -> pa.Table:
+    """Sites of which a file gives only the names."""
+    nowhere = {"contig": pa.repeat("0", len(names)), "position": np.zeros(len(names), np.int64)}
+    return pa.table({"id": names} | nowhere)
 
 
 def mask_of_pair(first: Masks, second: Masks) -> Masks:
@@ -87,6 +190,10 @@ def count_masks(
     one and, shaped (sites, bits), each bit's place in that list. A site with more than two alleles
     gets a row for each pair, so that one person's odd letter costs nobody else the SNP.
     """
+    masked = None
+    if masks.max(initial=0) == LOW_SCORE:
+        masked = (masks == LOW_SCORE).view(np.int8) * np.int8(Masked.QUALITY)
+        masks *= masked == Masked.NO
     seen = np.bitwise_or.reduce(masks, axis=1) & ~np.uint8(NOT_LISTED)
     numbers = np.arange(len(sites))
     crowded = np.flatnonzero(np.bitwise_count(seen) > 2)
@@ -100,6 +207,7 @@ def count_masks(
         order = np.argsort(numbers, kind="stable")
         numbers, seen = numbers[order], seen[order]
         sites, masks = sites.iloc[numbers].reset_index(drop=True), masks[numbers]
+        masked = masked if masked is None else masked[numbers]
 
     ref = seen & -seen
     alt = seen ^ ref
@@ -114,7 +222,7 @@ def count_masks(
         alleles, places = spellings
         return as_text(alleles).take(np.where(number, places[numbers, number - 1], 0)).to_pandas()
 
-    return Genotypes(sites.assign(ref=names(ref), alt=names(alt)), samples, calls)
+    return Genotypes(sites.assign(ref=names(ref), alt=names(alt)), samples, calls, masked=masked)
 
 
 def _count(masks: Masks, ref: Masks, alt: Masks) -> Calls:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pipeline.arrays import Integers
+from pipeline.arrays import Floats, Integers
 from pipeline.errors import InputError
 from pipeline.genotypes import limits
 from pipeline.genotypes.formats.compression import HEAD_BYTES, head, open_bytes
@@ -26,8 +26,10 @@ BLOCK_BYTES = 2**22
 WHITESPACE = " "
 """As a separator: any run of spaces and tabs."""
 
-_PADDING = b' \t\r\n,;"'
-_NOT_TEXT = "this is not UTF-8 text; copy the file again, or save it as UTF-8"
+# One byte in this many is looked at, to notice a block that is all but blank.
+_SAMPLING = 1009
+PADDING = b' \t\r\n,;"'
+NOT_TEXT = "this is not UTF-8 text; copy the file again, or save it as UTF-8"
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,11 @@ class Block:
         return replace(self, data=data)
 
     def rows(self) -> list[bytes]:
-        return [line.rstrip(b"\r") for line in self.data.split(b"\n") if line.strip(_PADDING)]
+        return [line.rstrip(b"\r") for line in self.data.split(b"\n") if line.strip(PADDING)]
 
     def fail(self, row: int, problem: str) -> NoReturn:
         """Refuse the file. Lines are counted only now, since that would slow every reading."""
-        filled = [n for n, line in enumerate(self.data.split(b"\n")) if line.strip(_PADDING)]
+        filled = [n for n, line in enumerate(self.data.split(b"\n")) if line.strip(PADDING)]
         line = 1 + (filled[row] if filled else 0)
         with _open_lines(self.path) as stream:
             for start in range(0, self.offset, BLOCK_BYTES):
@@ -66,7 +68,7 @@ class Block:
         try:
             return text.decode()
         except UnicodeDecodeError:
-            self.fail(row, _NOT_TEXT)
+            self.fail(row, NOT_TEXT)
 
     def columns(self, layout: Layout, wanted: Sequence[int]) -> list[pa.Array]:
         """The `wanted` cells of each row, as text. Every row must be as wide as the layout."""
@@ -98,23 +100,34 @@ class Block:
             self.decode(number, row)
         self.fail(0, "the lines from here on cannot be split into columns; export the file again")
 
+    def numbers(self, column: pa.Array) -> Floats:
+        """Decimal numbers, with a point or a comma; NaN where a cell holds anything else."""
+        try:
+            return np.asarray(column.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            column = pc.replace_substring(pc.utf8_trim_whitespace(column), ",", ".")
+            valid = pc.match_substring_regex(column, r"^-?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$")
+            return np.asarray(pc.if_else(valid, column, "nan").cast(pa.float64()))
+
     def positions(self, column: pa.Array) -> Integers:
-        """Whole numbers, also as R writes them (1e+05); 0 where a cell says nothing."""
+        """Whole numbers, also as R writes them (1e+05); 0 if unstated, and -1 if negative."""
         if pc.all(pc.ascii_is_decimal(column)).as_py() is not True:
             column = pc.utf8_trim_whitespace(column)
-            column = pc.if_else(pc.is_in(column, pa.array(["", "NA", ".", "--"])), "0", column)
+            column = pc.if_else(
+                pc.is_in(column, pa.array(["", "NA", ".", "--", "---"])), "0", column
+            )
             valid = pc.match_substring_regex(column, r"^-?[0-9]+(\.0*|(\.[0-9]+)?[eE]\+?[0-9]+)?$")
             if (row := pc.index(valid, False).as_py()) >= 0:
                 self.fail(
                     row, f"the position {shown(column[row].as_py())} is not a number; correct it"
                 )
-        return np.asarray(column.cast(pa.float64())).clip(0, 2**53).astype(np.int64)
+        return np.asarray(column.cast(pa.float64())).clip(-1, 2**53).astype(np.int64)
 
 
-def line_blocks(path: Path, skip: int = 0) -> Iterator[Block]:
+def line_blocks(path: Path, skip: int = 0) -> Generator[Block]:
     """The file after `skip` lines. The first block is small, for those who want only a header."""
     with _open_lines(path) as stream:
-        offset, size = 0, HEAD_BYTES
+        offset, size, blank = 0, HEAD_BYTES, 0
         while data := stream.read(size):
             data += (rest := stream.readline(limits.MAX_LINE_BYTES))
             block = Block(path, offset, data if offset else data.removeprefix(BOM_UTF8))
@@ -123,8 +136,17 @@ def line_blocks(path: Path, skip: int = 0) -> Iterator[Block]:
                     -1, f"is longer than {len(rest):,} bytes; check that this is the right file"
                 )
             if (zero := block.data.find(b"\0")) >= 0:
-                block.edited(block.data[: zero + 1]).fail(-1, _NOT_TEXT)
+                block.edited(block.data[: zero + 1]).fail(-1, NOT_TEXT)
             offset, size = offset + len(data), BLOCK_BYTES
+            if not data[::_SAMPLING].strip(PADDING) and not skip:
+                blank += len(data) * (len(data) > HEAD_BYTES)
+                if blank > limits.MAX_BLANK_BYTES:
+                    raise InputError(
+                        f"{path}: has over {limits.MAX_BLANK_BYTES:,} bytes of blank lines; "
+                        "check that this is the right file"
+                    )
+                if not data.translate(None, PADDING):
+                    continue
             if skip:
                 *skipped, kept = block.data.split(b"\n", skip)
                 skip -= len(skipped)

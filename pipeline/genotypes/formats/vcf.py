@@ -1,152 +1,127 @@
-"""VCF and BCF, through htslib."""
+"""VCF 4.0 to 4.5, and BCF: the file and its header. `vcf_records` parses the records.
 
-import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+htslib turns a BCF into text for the same parser. It does not read VCF for us: through cyvcf2 a
+plate took ten times as long as in plink2, and lines that were cut short went unnoticed.
+"""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from itertools import batched
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from cyvcf2 import VCF, Variant
-from cyvcf2.cyvcf2 import set_htslib_log_level
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from pipeline.arrays import Calls, Integers
 from pipeline.errors import InputError
-from pipeline.genotypes.dataset import MISSING, Genotypes
-from pipeline.genotypes.formats.compression import compression, plain_file
-from pipeline.genotypes.formats.multiallelic import NO_SECOND_ALLELE, Split, count_allele
-from pipeline.genotypes.formats.spool import CallSpool
-from pipeline.genotypes.formats.text import line_blocks, shown
-from pipeline.genotypes.formats.vcf_check import check_vcf, is_bcf
-from pipeline.genotypes.limits import check_size
-from pipeline.genotypes.normalise import allele_name, sample_table, variant_table
+from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.formats.compression import compression, head, plain_file
+from pipeline.genotypes.formats.reader import Format, Options, Piece, one_by_one
+from pipeline.genotypes.formats.spool import spool
+from pipeline.genotypes.formats.text import Block, line_blocks
+from pipeline.genotypes.limits import MAX_LINE_BYTES
+from pipeline.genotypes.matching import SiteList
+from pipeline.genotypes.normalise import sample_table, variant_table
 
-_BASES = frozenset("ACGT")
-_BATCH_CALLS = 2**20
-
-type _Site = tuple[str, str, int, str, str, Integers | None]
-
-
-def read_vcf(path: Path) -> Genotypes:
-    """Read every record's GT, whatever its FILTER. A gVCF's reference blocks are left out."""
-    # htslib would print its complaints among the program's own output.
-    set_htslib_log_level(0)
-    tables, count, genotyped = [], 0, False
-    contigs, tidy = check_vcf(path)
-    with (
-        _for_htslib(path, tidy) as readable,
-        _open(path, readable, contigs) as (reader, names),
-        CallSpool() as spool,
-        CallSpool() as phases,
-    ):
-        samples = sample_table(path, names).assign(from_vcf=True)
-        size = min(20_000, max(1, _BATCH_CALLS // len(samples)))
-        for sites in batched(_sites(path, reader), size):
-            variants, block, phase = _rows(sites, len(samples))
-            phases.write(phase.tobytes())
-            tables.append(variants)
-            spool.write(block.tobytes())
-            count += len(variants)
-            genotyped = genotyped or any(site[-1] is not None for site in sites)
-            check_size(path, variants=count, samples=len(samples), spooled=True)
-        if not genotyped:
-            raise InputError(f"{path}: holds no genotypes; export it again with the GT field")
-        calls = spool.calls(count, len(samples))
-        phase = phases.calls(count, len(samples))
-    variants = pd.concat(tables, ignore_index=True)
-    return Genotypes(variants, samples, calls, phase=phase if phase.max() >= 0 else None)
+FIXED_COLUMNS = 9
+# Enough calls for a block of text that is worth a pass of the parser.
+_BCF_BLOCK_CALLS = 2**20
+# Illumina's GTCtoVCF and its like put a Phred-scaled GenCall score in GQ, where 3 is a sound call.
+_GENCALL_IN_GQ = re.compile(rb"(?im)^##FORMAT=<ID=GQ,.*GenCall|^##source=gtc_?to_?vcf")
+_PEDIGREE = re.compile(r"(?m)^##PEDIGREE=<(.*)>")
 
 
-@contextmanager
-def _open(path: Path, readable: Path, contigs: set[bytes]) -> Iterator[tuple[VCF, list[str]]]:
-    """The reader and its samples' names.
+def read_vcf(piece: Piece, options: Options) -> Genotypes:
+    """Read every record, or those at `options.sites`, honouring what they say of their calls."""
+    from pipeline.genotypes.formats.vcf_records import parse_records  # which loads numba
 
-    Every contig is declared: on meeting a new one cyvcf2 overlooks errors, and then crashes.
-    """
-    try:
-        reader = VCF(str(readable.absolute()))
-        names = reader.samples
-        for contig in contigs:
-            reader.add_to_header(f"##contig=<ID={contig.decode()}>")
-        undeclared = {contig.decode() for contig in contigs}.difference(contigs and reader.seqnames)
-    except Exception as error:  # cyvcf2 raises nothing narrower
+    (path,) = piece
+    sites = None if options.sites is None else SiteList.of(options.sites)
+    tables, genotyped = [], False
+    with closing(_bcf_blocks(path) if head(path).startswith(b"BCF") else line_blocks(path)) as text:
+        meta, names, body = _header(path, text)
+        samples = sample_table(path, names, parents=_parents(meta, names)).assign(from_vcf=True)
+        gencall = bool(_GENCALL_IN_GQ.search(meta))
+
+        def blocks() -> Iterator[dict[str, NDArray[Any]]]:
+            nonlocal genotyped
+            for block in body:
+                records = parse_records(block, len(names), sites, gencall)
+                genotyped |= records.genotyped
+                tables.append(records.variants)
+                yield records.fields
+
+        fields = spool(path, len(names), blocks())
+    if not genotyped:
         raise InputError(
-            f"{path}: its header or a contig's name is damaged; export the file again"
-        ) from error
-    with closing(reader):
-        if undeclared:
-            raise InputError(f"{path}: {shown(min(undeclared))} cannot name a contig; rename it")
-        yield reader, names
+            f"{path}: holds no genotypes; export it again with GT, or with PL, GL, GP or DS"
+        )
+    return Genotypes(_variants(pa.concat_tables(tables)), samples, **fields)
 
 
-def _sites(path: Path, reader: VCF) -> Iterator[_Site]:
-    """Each record, with cyvcf2's array of its calls: (samples, ploidy), and a column of phase."""
-    number, binary = 1, is_bcf(path)
-    try:
-        for record in reader:
-            alts = ",".join(record.ALT)
-            if alts in _BASES or not _is_reference_block(record):
-                called = "GT" in record.FORMAT
-                if binary and called and not record.ploidy:
-                    raise ValueError("GT holds no alleles, on which cyvcf2 would crash")
-                genotypes = record.genotype.array() if called else None
-                yield record.ID or "", record.CHROM, record.POS, record.REF, alts, genotypes
-            number += 1
-    except Exception as error:  # cyvcf2 raises nothing narrower
-        raise InputError(
-            f"{path}, record {number}: is truncated or malformed; copy or export the file again"
-        ) from error
+def lists_only_sites(path: Path) -> bool:
+    """Whether a text VCF has no samples, like the reports that come with imputed genotypes."""
+    return bool(re.search(rb"(?m)^#CHROM\t.*\tINFO\r?\n", head(path)))
 
 
-def _is_reference_block(record: Variant) -> bool:
-    """A stretch with no named alternate allele. Some tools also give single sites an END."""
-    if any(map(allele_name, record.ALT)) or record.INFO.get("END") is None:
-        return False
-    return bool(record.ALT or record.end > record.POS)
+def _variants(table: pa.Table) -> pd.DataFrame:
+    positions, ends = np.asarray(table["position"]), np.asarray(table["end"])
+    variants = variant_table(table["id"], table["contig"], positions, table["ref"], table["alt"])
+    return variants.assign(end=ends) if ends.any() else variants
 
 
-def _alleles(arrays: Sequence[Integers | None], samples: int) -> Integers:
-    """cyvcf2's arrays as (sites, samples, ploidy), with three alleles standing for any more."""
-    rows_of = defaultdict(list)
-    for row, array in enumerate(arrays):
-        if array is not None:
-            rows_of[array.shape[1] - 1].append(row)
-    most = min(max(rows_of, default=1), 3)
-    # A plane for each allele, since the planes are what is compared.
-    planes = np.full((most, len(arrays), samples), NO_SECOND_ALLELE, np.int16)
-    for ploidy, rows in rows_of.items():
-        alike = np.array([arrays[row] for row in rows])
-        for allele in range(min(ploidy, most)):
-            planes[allele, rows] = alike[:, :, allele]
-    return planes.transpose(1, 2, 0)
+def _header(path: Path, blocks: Iterator[Block]) -> tuple[bytes, list[str], Iterator[Block]]:
+    """The meta-information lines, the samples' names, and the blocks of records."""
+    meta = b""
+    for block in blocks:
+        # The first line that is neither blank nor meta-information.
+        if not (found := re.search(rb"(?m)^(?!##)[ \t\r]*[^ \t\r\n].*\n?", block.data)):
+            meta += block.data
+            if len(meta) > MAX_LINE_BYTES:
+                raise InputError(f"{path}: has over {MAX_LINE_BYTES:,} bytes of header; trim it")
+            continue
+        above = block.edited(block.data[: found.end()])
+        if not found[0].startswith(b"#CHROM"):
+            above.fail(-1, "comes before the #CHROM line; export the file again")
+        names = above.decode(-1, found[0].rstrip(b"\r\n")).split("\t")[FIXED_COLUMNS:]
+        rest = Block(path, block.offset + found.end(), block.data[found.end() :])
+        return meta + above.data, names, (part for parts in ([rest], blocks) for part in parts)
+    raise InputError(f"{path}: is truncated before the #CHROM line; copy it again")
 
 
-def _rows(sites: tuple[_Site, ...], samples: int) -> tuple[pd.DataFrame, Calls, Calls]:
-    ids, contigs, positions, refs, alts, arrays = zip(*sites, strict=True)
-    genotypes = _alleles(arrays, samples)
-    table = variant_table(ids, contigs, np.array(positions), refs, alts)
-    variants, split = Split.of(table)
-    calls = count_allele(genotypes[split.sites], split.alleles)
-    listed = table["alt"].str.count(",").to_numpy() + 1
-    calls[(genotypes > listed[:, None, None]).any(axis=2)[split.sites]] = MISSING
-    phased = np.array([np.zeros(samples, bool) if a is None else a[:, -1] > 0 for a in arrays])
-    phased &= genotypes[..., -1] >= 0 if genotypes.shape[2] > 1 else False
-    known = phased[split.sites] & (calls >= 0)
-    return variants, calls, np.where(known, genotypes[split.sites, :, 0] > 0, np.int8(-1))
+def _parents(meta: bytes, names: list[str]) -> list[list[str]]:
+    """Each sample's father and mother, from `##PEDIGREE` lines."""
+    declared = {}
+    for line in _PEDIGREE.findall(meta.decode(errors="replace")):
+        facts = {key.lower(): value for key, value in re.findall(r'(\w+)="?([^,"]*)', line)}
+        declared[facts.get("child", facts.get("id"))] = facts
+    return [[declared.get(n, {}).get(role, "") for n in names] for role in ("father", "mother")]
 
 
-@contextmanager
-def _for_htslib(path: Path, tidy: bool) -> Iterator[Path]:
-    """The file, or a copy without what htslib cannot open."""
-    if not tidy:
-        with tempfile.NamedTemporaryFile() as copy:
-            copy.writelines(row + b"\n" for block in line_blocks(path) for row in block.rows())
-            copy.flush()
-            yield Path(copy.name)
-    elif compression(path) == "gzip":
-        yield path
-    else:
-        with plain_file(path) as plain:
-            yield plain
+def _bcf_blocks(path: Path) -> Generator[Block]:
+    import pysam
+
+    pysam.set_verbosity(0)  # htslib would print its complaints among the program's own output.
+    place = "its header"
+    with plain_file(path, unless=compression(path) == "gzip") as readable:
+        try:
+            with pysam.VariantFile(str(readable.absolute())) as file:
+                yield Block(path, 0, str(file.header).encode())
+                size, place = 1 + _BCF_BLOCK_CALLS // (10 + len(file.header.samples)), "record 1"
+                for number, records in enumerate(batched(map(str, file), size), start=1):
+                    yield Block(path, 0, "".join(records).encode())
+                    place = f"record {number * size + 1}"
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"{path}: is truncated or malformed, at or after {place}; copy or export it again"
+            ) from error
+
+
+VCF = Format(
+    "VCF or BCF",
+    one_by_one(read_vcf),
+    recognises=lambda lines: lines[0].startswith((b"##fileformat=VCF", b"BCF\x02")),
+)

@@ -1,16 +1,20 @@
 """Genotypes out as VCF."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pysam import BGZFile
 
+from pipeline.arrays import Calls, Integers
 from pipeline.files import atomic
 from pipeline.genotypes.dataset import CONTIGS, UNPHASED, Genotypes
+from pipeline.genotypes.masking import LEAST_QUALITY
 from pipeline.genotypes.normalise import contig_numbers
-from pipeline.genotypes.strings import joined, words
+from pipeline.genotypes.strings import as_text, joined, string_bytes, words
 
 # Level 4 is four times as quick as the default, for a sixth more bytes.
 _BGZIP = "wb4"
@@ -18,12 +22,18 @@ _BGZIP = "wb4"
 _CALL_TEXT = np.frombuffer(
     b"\t0|0\t0|1\t1|1\t./.\t./.\t0|0\t1|0\t1|1\t./.\t./.\t0/0\t0/1\t1/1\t./.\t./.", np.uint32
 ).reshape(3, 5)
+_DECLARED = {
+    "quality": '##FORMAT=<ID=GQ,Number=1,Type=Integer,Description="Genotype quality">',
+    "likelihoods": '##FORMAT=<ID=PL,Number=G,Type=Integer,Description="Genotype likelihoods">',
+    "end": '##INFO=<ID=END,Number=1,Type=Integer,Description="End of the reference block">',
+}
 _COLUMNS = ("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
 
 
 def write_vcf(genotypes: Genotypes, path: Path) -> None:
-    """Write in genome order, and bgzipped if `path` ends in .gz.
+    """Write `genotypes` to `path` in genome order, and bgzipped if it ends in .gz.
 
+    Phase, likelihoods, quality and reference blocks are kept. A masked call is written as missing.
     REF is the dataset's `ref`, which need not be the genome's reference allele.
     """
     with (
@@ -42,6 +52,11 @@ def _header(genotypes: Genotypes) -> str:
         "##source=pipeline",
         *(f"##contig=<ID={contig}>" for contig in CONTIGS if contig in present),
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        *(
+            line
+            for name, line in _DECLARED.items()
+            if name in {*genotypes.fields, *genotypes.variants}
+        ),
         "\t".join(
             [*_COLUMNS, *genotypes.samples["sample_id"].str.replace(r"[\t\r\n]", "_", regex=True)]
         ),
@@ -58,11 +73,38 @@ def _in_genome_order(genotypes: Genotypes) -> Genotypes:
 
 
 def _records(genotypes: Genotypes) -> Iterator[bytes]:
+    keys = (
+        "GT" + ":GQ" * ("quality" in genotypes.fields) + ":PL" * ("likelihoods" in genotypes.fields)
+    )
     for rows, calls in genotypes.blocks():
         sites = genotypes.variants.iloc[rows]
+        alts, info = words(sites["alt"], "."), as_text(["."] * len(sites))
+        if "end" in sites:
+            blocks = sites["end"].to_numpy() > 0
+            alts = pc.if_else(blocks, "<*>", alts)
+            info = pc.if_else(blocks, joined([["END"] * len(sites), sites["end"]], "="), info)
         columns = [sites["contig"], sites["position"], words(sites["id"], ".")]
-        columns += [words(sites["ref"], "N"), words(sites["alt"], ".")]
+        columns += [words(sites["ref"], "N"), alts, [".\t."] * len(sites), info]
         fixed = joined(columns, "\t").cast(pa.large_binary()).to_pylist()
         phase = UNPHASED if genotypes.phase is None else genotypes.phase[rows, :]
-        records = zip(fixed, np.ascontiguousarray(_CALL_TEXT[phase, calls]), strict=True)
-        yield b"".join(b"%s\t.\t.\t.\tGT%s\n" % record for record in records)
+        text = np.ascontiguousarray(_CALL_TEXT[phase, calls])
+        cells = text if keys == "GT" else _with_evidence(genotypes, rows, calls, text)
+        line = b"%s\t" + keys.encode() + b"%s\n"
+        yield b"".join(line % record for record in zip(fixed, cells, strict=True))
+
+
+def _with_evidence(genotypes: Genotypes, rows: slice, calls: Calls, text: Integers) -> list[bytes]:
+    """Each row's cells with GQ and PL.
+
+    An imputed call can be sound at a quality at which one from reads is masked. It goes without.
+    """
+    parts, stated = [as_text(pa.array(text.view("S4").ravel()))], np.ones(calls.size, bool)
+    if genotypes.quality is not None:
+        quality = genotypes.quality[rows, :].ravel()
+        stated = (calls.ravel() < 0) | (quality >= LEAST_QUALITY) | (quality < 0)
+        parts.append(pc.if_else(stated & (quality >= 0), as_text(quality), "."))
+    if genotypes.likelihoods is not None:
+        triples = genotypes.likelihoods[rows, :].reshape(-1, 3)
+        parts.append(pc.if_else(stated & triples.any(axis=1), joined(list(triples.T), ","), "."))
+    data, bounds = string_bytes(joined(parts, ":"))
+    return [data[start:stop].tobytes() for start, stop in pairwise(bounds[:: calls.shape[1]])]

@@ -1,5 +1,6 @@
 """VCF Zarr as other tools write it, on disk or as an sgkit dataset."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,22 +8,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
-from pipeline.arrays import Flags, Integers
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.errors import InputError, StorageError
-from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.multiallelic import Split, split_fields
+from pipeline.genotypes.dataset import FIELDS, Genotypes, LazyArray
+from pipeline.genotypes.formats.multiallelic import Split, split_fields, split_variants
+from pipeline.genotypes.formats.reader import Format, Options, Piece, one_by_one
 from pipeline.genotypes.limits import check_size
+from pipeline.genotypes.masking import KEYS, R2_KEYS, Evidence, allele_columns, filter_verdict
 from pipeline.genotypes.normalise import sample_table, variant_table
-from pipeline.genotypes.store import open_store
+from pipeline.genotypes.store import OPTIONAL_ARRAYS, open_store
 from pipeline.genotypes.strings import as_text, joined
 from pipeline.genotypes.zarr_arrays import reading_store
 
 _REQUIRED = ("call_genotype", "variant_allele", "variant_contig", "variant_position", "sample_id")
 
 
-def read_vcf_zarr(path: Path) -> Genotypes:
+def read_vcf_zarr(piece: Piece, options: Options) -> Genotypes:
     """Open a store. Other tools omit chunks of fill values, so only ours must be complete."""
+    (path,) = piece
     try:
         with reading_store(path):
             consolidated = (path / ".zmetadata").exists()
@@ -31,6 +36,9 @@ def read_vcf_zarr(path: Path) -> Genotypes:
             return open_store(path) if ours else from_dataset(dataset, path)
     except StorageError as error:
         raise InputError(str(error)) from error
+
+
+VCF_ZARR = Format("VCF Zarr", one_by_one(read_vcf_zarr))
 
 
 def from_dataset(dataset: xr.Dataset, path: Path) -> Genotypes:
@@ -50,12 +58,64 @@ def from_dataset(dataset: xr.Dataset, path: Path) -> Genotypes:
         ref,
         joined(alts, ",") if alts else [""] * count,
     )
-    variants, split = Split.of(sites)
+    variants, split = split_variants(sites)
     samples = _samples(dataset, path)
     alleles, phased = partial(_read_numbers, path, dataset["call_genotype"].variable), None
     if "call_genotype_phased" in dataset:
         phased = partial(_read_flags, path, dataset["call_genotype_phased"].variable)
-    return Genotypes(variants, samples, **split_fields(split, len(samples), alleles, phased))
+    if "variant_END" in dataset:
+        ends = dataset["variant_END"].to_numpy()[split.sites]
+        if (blocks := (variants["alt"] == "") & (ends >= variants["position"])).any():
+            variants["end"] = np.where(blocks, ends, 0).astype(np.int64)
+    ours = dataset.attrs.get("source") == "pipeline"
+    evidence = None if ours else _evidence(path, dataset, split)
+    fields = split_fields(path, split, len(samples), alleles, phased, evidence)
+    for name, array in OPTIONAL_ARRAYS.items():
+        if ours and array in dataset:  # What it doubted is masked already.
+            stored = dataset[array].variable
+            fields[name] = LazyArray(partial(_read, path, stored), stored.shape, FIELDS[name].dtype)
+    return Genotypes(variants, samples, **fields)
+
+
+def _evidence(path: Path, dataset: xr.Dataset, split: Split) -> Callable[[slice], Evidence] | None:
+    """What bio2zarr keeps of a VCF's FILTER, INFO and FORMAT, if it says anything of the calls."""
+    verdicts = np.zeros(dataset.sizes["variants"], np.int8)
+    if "variant_filter" in dataset and "filter_id" in dataset:
+        names = np.array(_text(dataset["filter_id"]))
+        kinds, which = np.unique(dataset["variant_filter"] != 0, axis=0, return_inverse=True)
+        verdicts = np.array([filter_verdict(";".join(names[kind])) for kind in kinds])[which]
+    stated = (dataset[name] for key in R2_KEYS if (name := f"variant_{key}") in dataset)
+    r2 = next((array.to_numpy().reshape(len(verdicts), -1)[:, 0] for array in stated), None)
+    arrays = {
+        kind: dataset[f"call_{key}"].variable
+        for kind, keys in KEYS.items()
+        for key in reversed(keys)
+        if f"call_{key}" in dataset and dataset[f"call_{key}"].dtype.kind in "iuf"
+    }
+
+    def evidence(rows: slice) -> Evidence:
+        sites = split.sites[rows]
+        covered, own = slice(sites[0], sites[-1] + 1), sites - sites[0]
+
+        def numbers(kind: str) -> Floats | None:
+            if kind not in arrays:
+                return None
+            with reading_store(path):
+                stored = np.atleast_3d(arrays[kind][covered].to_numpy()[own])
+            known = np.full((*stored.shape[:2], stored.shape[2] + 1), np.nan, np.float32)
+            # Negative integers are the format's missing and fill values.
+            np.copyto(known[..., :-1], stored, where=(stored >= 0) | (stored.dtype.kind == "f"))
+            columns = allele_columns(kind, split.alleles[rows]).clip(max=stored.shape[2])
+            values = np.take_along_axis(known, columns[:, None, :], axis=2).transpose(2, 0, 1)
+            return np.ascontiguousarray(values if len(values) > 1 else values[0])
+
+        filtered = None
+        if "call_FT" in dataset:
+            texts, which = np.unique(dataset["call_FT"][covered].values[own], return_inverse=True)
+            filtered = np.array([filter_verdict(text) != 0 for text in _text(texts)])[which]
+        return Evidence(numbers, verdicts[sites], None if r2 is None else r2[sites], filtered)
+
+    return evidence if arrays or verdicts.any() or r2 is not None or "call_FT" in dataset else None
 
 
 def _samples(dataset: xr.Dataset, path: Path) -> pd.DataFrame:
@@ -76,13 +136,16 @@ def _text(values: object) -> list[str]:
     ]
 
 
+def _read(path: Path, array: "xr.Variable[Any, Any]", sites: slice, samples: slice) -> NDArray[Any]:
+    with reading_store(path):
+        return np.asarray(array[sites, samples].to_numpy())
+
+
 def _read_numbers(
     path: Path, array: "xr.Variable[Any, Any]", sites: slice, samples: slice
 ) -> Integers:
-    with reading_store(path):
-        values = array[sites, samples].to_numpy()
     # xarray's default decoding turns the fill value into NaN.
-    return np.asarray(np.nan_to_num(values, nan=-1), np.int16)
+    return np.asarray(np.nan_to_num(_read(path, array, sites, samples), nan=-1), np.int16)
 
 
 def _read_flags(path: Path, array: "xr.Variable[Any, Any]", sites: slice, samples: slice) -> Flags:

@@ -43,7 +43,7 @@ def test_spaces_in_ids_become_underscores_unless_that_confuses_two(tmp_path):
     ("member", "change", "cause"),
     [
         ("bed", lambda content: content[:-1], "has 62 bytes where 7 samples and 30 SNPs need 63"),
-        ("bed", lambda content: b"\x6c\x1b\x00" + content[3:], "SNP-major"),
+        ("bed", lambda content: b"\x6c\x1c" + content[2:], "does not start like"),
         ("bed", lambda content: b"", "is empty"),
         ("fam", lambda content: content.partition(b"\n")[2], "lists 6 samples, but the .bed has"),
         ("bim", lambda content: content + b"1 rs1 0 x A G\n", "line 31: the position 'x'"),

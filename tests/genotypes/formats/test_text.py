@@ -31,6 +31,6 @@ def test_lines_may_end_with_cr_alone(tmp_path, kind):
 
 
 def test_lines_that_end_with_cr_are_counted(tmp_path):
-    (tmp_path / "a.txt").write_bytes(b"rs1\t1\t5\tAG\r" * 9_000 + b"rs2\t1\r")
-    with pytest.raises(InputError, match="line 9001: has 2 columns"):
+    (tmp_path / "a.txt").write_bytes(b"rs1\t1\t5\tAG\r" * 9_000 + b"rs2\t1\r" * 500)
+    with pytest.raises(InputError, match="line 9001: is not a SNP"):
         read_genotypes(tmp_path / "a.txt")

@@ -39,31 +39,6 @@ def test_haploid_half_polyploid_and_multiallelic_calls(tmp_path, capfd):
     assert not capfd.readouterr().err
 
 
-def test_a_gvcf_counts_as_variants_only(people, tmp_path):
-    lines = vcf_lines("a", [])
-    for s, call in zip(people.variants.itertuples(), people.calls[:, 0], strict=True):
-        alt, info = (
-            (f"{s.alt},<NON_REF>", ".") if call > 0 else ("<NON_REF>", f"END={s.position + 50}")
-        )
-        lines.append(
-            (
-                s.contig,
-                s.position,
-                ".",
-                s.ref,
-                alt,
-                ".",
-                ".",
-                info,
-                "GT",
-                "0/1" if call > 0 else "0/0",
-            )
-        )
-    assert list(
-        align(read_genotypes(save(tmp_path / "a.g.vcf", lines)), people.variants).refusals
-    ) == ["a"]
-
-
 @pytest.mark.parametrize(
     ("name", "start"), [("a.vcf", b"##"), ("a.vcf.gz", b"\x1f\x8b"), ("a.bcf", b"\x1f\x8b")]
 )

@@ -161,7 +161,8 @@ class Genotypes:
 
     def with_fields(self, change: Callable[[CallArray], CallArray], **tables: Any) -> Self:
         """The dataset with `change` applied to each per-call field, and with new `tables`."""
-        return replace(self, **tables | {name: change(a) for name, a in self.fields.items()})
+        tables |= {name: change(array) for name, array in self.fields.items()}
+        return replace(self, **tables)
 
     def select(self, samples: slice | Integers) -> Self:
         """These people alone, in the order given. Nothing is read until it is asked for."""

@@ -209,10 +209,9 @@ def _likelihoods(
     if posterior is not None and not linear.all():
         choices.append((diploid(posterior, np.inf), True))
     if (dosage := numbers("DS")) is not None:
-        ends = np.maximum(1 - dosage, 0), np.maximum(dosage - 1, 0)
-        shares = np.where(
-            haploid, [1 - dosage, 0 * dosage, dosage], [ends[0], 1 - sum(ends), ends[1]]
-        )
+        # The two genotypes nearest to the dosage share it.
+        copies = np.arange(3, dtype=np.float32)[:, None, None]
+        shares = np.where(haploid, [1 - dosage, 0 * dosage, dosage], 1 - abs(dosage - copies))
         choices.append((_phred(shares), True))
     if (reads := numbers("AD")) is not None:
         alt_rate = np.array([_BASE_ERROR, 0.5, 1 - _BASE_ERROR], np.float32)[:, None, None]

@@ -1,7 +1,7 @@
 """Any genotype source in, one dataset out."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -36,6 +36,7 @@ def read_genotypes(
     *,
     sites: pd.DataFrame | None = None,
     hashcheck: bool = True,
+    only: Collection[Path] | None = None,
 ) -> Genotypes:
     """Read genotypes in any format.
 
@@ -47,6 +48,7 @@ def read_genotypes(
         sites: The only variants that are needed, such as a panel's. A VCF's other records are
             skipped unparsed. Other formats are read whole.
         hashcheck: Whether a packed EIGENSTRAT set's IDs must be those that it was written with.
+        only: Which of the source's files to read, such as the new kits in a folder.
 
     Returns:
         The dataset. Its calls stay on disk where the format allows.
@@ -61,7 +63,7 @@ def read_genotypes(
     """
     found = pieces(source)
     options = Options(read_manifest(manifest) if manifest else None, sites, hashcheck)
-    return _read_pieces(source, found, options)
+    return _read_pieces(source, found, options, only)
 
 
 def listed_samples(source: Path) -> pd.DataFrame | None:
@@ -71,14 +73,18 @@ def listed_samples(source: Path) -> pd.DataFrame | None:
     return read_samples(tables[-1], columns) if columns and tables and not others else None
 
 
-def _read_pieces(source: Path, found: Sequence[Piece], options: Options) -> Genotypes:
-    formats = {piece: _format(piece[0]) for piece in found}
+def _read_pieces(
+    source: Path, found: Sequence[Piece], options: Options, only: Collection[Path] | None = None
+) -> Genotypes:
+    formats = {piece: _format(piece[0]) for piece in found if only is None or piece[0] in only}
     names = person_names(source, [piece[0] for piece in found])
+    # A VCF among downloads is named like them, whichever of them are read.
+    among_kits = DOWNLOAD in formats.values() or only is not None
     skipped = Counter[str]()
 
     def files(named_by_file: bool) -> Iterator[_Read]:
         readers = {
-            known: known.read([piece for piece in found if formats[piece] is known], options)
+            known: known.read([piece for piece in formats if formats[piece] is known], options)
             for known in dict.fromkeys(formats.values())
         }
         skipped.clear()
@@ -96,7 +102,7 @@ def _read_pieces(source: Path, found: Sequence[Piece], options: Options) -> Geno
             next(reader, None)  # It now checks that the delivery is whole.
 
     try:
-        genotypes = _merge(source, _same_people(files(DOWNLOAD in formats.values())))
+        genotypes = _merge(source, _same_people(files(among_kits)))
     except _SampleTwiceError:
         if not source.is_dir() or set(formats.values()) != {VCF}:
             raise

@@ -119,7 +119,7 @@ def _whole_numbers(data: Integers, bounds: Integers, cell: int) -> Integers:
     numbers = np.empty(len(bounds), np.int64)
     for row in range(len(bounds)):
         start, stop = np.int64(bounds[row, cell, 0]), np.int64(bounds[row, cell, 1])
-        value, valid = 0, 0 < stop - start <= 18
+        value, valid = np.int64(0), 0 < stop - start <= 18
         for at in range(start, stop):
             digit = np.int64(data[np.uint64(at)]) - 48
             value, valid = 10 * value + digit, valid & (0 <= digit <= 9)

@@ -40,7 +40,7 @@ _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000
 _TAR_MARK = slice(257, 262)
 _BGZF_MARK = slice(12, 14)
 # zipfile raises RuntimeError for an unknown method, and ValueError for a bad offset.
-_DAMAGE = (
+_DAMAGE: Any = (
     OSError,
     EOFError,
     RuntimeError,
@@ -162,7 +162,7 @@ def _decompressor(path: Path, method: str, file: IO[bytes]) -> Any:
     match method:
         case "gzip":
             _check_bgzf_end(path, file)
-            return igzip.IGzipFile(fileobj=file)
+            return igzip.IGzipFile(fileobj=file)  # type: ignore[no-untyped-call]
         case "bz2":
             return bz2.BZ2File(file)
         case "xz":

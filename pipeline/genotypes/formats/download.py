@@ -99,8 +99,8 @@ def read_download(piece: Piece, options: Options) -> Genotypes:
     for block in line_blocks(path, header.lines):
         rows = _rows(block, header)
         masks = np.asarray(rows["mask"])
-        count, odd = count + len(masks), odd + np.count_nonzero(masks == INVALID)
-        indels += np.count_nonzero(masks == NOT_LISTED)
+        count, odd = count + len(masks), odd + int(np.count_nonzero(masks == INVALID))
+        indels += int(np.count_nonzero(masks == NOT_LISTED))
         if odd > _FEW_ODD + _MOST_ODD * max(count, path.stat().st_size // 30):
             block.fail(
                 int((masks == INVALID).argmax()),
@@ -110,7 +110,7 @@ def read_download(piece: Piece, options: Options) -> Genotypes:
         check_size(path, variants=count)
     masks = np.concatenate([part["mask"] for part in parts])[:, None]
     genotypes = count_masks(site_table(parts), sample_table(path, [source_name(path)]), masks)
-    skipped = {"rows of indels": int(indels), "rows that are not a SNP and its call": int(odd)}
+    skipped = {"rows of indels": indels, "rows that are not a SNP and its call": odd}
     return replace(genotypes, from_downloads=True, skipped={k: n for k, n in skipped.items() if n})
 
 

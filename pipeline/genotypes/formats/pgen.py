@@ -86,7 +86,7 @@ class _PgenFile:
         alleles = np.empty((len(phased), 2 * phased.shape[1]), np.int32)
         with self.open(samples) as reader:
             reader.read_alleles_and_phasepresent_range(sites.start, sites.stop, alleles, phased)
-        return phased != 0
+        return phased.astype(bool)
 
     def dosages(self, sites: Integers) -> Floats:
         """Copies of the alternate allele. NaN where there is none, or the site has more alleles."""

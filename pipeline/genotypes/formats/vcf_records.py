@@ -76,7 +76,7 @@ def parse_records(block: Block, samples: int, sites: SiteList | None, gencall: b
         cells, positions, layout = cells[split.sites], positions[split.sites], layout[split.sites]
     calls, phase = np.empty((2, len(alts), samples), np.int8)
     plain = all(keys == ["GT"] for keys in layouts)
-    starts = np.empty((0 if plain else len(alts), samples), np.uint32)
+    starts = np.empty((0 if plain else len(alts), samples), np.int64)
     has_gt = np.array([keys[0] == "GT" for keys in layouts], bool)[layout]
     spans = np.stack([cells.bounds[:, _FORMAT, 1] + 1, cells.ends], axis=1).astype(np.int64)
     alleles = np.stack([split.alleles * has_gt, split.listed], axis=1).astype(np.int64)
@@ -223,7 +223,7 @@ def _parse_regular(text: Integers, calls: Calls, phase: Calls) -> bool:
         tabs += word >> 24 == TAB
         calls[sample] = MISSING if lacks else (first & 1) + (second & 1)
         phase[sample] = first & 1 if between == _BAR else UNPHASED
-    return odd == 0 and tabs == len(calls) - 1
+    return bool(odd == 0 and tabs == len(calls) - 1)
 
 
 @kernel
@@ -276,7 +276,7 @@ def _parse_numbers(
     """Read each row's field at `places`: of its list of numbers, those in the rising `columns`."""
     for row in range(len(starts)):
         for sample in range(starts.shape[1] if places[row] != _LACKING else 0):
-            at = _find_field(data, np.int64(starts[row, sample]), places[row])
+            at = _find_field(data, starts[row, sample], places[row])
             column, wanted = 0, 0
             while at >= 0 and wanted < columns.shape[1]:
                 at, value = _parse_number(data, at)
@@ -320,7 +320,7 @@ def _parse_filters(data: Integers, starts: Integers, places: Integers) -> Flags:
     failed = np.zeros(starts.shape, np.bool_)
     for row in range(len(starts)):
         for sample in range(starts.shape[1] if places[row] != _LACKING else 0):
-            at = _find_field(data, np.int64(starts[row, sample]), places[row])
+            at = _find_field(data, starts[row, sample], places[row])
             if at >= 0 and data[at] >= 32 and data[at] != _DOT and data[at] != _COLON:
                 same = 0
                 while same < len(_PASS) and data[at + same] == _PASS[same]:

@@ -127,7 +127,7 @@ def bar_plot(ancestry: xr.Dataset, width: float = 4) -> Chart:
     colours = palette(ancestry["region"].to_numpy(), ancestry["region_continent"].to_numpy())
     shares = ancestry["estimate"].to_pandas()[list(colours.regions)]
     order = np.lexsort((-shares.max(axis=1), shares.to_numpy().argmax(axis=1)))
-    home = ancestry["continent_estimate"].idxmax("continent").to_numpy()
+    home = ancestry["continent"].to_numpy()[ancestry["continent_estimate"].to_numpy().argmax(1)]
     groups = {
         f"{continent}: {counted(len(members), 'sample')}": members
         for continent, members in shares.iloc[order].groupby(home[order])

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components, depth_first_order
 
 from pipeline.codes import Source
 from pipeline.relatedness.relationships import Relationship
@@ -40,6 +38,11 @@ class Family:
 def families(relatives: pd.DataFrame) -> tuple[list[Family], int]:
     """The largest groups that relatives.tsv links by the third degree, and how many there are."""
     pairs = relatives[relatives["relationship"].isin(LINES)]
+    if pairs.empty:
+        return [], 0
+    from scipy.sparse import coo_array  # Most batches have no family, and need not import these.
+    from scipy.sparse.csgraph import connected_components, depth_first_order
+
     own = pairs[["sample_id", "plate"]].assign(place="")
     others = pairs[["other_id", "other_plate"]].assign(place=pairs["other_source"].map(_PLACES))
     ends = pd.concat([own, others.set_axis(own.columns, axis=1)], ignore_index=True)

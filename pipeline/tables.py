@@ -89,11 +89,11 @@ class Table:
     def names(self, column: str, *within: pd.Series) -> pd.Series:
         """Each name as first typed. Near misses, which would split a group in two, are refused.
 
-        Encodings of one accented letter look the same, so they are the same name.
+        Encodings of one accented letter look the same, so they are one name, in composed form.
         """
-        names = self.text(column)
+        names = self.text(column).str.normalize("NFC")
         first = names.groupby([*within, names.map(plain)]).transform("first")
-        if (differs := names.str.normalize("NFC") != first.str.normalize("NFC")).any():
+        if (differs := names != first).any():
             other = first[differs].iloc[0]
             remedy = f"an earlier row has {other!r}, so spell both alike or rename one"
             self.refuse(differs, column, remedy)
@@ -197,7 +197,7 @@ def _word(cell: str) -> str:
     return re.sub(
         r"(?<=\w)[\s_.-]+(?!\d)",
         "",
-        unicodedata.normalize("NFC", cell).casefold().removesuffix(".0"),
+        unicodedata.normalize("NFKC", cell).casefold().removesuffix(".0"),
     )
 
 

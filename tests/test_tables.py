@@ -117,3 +117,8 @@ def test_a_far_cell_is_refused_unless_it_is_empty(tmp_path):
     book.save(path)
     with pytest.raises(InputError, match="60,000 rows and 702 columns"):
         read_table(path, ["sample_id"])
+
+
+def test_a_name_is_the_same_with_decomposed_accents(tmp_path):
+    table = table_of(tmp_path, "sample_id,study\nA,Zoe\N{COMBINING DIAERESIS}\nB,Zoë\n")
+    assert table.names("study").tolist() == ["Zoë", "Zoë"]

@@ -49,7 +49,9 @@ _NO_SEX = ("unknown", "u", "0", "-9", "other", "not specified", "undetermined", 
 _SEXES = _SEX_WORDS | {"1": MALE, "2": FEMALE} | dict.fromkeys(_NO_SEX, "")
 _SEX_HEADING = re.compile(r"sex|gender|geschlecht|geslacht|sesso|genre|^mf$|^fm$|^malefemale$")
 # Columns that report a check of sex, and so cannot be its input.
-_SEX_RESULT = re.compile(r"infer|predict|estimat|comput|call|genetic|snp|check|match|imput")
+_SEX_RESULT = re.compile(
+    r"infer|predict|estimat|comput|call|genetic|snp|check|match|imput|genderest"
+)
 # What a spreadsheet makes of a long barcode, and of an ID that looks like a date.
 _MANGLED = r"(?i)[0-9]([.,][0-9]+)?E\+[0-9]+|[0-9]{1,2}-[a-z]{3}(-[0-9]+)?|[a-z]{3}-[0-9]{2}"
 

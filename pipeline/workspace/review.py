@@ -140,7 +140,10 @@ def _sample(
 def _plate(ledger: Ledger, action: Action, name: str, batch: str | None) -> QueueItem:
     waiting = ledger.review.held_plates() + ledger.review.failed_plates()
     # A plate that passed can be withdrawn, and a withdrawal can be taken back.
-    others = ledger.review.plates_named(name) if action == Action.RECOLLECT else []
+    others = ledger.review.plates_named(name)
+    if action == Action.CLEAR:
+        decided = ledger.review.standing({item.digest for item in others})
+        others = [item for item in others if item.key in decided]
     named = [i for i in (*others, *waiting) if i.plate == name and batch in (None, i.batch)]
     found = list({item.key: item for item in named}.values())
     absent = "has results" if action == Action.RECOLLECT else "is held"

@@ -77,11 +77,12 @@ def test_a_turned_plate_is_not_cleared_but_corrected(lab, people, by_chip):
 
 def test_a_passed_plate_can_be_withdrawn(lab, people):
     lab.submit("monday", lab.plate("P1", people), lab.plate("P2", lab.people([40], ["G"])))
-    command(lab, "review", "recollect", "--plate", "P1", "--reason", "the wrong rack")
+    command(lab, "review", "recollect", "--plate", "P1", "--plate", "P2", "--reason", "wrong rack")
+    command(lab, "review", "clear", "--plate", "P2", "--reason", "its rack was right")
     shown = command(lab, "show", "A")
     assert "A decision is pending" in shown
     assert "Page:" not in shown
-    assert "pending" not in command(lab, "show", "G")
+    assert "Page:" in command(lab, "show", "G")
     results = api.resume(lab.workspace, "monday")
     assert results.samples["status"].tolist() == ["recollect"] * 6 + ["estimated"]
     assert pages(lab, "monday") == ["G"]

@@ -83,6 +83,7 @@ def test_a_listed_well_without_genotypes_is_not_lost_in_silence(tmp_path, caplog
         "id,Gender,Sex at birth\nA,,F\nB,,M\n",
         "id,Gender identity,Sex at birth\nA,M,F\nB,M,M\n",
         "id,Inferred sex,Self-reported sex\nA,M,F\nB,F,M\n",
+        "id,Gender Est,Gender\nA,M,F\nB,F,M\n",
         "id,Sex check,Sex (M/F)\nA,OK,F\nB,OK,M\n",
     ],
 )

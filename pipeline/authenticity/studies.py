@@ -75,7 +75,7 @@ def _from_totals(table: Table) -> pd.DataFrame:
     # Empty cells mean "none run" for PCR blanks alone; empty positives are never taken as clean.
     pcr = list(TALLIES["pcr_blank"])
     counts.loc[(counts[pcr].fillna(0) == 0).all(axis=1), pcr] = 0
-    study = table.unique("study")
+    study = table.unique("study").str.normalize("NFC")
     # A spreadsheet's last row may add up the others. It is no experiment.
     totalled = study.iloc[-1].casefold().rstrip(":") in ("total", "totals", "grand total", "sum")
     if totalled and counts.iloc[-1].equals(counts.iloc[:-1].sum()) and len(counts) > 1:

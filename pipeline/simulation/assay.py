@@ -6,6 +6,7 @@ only when they are read, and any block of them, on any subset of the array, is t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -15,11 +16,14 @@ from numpy.typing import ArrayLike, NDArray
 from pipeline.arrays import Calls, Floats
 from pipeline.genotypes.dataset import MISSING, Genotypes, LazyArray
 from pipeline.simulation.people import People
-from pipeline.simulation.world import Y_TRACT, World
+from pipeline.simulation.world import ANCESTORS, TRACT_CONTIG, Y_TRACT, World
 
 type _Draws = NDArray[np.uint32]
 
 _MAX_DRAW = 2**32 - 1
+# Keys for a founder's other draws, clear of the blocks' numbers.
+_ANCESTOR_KEYS, _CROSSOVER_KEYS = 1 << 40, 2 << 40
+_SECTOR_ORDERS = 4096  # Enough for two nearby blocks seldom to have the same one.
 _TILE_CALLS = 1 << 17  # Small enough for a tile's temporaries to stay in cache.
 
 
@@ -127,12 +131,43 @@ def _true_calls(
     founder = people.founder[columns, :, tract].T.ravel()
     region = people.region[columns, :, tract].T.ravel().astype(np.intp)
     point = _draws(world.block[rows].astype(np.uint64), founder)
+    if world.lineage is not None:
+        sector = _ancestral_sectors(world, rows, founder, region, world.lineage[tract])
+        point = point // ANCESTORS + sector * np.uint32((_MAX_DRAW + 1) // ANCESTORS)
     point -= start.take(region, axis=1)
     alleles = (point < length.take(region, axis=1)).view(np.int8)
     calls: Calls = alleles[:, : len(columns)] + alleles[:, len(columns) :]
     if tract == Y_TRACT:
         calls[:, ~people.male[columns]] = MISSING
     return calls
+
+
+def _ancestral_sectors(
+    world: World,
+    rows: NDArray[np.intp],
+    founder: NDArray[np.uint64],
+    region: NDArray[np.intp],
+    lineage: NDArray[np.uint64],
+) -> NDArray[np.uint8]:
+    """Return the sector of each haplotype's ancestor, at some SNPs of one tract.
+
+    A founder changes ancestor once in each tract, at a place of its own, so copies are up to 7 cM
+    long. The second ancestor of one tract is the first of the next.
+    """
+    tract = world.tract[rows[0]]
+    boundary = _ANCESTOR_KEYS + tract + TRACT_CONTIG[tract]
+    keys = np.array([boundary, boundary + 1, _CROSSOVER_KEYS + tract], np.uint64)
+    first, second, crossover = _draws(keys, founder)
+    before = _threshold(world.along_tract[rows, None]) < crossover
+    ancestor = np.where(before, first % ANCESTORS, second % ANCESTORS)
+    order = _draws(world.block[rows].astype(np.uint64), lineage) % _SECTOR_ORDERS
+    return _sector_orders().take((order * ANCESTORS).take(region, axis=1) + ancestor)
+
+
+@cache
+def _sector_orders() -> NDArray[np.uint8]:
+    sectors = np.tile(np.arange(ANCESTORS, dtype=np.uint8), (_SECTOR_ORDERS, 1))
+    return np.random.default_rng(0).permuted(sectors, axis=1)
 
 
 def _threshold(probability: Floats) -> _Draws:

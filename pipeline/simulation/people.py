@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pipeline.arrays import Flags, Floats
@@ -14,6 +15,7 @@ from pipeline.simulation.world import (
     TRACTS,
     X_TRACTS,
     Y_TRACT,
+    World,
     apportion,
 )
 
@@ -64,6 +66,31 @@ def sharing(first: People, second: People) -> tuple[Floats, Floats]:
     one, other = first.founder[:, :, :AUTOSOMAL_TRACTS], second.founder[:, :, :AUTOSOMAL_TRACTS]
     alleles = np.maximum((one == other).sum(axis=1), (one == other[:, ::-1]).sum(axis=1))
     return (alleles == 1).mean(axis=1), (alleles == 2).mean(axis=1)
+
+
+def true_segments(world: World, people: People, sample_ids: ArrayLike) -> pd.DataFrame:
+    """Return the people's local ancestry on the autosomes, in the layout of truth_segments.tsv.
+
+    Side 1 is the mother's. A segment runs from its first SNP on the array to its last.
+    """
+    snps = world.variants.groupby(world.tract).agg(
+        chromosome=("contig", "first"), start=("position", "first"), end=("position", "last")
+    )
+    snps = snps[snps.index < AUTOSOMAL_TRACTS]
+    region = people.region[:, :, snps.index]
+    new_chromosome = np.diff(TRACT_CONTIG[snps.index], prepend=-1) > 0
+    opens = new_chromosome | (np.diff(region, prepend=-1) != 0)
+    person, side, first = np.nonzero(opens)
+    last = np.nonzero(np.roll(opens, -1, axis=2))[2]
+    columns = {
+        "sample_id": np.asarray(sample_ids)[person],
+        "side": side + 1,
+        "chromosome": snps["chromosome"].to_numpy()[first],
+        "start": snps["start"].to_numpy()[first],
+        "end": snps["end"].to_numpy()[last],
+        "region": world.regions["region"].to_numpy()[region[opens]],
+    }
+    return pd.DataFrame(columns)
 
 
 def together(groups: Sequence[People]) -> People:

@@ -15,6 +15,7 @@ from pipeline.files import new_files
 from pipeline.genotypes.dataset import AUTOSOMES
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.simulation.lab import (
+    CONTROL,
     Fault,
     FaultKind,
     Relatives,
@@ -24,7 +25,7 @@ from pipeline.simulation.lab import (
     simulate_references,
     simulate_study,
 )
-from pipeline.simulation.people import unmixed
+from pipeline.simulation.people import true_segments, unmixed
 from pipeline.simulation.world import World, simulate_world
 from pipeline.tables import write_table
 
@@ -140,6 +141,7 @@ _OUTPUTS = (
     "plates",
     "studies.csv",
     "truth.tsv",
+    "truth_segments.tsv",
     "truth_relatives.tsv",
     "truth_faults.tsv",
     "panel.yaml",
@@ -182,7 +184,7 @@ def simulate(folder: Path | str, scenario: Scenario) -> Simulation:
         api.build_panel(lab.panel)
         results = api.submit(lab.batch)
     """
-    world = simulate_world(scenario.snps, scenario.regions, scenario.seed)
+    world = simulate_world(scenario.snps, scenario.regions, scenario.seed, shared_haplotypes=True)
     references = _references(world, scenario)
     with new_files(Path(folder), _OUTPUTS) as draft:
         _write(draft, world, references, scenario)
@@ -196,17 +198,24 @@ def _write(folder: Path, world: World, references: Simulated, scenario: Scenario
     write_plink(references.genotypes, folder / "references/references")
     relatives = list(references.relatives)
     faults = [("references", *fault) for fault in references.faults]
-    plates, shares = [], []
+    plates, shares, segments = [], [], []
     for name, plate in _plates(world, references, scenario):
         stem = f"plates/{name}"
         write_table(plate.table, folder / f"{stem}.tsv")
         write_plink(plate.genotypes, folder / stem)
         plates.append({"name": name, "genotypes": f"{stem}.bed", "samples": f"{stem}.tsv"})
-        shares.append(_true_shares(plate, world))
+        # Blanks hold nobody, and the control is on every plate.
+        repeated = plate.table["sample_id"].isin([CONTROL] if shares else [])
+        new = ~plate.table["role"].isin(BLANK_ROLES) & ~repeated
+        people, ids = plate.people[np.flatnonzero(new)], plate.table["sample_id"][new]
+        true_shares = people.shares(len(world.regions))
+        shares.append(pd.DataFrame(true_shares, ids, world.regions["region"]).reset_index())
+        segments.append(true_segments(world, people, ids))
         relatives += plate.relatives
         faults += [(name, *fault) for fault in plate.faults]
 
-    write_table(pd.concat(shares).drop_duplicates("sample_id"), folder / "truth.tsv")
+    write_table(pd.concat(shares), folder / "truth.tsv")
+    write_table(pd.concat(segments), folder / "truth_segments.tsv")
     write_table(pd.DataFrame(relatives, columns=Relatives._fields), folder / "truth_relatives.tsv")
     write_table(
         pd.DataFrame(faults, columns=["plate", *Fault._fields]), folder / "truth_faults.tsv"
@@ -225,9 +234,3 @@ def _write(folder: Path, world: World, references: Simulated, scenario: Scenario
     batch = {"name": BATCH_NAME, "panel": _PANEL, "plates": plates, "studies": "studies.csv"}
     for name, settings in (("panel.yaml", panel), ("batch.yaml", batch)):
         (folder / name).write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
-
-
-def _true_shares(plate: Simulated, world: World) -> pd.DataFrame:
-    shares = plate.people.shares(len(world.regions))
-    table = pd.DataFrame(shares, plate.table["sample_id"], world.regions["region"])
-    return table[~plate.table["role"].isin(BLANK_ROLES).to_numpy()].reset_index()

@@ -7,12 +7,18 @@ about the people who live there.
 LD follows a block model. In each block of SNPs, a founder's haplotype is one random point on a
 circle, and each SNP's alternate allele is an arc as long as its frequency. Alleles whose arcs
 overlap are correlated, and every frequency stays exact.
+
+With `shared_haplotypes`, each founder is also a mosaic of `ANCESTORS` ancestral haplotypes. In each
+block the ancestors hold equal sectors of the circle, in random order, and a founder's point falls
+in its ancestor's sector. Frequencies are still exact, and two copies of an ancestor differ at about
+1% of SNPs.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pipeline.arrays import Floats, Integers
 from pipeline.genotypes.dataset import AUTOSOMES
@@ -157,6 +163,12 @@ _ARC_SCATTER = 0.15
 # Linked SNPs share a history, so this much of the variance of their drift is common to the block.
 _SHARED_DRIFT = 0.6
 
+ANCESTORS = 64
+"""Ancestral haplotypes at a locus. A region of 60 references then has copies of 85% of them."""
+# A region has ancestors of its own in this many times its drift of the tracts, and elsewhere
+# shares those of its branch. Neighbours then share most haplotypes, and isolates few.
+_PRIVATE_TRACTS_PER_DRIFT = 50
+
 
 @dataclass(frozen=True)
 class World:
@@ -170,6 +182,9 @@ class World:
         tract: The tract that each SNP is inherited with.
         block: Each SNP's linkage block.
         arc: The middle of each SNP's arc, in turns.
+        along_tract: How far each SNP is along its tract, from 0 to 1.
+        lineage: A random key for the set of ancestral haplotypes of each tract and region, or
+            None if founders share no haplotypes.
     """
 
     regions: pd.DataFrame
@@ -179,6 +194,8 @@ class World:
     tract: Integers
     block: Integers
     arc: Floats
+    along_tract: Floats
+    lineage: NDArray[np.uint64] | None
 
     def select(self, rows: slice | Integers) -> "World":
         """Return the array of these ascending rows. People have the same genotypes on both."""
@@ -190,11 +207,18 @@ class World:
             self.tract[rows],
             self.block[rows],
             self.arc[rows],
+            self.along_tract[rows],
+            self.lineage,
         )
 
 
 def simulate_world(
-    snps: int, regions: int = 26, seed: int = 0, *, sex_chromosomes: bool = True
+    snps: int,
+    regions: int = 26,
+    seed: int = 0,
+    *,
+    sex_chromosomes: bool = True,
+    shared_haplotypes: bool = False,
 ) -> World:
     """Simulate an array of common SNPs, and their allele frequencies in each region.
 
@@ -202,6 +226,8 @@ def simulate_world(
         snps, regions: How many of each.
         seed: The same arguments give the same world.
         sex_chromosomes: Whether some of the SNPs are on X and Y.
+        shared_haplotypes: Whether unrelated people share haplotypes of a few centimorgans, as
+            phasing and haplotype copying need. Otherwise LD blocks are independent.
     """
     rng = np.random.default_rng([seed, snps])
     table = choose_regions(regions)
@@ -230,4 +256,14 @@ def simulate_world(
     frequencies = np.empty((snps, regions), np.float32)
     for column, (branch, drift) in enumerate(zip(table["branch"], table["drift"], strict=True)):
         frequencies[:, column] = np.sin(drifted(angles[branch], drift)) ** 2
-    return World(table, variants, frequencies, np.arange(snps), tract, block, arc)
+    probe = np.arange(snps)
+    along_tract = (probe - np.searchsorted(tract, tract)) / np.bincount(tract)[tract]
+    lineage = _lineages(table, rng) if shared_haplotypes else None
+    return World(table, variants, frequencies, probe, tract, block, arc, along_tract, lineage)
+
+
+def _lineages(regions: pd.DataFrame, rng: np.random.Generator) -> NDArray[np.uint64]:
+    own, shared = rng.integers(2**64, size=(2, len(regions)), dtype=np.uint64)
+    private_share = _PRIVATE_TRACTS_PER_DRIFT * regions["drift"].to_numpy()
+    private = rng.random((TRACTS, len(regions))) < private_share
+    return np.where(private, own, shared[regions["branch"].factorize()[0]])

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.evaluation.segments import covering_segments, genome_coordinates
 from pipeline.simulation.assay import genotype
-from pipeline.simulation.people import admixed, children, sharing, unmixed
+from pipeline.simulation.people import admixed, children, sharing, true_segments, unmixed
 from pipeline.simulation.world import choose_regions, reference_regions, simulate_world
 
 WORLD = simulate_world(20_000)
@@ -72,6 +73,36 @@ def test_linkage_decays_with_distance(rng):
     r2 = np.corrcoef(calls[calls.std(axis=1) > 0]) ** 2
     near, further, far = (np.diagonal(r2, apart).mean() for apart in (1, 5, 100))
     assert near > 0.12 > further > 0.03 > 0.006 > far
+
+
+def test_shared_haplotypes_are_long_and_leave_the_frequencies_exact(rng):
+    people, longest = unmixed([1] * 400, rng), {}
+    for shared in (False, True):
+        world = simulate_world(200_000, 2, shared_haplotypes=shared).select(slice(6000))
+        calls, p = calls_of(people, world), world.frequencies[:, 1]
+        common = (p > 0.1) & (p < 0.9)
+        z = (calls.mean(axis=1) / 2 - p)[common] / np.sqrt((p * (1 - p))[common] / 800)
+        assert z.std() == pytest.approx(1, abs=0.06)
+        # Two people who share a haplotype are almost never opposite homozygotes along it.
+        opposite = abs(calls[:, :200] - calls[:, 200:]) == 2
+        longest[shared] = np.mean(opposite.reshape(40, 150, -1).sum(axis=1) == 0)
+    assert longest[True] > 0.005 > 5 * longest[False]
+    some = np.arange(0, 6000, 7)
+    np.testing.assert_array_equal(calls_of(people, world.select(some)), calls[some])
+
+
+@pytest.mark.parametrize("world", [WORLD, simulate_world(1000)])
+def test_true_segments_give_every_autosomal_snp_its_region(rng, world):
+    people = admixed([[0.3, 0.7, 0], [0, 0, 1]], rng)
+    segments = true_segments(world, people, ["mixed", "single"])
+    assert (segments["sample_id"] == "single").sum() == 44
+    autosomal = world.tract < 1000
+    snps = genome_coordinates(world.variants["contig"], world.variants["position"])
+    for person, (_, own) in enumerate(segments.groupby("sample_id")):
+        rows = covering_segments(own, snps)
+        assert ((rows >= 0) == autosomal).all()
+        expected = world.regions["region"].to_numpy()[people.region[person][:, world.tract]]
+        assert (own["region"].to_numpy()[rows] == expected)[:, autosomal].all()
 
 
 @given(st.integers(0, 2**32))

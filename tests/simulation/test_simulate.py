@@ -13,6 +13,7 @@ from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.errors import UsageError
 from pipeline.genotypes.align import align, overlap_floor
+from pipeline.genotypes.genetic_map import centimorgans
 from pipeline.genotypes.read import read_genotypes
 from pipeline.qc.metrics import array_metrics
 from pipeline.qc.panel_fit import fit_metrics
@@ -97,6 +98,15 @@ def test_the_truth_is_what_a_fit_finds(lab, checked):
     error = (shares - truth.loc[shares.index])[~reasons.any(axis=1)].T.groupby(continent).sum()
     np.testing.assert_allclose(truth.sum(axis=1), 1)
     assert error.abs().sum().mean() / 2 < 0.05
+
+
+def test_the_true_segments_add_up_to_the_true_shares(lab):
+    segments, truth = read(lab / "truth_segments.tsv"), read(lab / "truth.tsv")
+    lengths = (segments["end"] - segments["start"]).groupby([segments.sample_id, segments.region])
+    shares = lengths.sum().unstack(fill_value=0).loc[truth["sample_id"], truth.columns[1:]]
+    assert not segments.duplicated(["sample_id", "side", "chromosome", "start"]).any()
+    np.testing.assert_allclose(shares.div(shares.sum(axis=1), axis=0), truth.iloc[:, 1:], atol=0.01)
+    assert centimorgans(read_genotypes(lab / "references/references").variants) is not None
 
 
 def test_relatives_and_duplicates_share_what_the_truth_says(lab):

@@ -178,7 +178,7 @@ def _common_intervals(
 def _matches(painted: Integers, true: Integers) -> Floats:
     """Score each side from 0 to 1. Where both are painted alike and one is true, they share it."""
     copies = (painted == true[0]).astype(float) + (painted == true[1])
-    return np.where(painted[0] == painted[1], copies / 2, np.minimum(copies, 1))
+    return np.asarray(np.where(painted[0] == painted[1], copies / 2, np.minimum(copies, 1)))
 
 
 def _calibration(scored: list[pd.DataFrame]) -> pd.DataFrame:

@@ -161,7 +161,8 @@ def _ancestral_sectors(
     before = _threshold(world.along_tract[rows, None]) < crossover
     ancestor = np.where(before, first % ANCESTORS, second % ANCESTORS)
     order = _draws(world.block[rows].astype(np.uint64), lineage) % _SECTOR_ORDERS
-    return _sector_orders().take((order * ANCESTORS).take(region, axis=1) + ancestor)
+    cells = (order * ANCESTORS).take(region, axis=1) + ancestor
+    return np.asarray(_sector_orders().take(cells))
 
 
 @cache

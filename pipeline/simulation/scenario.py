@@ -198,7 +198,7 @@ def _write(folder: Path, world: World, references: Simulated, scenario: Scenario
     write_plink(references.genotypes, folder / "references/references")
     relatives = list(references.relatives)
     faults = [("references", *fault) for fault in references.faults]
-    plates, shares, segments = [], [], []
+    plates, shares, segments = [], list[pd.DataFrame](), []
     for name, plate in _plates(world, references, scenario):
         stem = f"plates/{name}"
         write_table(plate.table, folder / f"{stem}.tsv")

@@ -266,4 +266,4 @@ def _lineages(regions: pd.DataFrame, rng: np.random.Generator) -> NDArray[np.uin
     own, shared = rng.integers(2**64, size=(2, len(regions)), dtype=np.uint64)
     private_share = _PRIVATE_TRACTS_PER_DRIFT * regions["drift"].to_numpy()
     private = rng.random((TRACTS, len(regions))) < private_share
-    return np.where(private, own, shared[regions["branch"].factorize()[0]])
+    return np.asarray(np.where(private, own, shared[regions["branch"].factorize()[0]]))

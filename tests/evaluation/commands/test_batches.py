@@ -87,9 +87,11 @@ def test_relatives_from_kinship_and_from_a_table(night, tmp_path):
     told = api.evaluate_relatives(night.workspace, "night", tmp_path / "families.csv")
     assert told.trios["child"].tolist() == [daughter, son]
     assert found.trios.to_numpy().tolist() == told.trios.to_numpy().tolist()
+    shared = published(night)["estimate"].unstack().loc[[daughter, son]].min().sum()
     for result in (found, told):
         overlap = result.summary.set_index("relationship")["overlap"]
-        assert overlap["full_siblings"] > 0.8 > overlap["other_pairs"]
+        assert overlap["full_siblings"] == pytest.approx(shared, abs=1e-5)
+        assert overlap["full_siblings"] > overlap["other_pairs"]
 
 
 def test_only_supervised_has_a_batch_effect(night, tmp_path):

@@ -51,7 +51,12 @@ def test_planted_faults_are_measured_and_a_panel_excludes_them(lab):
     assert overall["call_rate"] == pytest.approx((autosomal >= 0).mean())
     assert overall["concordance"] == pytest.approx(1 - 1 / overall["snps_compared"])
     assert result.estimates["pairs"].tolist() == [4, 4]
-    assert 0 < result.estimates["largest_difference"][0] < 0.02
+    one, two = (
+        api.batch_results(lab.workspace, name).ancestry["estimate"].to_numpy()[:4]
+        for name in ("one", "two")
+    )
+    largest = np.abs(one - two).sum(axis=1).max() / 2
+    assert 0 < result.estimates["largest_difference"][0] == pytest.approx(largest)
 
     pairs = api.evaluate_replicates(lab.workspace, duplicates=True).pairs
     assert dict(pairs[["sample_id", "other_id"]].to_numpy()) == {

@@ -186,6 +186,18 @@ def unsearchable(workspace: Workspace, digests: Sequence[str]) -> list[str]:
     return [digest for digest, ids in zip(digests, found, strict=True) if ids is None]
 
 
+def unreadable_indexes(workspace: Workspace, digests: Sequence[str]) -> list[str]:
+    """The `unsearchable` plates, and those with a segment index that cannot be read."""
+    found, read = set(unsearchable(workspace, digests)), index_reader(workspace.arrays)
+    for folder in (workspace.plates / digest for digest in digests):
+        try:
+            if (folder / SEGMENT_INDEX).exists():
+                read(folder)
+        except StorageError:
+            found.add(folder.name)
+    return sorted(found)
+
+
 def mend_fingerprints(
     workspace: Workspace, digests: Sequence[str], tombstones: Collection[str]
 ) -> set[str]:

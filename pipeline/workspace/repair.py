@@ -23,7 +23,12 @@ from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.ledger.database import now
 from pipeline.workspace.ledger.plates import FORGOTTEN
 from pipeline.workspace.ledger.review import Decision, Hold
-from pipeline.workspace.plates import rebuild_plate, stored_ids, unchanged_source, unsearchable
+from pipeline.workspace.plates import (
+    rebuild_plate,
+    stored_ids,
+    unchanged_source,
+    unreadable_indexes,
+)
 from pipeline.workspace.redaction import tombstone
 
 _PUBLISHED = ["sample_id", "plate", "reported_sex", "well", "role", "study"]
@@ -79,7 +84,7 @@ def _rebuild_plates(workspace: Workspace, ledger: Ledger) -> list[str]:
         remove(path)
     done, names = [], ledger.plates.known()
     for digest in dict.fromkeys([*ledger.plates.accepted(), *workspace.stored_digests()]):
-        if faults(workspace.plates / digest) or unsearchable(workspace, [digest]):
+        if faults(workspace.plates / digest) or unreadable_indexes(workspace, [digest]):
             try:
                 rebuild_plate(workspace, ledger, digest)
                 done.append(f"Rebuilt plate {names[digest]}")

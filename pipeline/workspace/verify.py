@@ -19,7 +19,7 @@ from pipeline.workspace.plates import (
     count_left_out,
     plate_tombstones,
     stored_ids,
-    unsearchable,
+    unreadable_indexes,
 )
 from pipeline.workspace.redaction import tombstone
 
@@ -66,7 +66,7 @@ def verify_workspace(workspace: Path | str) -> Verification:
             found += [f"{fault}; {remedies[folder]}" for fault in damage]
             sound += [folder.name] if not damage and folder.parent == opened.plates else []
     lists = [f"{path} is damaged; run {_REPAIR}" for path in damaged_snp_lists(opened)]
-    if not lists and (orphans := unsearchable(opened, sound)):
+    if not lists and (orphans := unreadable_indexes(opened, sound)):
         lists = [f"{opened.arrays} lacks the SNP list of {len(orphans)} plates; run {_REPAIR}"]
     return Verification(len(plates), len(batches), found + lists + disagreements)
 

@@ -78,10 +78,14 @@ def test_a_plate_restored_from_before_a_forget_is_erased_again(used, two_nights)
 
 @pytest.mark.parametrize("harm", [flip_a_bit, Path.unlink])
 def test_damage_in_arrays_is_found_and_mended(used, command, harm):
-    harm(next(used.workspace.glob("arrays/*")))
-    found = command("verify")
-    assert (found.status, "arrays" in found.out) == (1, True)
-    assert command("verify", "--repair").status == 0
+    lists = sorted(used.workspace.glob("arrays/*"))
+    assert lists
+    for path in lists:
+        harm(path)
+        found = command("verify")
+        assert (found.status, "arrays" in found.out) == (1, True)
+        assert command("verify", "--repair").status == 0
+        assert path.exists()
 
 
 @pytest.mark.parametrize("calls_too", [False, True])

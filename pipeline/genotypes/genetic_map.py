@@ -100,8 +100,8 @@ def shipped_map(build: Build | None) -> GeneticMap:
         knots = {contig: (grid, fine.at(contig, grid)) for contig, grid in grids.items()}
         return GeneticMap("HapMap II, averaged over 5 Mb", knots)
     bases, steps = _stored(build, "positions"), _stored(build, "centimorgans")
-    knots = {contig: (bases[contig], steps[contig] / STORED_STEPS_PER_CM) for contig in bases}
-    return GeneticMap(f"HapMap II on {build}", knots)
+    exact = {contig: (bases[contig], steps[contig] / STORED_STEPS_PER_CM) for contig in bases}
+    return GeneticMap(f"HapMap II on {build}", exact)
 
 
 def centimorgans(variants: pd.DataFrame) -> Floats | None:

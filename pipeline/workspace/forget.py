@@ -19,7 +19,7 @@ from pipeline.files import (
     atomic,
     remove,
 )
-from pipeline.genotypes.formats.names import set_of, source_name
+from pipeline.genotypes.formats.names import person_names, set_of
 from pipeline.panel.panel import open_panel
 from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.forget_results import plan_edit, rewrite_results
@@ -249,7 +249,8 @@ def _source_files(
     for plan in ledger.batches.plans().values():
         for plate in plan["plates"]:
             paths = [file["path"] for file in plate["files"] if file["path"] != plate["manifest"]]
-            own = [p for p in paths if source_name(Path(p)) == sample_id and not set_of(Path(p))]
+            people = person_names(Path(plate["genotypes"] or ""), [Path(path) for path in paths])
+            own = [str(p) for p, name in people.items() if name == sample_id and not set_of(p)]
             if plate["digest"] in theirs or (own and plate["digest"] not in stored):
                 for path in (
                     *(own or paths),

@@ -246,3 +246,15 @@ def test_a_childs_pedigree_no_longer_names_them(used):
     for parent in (PERSON, "Papa"):
         api.forget(used.workspace, parent)
         assert mentions(used.workspace, parent) == []
+
+
+def test_a_kit_named_by_its_folder_leaves_no_trace(lab):
+    for row, name in enumerate([PERSON, "B"]):
+        downloads(lab.people([row], ["AncestryDNA"]), lab.home / "kits" / name)
+    plate = {"name": "kits", "genotypes": lab.home / "kits"}
+    lab.submit("monday", plate)
+    assert api.forget(lab.workspace, PERSON).source_files == [
+        str(path) for path in (lab.home / "kits" / PERSON).iterdir()
+    ]
+    assert lab.submit("tuesday", plate).samples["sample_id"].tolist() == ["B"]
+    assert mentions(lab.workspace) == []

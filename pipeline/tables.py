@@ -123,7 +123,7 @@ class Table:
         if whole:
             values = cells.where(valid).astype(float)
             ambiguous = cells.str.fullmatch(r".*\.[0-9]{3}")
-            valid &= (values >= 0) & (values % 1 == 0) & ~ambiguous
+            valid &= (values >= 0) & (values == values.round()) & ~ambiguous
         wanted = "a whole number, 0 or more, in plain digits" if whole else "a number"
         self.refuse(given & ~valid, column, f"write {wanted}")
         return cells.where(given).astype(float)

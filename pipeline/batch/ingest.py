@@ -12,7 +12,6 @@ from pipeline.batch import sample_sheet
 from pipeline.batch.plan import Batch, PlannedPlate
 from pipeline.errors import InputError, PipelineError, StorageError
 from pipeline.files import faults, recover
-from pipeline.genotypes.formats.names import source_name
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store
 from pipeline.workspace.inputs import require_unchanged
@@ -52,11 +51,10 @@ def ingest(
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
                 with workspace.publishing(folder, scratch) as draft:
                     require_unchanged(plate.files)
+                    only = {file.path for file in plate.files} if plate.only_new else None
                     offered = read_genotypes(
-                        plate.genotypes, plate.manifest, hashcheck=plate.hashcheck
+                        plate.genotypes, plate.manifest, hashcheck=plate.hashcheck, only=only
                     )
-                    if plate.only_new:
-                        offered = offered.named(source_name(file.path) for file in plate.files)
                     if plate.relabelled and plate.sheet:
                         require_unchanged([plate.sheet])
                         offered = sample_sheet.relabel(offered, plate.sheet.path)

@@ -15,7 +15,7 @@ from pipeline.batch.settings import BatchSettings, PlateSettings
 from pipeline.errors import InputError, PipelineError, UsageError
 from pipeline.execution.stages import Stages
 from pipeline.files import digest
-from pipeline.genotypes.formats.names import set_of, source_name
+from pipeline.genotypes.formats.names import person_names, set_of, source_name
 from pipeline.genotypes.read import read_genotypes
 from pipeline.panel.panel import PanelHandle, PanelSummary, describe_panel
 from pipeline.workspace.inputs import (
@@ -168,9 +168,8 @@ def new_downloads(
         return None
     files = [file for file in files if file.path != plate.manifest]
     read, forgotten = ledger.plates.files_read(batch), ledger.erasure.tombstones()
-    known = {
-        file: source_name(file.path) for file in files if (file.path.name, file.sha256) in read
-    }
+    ids = person_names(plate.genotypes, [file.path for file in files])
+    known = {file: ids[file.path] for file in files if (file.path.name, file.sha256) in read}
     if not known or not is_download(next(iter(known)).path):
         return None
     corrected = set()

@@ -153,10 +153,10 @@ def test_only_a_growing_folders_new_downloads_are_stored_and_estimated(lab):
                 people.calls[:, person] + 1, ["--", ref + ref, ref + alt, alt + alt]
             )
             rows = people.variants[["id", "contig", "position"]].assign(genotype=letters)
+            path = folder / ("C/AncestryDNA.txt" if IDS[person] == "C" else f"{IDS[person]}.txt")
+            path.parent.mkdir(exist_ok=True)
             text = rows.to_csv(sep="\t", header=False, index=False)
-            (folder / f"{IDS[person]}.txt").write_text(
-                f"# rsid\tchromosome\tposition\tgenotype\n{text}"
-            )
+            path.write_text(f"# rsid\tchromosome\tposition\tgenotype\n{text}")
         batches = api.nightly(api.NightlySettings(**given, settle_seconds=0)).batches
         return [column(api.batch_results(lab.workspace, batch.name), "status") for batch in batches]
 

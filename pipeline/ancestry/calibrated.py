@@ -7,7 +7,13 @@ import numpy as np
 from pipeline.ancestry.bootstrap import Expansion, bootstrap, expand
 from pipeline.ancestry.posterior import Posterior, posterior
 from pipeline.ancestry.reference import Reference
-from pipeline.ancestry.shares import Estimates, Shares, by_continent
+from pipeline.ancestry.shares import (
+    Estimates,
+    Shares,
+    by_continent,
+    central_shares,
+    smoothed_quantiles,
+)
 from pipeline.ancestry.solver import solve
 from pipeline.arrays import Calls, Flags, Floats, Integers
 
@@ -23,9 +29,6 @@ _ZERO_MASS_COUNTED = 0.25
 # The model ignores variation within a region, so upper limits are this much further from the
 # estimate than the posterior says.
 _UPPER_ALLOWANCE = 1.15
-# The posterior median jumps when a region is as likely absent as present; the mean of this many
-# percentiles around it does not.
-_SMOOTHING = 40
 # The prior may move a continent's total this far from its maximum-likelihood estimate, so that no
 # real minority is erased. The cap fades for continents whose contrast has a larger standard error
 # than the second value.
@@ -80,25 +83,14 @@ def fit_calibrated(calls: Calls, reference: Reference, haploid: Flags) -> Calibr
 
 
 def _summarise(sampled: Posterior, continent: Integers) -> tuple[Floats, Floats]:
-    """The estimate, low and high of regions, and of continents.
-
-    Among estimates with a given total, the expected absolute error is least when every share sits
-    at the same percentile of its own posterior. That rule divides the whole among the continents,
-    and then each continent among its regions.
-    """
+    """The estimate, low and high of regions, and of continents."""
     regions = np.sort(sampled.draws)
     continents = np.sort(np.ascontiguousarray(by_continent(sampled.draws.T, continent).T))
 
     maximum = by_continent(sampled.optimum, continent)
     shift = _max_prior_shift(sampled.precision, continent)
-    near = np.clip(_smoothed_quantiles(continents, maximum), maximum - shift, maximum + shift)
-    totals = _quantile_with_total(near, 1.0)
-    quantiles = _smoothed_quantiles(regions, sampled.optimum)
-    estimate = np.zeros(len(continent))
-    for number, total in enumerate(totals):
-        estimate[continent == number] = _quantile_with_total(
-            quantiles[:, continent == number], total
-        )
+    near = np.clip(smoothed_quantiles(continents, maximum), maximum - shift, maximum + shift)
+    estimate = central_shares(smoothed_quantiles(regions, sampled.optimum), near, continent)
     whole_continent = np.bincount(continent)[continent, None] == 1
     return (
         _with_interval(estimate, regions, np.where(whole_continent, _ZERO_MASS_COUNTED, 1)),
@@ -113,30 +105,6 @@ def _max_prior_shift(precision: Floats, continent: Integers) -> Floats:
     np.minimum.at(nearest, continent, to_others)
     shift: Floats = _MAX_PRIOR_SHIFT * (1 + (nearest * _DISTINCT_ERROR**2) ** -3.0)
     return shift
-
-
-def _smoothed_quantiles(ordered: Floats, maximum: Floats) -> Floats:
-    """Smoothed percentiles (levels, groups) of sorted draws (groups, draws).
-
-    A row is added at each end, so that the rows span any total that may be asked for.
-    """
-    percentiles = ordered.reshape(len(ordered), 100, -1).mean(axis=2, dtype=np.float64).T
-    first, last = percentiles[:1], percentiles[-1:]
-    padded = np.concatenate([first.repeat(_SMOOTHING, 0), percentiles, last.repeat(_SMOOTHING, 0)])
-    sums = padded.cumsum(axis=0)
-    means = (sums[_SMOOTHING:] - sums[:-_SMOOTHING]) / _SMOOTHING
-    return np.concatenate([np.zeros_like(first), means, last + maximum])
-
-
-def _quantile_with_total(quantiles: Floats, total: float) -> Floats:
-    """Interpolate between the rows of `quantiles` to find the one that sums to `total`."""
-    sums = quantiles.sum(axis=1)
-    above = min(max(int(np.searchsorted(sums, total)), 1), len(sums) - 1)
-    part = (total - sums[above - 1]) / max(sums[above] - sums[above - 1], 1e-12)
-    row: Floats = quantiles[above - 1] + min(max(part, 0), 1) * (
-        quantiles[above] - quantiles[above - 1]
-    )
-    return np.clip(row, 0, 1)
 
 
 def _with_interval(estimate: Floats, ordered: Floats, zero_mass_counted: Floats | float) -> Floats:

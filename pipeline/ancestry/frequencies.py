@@ -4,7 +4,8 @@ A region's observed frequency is off by more than neighbouring regions truly dif
 such noisy predictors leaks ancestry to the neighbours. So each SNP's frequencies are replaced by
 their expectation given the counts, under the covariance of drift that all the SNPs show together.
 
-Arrays here are shaped (regions, variants).
+Arrays here are shaped (regions, variants). The arithmetic is in float64, so that the float32
+results are the same on every processor.
 """
 
 import math
@@ -67,8 +68,8 @@ def corrected_frequencies(alternate: Integers, called: Integers) -> tuple[Floats
     shrinkage = np.tile((alleles > 0) / max(int((alleles > 0).sum()), 1), (len(alleles), 1))
     shrinkage[known] = _shrinkage_matrix(_impute_distances(distances[known]), noise[alleles > 0])
 
-    scratch = aligned_rows(len(called), TILE)
-    _shrink(shrinkage.astype(np.float32), called, alleles, frequencies, scratch)
+    scratch = aligned_rows(len(called), TILE, np.float64)
+    _shrink(shrinkage, called, alleles, frequencies, scratch)
     return frequencies, alleles
 
 
@@ -83,7 +84,7 @@ def _drift_distances(
     regions, variants = called.shape
     products, squares, shared = np.zeros((3, regions, regions))
     sums = np.zeros((4, regions))
-    scaled, excess = (aligned_rows(regions + SPARE_ROWS, TILE) for _ in range(2))
+    scaled, excess = (aligned_rows(regions + SPARE_ROWS, TILE, np.float64) for _ in range(2))
     everyone = np.arange(regions)
     for start in range(0, variants, TILE):
         size = min(TILE, variants - start)
@@ -120,31 +121,30 @@ def _standardise(
 
     Both are zero where a region has no calls. Returns whether that happened.
     """
-    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
     regions = len(called)
     centre, scale = excess[-1], excess[-2]
     for j in range(size):
-        centre[j], scale[j] = half, one
+        centre[j], scale[j] = 0.5, 1.0
     for k in range(regions):
         copies, alleles = alternate[k, start:], called[k, start:]
         for j in range(size):
-            centre[j] += np.float32(copies[j])
-            scale[j] += np.float32(alleles[j])
+            centre[j] += copies[j]
+            scale[j] += alleles[j]
     for j in range(size):
         centre[j] /= scale[j]
-        scale[j] = one / np.sqrt(centre[j] * (one - centre[j]))
+        scale[j] = 1 / np.sqrt(centre[j] * (1 - centre[j]))
 
     gaps = False
     for k in range(regions):
         copies, alleles, frequency = alternate[k, start:], called[k, start:], observed[k, start:]
         for j in range(size):
-            p = np.float32(copies[j]) / np.float32(alleles[j])
+            p = copies[j] / alleles[j]
             frequency[j] = p if alleles[j] > 0 else centre[j]
-        total_excess = total_noise = total_called = seen = zero
+        total_excess = total_noise = total_called = seen = 0.0
         for j in range(size):
-            p, n = frequency[j], np.float32(alleles[j])
-            present = one if n > 0 else zero
-            variance = present * p * (one - p) * scale[j] * scale[j] / (n - one)
+            p, n = np.float64(frequency[j]), np.float64(alleles[j])
+            present = 1.0 if n > 0 else 0.0
+            variance = present * p * (1 - p) * scale[j] * scale[j] / (n - 1)
             deviation = (p - centre[j]) * scale[j]
             scaled[k, j], excess[k, j] = deviation, deviation * deviation - variance
             total_excess += deviation * deviation - variance
@@ -165,7 +165,7 @@ def _shrink(
     shrinkage: Floats, called: Integers, alleles: Floats, frequencies: Floats, shrunk: Floats
 ) -> None:
     """Replace the observed `frequencies` by their expectations. `shrunk` is scratch space."""
-    floor, ceiling = np.float32(FREQUENCY_FLOOR), np.float32(1 - FREQUENCY_FLOOR)
+    floor, ceiling = FREQUENCY_FLOOR, 1 - FREQUENCY_FLOOR
     regions, variants = frequencies.shape
     enough = np.empty(regions, np.int32)
     for k in range(regions):

@@ -9,6 +9,10 @@ from pipeline.arrays import Flags, Floats, Integers
 TAIL = 0.025
 """The chance that a likely range aims to leave on each side."""
 
+# The posterior median jumps when a region is as likely absent as present; the mean of this many
+# percentiles around it does not.
+_SMOOTHING = 40
+
 
 @dataclass(frozen=True)
 class Shares:
@@ -57,3 +61,41 @@ def from_replicates(
 
     continents = (by_continent(values, region_continent) for values in (estimate, replicates))
     return Estimates(shares(estimate, replicates), shares(*continents), converged)
+
+
+def smoothed_quantiles(ordered: Floats, maximum: Floats) -> Floats:
+    """Smoothed percentiles (levels, groups) of sorted draws (groups, a multiple of 100).
+
+    A row of zeros comes first, and the top percentile plus `maximum` last, so that the rows span
+    any total that may be asked for.
+    """
+    percentiles = ordered.reshape(len(ordered), 100, -1).mean(axis=2, dtype=np.float64).T
+    first, last = percentiles[:1], percentiles[-1:]
+    padded = np.concatenate([first.repeat(_SMOOTHING, 0), percentiles, last.repeat(_SMOOTHING, 0)])
+    sums = padded.cumsum(axis=0)
+    means = (sums[_SMOOTHING:] - sums[:-_SMOOTHING]) / _SMOOTHING
+    return np.concatenate([np.zeros_like(first), means, last + maximum])
+
+
+def central_shares(regions: Floats, continents: Floats, region_continent: Integers) -> Floats:
+    """One person's estimate by region, from `smoothed_quantiles` of regions and of continents.
+
+    Among estimates with a given total, the expected absolute error is least when every share sits
+    at the same percentile of its own posterior. That rule divides the whole among the continents,
+    and then each continent among its regions.
+    """
+    estimate = np.zeros(len(region_continent))
+    for continent, total in enumerate(_quantile_with_total(continents, 1.0)):
+        inside = region_continent == continent
+        estimate[inside] = _quantile_with_total(regions[:, inside], total)
+    return estimate
+
+
+def _quantile_with_total(quantiles: Floats, total: float) -> Floats:
+    """Interpolate between the rows of `quantiles` to find the one that sums to `total`."""
+    sums = quantiles.sum(axis=1)
+    above = min(max(int(np.searchsorted(sums, total)), 1), len(sums) - 1)
+    part = (total - sums[above - 1]) / max(sums[above] - sums[above - 1], 1e-12)
+    below = quantiles[above - 1]
+    row: Floats = below + min(max(part, 0), 1) * (quantiles[above] - below)
+    return np.clip(row, 0, 1)

@@ -5,7 +5,6 @@ on rows that stay in cache they are no slower.
 """
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from pipeline.arrays import Floats, Integers
 from pipeline.compiled import CACHE_LINE, aligned_zeros, kernel
@@ -17,7 +16,7 @@ SPARE_ROWS = 3
 """How far `add_products` reads past its last row."""
 
 
-def aligned_rows(rows: int, length: int, dtype: DTypeLike = np.float32) -> Floats:
+def aligned_rows(rows: int, length: int, dtype: type[np.generic] = np.float32) -> Floats:
     """Zeros whose rows each begin a cache line."""
     line = CACHE_LINE // np.dtype(dtype).itemsize
     zeros: Floats = aligned_zeros((rows, (length // line + 1) * line), dtype)

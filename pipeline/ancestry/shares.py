@@ -99,3 +99,23 @@ def _quantile_with_total(quantiles: Floats, total: float) -> Floats:
     below = quantiles[above - 1]
     row: Floats = below + min(max(part, 0), 1) * (quantiles[above] - below)
     return np.clip(row, 0, 1)
+
+
+def reconciled(
+    regions: Floats, continents: Floats, region_continent: Integers
+) -> tuple[Floats, Floats]:
+    """Narrow one person's ranges until no upper end exceeds what the other lower ends leave.
+
+    Args:
+        regions, continents: The estimate, low and high, each (3, groups).
+        region_continent: Each region's continent, numbered from 0.
+    """
+    regions, continents = regions.copy(), continents.copy()
+    lows_inside = by_continent(regions[1], region_continent)
+    continents[1] = np.maximum(continents[1], lows_inside)
+    continents[2] = np.minimum(continents[2], 1 - continents[1].sum() + continents[1])
+    room = (continents[2] - lows_inside)[region_continent]
+    regions[2] = np.minimum(regions[2], regions[1] + room)
+    for estimate, low, high in (regions, continents):  # Against rounding.
+        low[:], high[:] = np.minimum(low, estimate), np.maximum(high, estimate)
+    return regions, continents

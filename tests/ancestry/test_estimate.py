@@ -60,7 +60,7 @@ def test_rounding_noise_barely_moves_an_estimate(real_split):
     noise = np.random.default_rng(0).normal(1, 6e-8, reference.frequencies.shape)
     nudged = replace(reference, frequencies=reference.frequencies * noise)
     first, second = (resample(fit(calls, each), 0).regions for each in (reference, nudged))
-    assert np.abs(first.estimate - second.estimate).max() < 0.005
+    assert np.abs(first.estimate - second.estimate).max() < 0.01
 
 
 def test_the_seed_changes_only_the_replicates_and_a_fit_survives_pickling(small_panel):

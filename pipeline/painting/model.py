@@ -1,0 +1,186 @@
+"""A panel made ready for painting, and the evidence that it gives about people."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.hierarchy import average, fcluster
+from scipy.ndimage import convolve1d
+from scipy.spatial.distance import pdist, squareform
+
+from pipeline.ancestry.frequencies import AlleleCounts, corrected_frequencies, count_alleles
+from pipeline.arrays import Bits, Calls, Floats, Integers
+from pipeline.genotypes.packed import HAS_ALT, HAS_REF
+from pipeline.painting.copying import copied
+from pipeline.painting.frequency import call_likelihoods, frequency_evidence, thin
+from pipeline.painting.haplotypes import Haplotypes, haplotype_columns
+from pipeline.painting.linkage import Linkage, linkage_evidence, measure_linkage
+from pipeline.painting.phasing import GivenPhase, phase
+from pipeline.painting.windows import Windows, cut_windows
+
+ERROR_RATE = 0.002
+"""The chance of a wrong call, where a person's own is not known. It is typical of an array."""
+
+# Sources closer than this in F_ST share a pattern of linkage, which makes groups of about the size
+# of continents. Each group costs time and memory, so there are at most this many.
+_GROUP_DISTANCE, _MOST_GROUPS = 0.025, 6
+# Distances between sources are taken from about this many SNPs.
+_DISTANCE_SNPS = 20_000
+# A window's rough groups come from the frequency evidence around it, with these weights.
+_ROUGH_WEIGHTS = (0.1, 0.2, 0.3, 0.2, 0.1)
+
+
+@dataclass(frozen=True)
+class PaintingPanel:
+    """What painting needs of a panel, whose SNPs are autosomal and in genome order.
+
+    A source is a cluster of references within a region. Most regions are one source.
+
+    Attributes:
+        counts: The alleles of each source's references, (SNPs, sources).
+        source_region: Each source's region, numbered from 0.
+        region_continent: Each region's continent, numbered from 0.
+        chromosomes: A number for each SNP's chromosome.
+        centimorgans: Each SNP's genetic position.
+        sample_source: Each reference's source, or -1 if it is left out.
+        haplotypes: Those of all the references, if the panel has them.
+    """
+
+    counts: AlleleCounts
+    source_region: Integers
+    region_continent: Integers
+    chromosomes: Integers
+    centimorgans: Floats
+    sample_source: Integers
+    haplotypes: Haplotypes | None = None
+
+    @property
+    def left_out(self) -> Integers:
+        """The references that are not to be used."""
+        return np.flatnonzero(self.sample_source < 0)
+
+    def without(self, people: Integers, calls: Calls) -> "PaintingPanel":
+        """The panel as if these references, whose `calls` are given, had never been in it."""
+        if not len(people):
+            return self
+        gone = count_alleles(calls, self.sample_source[people], len(self.source_region))
+        counts = AlleleCounts(
+            self.counts.alternate - gone.alternate, self.counts.called - gone.called
+        )
+        sample_source = self.sample_source.copy()
+        sample_source[people] = -1
+        return replace(self, counts=counts, sample_source=sample_source)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A prepared panel. It never changes, so threads may share it.
+
+    Attributes:
+        panel: What it was prepared from.
+        sources: The panel's sources that have references, in an order that their counts decide.
+            Arrays here follow it, so that no result depends on the names or order of regions.
+        windows: Of the genome.
+        frequencies: Corrected for sampling noise, (sources, SNPs).
+        distances: F_ST between the corrected frequencies, (sources, sources).
+        groups: Each source's group of close sources, numbered from 0.
+    """
+
+    panel: PaintingPanel
+    sources: Integers
+    windows: Windows
+    frequencies: Floats
+    distances: Floats
+    groups: Integers
+
+    @cached_property
+    def members(self) -> list[Integers]:
+        """Each source's columns of the panel's haplotypes."""
+        return [
+            haplotype_columns(np.flatnonzero(self.panel.sample_source == source))
+            for source in self.sources
+        ]
+
+    @property
+    def sizes(self) -> Integers:
+        """Each source's number of haplotypes."""
+        return np.array([len(columns) for columns in self.members])
+
+    @cached_property
+    def linkage(self) -> Linkage:
+        """The covariances of neighbouring SNPs. The panel must have haplotypes."""
+        assert self.panel.haplotypes is not None
+        return measure_linkage(
+            self.panel.haplotypes, self.members, self.groups, self.windows, self.panel.centimorgans
+        )
+
+    def frequency_evidence(
+        self, calls: NDArray[np.int8], haploid: bool = False, error_rate: float = ERROR_RATE
+    ) -> Floats:
+        """`frequency_evidence` from one person's calls at every SNP, negative where missing."""
+        snps = thin(np.flatnonzero(calls >= 0), self.windows)
+        likelihoods = call_likelihoods(calls[snps], haploid, error_rate)
+        return frequency_evidence(self.frequencies, self.windows, snps, likelihoods)
+
+    def linkage_evidence(
+        self, calls: NDArray[np.int8], rough: Floats, error_rate: float = ERROR_RATE
+    ) -> Floats:
+        """`linkage_evidence` from one person's calls and their `rough` frequency evidence."""
+        mean = np.eye(self.groups.max() + 1)[self.groups] / np.bincount(self.groups)
+        nearby = convolve1d(mean.T @ rough @ mean, _ROUGH_WEIGHTS, axis=0)
+        chances = np.exp(nearby - nearby.max(axis=(1, 2), keepdims=True)).sum(axis=2)
+        groups = chances / chances.sum(axis=1, keepdims=True)
+        return linkage_evidence(self.linkage, self.frequencies, calls, groups, error_rate)
+
+    def phase(self, calls: Bits, given: GivenPhase | None = None) -> Haplotypes:
+        """Phase people against the references that are not left out. See `phasing.phase`."""
+        panel = self.panel
+        assert panel.haplotypes is not None
+        left_out = [panel.left_out] * len(calls)
+        return phase(
+            calls, panel.haplotypes, panel.chromosomes, panel.centimorgans, left_out, given
+        )
+
+    def copied_unphased(self, calls: Bits) -> Floats:
+        """What people's homozygous calls copy from each source, (people, windows, sources)."""
+        alt, ref = calls[:, HAS_ALT].T, calls[:, HAS_REF].T
+        return self._copied(alt, alt ^ ref, alt | ref)
+
+    def copied_phased(self, calls: Bits, haplotypes: Haplotypes) -> Floats:
+        """What people's `haplotypes` copy from each source, as the mean of each person's two."""
+        called = np.repeat((calls[:, HAS_ALT] | calls[:, HAS_REF]).T, 2, axis=1)
+        steps = self._copied(haplotypes, called, called)
+        return (steps[0::2] + steps[1::2]) / 2
+
+    def _copied(self, alleles: Haplotypes, compared: Haplotypes, called: Haplotypes) -> Floats:
+        assert self.panel.haplotypes is not None
+        return copied(self.panel.haplotypes, self.members, self.windows, alleles, compared, called)
+
+
+def prepare_model(panel: PaintingPanel) -> Model:
+    """Order the sources, correct their frequencies and cut the genome into windows."""
+    alternate, called = panel.counts.alternate.T, panel.counts.called.T
+    sizes = called.sum(axis=1, dtype=np.int64)
+    halves = [part.sum(axis=1, dtype=np.int64) for part in np.array_split(alternate, 2, axis=1)]
+    order = np.lexsort((*halves, sizes))
+    sources = order[sizes[order] > 0]
+    frequencies, _ = corrected_frequencies(
+        *(np.ascontiguousarray(counts[sources], np.int32) for counts in (alternate, called))
+    )
+    some = frequencies[:, :: -(-frequencies.shape[1] // _DISTANCE_SNPS)].astype(np.float64)
+    pooled = some.mean(axis=0)
+    distances = pdist(some, "sqeuclidean") / (2 * pooled @ (1 - pooled))
+    windows = cut_windows(panel.chromosomes, panel.centimorgans)
+    return Model(panel, sources, windows, frequencies, squareform(distances), _groups(distances))
+
+
+def _groups(distances: Floats) -> Integers:
+    """Cluster sources by their condensed `distances`."""
+    if not len(distances):
+        return np.zeros(1, np.intp)
+    tree = average(distances)
+    groups = fcluster(tree, _GROUP_DISTANCE, "distance")
+    if groups.max() > _MOST_GROUPS:
+        groups = fcluster(tree, _MOST_GROUPS, "maxclust")
+    return np.asarray(groups - 1, np.intp)

@@ -17,6 +17,7 @@ from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.genotypes.align import align, usable_variants
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
+from pipeline.genotypes.formats.text import line_blocks
 from pipeline.genotypes.formats.vcf_export import write_vcf
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store, write_store
@@ -25,6 +26,7 @@ from pipeline.simulation.people import admixed
 from pipeline.simulation.world import simulate_world
 
 REPEATS = 3
+KITS = 12
 PANEL_SNPS = 100_000
 NEEDED = ("SNP Name", "Sample ID", "Allele1 - Plus", "Allele2 - Plus")
 HEADER = "[Header]\nGSGT Version\t2.0.4\nNum SNPs\t{}\nNum Samples\t{}\n[Data]\n"
@@ -61,6 +63,8 @@ def main() -> None:
         print(f".bed to store to calls aligned to a panel: {seconds:.2f} CPU s, {megabytes} MB\n")
         compare_stores(folder, options.plink2, options.bio2zarr)
         compare_report(folder / "report.txt")
+        time_skipping(folder / "plate.vcf.gz", plate)
+        time_downloads(folder / "kits", plate)
 
 
 def simulate(snps: int, samples: int) -> Genotypes:
@@ -73,7 +77,7 @@ def write_report(plate: Genotypes, path: Path) -> None:
     """A standard report with the four needed columns and a score."""
     variants = plate.variants
     ref, alt = variants["ref"].to_numpy("S1"), variants["alt"].to_numpy("S1")
-    scores = pa.array(np.random.default_rng(0).random(len(ref)).round(4)).cast(pa.string())
+    scores = pa.array(np.random.default_rng(0).beta(8, 2, len(ref)).round(4)).cast(pa.string())
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
     with path.open("wb") as file:
         names = "\t".join([*NEEDED, "GC Score"])
@@ -121,6 +125,32 @@ def compare_report(path: Path) -> None:
         f"\nFinal Report of {path.stat().st_size / 1e9:.2f} GB: {ours:.2f} CPU s and "
         f"{megabytes} MB; {ours / theirs:.2f} times the {theirs:.2f} s of pyarrow alone"
     )
+
+
+def time_skipping(path: Path, plate: Genotypes) -> None:
+    whole = time_call(lambda: read_genotypes(path), REPEATS)
+    some = time_call(lambda: read_genotypes(path, sites=plate.variants[::100]), REPEATS)
+    inflating = time_call(lambda: sum(1 for _ in line_blocks(path)), REPEATS)
+    print(
+        f"\n.vcf.gz without start-up or store: {whole:.2f} CPU s; {some:.2f} for 1% of its sites; "
+        f"{inflating:.2f} to decompress it"
+    )
+
+
+def time_downloads(folder: Path, plate: Genotypes) -> None:
+    """In 23andMe's layout."""
+    folder.mkdir()
+    sites = plate.variants[["id", "contig", "position"]]
+    ref, alt = plate.variants["ref"], plate.variants["alt"]
+    for person in range(KITS):
+        calls = plate.calls[:, person : person + 1][:, 0]
+        text = (ref.mask(calls > 1, alt) + ref.mask(calls > 0, alt)).mask(calls < 0, "--")
+        sites.assign(call=text).to_csv(
+            folder / f"{person}.txt", sep="\t", index=False, header=False
+        )
+    one = time_call(lambda: read_genotypes(folder / "0.txt"), REPEATS)
+    each = time_call(lambda: read_genotypes(folder), REPEATS) / KITS
+    print(f"\nA download: {one:.3f} CPU s alone, and {each:.3f} each in a folder of {KITS}")
 
 
 def bed_to_panel(folder: Path) -> None:

@@ -21,7 +21,13 @@ _UNSUPPORTED = {
     "--cv": "cross-validation",
     "--haploid": "haploid chromosomes",
     **dict.fromkeys(("-l", "-e"), "penalised estimation"),
-    **dict.fromkeys(("-m", "--method", "-a", "--acceleration", "-c"), "a choice of optimiser"),
+}
+_SHORT_NAMES = {"--seed": "-s", "--method": "-m", "--acceleration": "-a"}
+# These choose ADMIXTURE's way to the optimum. We reach the same one, so they are only checked.
+_OPTIMISER = {
+    "-m": ("block|em", "block or em"),
+    "-a": (r"none|sqs\d*|qn\d*", "none, sqsN or qnN"),
+    "-c": (r"\d*\.?\d+(e-?\d+)?", "a number"),
 }
 
 
@@ -40,6 +46,7 @@ def admixture(
     -s X, --seed=X  Seed the resamples with a number, or with `time` (43).
     -C X            Stop --supervised at a gain in log-likelihood below X;
                     a whole number stops it after that many rounds.
+    -m, -a, -c      Accepted and without effect: there is one optimiser.
     """
     options, arguments = _split(words)
     if len(arguments) != 2:
@@ -51,6 +58,9 @@ def admixture(
         raise UsageError(
             "give exactly one of --supervised and -P; for unsupervised clustering, use ADMIXTURE"
         )
+    for name, (pattern, valid) in _OPTIMISER.items():
+        if name in options and not re.fullmatch(pattern, options[name], re.IGNORECASE):
+            raise UsageError(f"{name} is {options[name]!r}; give {valid}")
     regions = _whole("K", arguments[1], 1, _MAX_REGIONS)
     resamples = _whole("-B", options.get("-B", "0") or "200", 0, _MAX_RESAMPLES)
     if resamples == 1:
@@ -81,10 +91,10 @@ def _split(words: list[str]) -> tuple[dict[str, str], list[str]]:
             arguments.append(word)
             continue
         name, value = match.groups()
-        name = "-s" if name == "--seed" else name
+        name = _SHORT_NAMES.get(name, name)
         if name in options and word not in ("--supervised", "-P"):
             raise UsageError(f"{name} is given twice, and takes one value; keep one")
-        if name in ("-s", "-C"):
+        if name in ("-s", "-C", *_OPTIMISER):
             options[name] = value or next(rest, "")
         elif name in ("-B", "-j") or word in ("--supervised", "-P"):
             options[name] = value

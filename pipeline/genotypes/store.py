@@ -162,6 +162,8 @@ def _call_arrays(block: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         alt_first = ((block["calls"] == 1) & (block["phase"] == 1)).view(np.int8)
         pairs.view("<i2")[..., 0] -= alt_first * np.int16(255)  # 0/1 becomes 1/0.
         arrays[_PHASED] = (block["phase"] != UNPHASED) & (block["calls"] >= 0)
+    if "likelihoods" in block:  # VCF Zarr's integers are signed.
+        block = block | {"likelihoods": block["likelihoods"].astype(np.int16)}
     return arrays | {array: block[name] for name, array in OPTIONAL_ARRAYS.items() if name in block}
 
 

@@ -15,7 +15,9 @@ from pipeline.errors import InputError, UsageError, require_file
 from pipeline.execution.checkpoint import CODE_DIGEST
 from pipeline.execution.progress import Progress
 from pipeline.files import atomic, digest, file_digest, file_stem
+from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.names import SETS
+from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.sources import source_files
 from pipeline.panel.labels import read_labels, read_regions
 from pipeline.panel.pedigrees import read_pedigrees
@@ -91,6 +93,11 @@ class GenotypeFiles:
 
     genotypes: Path
     manifest: Path | None
+    hashcheck: bool = True
+
+    def read(self) -> Genotypes:
+        """Open them, lazily where the format allows."""
+        return read_genotypes(self.genotypes, self.manifest, hashcheck=self.hashcheck)
 
 
 @dataclass(frozen=True)
@@ -139,7 +146,7 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
     sources = []
     for source in settings.sources:
         manifest = file(source.manifest) if source.manifest else None
-        sources.append(GenotypeFiles(local(source.genotypes), manifest))
+        sources.append(GenotypeFiles(local(source.genotypes), manifest, source.hashcheck))
         files += source_files(sources[-1].genotypes)
     return Inputs(sources, labels, label_files, regions, pedigrees, snps, excluded, files)
 

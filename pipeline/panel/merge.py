@@ -56,7 +56,7 @@ class OpenedSource:
         """Open the source's genotypes lazily."""
         if self.store:
             return open_store(self.store)
-        return read_genotypes(self.files.genotypes, self.files.manifest)
+        return self.files.read()
 
 
 def open_sources(stages: Stages, inputs: Inputs, scratch: Path) -> list[OpenedSource]:
@@ -67,7 +67,7 @@ def open_sources(stages: Stages, inputs: Inputs, scratch: Path) -> list[OpenedSo
 
 def _open_source(job: tuple[GenotypeFiles, Path]) -> OpenedSource:
     files, stem = job
-    genotypes = read_genotypes(files.genotypes, files.manifest)
+    genotypes = files.read()
     usable = genotypes.variants.iloc[usable_variants(genotypes.variants)]
     usable.reset_index(drop=True).to_feather(stem.with_suffix(".feather"))
     store = None

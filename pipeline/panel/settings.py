@@ -69,6 +69,7 @@ class Source(Settings):
     genotypes: Location
     samples: Location
     manifest: Location | None = None
+    hashcheck: bool = True
     columns: dict[Column, Name] = Field(default_factory=dict)
     exclude_regions: tuple[Name, ...] = ()
 

@@ -54,6 +54,12 @@ def calls(tmp_path, monkeypatch):
     return calls
 
 
+def test_a_choice_of_optimiser_and_repeated_ids_change_nothing():
+    expected = outputs("-P in/my.set.bed 2")
+    Path("in/my.set.fam").write_text("F twin 0 0 0 -9\n" * len(LABELS))
+    assert outputs("-P -m block --acceleration=qn3 -c 0.01 in/my.set.bed 2") == expected
+
+
 @pytest.mark.parametrize("mode", ["--supervised", "-P"])
 def test_the_files_follow_admixtures_conventions(mode):
     run(f"{mode} -B20 in/my.set.bed 2")
@@ -131,7 +137,7 @@ def test_frequencies_in_the_current_folder_come_first():
         ("--cv=10 in/my.set.bed 2", "cross-validation"),
         ("-P --haploid=male:23 in/my.set.bed 2", "haploid"),
         ("-P -l 500 in/my.set.bed 2", "penalised"),
-        ("-P --method=em in/my.set.bed 2", "optimiser"),
+        ("-P --method=newton in/my.set.bed 2", "give block or em"),
         ("-Px in/my.set.bed 2", "-Px: no such option"),
         ("-P -B 40 in/my.set.bed 2", "as in -B40"),
         ("-P -B1 in/my.set.bed 2", "2 or more"),

@@ -21,6 +21,7 @@ from pipeline.genotypes.interop import as_genotypes
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import write_store
 from tests.genotypes.people import at_rows, letters
+from tests.genotypes.writers import save, vcf_lines
 
 pytestmark = pytest.mark.slow
 
@@ -50,10 +51,8 @@ def isolated(program):
 def bcftools_letters(bcftools, path):
     """As `letters`, with a row for each alternate allele, in which any other is no call."""
     rows = []
-    for line in run(bcftools, "query", "-u", "-f", r"%REF,%ALT\t%INFO[\t%GT]\n", path).splitlines():
-        alleles, info, *calls = line.split("\t")
-        if alleles.partition(",")[2] == "<*>" and "END=" in info:
-            continue
+    for line in run(bcftools, "query", "-u", "-f", r"%REF,%ALT[\t%GT]\n", path).splitlines():
+        alleles, *calls = line.split("\t")
         ref, *alts = (
             "" if a in ("N", ".", "<*>", "<NON_REF>") else a.upper() for a in alleles.split(",")
         )
@@ -77,6 +76,11 @@ def test_every_sample_vcf_agrees_with_bcftools(data, program):
                 read_genotypes(path)
             continue
         plate = read_genotypes(path)
+        if plate.likelihoods is not None:  # A record without GT is called from these.
+            inferred = np.equal(expected, "--") & plate.likelihoods.any(axis=2)
+            expected = np.where(inferred, letters(plate), expected).tolist()
+        if plate.masked is not None:
+            expected = np.where(plate.masked, "--", expected).tolist()
         assert (plate.samples["sample_id"].tolist(), letters(plate)) == (ids, expected), path
         compared += 1
     assert compared >= 25
@@ -144,6 +148,21 @@ def test_vcztools_reads_our_store(people, isolated, program, tmp_path):
         isolated("vcztools==0.1.2", "vcztools", "view", tmp_path / "a.vcz")
     )
     assert bcftools_letters(program("bcftools"), tmp_path / "a.vcf") == letters(plate)
+    positions = plate.variants.query("contig == '2'")["position"].tolist()[3:9]
+    region = ("-r", f"2:{positions[0]}-{positions[-1]}", tmp_path / "a.vcz")
+    found = isolated("vcztools==0.1.2", "vcztools", "query", "-f", r"%POS %FILTER\n", *region)
+    assert found.splitlines() == [f"{position} PASS" for position in positions]
+    viewed = isolated("vcztools==0.1.2", "vcztools", "view", "-H", *region)
+    assert [int(line.split()[1]) for line in viewed.splitlines()] == positions
+
+
+def test_vcztools_reads_phase_quality_and_likelihoods(isolated, tmp_path):
+    lines = vcf_lines("ab", [])
+    lines.append(("1", 5, ".", "A", "G", *"...", "GT:GQ:PL", "1|0:40:40,0,200", "0/0"))
+    write_store(read_genotypes(save(tmp_path / "a.vcf", lines)), tmp_path / "a.vcz")
+    row = isolated("vcztools==0.1.2", "vcztools", "view", "-H", tmp_path / "a.vcz").split()
+    call = dict(zip(row[8].split(":"), row[9].split(":"), strict=True))
+    assert (call["GT"], call["GQ"], call["PL"]) == ("1|0", "40", "40,0,200")
 
 
 def test_we_read_bio2zarrs_store(data, isolated, program, tmp_path):
@@ -170,9 +189,14 @@ def test_sgkit_reads_our_store_and_we_take_its_dataset(people, isolated, tmp_pat
 import sgkit, sgkit.io.plink
 show(sgkit.count_call_alleles(sgkit.load_dataset(sys.argv[1] + ".vcz"))["call_allele_count"])
 show(sgkit.io.plink.read_plink(path=sys.argv[1]))
+stored = sgkit.load_dataset(sys.argv[1] + ".vcz")
+copies = sgkit.stats.pca.count_call_alternate_alleles(stored).call_alternate_allele_count
+usable = ((copies >= 0).all("samples") & (copies.std("samples") > 0)).compute()
+show(sgkit.pca(stored.sel(variants=usable), n_components=2).sample_pca_projection)
 """
     output = isolated("sgkit[plink]==0.10.0", "python", "-c", AS_JSON + script, tmp_path / "a")
-    counts, dataset = map(json.loads, output.splitlines())
+    counts, dataset, components = map(json.loads, output.splitlines())
+    assert np.isfinite(components["data"]).sum() == 2 * len(people.samples)
     assert_array_equal(np.array(counts["data"])[..., 1], np.maximum(people.calls, 0))
     taken = as_genotypes(xr.Dataset.from_dict(dataset))
     assert taken.samples[["sample_id", "sex"]].equals(people.samples)
@@ -189,5 +213,5 @@ show(pandas_plink.read_plink1_bin(sys.argv[1], verbose=False)[:10])
     theirs = as_genotypes(xr.DataArray.from_dict(json.loads(output))).load()
     ours = read_genotypes(bed).select(slice(10)).load()
     assert theirs.variants.equals(ours.variants)
-    assert theirs.samples.equals(ours.samples)
+    assert theirs.samples.equals(ours.samples[["sample_id", "sex"]])
     assert_array_equal(theirs.calls, ours.calls)

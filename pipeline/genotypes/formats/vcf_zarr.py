@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from pipeline.arrays import Flags, Floats, Integers
+from pipeline.arrays import Floats
 from pipeline.errors import InputError, StorageError
 from pipeline.genotypes.dataset import FIELDS, Genotypes, LazyArray
 from pipeline.genotypes.formats.multiallelic import Split, split_fields, split_variants
@@ -60,9 +60,9 @@ def from_dataset(dataset: xr.Dataset, path: Path) -> Genotypes:
     )
     variants, split = split_variants(sites)
     samples = _samples(dataset, path)
-    alleles, phased = partial(_read_numbers, path, dataset["call_genotype"].variable), None
+    alleles, phased = partial(_read, path, dataset["call_genotype"].variable, np.int16), None
     if "call_genotype_phased" in dataset:
-        phased = partial(_read_flags, path, dataset["call_genotype_phased"].variable)
+        phased = partial(_read, path, dataset["call_genotype_phased"].variable, np.bool_)
     if "variant_END" in dataset:
         ends = dataset["variant_END"].to_numpy()[split.sites]
         if (blocks := (variants["alt"] == "") & (ends >= variants["position"])).any():
@@ -72,8 +72,8 @@ def from_dataset(dataset: xr.Dataset, path: Path) -> Genotypes:
     fields = split_fields(path, split, len(samples), alleles, phased, evidence)
     for name, array in OPTIONAL_ARRAYS.items():
         if ours and array in dataset:  # What it doubted is masked already.
-            stored = dataset[array].variable
-            fields[name] = LazyArray(partial(_read, path, stored), stored.shape, FIELDS[name].dtype)
+            stored, dtype = dataset[array].variable, FIELDS[name].dtype
+            fields[name] = LazyArray(partial(_read, path, stored, dtype), stored.shape, dtype)
     return Genotypes(variants, samples, **fields)
 
 
@@ -136,17 +136,10 @@ def _text(values: object) -> list[str]:
     ]
 
 
-def _read(path: Path, array: "xr.Variable[Any, Any]", sites: slice, samples: slice) -> NDArray[Any]:
+def _read(
+    path: Path, array: "xr.Variable[Any, Any]", dtype: type[Any], sites: slice, samples: slice
+) -> NDArray[Any]:
     with reading_store(path):
-        return np.asarray(array[sites, samples].to_numpy())
-
-
-def _read_numbers(
-    path: Path, array: "xr.Variable[Any, Any]", sites: slice, samples: slice
-) -> Integers:
+        values = array[sites, samples].to_numpy()
     # xarray's default decoding turns the fill value into NaN.
-    return np.asarray(np.nan_to_num(_read(path, array, sites, samples), nan=-1), np.int16)
-
-
-def _read_flags(path: Path, array: "xr.Variable[Any, Any]", sites: slice, samples: slice) -> Flags:
-    return _read_numbers(path, array, sites, samples) > 0
+    return np.asarray(np.nan_to_num(values, nan=-1), dtype)

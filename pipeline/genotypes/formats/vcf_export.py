@@ -1,6 +1,8 @@
 """Genotypes out as VCF."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
@@ -30,25 +32,56 @@ _DECLARED = {
 _COLUMNS = ("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
 
 
-def write_vcf(genotypes: Genotypes, path: Path) -> None:
+@dataclass(frozen=True)
+class LocalAncestry:
+    """The ancestry of each allele of a dataset, as segments that do not overlap.
+
+    Attributes:
+        names: The ancestries, in the order of their codes.
+        haplotype: Each segment's. Sample `i` has haplotypes `2 * i` and `2 * i + 1`.
+        start, stop: Each segment's first row of the variants, and the row after its last.
+        code: Each segment's index into `names`.
+    """
+
+    names: Sequence[str]
+    haplotype: Integers
+    start: Integers
+    stop: Integers
+    code: Integers
+
+    def codes(self, rows: slice, samples: int) -> Integers:
+        """Return the codes at these rows, shaped (rows, samples, 2); -1 outside any segment."""
+        inside = (self.start < rows.stop) & (self.stop > rows.start)
+        changes = np.zeros((rows.stop - rows.start + 1, 2 * samples), np.int16)
+        for edges, sign in ((self.start, 1), (self.stop, -1)):
+            at = edges[inside].clip(rows.start, rows.stop) - rows.start
+            np.add.at(changes, (at, self.haplotype[inside]), sign * (self.code[inside] + 1))
+        return changes[:-1].cumsum(axis=0, dtype=np.int16).reshape(-1, samples, 2) - 1
+
+
+def write_vcf(genotypes: Genotypes, path: Path, ancestry: LocalAncestry | None = None) -> None:
     """Write `genotypes` to `path` in genome order, and bgzipped if it ends in .gz.
 
     Phase, likelihoods, quality and reference blocks are kept. A masked call is written as missing.
     REF is the dataset's `ref`, which need not be the genome's reference allele.
+
+    With `ancestry`, each call has FLARE's fields `AN1` and `AN2` too. The variants must then be in
+    genome order already, and have neither likelihoods nor quality.
     """
     with (
         atomic(path) as draft,
         BGZFile(str(draft), _BGZIP) if path.suffix == ".gz" else draft.open("wb") as file,
     ):
-        file.write(_header(genotypes).encode())
-        for lines in _records(_in_genome_order(genotypes)):
+        file.write(_header(genotypes, ancestry).encode())
+        for lines in _records(_in_genome_order(genotypes), ancestry):
             file.write(lines)
 
 
-def _header(genotypes: Genotypes) -> str:
+def _header(genotypes: Genotypes, ancestry: LocalAncestry | None) -> str:
     present = set(genotypes.variants["contig"].unique())
     lines = [
-        "##fileformat=VCFv4.3",
+        # FLARE's ANCESTRY line has no ID, which version 4.3 requires.
+        f"##fileformat=VCFv{4.2 if ancestry else 4.3}",
         "##source=pipeline",
         *(f"##contig=<ID={contig}>" for contig in CONTIGS if contig in present),
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
@@ -57,11 +90,26 @@ def _header(genotypes: Genotypes) -> str:
             for name, line in _DECLARED.items()
             if name in {*genotypes.fields, *genotypes.variants}
         ),
+        *(_ancestry_header(ancestry.names) if ancestry else ()),
         "\t".join(
             [*_COLUMNS, *genotypes.samples["sample_id"].str.replace(r"[\t\r\n]", "_", regex=True)]
         ),
     ]
     return "\n".join([*lines, ""])
+
+
+def _ancestry_header(names: Sequence[str]) -> Iterator[str]:
+    """Declare `AN1` and `AN2`, and name their codes with the characters that htslib accepts."""
+    for number, which in enumerate(("first", "second"), start=1):
+        description = f"Ancestry of {which} haplotype"
+        yield f'##FORMAT=<ID=AN{number},Number=1,Type=Integer,Description="{description}">'
+    keys: dict[str, int] = {}
+    for code, name in enumerate(names):
+        key = re.sub(r"[^0-9A-Za-z]|^(?=[0-9])", "_", name)
+        while key in keys or key == "ID":
+            key += f".{code}"
+        keys[key] = code
+    yield f"##ANCESTRY=<{','.join(f'{key}={code}' for key, code in keys.items())}>"
 
 
 def _in_genome_order(genotypes: Genotypes) -> Genotypes:
@@ -72,10 +120,11 @@ def _in_genome_order(genotypes: Genotypes) -> Genotypes:
     return genotypes.at(order)
 
 
-def _records(genotypes: Genotypes) -> Iterator[bytes]:
+def _records(genotypes: Genotypes, ancestry: LocalAncestry | None) -> Iterator[bytes]:
     keys = (
         "GT" + ":GQ" * ("quality" in genotypes.fields) + ":PL" * ("likelihoods" in genotypes.fields)
     )
+    cells: Iterable[object]
     for rows, calls in genotypes.blocks():
         sites = genotypes.variants.iloc[rows]
         alts, info = words(sites["alt"], "."), as_text(["."] * len(sites))
@@ -88,9 +137,20 @@ def _records(genotypes: Genotypes) -> Iterator[bytes]:
         fixed = joined(columns, "\t").cast(pa.large_binary()).to_pylist()
         phase = UNPHASED if genotypes.phase is None else genotypes.phase[rows, :]
         text = np.ascontiguousarray(_CALL_TEXT[phase, calls])
-        cells = text if keys == "GT" else _with_evidence(genotypes, rows, calls, text)
+        if ancestry:
+            keys, cells = "GT:AN1:AN2", _with_ancestry(ancestry, rows, text)
+        else:
+            cells = text if keys == "GT" else _with_evidence(genotypes, rows, calls, text)
         line = b"%s\t" + keys.encode() + b"%s\n"
         yield b"".join(line % record for record in zip(fixed, cells, strict=True))
+
+
+def _with_ancestry(ancestry: LocalAncestry, rows: slice, text: Integers) -> list[bytes]:
+    """Each row's cells with AN1 and AN2. Codes are padded with zero bytes, which are then cut."""
+    labels = np.array([*(f":{code}" for code in range(len(ancestry.names))), ":."], "S")
+    parts = text[..., None], labels[ancestry.codes(rows, text.shape[1])]
+    cells = np.concatenate([part.view(np.uint8) for part in parts], axis=2)
+    return [row.tobytes().replace(b"\0", b"") for row in cells]
 
 
 def _with_evidence(genotypes: Genotypes, rows: slice, calls: Calls, text: Integers) -> list[bytes]:

@@ -4,6 +4,7 @@ Nothing is decided here. Files share a row only where the ID and position are th
 letters amount to two alleles, so alignment can still tell what each person's own file said.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -67,6 +68,9 @@ def _read_stacked(
 _SITE = ["id", "contig", "position", "end"]
 _UNSEEN = 0
 _NO_ROW = -1
+# A folder of kits has a few versions of a few vendors' arrays. Numbering the sites of one takes
+# several times as long as reading a file.
+_ARRAYS_REMEMBERED = 8
 
 
 class Merger:
@@ -76,7 +80,7 @@ class Merger:
         self._source = source
         self._number_sites = Numbering()
         self._sites: list[pd.DataFrame] = []
-        self._latest: tuple[pd.DataFrame, Integers] | None = None
+        self._arrays: deque[tuple[pa.Table, Integers]] = deque(maxlen=_ARRAYS_REMEMBERED)
         self._alleles = {"": _UNSEEN}
         self._first_row = np.zeros(0, np.int64)
         # For each row: its site, its two alleles, and the site's next row.
@@ -104,6 +108,7 @@ class Merger:
         self._from_downloads |= genotypes.from_downloads
 
     def result(self) -> Genotypes:
+        """Everyone who was added."""
         samples = everyone(self._samples)
         fields: dict[str, Any] = {}
         start = 0
@@ -130,14 +135,16 @@ class Merger:
 
     def _site_numbers(self, sites: pd.DataFrame) -> Integers:
         """A probe that a file repeats is a site of its own each time."""
-        if self._latest and _same(self._latest[0], sites):
-            return self._latest[1]
+        table = pa.Table.from_pandas(sites, preserve_index=False, nthreads=1)
+        for known, numbers in self._arrays:
+            if known.equals(table):
+                return numbers
         keys = joined([sites[column] for column in _SITE], "\t")
         codes = pd.Series(keys.dictionary_encode().indices)
         numbers, new = self._number_sites(joined([keys, codes.groupby(codes).cumcount()], "\t"))
         self._sites.append(sites.iloc[new])
         self._first_row = np.concatenate([self._first_row, self._new_rows(numbers[new])])
-        self._latest = sites, numbers
+        self._arrays.appendleft((table, numbers))
         return numbers
 
     def _new_rows(self, sites: Integers) -> Integers:
@@ -177,7 +184,3 @@ def _takes(there: tuple[Integers, Integers], ref: Integers, alt: Integers) -> Fl
         return np.asarray((allele == _UNSEEN) | (allele == slot) | vacant)
 
     return fits(ref, *there) & fits(alt, *there[::-1])
-
-
-def _same(first: pd.DataFrame, second: pd.DataFrame) -> bool:
-    return all(pa.array(first[column]).equals(pa.array(second[column])) for column in _SITE)

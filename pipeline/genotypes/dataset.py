@@ -228,6 +228,8 @@ def rows_of(array: CallArray, rows: Integers) -> NDArray[Any]:
 
 def swap_alleles(name: str, values: NDArray[Any], swapped: Flags) -> NDArray[Any]:
     """A block of the field `name`, with `ref` and `alt` exchanged in the `swapped` rows."""
+    if not swapped.any():
+        return values
     if name == "likelihoods":
         return np.where(swapped[:, None, None], values[..., ::-1], values)
     if copies := {"calls": 2, "phase": 1}.get(name):

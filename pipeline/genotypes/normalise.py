@@ -14,7 +14,7 @@ from pipeline.arrays import Integers
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import CONTIGS, PARENTS
 from pipeline.genotypes.limits import check_size
-from pipeline.genotypes.strings import Text, as_text, map_text
+from pipeline.genotypes.strings import Text, as_text, map_text, string_bytes
 
 _NO_NAME = ("", ".", "-", "--", "---", "0", "NA")
 _NO_PARENT = ("", "0")
@@ -57,7 +57,7 @@ def variant_table(
     """`Genotypes.variants` from a file's own columns. Alleles that it does not list are empty."""
     names, text = as_text(ids), pa.large_string()
     columns = {
-        "id": pc.if_else(pc.is_in(names, pa.array(_NO_NAME, text)), "", names),
+        "id": _without_placeholders(names),
         "contig": map_text(contigs, contig_name, text),
         "position": np.where((positions > 0) & (positions < 2**31), positions, 0).astype(np.int64),
     }
@@ -65,6 +65,12 @@ def variant_table(
     for name, alleles in ("ref", ref), ("alt", alt):
         columns[name] = unseen if alleles is None else map_text(alleles, allele_name, text)
     return pa.table(columns).to_pandas()
+
+
+def _without_placeholders(names: pa.Array) -> pa.Array:
+    if not (np.diff(string_bytes(names)[1]) <= max(map(len, _NO_NAME))).any():
+        return names
+    return pc.if_else(pc.is_in(names, pa.array(_NO_NAME, names.type)), "", names)
 
 
 def site_table(parts: Sequence[pa.Table]) -> pd.DataFrame:

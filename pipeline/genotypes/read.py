@@ -12,7 +12,7 @@ import pandas as pd
 from pipeline.errors import InputError, PipelineError
 from pipeline.genotypes.combine import Merger, stack
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.compression import in_memory, unpacked
+from pipeline.genotypes.formats.compression import further_sheets, in_memory, unpacked
 from pipeline.genotypes.formats.detect import FORMATS, Other, detect
 from pipeline.genotypes.formats.download import DOWNLOAD
 from pipeline.genotypes.formats.manifest import apply_manifest, read_manifest
@@ -91,6 +91,8 @@ def _read_pieces(
         for piece, known in formats.items():
             path, genotypes = piece[0], next(readers[known])
             skipped.update(genotypes.skipped)
+            if sheets := further_sheets(path):
+                skipped["sheets after a workbook's first"] += sheets
             if options.manifest and not (known.takes_manifest or genotypes.from_downloads):
                 genotypes = apply_manifest(path, genotypes, options.manifest)
             if len(genotypes.samples) == 1 and (named_by_file or genotypes.from_downloads):

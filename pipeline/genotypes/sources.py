@@ -23,10 +23,14 @@ from pipeline.genotypes.formats.vcf import VCF, lists_only_sites
 from pipeline.tables import SPREADSHEET_ENDINGS
 
 _CHECKSUMS = r"md5(sums?)?|sha\d+(sums?)?|checksums?"
-_NOTES = re.compile(rf"(?i)(^|[^a-z])(read_?me|notes?|{_CHECKSUMS}|manifest|map|sheet)([^a-z]|$)")
+_NOTES = re.compile(
+    rf"(?i)(^|[^a-z])(read_?me|notes?|{_CHECKSUMS}|manifest|map|sheet|samples)([^a-z]|$)"
+)
 _CHECKSUM_LINE = re.compile(r"(?m)^[0-9a-fA-F]{32,128} [ *]?(.+?)\r?$")
 # A sub-folder that holds one of these is our own: a workspace, a panel or results.
 _OUR_MARKS = ("ledger.sqlite", LISTING)
+# A sample sheet has a few thousand rows at most. A larger table may be some vendor's calls.
+_LARGEST_SHEET = 2**19
 _SERVER_ARCHIVE = re.compile(r"chr_(\w+)\.zip")
 
 
@@ -42,9 +46,12 @@ def pieces(source: Path) -> list[Piece]:
         found = [source]
     elif source.is_dir():
         _require_whole(source, paths := list(_walk(source)))
-        found = _among(paths, source) or _as_prefix(source)
+        found = _among(paths, {source}) or _as_prefix(source)
     elif re.search(r"[*?[]", str(source)) and not source.exists():
-        found = _as_prefix(source) or _among(_matches(source))
+        matches = _matches(source)
+        below = [path for folder in filter(_is_searched, matches) for path in _walk(folder)]
+        refuse_unfinished(below)
+        found = _as_prefix(source) or _among([*matches, *below], {path.parent for path in matches})
     else:
         found = _as_prefix(source) or ([source] if set_of(source) else [])
     if not found:
@@ -83,19 +90,24 @@ def find_sources(folder: Path) -> list[Path]:
     """
     listing = _listing(folder)
     folders = [p for p in listing if p.is_dir() and not is_zarr(p) and not names.is_clutter(p.name)]
-    return sorted([*folders, *_among(listing, expected=False)], key=natural_order)
+    return sorted([*folders, *_among(listing, {folder}, expected=False)], key=natural_order)
 
 
 def count_strays(source: Path, found: Sequence[Piece]) -> int:
     """How many things in a folder of kits might be someone's, but were not among those `found`."""
     read = set(chain.from_iterable(found))
-    homes = {folder for path in read for folder in path.parents} - {source}
-    return sum(
-        not (path.name.startswith((".", "~")) or _NOTES.search(path.name) or path.parent in homes)
-        and (not any(path.iterdir()) if path.is_dir() else _kind(path) != Other.TABLE)
-        for path in (_walk(source) if source.is_dir() else ())
-        if path not in read
-    )
+    homes = {path.parent for path in read} - {source}
+
+    def is_stray(path: Path) -> bool:
+        if path in read or path.name.startswith((".", "~")) or _NOTES.search(path.name):
+            return False
+        if path.is_dir():
+            return not any(path.iterdir())
+        if path.parent in homes and names.is_clutter(path.name):  # A kit's own paperwork.
+            return False
+        return _kind(path) != Other.TABLE or path.stat().st_size > _LARGEST_SHEET
+
+    return sum(map(is_stray, _walk(source))) if source.is_dir() else 0
 
 
 def _listing(folder: Path) -> list[Path]:
@@ -109,12 +121,15 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Everything in a folder and its sub-folders. A link back to one `above` is not followed."""
     above = (*above, folder.resolve())
     for path in _listing(folder):
-        if path.is_dir() and any((path / mark).exists() for mark in _OUR_MARKS):
-            continue
         yield path
-        enter = path.is_dir() and not is_zarr(path) and not names.is_clutter(path.name)
-        if enter and path.resolve() not in above:
+        if _is_searched(path) and path.resolve() not in above:
             yield from _walk(path, above)
+
+
+def _is_searched(path: Path) -> bool:
+    if not path.is_dir() or is_zarr(path) or names.is_clutter(path.name):
+        return False
+    return not any((path / mark).exists() for mark in _OUR_MARKS)
 
 
 def _matches(pattern: Path) -> list[Path]:
@@ -155,10 +170,10 @@ def _require_finished(source: Path, files: set[Path]) -> None:
         )
 
 
-def _among(paths: Iterable[Path], top: Path | None = None, *, expected: bool = True) -> list[Path]:
+def _among(paths: Iterable[Path], tops: set[Path], *, expected: bool = True) -> list[Path]:
     """The sources among some paths. Where genotypes are `expected`, so is unknown text.
 
-    Below the folder `top` they are expected only if it holds downloads, or nothing else.
+    In folders below the `tops` they are expected only if there are downloads, or nothing else.
     """
     sets: dict[Path, set[str]] = {}
     certain: dict[Path, Format | Other | None] = {}
@@ -181,10 +196,10 @@ def _among(paths: Iterable[Path], top: Path | None = None, *, expected: bool = T
         mains = [main for main in SETS if main in endings]
         main = (mains or [main for main in SETS if endings & set(SETS[main])])[0]
         # A lone .map or .fam in a sub-folder is documentation.
-        if mains or not top or prefix.parent == top or len(endings) > 1:
+        if mains or prefix.parent in tops or len(endings) > 1:
             certain[_member(prefix, main) or Path(f"{prefix}{main}")] = None
-    if top and certain and DOWNLOAD not in certain.values():
-        doubtful = [path for path in doubtful if path.parent == top or _is_data(path)]
+    if certain and DOWNLOAD not in certain.values():
+        doubtful = [path for path in doubtful if path.parent in tops or _is_data(path)]
     # P1.csv beside P1.bed is that plate's sample table, whatever state it is in.
     taken = {path.with_name(source_name(path)) for path in certain}
     doubtful = [p for p in doubtful if p.with_name(source_name(p)) not in taken or _is_data(p)]

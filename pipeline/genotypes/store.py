@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import xarray as xr
 import zarr
 from numpy.typing import NDArray
 
@@ -16,7 +15,7 @@ from pipeline.arrays import Calls, spans
 from pipeline.errors import require_format
 from pipeline.genotypes.dataset import CONTIGS, FIELDS, PARENTS, UNPHASED, Genotypes, LazyArray
 from pipeline.genotypes.normalise import contig_numbers
-from pipeline.genotypes.strings import Text, swapped_text
+from pipeline.genotypes.strings import Text, as_text, string_bytes, swapped_text
 from pipeline.genotypes.zarr_arrays import (
     CHUNK_SAMPLES,
     CHUNK_VARIANTS,
@@ -27,6 +26,9 @@ from pipeline.genotypes.zarr_arrays import (
     reading_store,
     write_text,
 )
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 FORMAT_VERSION = 1
 
@@ -137,7 +139,9 @@ def open_store(path: Path) -> Genotypes:
 def _put_places(group: zarr.Group, variants: pd.DataFrame) -> None:
     """Where the variants are, and the index by which vcztools finds the chunks of a region."""
     contigs, positions = contig_numbers(variants["contig"]), variants["position"].to_numpy(np.int32)
-    ends = positions + variants["ref"].str.len().to_numpy(np.int32).clip(1) - 1
+    ends = (
+        positions + np.diff(string_bytes(as_text(variants["ref"]))[1]).astype(np.int32).clip(1) - 1
+    )
     if "end" in variants:
         blocks = variants["end"].to_numpy(np.int32)
         put_numbers(group, "variant_END", np.where(blocks > 0, blocks, -1), "variants")
@@ -147,7 +151,7 @@ def _put_places(group: zarr.Group, variants: pd.DataFrame) -> None:
     put_numbers(group, "variant_length", ends - positions + 1, "variants")
     index = []
     for chunk, rows in enumerate(spans(len(variants), CHUNK_VARIANTS)):
-        for contig in np.unique(contigs[rows]):
+        for contig in np.flatnonzero(np.bincount(contigs[rows])):
             starts, stops = (places[rows][contigs[rows] == contig] for places in (positions, ends))
             index.append([chunk, contig, starts.min(), starts.max(), stops.max(), len(starts)])
     axes = "region_index_values", "region_index_fields"
@@ -187,7 +191,7 @@ def _add_up(pairs: NDArray[np.int8], calls: Calls) -> None:
 
 
 def _read_field(
-    path: Path, dataset: xr.Dataset, name: str, rows: slice, columns: slice
+    path: Path, dataset: "xr.Dataset", name: str, rows: slice, columns: slice
 ) -> NDArray[Any]:
     field = FIELDS[name]
     shape = (rows.stop - rows.start, columns.stop - columns.start, *field.axes)

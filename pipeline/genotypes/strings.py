@@ -23,9 +23,29 @@ def as_text(values: Text) -> pa.Array:
 
 def map_text(values: Text, function: Callable[[str], object], kind: pa.DataType) -> pa.Array:
     """Apply `function` once per distinct value: there are few, in a column of millions."""
-    coded = as_text(values).dictionary_encode()
-    mapped = pa.array([function(value) for value in coded.dictionary.to_pylist()], kind)
-    return mapped.take(coded.indices)
+    text = as_text(values)
+    distinct, places = distinct_cells(text)
+    cells = [cell.decode() for cell in distinct]
+    if (mapped := [function(cell) for cell in cells]) == cells and kind == text.type:
+        return text
+    return pa.array(mapped, kind).take(places)
+
+
+def distinct_cells(column: pa.Array) -> tuple[list[bytes], Integers]:
+    """A column's distinct values, and each cell's place among them."""
+    data, bounds = string_bytes(column)
+    content = data[bounds[0] : bounds[-1]]
+    # Alleles and calls are as a rule one or two letters each, which need no hashing.
+    if len(content) in (len(column), 2 * len(column)) and len(content):
+        width = len(content) // len(column)
+        if (np.diff(bounds) == width).all():
+            keys = content.view(f"<u{width}")
+            seen = np.zeros(256**width, bool)
+            seen[keys] = True
+            cells = [int(key).to_bytes(width, "little") for key in np.flatnonzero(seen)]
+            return cells, (np.cumsum(seen, dtype=np.int32) - 1).take(keys)
+    coded = column.dictionary_encode()
+    return coded.dictionary.cast(pa.large_binary()).to_pylist(), np.asarray(coded.indices)
 
 
 def joined(columns: Sequence[Text], separator: str) -> pa.Array:

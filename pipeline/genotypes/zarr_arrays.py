@@ -15,12 +15,11 @@ from contextlib import contextmanager
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xarray as xr
 import zarr
 from numcodecs import CRC32, Blosc, VLenUTF8
 from numpy.typing import NDArray
@@ -30,6 +29,9 @@ from zarr.storage import LocalStore, WrapperStore
 
 from pipeline.errors import StorageError
 from pipeline.genotypes.strings import Text, as_text, string_bytes
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _PACKING = Blosc("lz4", 5, Blosc.NOSHUFFLE)
 TEXT_FILTERS = (VLenUTF8(), _PACKING)
@@ -103,8 +105,10 @@ def create_array(
     )
 
 
-def open_dataset(path: Path) -> xr.Dataset:
+def open_dataset(path: Path) -> "xr.Dataset":
     """Any of our Zarr stores, lazily. Use it, and read from it, within `reading_store`."""
+    import xarray as xr  # Writing a store is spared its 0.2 s.
+
     store = _CompleteStore(LocalStore(path, read_only=True))
     return xr.open_zarr(store, chunks=None, zarr_format=2, consolidated=True, decode_cf=False)
 

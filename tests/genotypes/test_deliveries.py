@@ -102,6 +102,7 @@ def workbook(path, rows):
     book = openpyxl.Workbook()
     for row in rows:
         book.active.append([int(cell) if cell.isdecimal() else cell for cell in row])
+    book.copy_worksheet(book.active)
     book.save(path)
 
 
@@ -121,7 +122,8 @@ def test_kits_however_they_were_filed(archive, tmp_path):
     plate = read_genotypes(source)
     assert sorted(ids(plate)) == ids(FEW)[:5]
     assert letters(plate.named(ids(FEW)[:5])) == letters(FEW.select(slice(5)))
-    assert sum(plate.skipped.values()) == 1
+    assert list(plate.skipped.values()) == [1, 1]
+    assert sorted(ids(read_genotypes(kits / "*"))) == ids(FEW)[:5]
 
 
 @pytest.mark.parametrize("name", ["Bob.7z", "Bob.xlsx", "sub/Bob.txt", "link.txt"])

@@ -235,6 +235,16 @@ def test_only_the_wanted_sites_are_parsed(people, tmp_path):
         assert_array_equal(read_genotypes(path, sites=sites).calls, people.calls[::50])
 
 
+def test_blocks_by_end_or_by_each_samples_length(tmp_path):
+    rows = [
+        record("GT:LEN", "0/0:30", "0/0:20", alt="<*>"),
+        record("GT", "0/0", "./.", alt=".", info="END=60", position=50),
+        record("GT", "0/0", "0/0", alt=".", info="END=70", position=70),
+        record("GT", "0/1", "0/0", alt="<DEL>", info="END=99", position=80),
+    ]
+    assert read_rows(tmp_path, rows).variants["end"].tolist() == [24, 60, 0, 0]
+
+
 def gvcf(person, folder):
     """Each run of reference calls is two adjoining blocks. The first SNP's block has no reads."""
     rows, sites, calls = [], writers.snps(person), person.calls[:, 0]

@@ -37,6 +37,7 @@ _MAGIC = {
     b"\x28\xb5\x2f\xfd": "zstd",
 } | {b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)}
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_EMPTY_SHEET_BYTES = 2**12
 _TAR_MARK = slice(257, 262)
 _BGZF_MARK = slice(12, 14)
 # zipfile raises RuntimeError for an unknown method, and ValueError for a bad offset.
@@ -81,6 +82,15 @@ def _is_workbook(path: Path) -> bool:
     """Some programs give text the ending .xls."""
     with path.open("rb") as file:
         return file.read(2) in (b"PK", b"\xd0\xcf")
+
+
+def further_sheets(path: Path) -> int:
+    """How many sheets of an .xlsx, beyond the one that is read, are large enough to hold calls."""
+    if path.suffix.lower() not in SPREADSHEET_ENDINGS or compression(path) != "zip":
+        return 0
+    with zipfile.ZipFile(path) as book:
+        sheets = [part for part in book.infolist() if part.filename.startswith("xl/worksheets/s")]
+    return max(0, sum(sheet.file_size > _EMPTY_SHEET_BYTES for sheet in sheets) - 1)
 
 
 @lru_cache(1)

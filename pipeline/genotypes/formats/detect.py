@@ -5,6 +5,7 @@ from codecs import BOM_UTF8
 from enum import Enum, auto
 from pathlib import Path
 
+from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.axiom import AXIOM
 from pipeline.genotypes.formats.beagle import BEAGLE
 from pipeline.genotypes.formats.compression import head, is_bundle
@@ -16,12 +17,19 @@ from pipeline.genotypes.formats.names import is_zarr, set_of
 from pipeline.genotypes.formats.ped import LGEN, PED, TPED
 from pipeline.genotypes.formats.pgen import PGEN
 from pipeline.genotypes.formats.plink import BED
-from pipeline.genotypes.formats.reader import Format
+from pipeline.genotypes.formats.reader import Format, Options, Piece, one_by_one
 from pipeline.genotypes.formats.text import HEADER_LINES, WHITESPACE, cells, separator_of
 from pipeline.genotypes.formats.vcf import VCF
-from pipeline.genotypes.formats.vcf_zarr import VCF_ZARR
 from pipeline.spelling import bare
 
+
+def _read_vcf_zarr(piece: Piece, options: Options) -> Genotypes:
+    from pipeline.genotypes.formats.vcf_zarr import read_vcf_zarr  # which loads xarray and zarr
+
+    return read_vcf_zarr(piece, options)
+
+
+VCF_ZARR = Format("VCF Zarr", one_by_one(_read_vcf_zarr))
 FORMATS = (
     *(BED, PGEN, PED, TPED, LGEN, EIGENSTRAT, VCF_ZARR),
     *(VCF, BEAGLE, FINAL_REPORT, DATA_TABLE, AXIOM, DOWNLOAD),

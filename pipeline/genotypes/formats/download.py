@@ -120,6 +120,7 @@ def _rows(block: Block, header: _Header) -> pa.Table:
 
     # MyHeritage doubles its quotes at times, and FamilyTreeDNA repeats the names above X.
     data, layout = block.data.replace(b'"', b""), header.layout
+    data = data.replace(header.names, b"") if header.names else data
     data = data if layout.separator == WHITESPACE else data.replace(b" ", b"")
     found = Cells.of(block.edited(data), layout.separator, max(5, layout.width + 1))
     positions, masks = found.whole_numbers(2), masks_of_cells(found.raw(3))

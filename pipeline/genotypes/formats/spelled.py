@@ -22,7 +22,7 @@ from pipeline.genotypes.formats.text import Block, Layout, line_blocks, shown
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.masking import LEAST_GENCALL
 from pipeline.genotypes.normalise import site_table
-from pipeline.genotypes.strings import as_text, string_bytes
+from pipeline.genotypes.strings import as_text, distinct_cells, string_bytes
 
 type Masks = NDArray[np.uint8]
 
@@ -79,9 +79,8 @@ def mask_of(cell: str) -> int:
 
 def masks_of_cells(column: pa.Array, spell: Callable[[str], int] = mask_of) -> Masks:
     """From a column of whole genotypes, as text or bytes. `spell` sees each spelling once."""
-    coded = column.cast(pa.large_binary()).dictionary_encode()
-    masks = [spell(cell.decode(errors="replace")) for cell in coded.dictionary.to_pylist()]
-    return np.array(masks, np.uint8).take(np.asarray(coded.indices))
+    cells, places = distinct_cells(column)
+    return np.array([spell(cell.decode(errors="replace")) for cell in cells], np.uint8).take(places)
 
 
 def drop_low_scores(block: Block, masks: Masks, scores: pa.Array) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -124,7 +123,7 @@ class _SampleValues:
 
     def places(self, *keys: str) -> Integers:
         """Where each row has the first of these keys in its FORMAT, or `_LACKING`."""
-        found = [_place(tuple(own), keys) for own in self.layouts]
+        found = [next((own.index(k) for k in keys if k in own), _LACKING) for own in self.layouts]
         return np.array(found, np.int64)[self.layout]
 
     def numbers(self, key: str, places: Integers) -> Floats | None:
@@ -153,11 +152,6 @@ class _SampleValues:
         if not ((places := self.places("FT")) != _LACKING).any():
             return None
         return _parse_filters(self.cells.data, self.starts, places)
-
-
-@cache
-def _place(layout: tuple[str, ...], keys: tuple[str, ...]) -> int:
-    return next((layout.index(key) for key in keys if key in layout), _LACKING)
 
 
 def _block_ends(

@@ -14,7 +14,7 @@ from pipeline.arrays import Floats
 from pipeline.errors import InputError, StorageError
 from pipeline.genotypes.dataset import FIELDS, Genotypes, LazyArray
 from pipeline.genotypes.formats.multiallelic import Split, split_fields, split_variants
-from pipeline.genotypes.formats.reader import Format, Options, Piece, one_by_one
+from pipeline.genotypes.formats.reader import Options, Piece
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.masking import KEYS, R2_KEYS, Evidence, allele_columns, filter_verdict
 from pipeline.genotypes.normalise import sample_table, variant_table
@@ -36,9 +36,6 @@ def read_vcf_zarr(piece: Piece, options: Options) -> Genotypes:
             return open_store(path) if ours else from_dataset(dataset, path)
     except StorageError as error:
         raise InputError(str(error)) from error
-
-
-VCF_ZARR = Format("VCF Zarr", one_by_one(read_vcf_zarr))
 
 
 def from_dataset(dataset: xr.Dataset, path: Path) -> Genotypes:

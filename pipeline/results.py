@@ -27,6 +27,7 @@ COLUMNS = {
         *("inferred_sex", "snps_used", "run", "excluded_references", "well", "role", "study"),
         *("cleared", "note", "duplicate_check", "pseudo_haploid", "x_heterozygosity"),
         *("y_call_rate", "heterozygosity_excess", "panel_agreement", "misaligned_share", "page"),
+        *("error_rate", "error_rate_se", "damage", "damage_se", "low_coverage"),
         "decision",
     ],
     "plates": ["plate", "status", "reasons", "note", "samples", "decision"],

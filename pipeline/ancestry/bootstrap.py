@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pipeline.ancestry.assays import MOST_RATES, RATES
 from pipeline.ancestry.likelihood import Likelihood
 from pipeline.ancestry.solver import best_proportions
 from pipeline.arrays import Floats
@@ -54,12 +55,30 @@ def piece_length(block: int) -> int:
 
 
 def expand(likelihood: Likelihood, proportions: Floats, block: int) -> Expansion:
-    """Expand the log-likelihood about `proportions`, for blocks of `block` SNPs."""
-    people = np.arange(len(proportions))
-    everything = np.ones(proportions.shape, np.bool_)
-    _, information = likelihood.derivatives(people, proportions, everything, likelihood.tiles())
-    pieces = likelihood.tiles(piece_length(block))
-    gradients, _ = likelihood.derivatives(people, proportions, ~everything, pieces)
+    """Expand the log-likelihood about `proportions`, for blocks of `block` SNPs.
+
+    Where a person's rates of error or damage were fitted, it is the profile likelihood: what those
+    rates could explain as well as ancestry does is no information about ancestry.
+    """
+    tiles, pieces = likelihood.tiles(), likelihood.tiles(piece_length(block))
+    samples, regions = proportions.shape
+    gradients = np.empty((samples, len(pieces), regions), np.float32)
+    information = np.empty((samples, regions, regions))
+
+    people = np.flatnonzero(likelihood.assays.is_exact)
+    own, every = proportions[people], np.ones((len(people), regions), np.bool_)
+    information[people] = likelihood.derivatives(people, own, every, tiles)[1]
+    gradients[people] = likelihood.derivatives(people, own, ~every, pieces)[0]
+
+    if len(people := np.flatnonzero(~likelihood.assays.is_exact)):
+        rates, own = likelihood.assays.rates[people], proportions[people]
+        free = np.hstack([np.ones(own.shape, np.bool_), (rates > 0) & (rates < MOST_RATES)])
+        joint = likelihood.inexact_derivatives(people, own, free, tiles)[1]
+        scores = likelihood.inexact_derivatives(people, own, np.zeros_like(free), pieces)[0]
+        cross = joint[:, regions:, :regions]
+        absorbed = np.linalg.solve(joint[:, regions:, regions:] + np.eye(len(RATES)), cross)
+        information[people] = joint[:, :regions, :regions] - cross.mT @ absorbed
+        gradients[people] = scores[..., :regions] - scores[..., regions:] @ absorbed
     return Expansion(proportions, gradients, information)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.bootstrap import Expansion, bootstrap, expand
 from pipeline.ancestry.posterior import Posterior, posterior
 from pipeline.ancestry.reference import Reference
@@ -56,27 +57,25 @@ class CalibratedFit:
         )
 
 
-def fit_calibrated(calls: Calls, reference: Reference, haploid: Flags) -> CalibratedFit:
+def fit_calibrated(
+    calls: Calls, reference: Reference, assays: Assays | None = None
+) -> CalibratedFit:
     """Estimate each person's ancestry and credible intervals, independently of the others.
 
     Args:
         calls: Genotypes aligned to the reference, (variants, samples).
         reference: The panel.
-        haploid: Which samples are pseudo-haploid.
+        assays: How the calls came about; by default they are exact and diploid.
     """
-    likelihood = reference.likelihood(calls)
+    likelihood = reference.likelihood(calls, assays)
     solution = solve(likelihood)
     expansion = expand(likelihood, solution.proportions, reference.block)
     continent = reference.region_continent
-    regions = np.empty((3, len(haploid), len(continent)))
-    continents = np.empty((3, len(haploid), continent.max() + 1))
+    regions = np.empty((3, calls.shape[1], len(continent)))
+    continents = np.empty((3, calls.shape[1], continent.max() + 1))
     for person, optimum in enumerate(solution.proportions):
         sampled = posterior(
-            optimum,
-            expansion.gradients[person],
-            expansion.information[person],
-            haploid[person],
-            reference.alleles,
+            optimum, expansion.gradients[person], expansion.information[person], reference.alleles
         )
         regions[:, person], continents[:, person] = _summarise(sampled, continent)
     return CalibratedFit(regions, continents, expansion, continent, solution.converged)

@@ -4,12 +4,13 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.calibrated import fit_calibrated
 from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import Estimates
 from pipeline.ancestry.solver import solve
 from pipeline.ancestry.supervised import fit_supervised
-from pipeline.arrays import Calls, Flags, Floats, Integers
+from pipeline.arrays import Calls, Floats, Integers
 
 type Method = Literal["calibrated", "supervised"]
 
@@ -26,7 +27,7 @@ def point_fit(calls: Calls, reference: Reference) -> Floats:
 
 
 def fit(
-    calls: Calls, reference: Reference, method: Method = "calibrated", haploid: Flags | None = None
+    calls: Calls, reference: Reference, method: Method = "calibrated", assays: Assays | None = None
 ) -> Fit:
     """Fit ancestry proportions. `resample` turns the result into estimates.
 
@@ -34,14 +35,14 @@ def fit(
         calls: Genotypes aligned to the reference, (variants, samples).
         reference: The panel.
         method: `calibrated` fits each sample alone; `supervised` fits all jointly.
-        haploid: Which samples are pseudo-haploid; by default none.
+        assays: How the calls came about; by default they are exact and diploid.
     """
-    if haploid is None:
-        haploid = np.zeros(calls.shape[1], np.bool_)
+    if assays is None:
+        assays = Assays.exact(np.zeros(calls.shape[1], np.bool_))
     if method == "calibrated":
-        return fit_calibrated(calls, reference, haploid)
+        return fit_calibrated(calls, reference, assays)
     if method == "supervised":
-        return fit_supervised(calls, reference, haploid)
+        return fit_supervised(calls, reference, assays)
     raise ValueError(f"unknown method {method!r}")
 
 
@@ -56,9 +57,8 @@ def leave_one_out(calls: Calls, sample_region: Integers, reference: Reference) -
     Each is the estimate that the person would get from a panel built without them.
     """
     calls = np.asfortranarray(calls)
-    diploid = np.zeros(1, np.bool_)
     estimates = np.empty((len(sample_region), len(reference.region_continent)))
     for person, others in enumerate(reference.without_each(calls, sample_region)):
-        alone = fit_calibrated(calls[:, person : person + 1], others, diploid)
+        alone = fit_calibrated(calls[:, person : person + 1], others)
         estimates[person] = alone.regions[0, 0]
     return estimates

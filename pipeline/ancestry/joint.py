@@ -12,7 +12,7 @@ reached from the fixed-frequency fit.
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -120,7 +120,7 @@ class Profile:
         frequencies: Floats,
         variances: Floats,
     ) -> Floats:
-        tiles = Likelihood(calls, frequencies, self.likelihood.barred).tiles()
+        tiles = replace(self.likelihood, calls=calls).tiles()
         gains = np.zeros(calls.shape[1], np.float32)
 
         def step(some: slice) -> None:

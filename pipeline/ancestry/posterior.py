@@ -46,17 +46,15 @@ class Posterior:
 
 
 def posterior(
-    optimum: Floats, gradients: Floats, information: Floats, haploid: bool, alleles: Floats
+    optimum: Floats, gradients: Floats, information: Floats, alleles: Floats
 ) -> Posterior:
     """Sample one person's posterior.
 
     Args:
         optimum, gradients, information: That person's rows of an `Expansion`.
-        haploid: Whether their calls are pseudo-haploid.
         alleles: Each region's mean number of called alleles at a SNP.
     """
-    # A pseudo-haploid call shows one allele twice, so it holds half the information at best.
-    inflation = max(dispersion(gradients, information), 2.0 if haploid else 1.0)
+    inflation = max(dispersion(gradients, information), 1.0)
     inflation *= 1 + _SMALL_PANEL * float((optimum / np.maximum(alleles, 2)).sum())
     gradient = gradients.sum(axis=0, dtype=np.float64) / inflation
     information = information / inflation

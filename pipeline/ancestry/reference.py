@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.bootstrap import block_length
 from pipeline.ancestry.frequencies import AlleleCounts, corrected_frequencies, count_alleles
 from pipeline.ancestry.likelihood import Likelihood
@@ -30,9 +31,9 @@ class Reference:
     region_continent: Integers
     block: int
 
-    def likelihood(self, calls: Calls) -> Likelihood:
+    def likelihood(self, calls: Calls, assays: Assays | None = None) -> Likelihood:
         """Return the likelihood of genotypes aligned to the panel. Empty regions are barred."""
-        return Likelihood.of(calls, self.frequencies, self.alleles == 0)
+        return Likelihood.of(calls, self.frequencies, self.alleles == 0, assays)
 
     def without(self, calls: Calls, sample_region: Integers) -> "Reference":
         """The reference less some of its members, given their calls and regions.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.bootstrap import Expansion, piece_length, resampled_gradients
 from pipeline.ancestry.joint import Profile, Stop, damp_information, solve_jointly
 from pipeline.ancestry.reference import Reference
@@ -14,6 +15,8 @@ from pipeline.arrays import Calls, Flags, Floats, Integers
 # Between neighbouring regions the expansion can be flat or even convex, and then it does not hold
 # as far as its own maximum. A few damped steps go about as far as full refits do.
 _FLOOR, _STEPS = 0.2, 3
+# Less damage than this moves under 0.03 between continents, which is what losing SNPs would cost.
+_NOTABLE_DAMAGE = 0.005
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,15 @@ class SupervisedFit:
         return from_replicates(estimate, replicates, self.region_continent, self.converged)
 
 
-def fit_supervised(calls: Calls, reference: Reference, haploid: Flags) -> SupervisedFit:
-    """Fit a run's customers together with the frequencies, so each depends on the others."""
-    profile = Profile(calls, reference, haploid)
+def fit_supervised(calls: Calls, reference: Reference, assays: Assays) -> SupervisedFit:
+    """Fit a run's customers together with the frequencies, so each depends on the others.
+
+    The white paper's model has no term for damage, so damaged samples lose their transitions.
+    """
+    damaged = assays.damage >= _NOTABLE_DAMAGE
+    if damaged.any() and assays.transitions is not None and not assays.transitions.all():
+        calls = np.where((assays.transitions != 0)[:, None] & damaged, np.int8(-1), calls)
+    profile = Profile(calls, reference, assays.haploid)
     solution = solve_jointly(profile, Stop())
     joint = JointExpansion.of(profile, solution.proportions, reference.block)
     return SupervisedFit(joint, reference.region_continent, solution.converged)

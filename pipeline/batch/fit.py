@@ -11,7 +11,7 @@ import xarray as xr
 from pipeline.ancestry.estimate import Fit, Method, fit, resample
 from pipeline.batch.kinship import Kinship
 from pipeline.batch.plan import Batch
-from pipeline.batch.sample_qc import Part, load_cohort
+from pipeline.batch.sample_qc import Part, load_assays, load_cohort
 from pipeline.codes import Reason, Status
 from pipeline.execution.checkpoint import Checkpoint
 from pipeline.genotypes.packed import unpack
@@ -136,11 +136,11 @@ def _bundles(runs: Sequence[Run]) -> Iterator[tuple[Run, ...]]:
 def _fit(job: _Job) -> list[Fit]:
     loaded = job.panel.load()
     cohort, rows = load_cohort(job.parts)
-    fits = []
+    assays, fits = load_assays(job.parts), []
     for run in job.runs:
-        people = cohort[np.searchsorted(rows, run.rows)]
-        calls = unpack(people.bits, len(loaded.panel.variants))
-        fits.append(fit(calls, loaded.without(run.excluded), job.method, people.haploid))
+        people = np.searchsorted(rows, run.rows)
+        calls = unpack(cohort.bits[people], len(loaded.panel.variants))
+        fits.append(fit(calls, loaded.without(run.excluded), job.method, assays[people]))
     return fits
 
 

@@ -9,19 +9,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.ancestry.estimate import point_fit
-from pipeline.arrays import Integers, spans
+from pipeline.ancestry.assays import Assays, PhredLikelihoods, transitions
+from pipeline.ancestry.error_rates import fit_error_rates, rate_metrics
+from pipeline.arrays import Calls, Integers, spans
 from pipeline.batch.ingest import Intake
 from pipeline.batch.plan import Batch
 from pipeline.codes import Reason
 from pipeline.execution.checkpoint import Checkpoint
-from pipeline.genotypes.align import VARIANTS_ONLY, align, overlap_floor
+from pipeline.genotypes.align import VARIANTS_ONLY, Aligned, align, overlap_floor
 from pipeline.genotypes.dataset import MISSING
 from pipeline.genotypes.packed import pack
 from pipeline.genotypes.store import open_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
-from pipeline.panel.panel import PanelHandle
-from pipeline.qc.delivery import delivery_reasons, missing_stretches, overlap_cause
+from pipeline.panel.panel import LoadedPanel, PanelHandle
+from pipeline.qc.delivery import beyond_chance, delivery_reasons, missing_stretches, overlap_cause
+from pipeline.qc.low_coverage import (
+    as_pseudo_haploid,
+    is_low_coverage,
+    pseudo_haploid_calls,
+    snps_needed,
+)
 from pipeline.qc.metrics import array_metrics
 from pipeline.qc.panel_fit import fit_metrics
 from pipeline.qc.probes import mark_unassayed
@@ -39,12 +46,14 @@ class Part:
         columns: Their places in the store.
         rows: Their row numbers in the batch.
         cohort: Where this stage leaves their aligned calls for the later ones.
+        assays: Where it leaves their error rates and likelihoods.
     """
 
     store: Path
     columns: slice
     rows: range
     cohort: Checkpoint[Cohort]
+    assays: Checkpoint[Assays]
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ class SampleQc:
 
     Attributes:
         samples: `Intake.samples` of the former, with the columns that `sample_reasons` and
-            `delivery_reasons` take.
+            `delivery_reasons` take, and `snps_needed`, which is their `snp_floor`.
         alignment: A row per physical plate: the panel's SNPs by fate.
         failures: Why each failed plate did, in this stage or in `ingest`, by its name.
     """
@@ -77,7 +86,7 @@ def measure_samples(batch: Batch, intake: Intake) -> SampleQc:
     futures = {
         entry: batch.stages.submit("sample-qc", entry.compute, _measure, part, *shared)
         for entry, part in zip(entries, parts, strict=True)
-        if not (entry.exists() and part.cohort.exists())
+        if not (entry.exists() and part.cohort.exists() and part.assays.exists())
     }
     measured = batch.stages.gather_saved("sample-qc", entries, futures)
     samples = intake.samples.join(pd.concat([own for own, _ in measured], ignore_index=True))
@@ -105,10 +114,36 @@ def load_cohort(parts: Sequence[Part]) -> tuple[Cohort, Integers]:
     return together, np.concatenate([np.array(part.rows) for part in parts])
 
 
-def snp_floor(batch: Batch) -> int:
-    """The fewest usable SNPs that give an estimate on the batch's panel."""
-    assert batch.plan.panel
-    return overlap_floor(batch.plan.panel.snps)
+def load_assays(parts: Sequence[Part]) -> Assays:
+    """How the calls of `load_cohort`'s people came about, in the same order."""
+    return Assays.together([part.assays.load() for part in parts])
+
+
+def fit_assays(
+    aligned: Aligned, people: pd.DataFrame, panel: LoadedPanel
+) -> tuple[Cohort, Assays, Calls]:
+    """Fit people's error rates and rough ancestry.
+
+    Args:
+        aligned: Their genotypes at the panel's SNPs. Its calls are overwritten.
+        people: Their `sample_id`, `pseudo_haploid` and `low_coverage`.
+        panel: What to fit them to.
+
+    Returns:
+        What the later stages take, and the calls that the cohort holds packed.
+    """
+    calls, sample_ids = aligned.calls, people["sample_id"]
+    haploid, thin = people[["pseudo_haploid", "low_coverage"]].eq(True).to_numpy().T
+    likelihoods: list[PhredLikelihoods | None] = [None] * len(people)
+    if aligned.likelihoods is not None:
+        own = aligned.likelihoods[:, thin]
+        calls[:, thin] = pseudo_haploid_calls(calls[:, thin], own, sample_ids[thin])
+        for person, phred in zip(np.flatnonzero(thin), own.transpose(1, 2, 0), strict=True):
+            likelihoods[person] = np.ascontiguousarray(phred)
+    calls[:, sample_ids.isin(aligned.refusals).to_numpy()] = MISSING  # So that no stage uses them.
+    exact = Assays.exact(haploid, likelihoods, transitions(panel.panel.variants))
+    assays, proportions = fit_error_rates(calls, panel.reference, exact)
+    return Cohort(pack(calls), proportions, haploid), assays, calls
 
 
 def file_fault(sample: Any) -> str:
@@ -122,12 +157,13 @@ def _parts(batch: Batch, samples: pd.DataFrame) -> Iterator[Part]:
         for columns in spans(len(rows), CHUNK_SAMPLES):
             inputs = digest, len(rows), columns, batch.plan.method_digest
             cohort = Checkpoint[Cohort].of(batch.work, "aligned", *inputs)
-            yield Part(batch.workspace.store(digest), columns, rows[columns], cohort)
+            assays = Checkpoint[Assays].of(batch.work, "assays", *inputs)
+            yield Part(batch.workspace.store(digest), columns, rows[columns], cohort, assays)
 
 
 def _unmatched_plates(batch: Batch, samples: pd.DataFrame) -> dict[str, str]:
     """Why, by digest, in each file whose calls are sound but give nobody enough SNPs."""
-    floor = snp_floor(batch)
+    floor = samples["snps_needed"]
     unusable = delivery_reasons(samples, batch.plan.settings.qc, floor)[Reason.UNUSABLE_FILE]
     estimable = samples["digest"][samples["snps_used"] >= floor]
     blamed = samples[unusable & (samples["refusal"] != VARIANTS_ONLY)]
@@ -142,19 +178,24 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
     stop = part.columns.start + len(part.rows)
     own = slice(-len(part.rows), None)
     company = open_store(part.store).select(slice(max(stop - CHUNK_SAMPLES, 0), stop)).load()
-    assayed, alone = mark_unassayed(company)
-    metrics = array_metrics(assayed.select(own), thresholds)
-    genotypes, haploid = company.select(own), metrics["pseudo_haploid"].to_numpy()
+    thin = is_low_coverage(company)
+    assayed, alone = mark_unassayed(as_pseudo_haploid(company, thin))
+    metrics = array_metrics(assayed.select(own), thresholds).assign(low_coverage=thin[own])
+    metrics["pseudo_haploid"] |= metrics["low_coverage"]
+    genotypes = company.select(own)
+    sample_ids = genotypes.samples["sample_id"]
 
     aligned = align(genotypes, panel)
-    refusal = genotypes.samples["sample_id"].map(lambda name: aligned.refusals.get(name, ""))
-    calls = aligned.calls
-    calls[:, (refusal != "").to_numpy()] = MISSING  # So that no later stage can use them.
-    proportions = point_fit(calls, reference)
-    part.cohort.save(Cohort(pack(calls), proportions, haploid))
-    metrics = metrics.join(fit_metrics(calls, reference.frequencies, proportions, haploid))
+    cohort, assays, calls = fit_assays(aligned, metrics.assign(sample_id=sample_ids), loaded)
+    part.assays.save(assays)
+    part.cohort.save(cohort)
+    fits = fit_metrics(calls, reference.frequencies, cohort.proportions, cohort.haploid)
+    metrics = metrics.join(fits).join(rate_metrics(calls, reference, assays, cohort.proportions))
 
     floor, contigs = overlap_floor(len(panel)), set(genotypes.variants["contig"].unique())
+    # The few SNPs that a file of another build or species shares by chance are other SNPs.
+    if beyond_chance(genotypes.variants, panel, aligned.counts):
+        floor = int(min(floor, snps_needed(reference.frequencies)))
     short = metrics["snps_used"] < floor
     blamed = short.any() and aligned.counts["matched"] < floor
     cause = overlap_cause(genotypes.variants, panel, aligned.counts) if blamed else ""
@@ -165,7 +206,8 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
         lacks_chromosomes=not contigs.issuperset(panel["contig"].unique()),
         missing_stretches=missing_stretches(calls, panel),
         alone_on_array=alone[own],
-        refusal=refusal,
+        refusal=sample_ids.map(lambda name: aligned.refusals.get(name, "")),
+        snps_needed=floor,
         shortfall=metrics["snps_used"].map(usable.format).where(short, ""),
         overlap_cause=cause,
     ), aligned.counts

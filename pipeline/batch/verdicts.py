@@ -6,7 +6,7 @@ import pandas as pd
 
 from pipeline.batch.duplicates import Identities
 from pipeline.batch.plan import Batch
-from pipeline.batch.sample_qc import file_fault, snp_floor
+from pipeline.batch.sample_qc import file_fault
 from pipeline.batch.supersede import is_superseded_plate, superseded_rows, withdrawal
 from pipeline.codes import BLANK_ROLES, FILE_REASONS, Action, Kind, PlateStatus, Reason, Status
 from pipeline.qc.delivery import delivery_reasons
@@ -36,7 +36,7 @@ def reach_verdicts(
         The samples with `status`, `reasons`, `cleared`, `decision` and `note`; and a row for each
         physical plate: plates.tsv's columns, `digest` and `sheet_plate`.
     """
-    limits = batch.plan.settings.qc, snp_floor(batch)
+    limits = batch.plan.settings.qc, samples["snps_needed"]
     reasons = sample_reasons(samples, *limits).join(identities.reasons)
     reasons = reasons.join(delivery_reasons(samples, *limits))
     # Calls that cannot be used support no other finding.

@@ -87,7 +87,7 @@ type _Fields = dict[str, NDArray[Any]]
 
 
 def overlap_floor(panel_snps: int) -> int:
-    """The fewest usable SNPs that a person needs for an estimate."""
+    """How many usable SNPs give an estimate on any panel, and are never shared by chance."""
     return min(OVERLAP_FLOOR, -(-panel_snps // 2))
 
 

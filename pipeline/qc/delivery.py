@@ -92,6 +92,12 @@ def _in_words(stretches: Integers, windows: pd.DataFrame, first: Flags) -> str:
     return ", ".join([*parts, *([f"chromosome{'s' * (len(whole) > 1)} {named}"] if whole else [])])
 
 
+def beyond_chance(variants: pd.DataFrame, panel: pd.DataFrame, fates: dict[str, int]) -> bool:
+    """Whether a file has more of the `panel`'s SNPs, by `Aligned.counts`, than chance matches."""
+    found = fates["matched"] > _CHANCE_OVERLAP * min(len(variants), len(panel))
+    return found and fates["matched"] > fates["allele_mismatch"]
+
+
 def overlap_cause(variants: pd.DataFrame, panel: pd.DataFrame, fates: dict[str, int]) -> str:
     """The likely reason why a file has too few of the `panel`'s SNPs, given `Aligned.counts`."""
     ours, theirs = detect_build(panel), detect_build(variants)
@@ -100,7 +106,7 @@ def overlap_cause(variants: pd.DataFrame, panel: pd.DataFrame, fates: dict[str, 
         return "its alleles are not the panel's; export them as letters, or name the manifest"
     if ours and theirs and ours != theirs and not both_named:
         return f"its genome build is {theirs} and the panel's is {ours}; lift it over or add rsIDs"
-    if fates["matched"] > _CHANCE_OVERLAP * min(len(variants), len(panel)):
+    if beyond_chance(variants, panel, fates):
         return "its array shares too few SNPs with the panel; build a panel for this array"
     if fates["unplaced"] > len(variants) / 20:
         return (
@@ -115,7 +121,9 @@ def overlap_cause(variants: pd.DataFrame, panel: pd.DataFrame, fates: dict[str, 
     )
 
 
-def delivery_reasons(samples: pd.DataFrame, thresholds: Thresholds, snp_floor: int) -> pd.DataFrame:
+def delivery_reasons(
+    samples: pd.DataFrame, thresholds: Thresholds, snp_floor: int | pd.Series
+) -> pd.DataFrame:
     """Whose file is at fault: a boolean column per reason code, as `sample_reasons` gives.
 
     Args:

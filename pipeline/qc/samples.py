@@ -8,15 +8,19 @@ from pipeline.codes import BLANK_ROLES, RECOLLECT_REASONS, Reason, Role, Status
 from pipeline.qc.sex import sex_conflicts
 from pipeline.qc.thresholds import Thresholds
 
-# Heterozygosity must exceed its limit by this much too, so that on a small panel chance alone
+# Heterozygosity and errors must exceed zero by this much too, so that on a small panel chance alone
 # fails about one clean sample in 30,000.
 _STANDARD_ERRORS = 4.0
 # Where one allele of two is read, every rare allele that is seen looks like a rare homozygote.
 # A rare allele has a frequency under 0.1, which bounds their share; the rest is margin.
 _DROPOUT_ALLOWANCE = 0.12
+# Random calls have a fitted error rate of 0.3 or more. Calls above this are not worth correcting.
+_MOST_ERRORS = 0.1
 
 
-def sample_reasons(samples: pd.DataFrame, thresholds: Thresholds, snp_floor: int) -> pd.DataFrame:
+def sample_reasons(
+    samples: pd.DataFrame, thresholds: Thresholds, snp_floor: int | pd.Series
+) -> pd.DataFrame:
     """Which checks each sample fails: a boolean column per reason code, on the same index.
 
     Controls are checked as customers are. Ancient and pseudo-haploid samples may have any call
@@ -24,8 +28,9 @@ def sample_reasons(samples: pd.DataFrame, thresholds: Thresholds, snp_floor: int
     wells cannot hold a plate. A blank is checked only for human DNA.
 
     Args:
-        samples: The columns of `array_metrics` and `fit_metrics`, `reported_sex` and `role`.
-        snp_floor: The fewest usable SNPs that give an estimate.
+        samples: The columns of `array_metrics` and `fit_metrics`, `reported_sex` and `role`,
+            and those of `rate_metrics` if rates were fitted.
+        snp_floor: The fewest usable SNPs that give an estimate, for all or for each.
     """
     sparse, legible = is_sparse(samples), is_legible(samples, thresholds)
     enough = samples["snps_used"] >= snp_floor
@@ -35,6 +40,10 @@ def sample_reasons(samples: pd.DataFrame, thresholds: Thresholds, snp_floor: int
     unlike_panel = (samples["panel_agreement"] < thresholds.panel_agreement) | (
         samples["misaligned_share"] > thresholds.misaligned_share + _DROPOUT_ALLOWANCE * sparse
     )
+    # This needs fewer SNPs than those two, so it covers the samples that have too few for them.
+    if "error_rate" in samples:
+        least = (_STANDARD_ERRORS * samples["error_rate_se"]).clip(lower=_MOST_ERRORS)
+        unlike_panel |= samples["error_rate"] > least
     reasons = pd.DataFrame(
         {
             Reason.CALL_RATE: ~sparse & (samples["call_rate"].fillna(0) < thresholds.call_rate),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtr
 
 from pipeline.arrays import Flags
 from pipeline.qc.thresholds import Thresholds
@@ -17,6 +18,7 @@ _FEWEST_EXPECTED_ON_Y = 10
 # never call for men, and on others many bind X and call for women.
 _NO_Y, _ARRAY_Y = 0.1, 0.8
 _SEQUENCE_Y = 0.3  # Pseudo-haploid calls come from reads, and one Y gets half as many.
+_CHANCE_NO_Y = 0.001  # How often a man's few reads may miss Y so often that he is called female.
 
 
 def hemizygous_x(variants: pd.DataFrame) -> Flags:
@@ -58,8 +60,10 @@ def infer_sex(metrics: pd.DataFrame, thresholds: Thresholds) -> pd.DataFrame:
     homozygous = one_x & enough_x & legible & ~haploid
     lost_ratio = (1 - metrics["x_call_rate"] / call_rate) / heterozygosity
     erased = homozygous & (lost_ratio >= thresholds.female_x_ratio) & (no_y | ~enough_y)
+    y_calls = (metrics["y_call_rate"] * metrics["y_probes"]).round()
+    unlike_man = bdtr(y_calls, metrics["y_probes"], call_rate / 2) <= _CHANCE_NO_Y
     rules = (
-        (haploid & no_y, FEMALE),
+        (haploid & no_y & unlike_man, FEMALE),
         (haploid & (y_ratio >= _SEQUENCE_Y), MALE),
         (haploid & enough_y, UNDETERMINED),
         (haploid | ~enough_x, NOT_CHECKED),

@@ -26,6 +26,7 @@ from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
 from pipeline.genotypes.matching import NOWHERE, place_contigs, snp_names, snp_places, unpack_places
 from pipeline.genotypes.packed import HAS_ALT, WORD, pack, unpack
 from pipeline.genotypes.strings import as_text
+from pipeline.qc.low_coverage import as_pseudo_haploid, is_low_coverage
 from pipeline.qc.metrics import HAPLOID_HETEROZYGOSITY
 
 SNPS = 6144
@@ -185,6 +186,9 @@ def _index_rows(keys: Integers, usable: Flags) -> Integers:
 def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerprints, bool]:
     rows = _choose(keys, usable)
     calls, variants = genotypes.calls_at(rows), genotypes.variants.iloc[rows]
+    if genotypes.likelihoods is not None:
+        chosen = genotypes.at(rows)
+        calls = np.asarray(as_pseudo_haploid(chosen, is_low_coverage(chosen)).calls)
 
     called = (calls >= 0).sum(axis=0)
     heterozygous = (calls == 1).sum(axis=0)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_limits
 
+from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.estimate import fit, point_fit, resample
 from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.reference import prepare_reference
@@ -112,7 +113,7 @@ def test_pseudo_haploid_calls_give_wider_ranges_that_still_hold(real_split):
     one_allele = 2 * np.random.default_rng(0).integers(2, size=calls.shape, dtype=np.int8)
     haploid = np.where(calls == 1, one_allele, calls)
     full = resample(fit(calls, reference), 0)
-    half = resample(fit(haploid, reference, haploid=np.ones(48, bool)), 0)
+    half = resample(fit(haploid, reference, assays=Assays.exact(np.ones(48, bool))), 0)
     present = by_continent(truth, reference.region_continent) > 0.1
     widths = [(each.continents.high - each.continents.low)[present].mean() for each in (full, half)]
     assert widths[1] / widths[0] == pytest.approx(2**0.5, abs=0.15)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.estimate import fit, resample
 from pipeline.ancestry.frequencies import count_alleles
 from pipeline.ancestry.joint import Profile, Stop, solve_jointly
@@ -35,7 +36,8 @@ def tiny_run(seed, customers, snps=600):
 
 
 def point(calls, reference, haploid=None):
-    estimates = resample(fit(calls, reference, "supervised", haploid), 0)
+    assays = None if haploid is None else Assays.exact(haploid)
+    estimates = resample(fit(calls, reference, "supervised", assays), 0)
     assert estimates.converged.all()
     return estimates.regions.estimate
 

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.ancestry.estimate import Method, fit, point_fit, resample
+from pipeline.ancestry.assays import Assays
+from pipeline.ancestry.estimate import Method, fit, resample
 from pipeline.arrays import Floats
+from pipeline.batch.sample_qc import fit_assays
 from pipeline.codes import Status
 from pipeline.errors import UsageError
 from pipeline.evaluation.batch_effect import (
@@ -24,7 +26,7 @@ from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
 from pipeline.execution.stages import open_stages
 from pipeline.genotypes.align import align
-from pipeline.genotypes.packed import pack, unpack
+from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.store import open_store
 from pipeline.panel.panel import PanelHandle, open_panel
 from pipeline.relatedness.kinship import Cohort
@@ -74,17 +76,17 @@ def evaluate_batch_effect(
     kin = ";" + ";".join(pool["excluded_references"]) + ";"
     excluded = [row for row, name in enumerate(panel.samples["sample_id"]) if f";{name};" in kin]
     plates = [
-        (opened.store(digest), rows["sample_id"].tolist(), rows["pseudo_haploid"].tolist())
+        (opened.store(digest), rows[["sample_id", "pseudo_haploid", "low_coverage"]])
         for digest, rows in pool.groupby("digest", sort=False)
     ]
-    sample_ids = [name for _, names, _ in plates for name in names]
+    sample_ids = [name for _, rows in plates for name in rows["sample_id"]]
     shared, large = [opened.root, handle.path], len(panel.variants) > _LARGE_SNPS
     with (
         publishing(BatchEffect, output) as publish,
         open_stages(cluster or ClusterSettings(), progress, shared, large=large) as stages,
     ):
         loading = stages.submit("align", _load, plates, handle)
-        (cohort,) = stages.gather("align", [loading])
+        ((cohort, _),) = stages.gather("align", [loading])
         trials = plan_trials(cohort.proportions, people, run_sizes, seed)
         jobs = fits_needed(trials)
         fits = stages.map("fit", _fit, jobs, loading, handle, excluded)
@@ -107,17 +109,20 @@ def _unrelated(workspace: Workspace, results: BatchResults) -> pd.DataFrame:
     return samples[~samples["sample_id"].isin(list(dropped))].drop_duplicates("sample_id")
 
 
-def _load(plates: list[tuple[Path, list[str], list[bool]]], handle: PanelHandle) -> Cohort:
-    loaded, cohorts = handle.load(), []
-    for store, sample_ids, haploid in plates:
-        calls = align(open_store(store).named(sample_ids), loaded.panel.variants).calls
-        cohorts.append(Cohort(pack(calls), point_fit(calls, loaded.reference), np.array(haploid)))
-    return Cohort.together(cohorts)
+def _load(plates: list[tuple[Path, pd.DataFrame]], handle: PanelHandle) -> tuple[Cohort, Assays]:
+    loaded, fitted = handle.load(), []
+    for store, people in plates:
+        aligned = align(open_store(store).named(people["sample_id"]), loaded.panel.variants)
+        fitted.append(fit_assays(aligned, people, loaded)[:2])
+    cohorts, assays = zip(*fitted, strict=True)
+    return Cohort.together(cohorts), Assays.together(assays)
 
 
-def _fit(job: tuple[Method, Run], pool: Cohort, handle: PanelHandle, excluded: list[int]) -> Floats:
-    (method, run), loaded = job, handle.load()
-    members = pool[np.array(run)]
-    calls = unpack(members.bits, len(loaded.panel.variants))
-    fitted = fit(calls, loaded.without(excluded), method, members.haploid)
+def _fit(
+    job: tuple[Method, Run], pool: tuple[Cohort, Assays], handle: PanelHandle, excluded: list[int]
+) -> Floats:
+    (method, run), (cohort, assays), loaded = job, pool, handle.load()
+    members = np.array(run)
+    calls = unpack(cohort.bits[members], len(loaded.panel.variants))
+    fitted = fit(calls, loaded.without(excluded), method, assays[members])
     return resample(fitted, 0).regions.estimate

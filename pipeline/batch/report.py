@@ -35,11 +35,17 @@ def people(results: BatchResults, folder: Path) -> list[tuple[Path, Person]]:
     studies = {study["study"]: study for study in results.authenticity.to_dict("records")}
     pages = []
     for sample, by_region, by_continent in zip(
-        samples.itertuples(), regions, continents, strict=True
+        samples.to_dict("records"), regions, continents, strict=True
     ):
-        study = None if sample.role == Role.CONTROL else studies.get(sample.study)
-        person = Person(sample.sample_id, int(sample.snps_used), by_region, by_continent, study)
-        pages.append((folder / sample.page, person))
+        person = Person(
+            sample["sample_id"],
+            int(sample["snps_used"]),
+            by_region,
+            by_continent,
+            study=None if sample["role"] == Role.CONTROL else studies.get(sample["study"]),
+            sample=sample,
+        )
+        pages.append((folder / sample["page"], person))
     return pages
 
 

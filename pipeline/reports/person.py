@@ -32,6 +32,10 @@ _FST_SNPS = 10_000
 # is 0.04 at this product. Under the least Fst, the references' own noise matters at any density.
 _CLOSE_FST_TIMES_SNPS = 150
 _CLOSE_FST = 0.004
+# Rates of damage and of wrong calls under these are usual for an array, and are not mentioned.
+_LEAST_DAMAGE, _LEAST_ERRORS = 0.005, 0.003
+# With fewer SNPs than this, and under half of the panel's, the page says why its ranges are wide.
+_FEW_SNPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class Person:
         continents: The same by continent.
         study: For an ancient sample, its study's row of authenticity.tsv.
         painting: Their segments and sides, if the method gives them.
+        sample: Their row of samples.tsv, for what it measures. The page must not show its plate.
     """
 
     sample_id: str
@@ -78,6 +83,7 @@ class Person:
     continents: Floats
     study: Row | None = None
     painting: Painting | None = None
+    sample: Row = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -135,10 +141,19 @@ def person_page(person: Person, atlas: Atlas) -> str:
         chromosomes=painting and chromosomes(painting.segments, atlas.colours),
         sides=painting and side_rows(painting.sides, atlas.colours, sure),
         sure_from=SURE,
+        damage=_detected(person.sample, "damage", _LEAST_DAMAGE),
+        errors=_detected(person.sample, "error_rate", _LEAST_ERRORS),
+        sparse=person.snps_used < min(_FEW_SNPS, len(atlas.panel.variants) / 2),
         close=_close_regions(shown, person.snps_used, atlas),
         possible=[each for each in unlisted if each.high >= _LEAST_POSSIBLE],
         absent=[each for each in unlisted if not each.high >= _LEAST_POSSIBLE],
     )
+
+
+def _detected(sample: Row, rate: str, least: float) -> float | None:
+    """A rate if it is over `least` and three standard errors, else 0. None if not fitted."""
+    value, error = (sample.get(name, np.nan) for name in (rate, f"{rate}_se"))
+    return None if np.isnan(error) else float(value * (value > max(least, 3 * error)))
 
 
 def _shares(

@@ -98,7 +98,7 @@ def findings(sample: Row, limits: Mapping[str, float]) -> str:
         Reason.PARENT_MISMATCH: "reported as a parent or a child of a sample whose DNA says "
         "otherwise, so either could have been swapped",
         Reason.TOO_FEW_SNPS: "too few usable SNPs",
-        Reason.POOR_FIT: "calls fit the panel poorly, as if alleles were exchanged",
+        Reason.POOR_FIT: "calls fit the panel poorly, as with exchanged alleles or many errors",
         Reason.NOT_CONVERGED: "the fit did not converge",
         Reason.INCOMPLETE: "its file is incomplete",
         Reason.SEX_UNCHECKED: "its reported sex could not be checked",

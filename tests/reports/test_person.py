@@ -46,12 +46,12 @@ def test_only_ancient_samples_carry_their_study_and_its_verdict(folder, estimate
             assert (part in words) == (sample.role == "ancient")
 
 
-def page_of(atlas, estimates, margin=0.05, snps=10_000, continent_margin=None, study=None):
+def page_of(atlas, estimates, margin=0.05, snps=10_000, continent_margin=None, **more):
     def ranged(values, margin):
         return (np.array(values) + np.array([[0], [-margin], [margin]])).clip(0, 1)
 
     totals = ranged([sum(estimates[:3]), estimates[3]], continent_margin or margin)
-    return checked(person_page(Person("X", snps, ranged(estimates, margin), totals, study), atlas))
+    return checked(person_page(Person("X", snps, ranged(estimates, margin), totals, **more), atlas))
 
 
 def test_regions_are_grouped_by_continent_largest_first(atlas):
@@ -130,3 +130,28 @@ def test_no_range_is_invented(atlas):
     assert "No ranges were calculated" in text(page)
     assert "ikely range" not in text(page)
     assert "firmest" not in text(page)
+
+
+@pytest.mark.parametrize(
+    ("role", "damage", "error", "said"),
+    [
+        ("customer", 0.05, 0.004, ["About 5.0% of the letters"]),
+        ("customer", 0.05, 0.02, []),
+        ("ancient", 0.001, 0.0001, ["was not found"]),
+        ("ancient", 0, np.nan, []),
+    ],
+)
+def test_damage_is_told_only_as_far_as_it_was_measured(atlas, role, damage, error, said):
+    sample = {"role": role, "damage": damage, "damage_se": error}
+    words = text(page_of(atlas, [1, 0, 0, 0], sample=sample))
+    assert [
+        each for each in ("About 5.0% of the letters", "was not found") if each in words
+    ] == said
+
+
+def test_poor_data_is_owned_up_to(atlas):
+    sample = {"error_rate": 0.012, "error_rate_se": 0.001}
+    words = text(page_of(atlas, [1, 0, 0, 0], snps=400, sample=sample))
+    assert "About 1.2% of the readings" in words
+    assert "Only 400 of the panel's" in words
+    assert "Only" not in text(page_of(atlas, [1, 0, 0, 0]))

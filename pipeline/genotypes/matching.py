@@ -107,6 +107,8 @@ def compare(ours: Letters, theirs: Letters) -> tuple[Integers, Flags]:
 
 
 NOWHERE = -1
+OTHER_POSITION = "other_position"
+"""An optional column of a target's variants: each one's position on a second build, or 0."""
 
 _UNPLACED = CONTIGS.index("0")
 _POSITION_BITS = 32
@@ -146,6 +148,14 @@ def snp_places(variants: pd.DataFrame) -> Integers:
     return places
 
 
+def places_by_build(target: pd.DataFrame) -> list[Integers]:
+    """The target's `snp_places`, then those on its other build if it has `OTHER_POSITION`."""
+    places = [snp_places(target)]
+    if OTHER_POSITION in target:
+        places.append(_places(contig_numbers(target["contig"]), target[OTHER_POSITION].to_numpy()))
+    return places
+
+
 @dataclass(frozen=True)
 class SiteList:
     """Some variants' sorted places and their names, for skipping the rest of a large file."""
@@ -156,7 +166,8 @@ class SiteList:
     @classmethod
     def of(cls, variants: pd.DataFrame) -> Self:
         names = pd.Index(snp_names(variants).drop_null().unique().to_pylist(), object)
-        return cls(np.append(np.sort(snp_places(variants)), np.iinfo(np.int64).max), names)
+        places = np.concatenate([*places_by_build(variants), [np.iinfo(np.int64).max]])
+        return cls(np.sort(places), names)
 
     def holds(self, ids: pa.Array, contigs: pa.Array, positions: Integers) -> Flags:
         """Which of a file's records, in its own spelling, alignment could match to these."""
@@ -209,6 +220,8 @@ def _find(keys: pa.Array, among: pa.Array) -> Integers:
 class Candidates:
     """The rows of a file that share a name or a position with a row of the target.
 
+    The arrays that depend on positions have a column for each build that the target knows.
+
     Attributes:
         rows: Their numbers in the file, ascending.
         by_name, by_place: The target's row with that name or position, or `NOWHERE`.
@@ -233,19 +246,24 @@ class Candidates:
 
     def resolve(self, variants: int, target: int, target_contigs: int) -> Integers:
         """The target's row for each candidate, or `NOWHERE`, given the sizes of the two tables."""
-        if self._same_build(variants, target, target_contigs):
-            return np.where(self.by_name == NOWHERE, self.by_place, self.by_name)
+        # A file of every base has the positions of both builds, and the letters of one.
+        for build in np.argsort(-self.letters_fit.sum(axis=0), kind="stable"):
+            if self._is_on(build, variants, target, target_contigs):
+                by_name = np.where(self.name_is_place & (build > 0), NOWHERE, self.by_name)
+                return np.where(by_name == NOWHERE, self.by_place[:, build], by_name)
         return np.where(self.name_is_place, NOWHERE, self.by_name)
 
-    def _same_build(self, variants: int, target: int, shared_contigs: int) -> bool:
+    def _is_on(self, build: int, variants: int, target: int, shared_contigs: int) -> bool:
         """Whether shared names have the same positions or, lacking those, shared positions abound.
 
         Builds coincide along a few stretches, so the positions must be spread over the genome.
         Dense files also meet by chance, but then with unrelated letters.
         """
-        placed = self.by_place != NOWHERE
-        stayed = np.count_nonzero(placed & (self.by_name == self.by_place) & ~self.name_is_place)
-        named, hits = int(stayed + np.count_nonzero(self.moved)), int(np.count_nonzero(placed))
+        by_place, proper = self.by_place[:, build], ~self.name_is_place
+        placed = by_place != NOWHERE
+        stayed = np.count_nonzero(placed & (self.by_name == by_place) & proper)
+        named = int(stayed + np.count_nonzero(self.moved[:, build] & proper))
+        hits = int(np.count_nonzero(placed))
         if named and named >= min(_ENOUGH_NAMES, hits):
             return bool(stayed >= _AGREEMENT * named)
         spread = np.count_nonzero(np.bincount(self.contigs[placed])) > shared_contigs / 2
@@ -255,32 +273,34 @@ class Candidates:
             return True
         telling = placed & self.letters_tell
         tested = telling if telling.any() else placed
-        confirmed = np.unique(self.by_place[tested & self.letters_fit])
-        return len(confirmed) >= _AGREEMENT * len(np.unique(self.by_place[tested]))
+        confirmed = np.unique(by_place[tested & self.letters_fit[:, build]])
+        return len(confirmed) >= _AGREEMENT * len(np.unique(by_place[tested]))
 
 
 def find_candidates(
     variants: pd.DataFrame, letters: Letters, target: pd.DataFrame, target_letters: Letters
 ) -> tuple[Candidates, int]:
     """The candidates for a match, and the number of contigs that both tables cover."""
-    names, places, target_places = snp_names(variants), snp_places(variants), snp_places(target)
+    names, places, builds = snp_names(variants), snp_places(variants), places_by_build(target)
     by_name = _find(names, snp_names(target))
-    by_place = _find(pa.array(places), pa.array(target_places, mask=target_places == NOWHERE))
-    shared = set(pd.unique(place_contigs(places))) & set(pd.unique(place_contigs(target_places)))
+    by_place = np.column_stack(
+        [_find(pa.array(places), pa.array(known, mask=known == NOWHERE)) for known in builds]
+    )
+    shared = set(pd.unique(place_contigs(places))) & set(pd.unique(place_contigs(builds[0])))
 
-    rows = np.flatnonzero((by_name != NOWHERE) | (by_place != NOWHERE))
+    rows = np.flatnonzero((by_name != NOWHERE) | (by_place != NOWHERE).any(axis=1))
     places, by_name, by_place, letters = places[rows], by_name[rows], by_place[rows], letters[rows]
-    there = np.where(by_name == NOWHERE, NOWHERE, target_places[by_name])
+    there = np.where(by_name == NOWHERE, NOWHERE, np.stack(builds)[:, by_name])
     comparable = (places != NOWHERE) & (there != NOWHERE)
-    moved = comparable & (places != there)
+    moved, contigs = comparable & (places != there), place_contigs(places)
     # A change of build takes only a handful of SNPs to another chromosome.
-    by_name[comparable & (place_contigs(places) != place_contigs(there))] = NOWHERE
-    name_is_place = comparable & ~moved & (_places_in_names(names.take(rows)) == places)
+    by_name[comparable[0] & (contigs != place_contigs(there[0]))] = NOWHERE
+    name_is_place = comparable[0] & ~moved[0] & (_places_in_names(names.take(rows)) == places)
 
-    fit, _ = compare(letters, target_letters[by_place])
+    fit = np.stack([compare(letters, target_letters[at])[0] for at in by_place.T])
     fits = (fit < Fit.NEITHER) & (letters.are_snps | (fit != Fit.OTHER_STRAND))
-    contigs = place_contigs(places)
+    fits &= by_place.T != NOWHERE
     found = Candidates(
-        rows, by_name, by_place, name_is_place, moved, letters.are_snps, fits, contigs
+        rows, by_name, by_place, name_is_place, moved.T, letters.are_snps, fits.T, contigs
     )
     return found, len(shared - {NOWHERE})

@@ -16,7 +16,15 @@ from numpy.typing import NDArray
 from pipeline.arrays import Flags, Integers
 from pipeline.genotypes.combine import stack
 from pipeline.genotypes.dataset import ABSENT, FIELDS, Genotypes, rows_of
-from pipeline.genotypes.matching import NOWHERE, Fit, Letters, compare, snp_places
+from pipeline.genotypes.matching import (
+    NOWHERE,
+    Fit,
+    Letters,
+    compare,
+    places_by_build,
+    snp_places,
+    unpack_places,
+)
 
 # A panel whose alleles were reordered by frequency disagrees with REF at about a third of a
 # person's variants. Of this many records, this share must agree.
@@ -53,8 +61,10 @@ def expand_blocks(genotypes: Genotypes, target: pd.DataFrame) -> tuple[Genotypes
         establish the genome's base at the target's SNPs.
     """
     variants, people = genotypes.variants, len(genotypes.samples)
-    places, target_places = snp_places(variants), snp_places(target)
-    is_block = variants["end"].to_numpy() > 0
+    places, is_block = snp_places(variants), variants["end"].to_numpy() > 0
+    target_places = max(
+        places_by_build(target), key=lambda at: np.isin(at, places[~is_block]).sum()
+    )
     blocks = np.flatnonzero(is_block & (places != NOWHERE))
     blocks = blocks[np.argsort(places[blocks], kind="stable")]
     starts = places[blocks]
@@ -80,6 +90,7 @@ def expand_blocks(genotypes: Genotypes, target: pd.DataFrame) -> tuple[Genotypes
 
     used = np.flatnonzero(((expanded["calls"] != ABSENT) | (expanded.get("masked", 0) != 0)).any(1))
     sites = target.iloc[used][["id", "contig", "position", "ref", "alt"]]
+    sites = sites.assign(position=unpack_places(target_places[used])["position"].to_numpy())
     sites = sites.assign(ref=sites["alt"], alt=sites["ref"]) if turned else sites
     fields: dict[str, Any] = {name: values[used] for name, values in expanded.items()}
     # The rows have no names, which would otherwise outvote the file's own on its build.

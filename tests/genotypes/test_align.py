@@ -98,6 +98,23 @@ def test_positions_never_match_across_builds(people):
     )
 
 
+@pytest.mark.parametrize("names", ["kept", "dropped"])
+def test_a_target_that_knows_two_builds_takes_each_file_on_either(people, names, tmp_path):
+    positions = people.variants["position"]
+    target = people.variants.assign(other_position=positions + 1234)
+    target.loc[::2, "id"] = ""
+    nameless = edited(people, id="") if names == "dropped" else people
+    for person, shift in enumerate((0, 1234, 77)):
+        own = edited(nameless.select(slice(person, person + 1)), position=positions + shift)
+        writers.vcf(own, tmp_path, f"{person}.vcf")
+
+    calls = align(read_genotypes(tmp_path, sites=target), target).calls
+
+    assert_array_equal(calls[:, :2], people.calls[:, :2])
+    # On a third build only names can match.
+    assert (calls[:: 2 if names == "kept" else 1, 2] < 0).all()
+
+
 def test_builds_that_coincide_along_one_stretch_are_still_different(people):
     variants = people.variants
     moved = variants["position"] + 77 * ~variants["contig"].isin(["1", "2", "3"])

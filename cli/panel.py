@@ -48,6 +48,7 @@ def show(panel: Annotated[Path, typer.Argument(metavar="PANEL")], as_json: AsJso
     say(
         f"Panel {summary.name} {summary.version}: {summary.references:,} references in "
         f"{summary.regions} regions, {summary.snps:,} SNPs",
+        f"Genome build: {summary.build or 'unknown'}. Genetic map: {summary.genetic_map or 'none'}",
         f"Checksum {summary.checksum}",
         "",
     )

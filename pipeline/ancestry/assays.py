@@ -89,6 +89,14 @@ class Assays:
             self, haploid=self.haploid[people], rates=self.rates[people], likelihoods=likelihoods
         )
 
+    def at(self, snps: Integers) -> Self:
+        """The same people's assays at these SNPs alone."""
+        return replace(
+            self,
+            likelihoods=tuple(pl if pl is None else pl.take(snps, 1) for pl in self.likelihoods),
+            transitions=None if self.transitions is None else self.transitions[snps],
+        )
+
     @property
     def error_rate(self) -> Floats:
         """The chance that a homozygote is called wrongly, damage apart."""

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pipeline.ancestry.estimate import Fit, Method, fit, resample
+from pipeline.ancestry.estimate import Fit, Method, resample
 from pipeline.batch.kinship import Kinship
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part, load_assays, load_cohort
 from pipeline.codes import Reason, Status
 from pipeline.execution.checkpoint import Checkpoint
-from pipeline.genotypes.packed import unpack
+from pipeline.panel.fitting import fit_thinned
 from pipeline.panel.panel import PanelHandle
 from pipeline.relatedness.runs import separate_runs
 from pipeline.results import BatchResults, labelled, no_ancestry
@@ -139,8 +139,8 @@ def _fit(job: _Job) -> list[Fit]:
     assays, fits = load_assays(job.parts), []
     for run in job.runs:
         people = np.searchsorted(rows, run.rows)
-        calls = unpack(cohort.bits[people], len(loaded.panel.variants))
-        fits.append(fit(calls, loaded.without(run.excluded), job.method, assays[people]))
+        calls = cohort.bits[people]
+        fits.append(fit_thinned(loaded, calls, assays[people], job.method, run.excluded))
     return fits
 
 

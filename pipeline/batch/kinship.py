@@ -1,16 +1,17 @@
 """The `kinship` stage: relatives among a batch's samples, and between them and the panel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import batched, combinations_with_replacement
 
 import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.estimate import point_fit
+from pipeline.arrays import Integers
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part, load_cohort
-from pipeline.genotypes.packed import unpack
+from pipeline.genotypes.packed import pack, take_calls
 from pipeline.panel.panel import PanelHandle
 from pipeline.qc.panel_fit import fit_metrics
 from pipeline.relatedness.kinship import Cohort, find_relatives
@@ -72,15 +73,22 @@ def find_kinship(
 
 def _search(tile: _Tile) -> pd.DataFrame:
     loaded = tile.panel.load()
-    panel, frequencies = loaded.panel, loaded.reference.frequencies
-    cohort, rows = load_cohort(tile.parts)
+    panel, frequencies = loaded.panel, loaded.thinned.frequencies
+
+    def thinned(parts: Sequence[Part]) -> tuple[Cohort, Integers]:
+        cohort, rows = load_cohort(parts)
+        if len(snps := panel.thinning.usual) < len(panel.variants):
+            cohort = replace(cohort, bits=pack(take_calls(cohort.bits, snps)))
+        return cohort, rows
+
+    cohort, rows = thinned(tile.parts)
     if tile.others:
-        others, other_rows = (None, rows) if tile.others == tile.parts else load_cohort(tile.others)
+        others, other_rows = (None, rows) if tile.others == tile.parts else thinned(tile.others)
         pairs = find_relatives(cohort, others, frequencies)
         pairs["other_row"] = other_rows[pairs["second"]]
     else:
         own_region = np.eye(len(panel.regions))[panel.sample_region]
-        references = Cohort(panel.bits, own_region, np.zeros(len(own_region), np.bool_))
+        references = Cohort(panel.thinned_bits, own_region, np.zeros(len(own_region), np.bool_))
         pairs = find_relatives(cohort, references, frequencies)
         pairs["panel_row"] = pairs["second"]
         pairs["reference_id"] = panel.samples["sample_id"].to_numpy()[pairs["second"]]
@@ -91,7 +99,8 @@ def _measure_without(job: tuple[Part, int, tuple[int, ...], PanelHandle]) -> pd.
     """One row's `fit_metrics`, on the panel less some of its samples."""
     part, row, references, handle = job
     person = part.cohort.load()[np.array([part.rows.index(row)])]
-    reference = handle.load().without(references)
-    calls = unpack(person.bits, len(reference.frequencies))
+    [(_, snps, reference)] = handle.load().subsets(person.bits, references)
+    calls = take_calls(person.bits, snps)
     proportions = point_fit(calls, reference)
-    return fit_metrics(calls, reference.frequencies, proportions, person.haploid).set_axis([row])
+    metrics = fit_metrics(calls, reference.frequencies, proportions, person.haploid)
+    return metrics.drop(columns="snps_used").set_axis([row])

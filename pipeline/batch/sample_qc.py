@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,14 @@ import pandas as pd
 
 from pipeline.ancestry.assays import Assays, PhredLikelihoods, transitions
 from pipeline.ancestry.error_rates import fit_error_rates, rate_metrics
-from pipeline.arrays import Calls, Integers, spans
+from pipeline.arrays import Integers, spans
 from pipeline.batch.ingest import Intake
 from pipeline.batch.plan import Batch
 from pipeline.codes import Reason
 from pipeline.execution.checkpoint import Checkpoint
 from pipeline.genotypes.align import VARIANTS_ONLY, Aligned, align, overlap_floor
 from pipeline.genotypes.dataset import MISSING
-from pipeline.genotypes.packed import pack
+from pipeline.genotypes.packed import HAS_ALT, HAS_REF, pack, take_calls
 from pipeline.genotypes.store import open_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.panel import LoadedPanel, PanelHandle
@@ -121,8 +121,8 @@ def load_assays(parts: Sequence[Part]) -> Assays:
 
 def fit_assays(
     aligned: Aligned, people: pd.DataFrame, panel: LoadedPanel
-) -> tuple[Cohort, Assays, Calls]:
-    """Fit people's error rates and rough ancestry.
+) -> tuple[Cohort, Assays, pd.DataFrame]:
+    """Fit people's error rates and rough ancestry, each on SNPs thinned from their own.
 
     Args:
         aligned: Their genotypes at the panel's SNPs. Its calls are overwritten.
@@ -130,7 +130,7 @@ def fit_assays(
         panel: What to fit them to.
 
     Returns:
-        What the later stages take, and the calls that the cohort holds packed.
+        What the later stages take, and the columns of `fit_metrics` and `rate_metrics`.
     """
     calls, sample_ids = aligned.calls, people["sample_id"]
     haploid, thin = people[["pseudo_haploid", "low_coverage"]].eq(True).to_numpy().T
@@ -142,8 +142,17 @@ def fit_assays(
             likelihoods[person] = np.ascontiguousarray(phred)
     calls[:, sample_ids.isin(aligned.refusals).to_numpy()] = MISSING  # So that no stage uses them.
     exact = Assays.exact(haploid, likelihoods, transitions(panel.panel.variants))
-    assays, proportions = fit_error_rates(calls, panel.reference, exact)
-    return Cohort(pack(calls), proportions, haploid), assays, calls
+    bits, rates, metrics = pack(calls), exact.rates.copy(), []
+    proportions = np.empty((len(people), len(panel.panel.regions)))
+    for rows, snps, reference in panel.subsets(bits):
+        thinned = take_calls(bits[rows], snps)
+        assays, shares = fit_error_rates(thinned, reference, exact[rows].at(snps))
+        rates[rows], proportions[rows] = assays.rates, shares
+        fits = fit_metrics(thinned, reference.frequencies, shares, haploid[rows])
+        metrics.append(fits.join(rate_metrics(thinned, reference, assays, shares)).set_axis(rows))
+    used = np.bitwise_count(bits[:, HAS_ALT] | bits[:, HAS_REF]).sum(axis=1, dtype=np.int64)
+    measured = pd.concat(metrics).sort_index().assign(snps_used=used)
+    return Cohort(bits, proportions, haploid), replace(exact, rates=rates), measured
 
 
 def file_fault(sample: Any) -> str:
@@ -173,7 +182,7 @@ def _unmatched_plates(batch: Batch, samples: pd.DataFrame) -> dict[str, str]:
 
 def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measured:
     loaded = handle.load()
-    panel, reference = loaded.panel.variants, loaded.reference
+    panel, reference = loaded.panel.variants, loaded.thinned
     # A short last part borrows its neighbours, to have company in which dead probes show.
     stop = part.columns.start + len(part.rows)
     own = slice(-len(part.rows), None)
@@ -186,11 +195,10 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
     sample_ids = genotypes.samples["sample_id"]
 
     aligned = align(genotypes, panel)
-    cohort, assays, calls = fit_assays(aligned, metrics.assign(sample_id=sample_ids), loaded)
+    cohort, assays, fits = fit_assays(aligned, metrics.assign(sample_id=sample_ids), loaded)
     part.assays.save(assays)
     part.cohort.save(cohort)
-    fits = fit_metrics(calls, reference.frequencies, cohort.proportions, cohort.haploid)
-    metrics = metrics.join(fits).join(rate_metrics(calls, reference, assays, cohort.proportions))
+    metrics = metrics.join(fits)
 
     floor, contigs = overlap_floor(len(panel)), set(genotypes.variants["contig"].unique())
     # The few SNPs that a file of another build or species shares by chance are other SNPs.
@@ -204,7 +212,7 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
         sex=genotypes.samples["sex"],
         has_x="X" in contigs,
         lacks_chromosomes=not contigs.issuperset(panel["contig"].unique()),
-        missing_stretches=missing_stretches(calls, panel),
+        missing_stretches=missing_stretches(aligned.calls, panel),
         alone_on_array=alone[own],
         refusal=sample_ids.map(lambda name: aligned.refusals.get(name, "")),
         snps_needed=floor,

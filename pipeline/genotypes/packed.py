@@ -18,7 +18,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.arrays import Bits, Calls, spans
+from pipeline.arrays import Bits, Calls, Integers, spans
 
 HAS_ALT = 0
 HAS_REF = 1
@@ -54,6 +54,17 @@ def unpack(bits: Bits, variants: int) -> Calls:
         planes = np.unpackbits(octets, axis=2, count=variants, bitorder="little").view(np.int8)
         alt, ref = planes[:, HAS_ALT], planes[:, HAS_REF]
         calls[people] = alt + alt + (alt ^ ref) - 1
+    return calls.T
+
+
+def take_calls(bits: Bits, variants: Integers) -> Calls:
+    """`unpack`, at these variants alone, which are in ascending order."""
+    needed = int(variants.max(initial=-1)) + 1
+    if needed == len(variants):
+        return unpack(bits, needed)
+    calls = np.empty((len(bits), len(variants)), dtype=np.int8)
+    for person in range(len(bits)):
+        calls[person] = unpack(bits[person : person + 1], needed)[:, 0].take(variants)
     return calls.T
 
 

@@ -48,7 +48,7 @@ def pieces(source: Path) -> list[Piece]:
         _require_whole(source, paths := list(_walk(source)))
         found = _among(paths, {source}) or _as_prefix(source)
     elif re.search(r"[*?[]", str(source)) and not source.exists():
-        matches = _matches(source)
+        matches = matching_paths(source)
         below = [path for folder in filter(_is_searched, matches) for path in _walk(folder)]
         refuse_unfinished(below)
         found = _as_prefix(source) or _among([*matches, *below], {path.parent for path in matches})
@@ -132,8 +132,8 @@ def _is_searched(path: Path) -> bool:
     return not any((path / mark).exists() for mark in _OUR_MARKS)
 
 
-def _matches(pattern: Path) -> list[Path]:
-    """The folders that exist are taken as typed, even with brackets in their names."""
+def matching_paths(pattern: Path) -> list[Path]:
+    """Expand wildcards. Folders that exist are taken as typed, even with brackets in them."""
     base = next(parent for parent in pattern.parents if parent.is_dir())
     return list(base.glob(str(pattern.relative_to(base))))
 

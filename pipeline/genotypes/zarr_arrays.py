@@ -75,7 +75,7 @@ def _chunk_path(folder: Path, number: int, chunks: tuple[int, ...]) -> Path:
 
 CHUNK_SAMPLES = 96
 CHUNK_VARIANTS = 40_000
-_CHUNKS = {"variants": CHUNK_VARIANTS, "samples": CHUNK_SAMPLES}
+_CHUNKS = {"variants": CHUNK_VARIANTS, "samples": CHUNK_SAMPLES, "haplotypes": 2 * CHUNK_SAMPLES}
 _NUMBER_CODEC = Blosc("lz4", 5, Blosc.BITSHUFFLE, blocksize=2**18)
 
 

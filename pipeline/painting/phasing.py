@@ -40,6 +40,9 @@ THOROUGH = Effort(384, 12)
 ROUGH = Effort(128, 6)
 # The searches that each unphased reference gets. Twice as many remove under 4% of the errors.
 _ROUNDS = (ROUGH,) * 4 + (THOROUGH,)
+# With fewer SNPs a centimorgan than this, only the nearest neighbours can be phased at all.
+_SPARSE = 25
+_SPARSE_ROUNDS = (Effort(64, 2),) * 2
 # The odds that a haplotype changes reference between steps. From 3 to 8 a cM all do as well.
 _JUMPS_PER_CM = 6.0
 _LEAST_JUMP_ODDS = 0.01
@@ -166,8 +169,10 @@ def phase_references(
     haplotypes[:, 1::2] = (alt & ~(ref & first)).T
     panel = read_only(haplotypes)  # A view, which follows every change.
     incomplete = ((alt | ref) != chromosome.mask).any(axis=1)
-    for number, effort in enumerate(_ROUNDS, start=1):
-        for person in np.flatnonzero(~settled | (incomplete & (number == len(_ROUNDS)))).tolist():
+    cm = chromosome.cm[_bits(chromosome.mask)]
+    rounds = _ROUNDS if len(cm) >= _SPARSE * np.ptp(cm) else _SPARSE_ROUNDS
+    for number, effort in enumerate(rounds, start=1):
+        for person in np.flatnonzero(~settled | (incomplete & (number == len(rounds)))).tolist():
             planes, columns = calls[person], slice(2 * person, 2 * person + 2)
             allowed = _allowed(panel, [person])
             chosen = choose_haplotypes(planes, panel, allowed, effort.states)

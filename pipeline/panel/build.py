@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,25 +13,22 @@ from markupsafe import Markup
 from pipeline.errors import UsageError
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.stages import Stages, open_stages
-from pipeline.files import atomic, seal
+from pipeline.files import seal
 from pipeline.panel.admission import admit
+from pipeline.panel.finish import finish_panel
 from pipeline.panel.genotype_qc import filter_samples, filter_snps, thin_snps
 from pipeline.panel.inputs import Inputs, gather_inputs, provenance
 from pipeline.panel.leave_one_out import remove_mislabelled
 from pipeline.panel.merge import merge_sources, open_sources, remove_repeated_samples
 from pipeline.panel.outliers import remove_outliers
-from pipeline.panel.panel import (
-    SUMMARY_FILE,
-    PanelSummary,
-    describe_panel,
-    verify_panel,
-    write_panel,
-)
+from pipeline.panel.panel import SUMMARY_FILE, PanelSummary, describe_panel, verify_panel
+from pipeline.panel.placement import place_snps
 from pipeline.panel.polygons import outline_regions, write_outlines
 from pipeline.panel.record import BuildRecord, write_record
-from pipeline.panel.refinement import Candidates, Refinement
+from pipeline.panel.refinement import Refinement
 from pipeline.panel.relatives import remove_relatives
 from pipeline.panel.settings import PanelSettings
+from pipeline.panel.thinning import Thinning
 from pipeline.panel.validation import validate_panel
 from pipeline.reports.panel import panel_page
 
@@ -87,33 +85,36 @@ def _run_steps(
     merged = merge_sources(stages, sources, removals, regions, inputs, settings.qc.min_shared_snps)
     state = Refinement(stages, settings.qc, removals, remove_repeated_samples(merged, removals))
 
+    # Before the refinement, so that a wrong build or map is told at once.
+    build = place_snps(merged.variants, settings.build, inputs.genetic_map).build
+
+    unthinned, thinning = state.candidates, Thinning.none(len(merged.variants))
     with_relatives = None
     if settings.refine:
         # The white paper's steps. The order matters: PCA needs thinned SNPs and unrelated samples.
         filter_samples(state)
         frequencies = filter_snps(state)
-        thin_snps(state, priority=frequencies)
+        unthinned = state.candidates
+        thinning = thin_snps(state, priority=frequencies)
         with_relatives = state.candidates
         remove_relatives(state)
         remove_outliers(state)
         remove_mislabelled(state)
     removals.warn_of_small_regions()
 
-    identity = settings.name, settings.version
-    (summary,) = stages.map("write-panel", _write, [state.candidates], draft, *identity)
-    record = _record(state)
+    thinned = state.candidates
+    kept = replace(
+        unthinned.select(unthinned.ids.isin(thinned.ids).to_numpy()), samples=thinned.samples
+    )
+    placement = place_snps(kept.variants, build, inputs.genetic_map)
+    summary = finish_panel(stages, settings, kept, thinned, thinning, placement, draft)
+    record = _record(state, len(kept.variants))
     write_record(record, draft)
     sections = []
     if with_relatives:
         sections = validate_panel(state, with_relatives, record, inputs.pedigrees)
     stages.map("report", _report, [record], summary, sections, draft)
     return summary
-
-
-def _write(kept: Candidates, draft: Path, name: str, version: str) -> PanelSummary:
-    with atomic(draft) as folder:
-        tables = {"variants": kept.variants, "samples": kept.samples, "regions": kept.regions}
-        return write_panel(folder, name, version, bits=kept.bits, **tables)
 
 
 def _report(
@@ -125,13 +126,13 @@ def _report(
     (draft / "report.html").write_text(page, encoding="utf-8")
 
 
-def _record(state: Refinement) -> BuildRecord:
+def _record(state: Refinement, snps: int) -> BuildRecord:
     samples, kept = state.removals.sample_table(), state.candidates
     regions = kept.regions.assign(
         candidates=kept.regions["region"].map(samples["region"].value_counts()),
         references=kept.regions["region"].map(kept.samples["region"].value_counts()),
     )
-    steps = state.removals.step_table(len(kept.variants))
+    steps = state.removals.step_table(snps)
     return BuildRecord(steps, samples, regions, advice=pd.DataFrame(state.advice), **state.tables)
 
 

@@ -4,7 +4,7 @@ Each task takes every sample at a block of SNPs. The statistics are in `pipeline
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from pipeline.panel.bits import BitFiles
 from pipeline.panel.record import Removal
 from pipeline.panel.refinement import Refinement, keep_snps
 from pipeline.panel.settings import PanelThresholds
+from pipeline.panel.thinning import Thinning
 from pipeline.qc.metrics import is_pseudo_haploid
 from pipeline.qc.snps import (
     Covariation,
@@ -22,7 +23,6 @@ from pipeline.qc.snps import (
     hardy_weinberg_p,
     minor_allele_frequency,
     poorly_called,
-    thin,
 )
 
 # A task's size: about this many calls, within these limits on its 64-SNP words.
@@ -157,8 +157,8 @@ def _snp_statistics(
     )
 
 
-def thin_snps(state: Refinement, priority: Floats) -> None:
-    """Thin the SNPs by linkage disequilibrium, preferring those of higher `priority`."""
+def thin_snps(state: Refinement, priority: Floats) -> Thinning:
+    """Find the linked SNPs, and go on with a subset that prefers those of higher `priority`."""
     candidates, limits = state.candidates, state.thresholds
     continents: dict[str, list[Integers]] = {}
     for rows in candidates.populations:
@@ -170,13 +170,16 @@ def thin_snps(state: Refinement, priority: Floats) -> None:
     contigs = candidates.variants["contig"].factorize()[0]
     for step in range(1, min(limits.ld_window, len(contigs))):
         linked[:-step, step - 1] &= contigs[:-step] == contigs[step:]
-    wanted = thin(linked, priority)
+    thinning = Thinning.of(linked, priority)
     rule = (
         f"In a window of {limits.ld_window} SNPs, r-squared with a kept SNP over {limits.ld_r2:g} "
-        f"within populations, or over {limits.ld_continent_r2:g} within those of one continent."
+        f"within populations, or over {limits.ld_continent_r2:g} within those of one continent. "
+        f"The panel keeps them all; the later steps use the {len(thinning.usual):,} that are left."
     )
-    state.removals.remove_snps("LD thinning", Removal.LINKAGE, rule, int((~wanted).sum()))
-    state.candidates = keep_snps(state.stages, candidates, wanted)
+    state.removals.remove_snps("LD thinning", Removal.LINKAGE, rule, 0)
+    wanted = np.isin(np.arange(len(linked)), thinning.usual)
+    state.candidates = keep_snps(state.stages, replace(candidates, phase=None), wanted)
+    return thinning
 
 
 def _linked(block: _SnpBlock, continents: Sequence[_Groups], limits: PanelThresholds) -> Flags:

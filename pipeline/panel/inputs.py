@@ -17,8 +17,9 @@ from pipeline.execution.progress import Progress
 from pipeline.files import atomic, digest, file_digest, file_stem
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.names import SETS
+from pipeline.genotypes.genetic_map import GeneticMap, read_map
 from pipeline.genotypes.read import read_genotypes
-from pipeline.genotypes.sources import source_files
+from pipeline.genotypes.sources import matching_paths, source_files
 from pipeline.panel.labels import read_labels, read_regions
 from pipeline.panel.pedigrees import read_pedigrees
 from pipeline.panel.settings import PanelSettings, Source, is_url
@@ -107,7 +108,8 @@ class Inputs:
     Attributes:
         sources, labels, label_files: For each source, its genotypes, its labelled samples and the
             table that they came from.
-        regions, pedigrees, snps, exclude_snps: What those keys of panel.yaml name, if anything.
+        regions, pedigrees, snps, exclude_snps, genetic_map: What those keys of panel.yaml name, if
+            anything.
         files: Every file that the build reads.
     """
 
@@ -118,6 +120,7 @@ class Inputs:
     pedigrees: pd.DataFrame | None
     snps: Path | None
     exclude_snps: Path | None
+    genetic_map: GeneticMap | None
     files: list[Path]
 
 
@@ -142,13 +145,20 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
     pedigrees = read_pedigrees(lineages) if lineages else None
     snps = file(settings.snps) if settings.snps else None
     excluded = file(settings.exclude_snps) if settings.exclude_snps else None
+    genetic_map = None
+    if settings.genetic_map:
+        pattern = local(settings.genetic_map)
+        matches = [] if pattern.exists() else sorted(matching_paths(pattern))
+        genetic_map = read_map([file(str(path)) for path in matches or [pattern]])
 
     sources = []
     for source in settings.sources:
         manifest = file(source.manifest) if source.manifest else None
         sources.append(GenotypeFiles(local(source.genotypes), manifest, source.hashcheck))
         files += source_files(sources[-1].genotypes)
-    return Inputs(sources, labels, label_files, regions, pedigrees, snps, excluded, files)
+    return Inputs(
+        sources, labels, label_files, regions, pedigrees, snps, excluded, genetic_map, files
+    )
 
 
 def _read_source_labels(source: Source, path: Path) -> pd.DataFrame:
@@ -173,6 +183,8 @@ def provenance(settings: PanelSettings, inputs: Inputs) -> dict[str, object]:
     )
     # A file's checksum does not say whether it lists the SNPs to keep or those to exclude.
     choices["exclude_snps"] = bool(settings.exclude_snps)
+    if settings.build:
+        choices["build"] = settings.build
     return {
         "recipe": digest(choices, checksums),
         "pipeline_version": __version__,

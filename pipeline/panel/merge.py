@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import combinations, compress
 from pathlib import Path
 
 import numpy as np
@@ -112,7 +112,9 @@ def merge_sources(
         for rows in spans(len(columns), size):
             parts.append((source, columns[rows], target.with_name(f"merged-{len(parts)}.npy")))
             part_source.append(number)
-    called = np.array(stages.map("merge", _align_part, parts, target))
+    called, phased = map(
+        np.array, zip(*stages.map("merge", _align_part, parts, target), strict=True)
+    )
 
     shared = np.ones(len(variants), np.bool_)
     for number in dict.fromkeys(part_source):
@@ -128,7 +130,12 @@ def merge_sources(
     removals.remove_snps("Shared SNPs", Removal.NOT_SHARED, rule, int((~shared).sum()))
     sizes = [len(columns) for _, columns, _ in parts]
     bits = BitFiles.of([path for *_, path in parts], sizes, len(variants))
-    return keep_snps(stages, Candidates(variants, samples, regions, bits), shared)
+    phase = None
+    if phased.any():
+        phase = replace(bits, paths=tuple(map(_phase_file, bits.paths)))
+        for path, size in compress(zip(phase.paths, sizes, strict=True), ~phased):
+            save_bits(np.zeros((size, *bits.shape[1:]), np.uint64), path)
+    return keep_snps(stages, Candidates(variants, samples, regions, bits, phase), shared)
 
 
 def _target_snps(
@@ -171,15 +178,25 @@ def _require_shared(shared: int, min_snps: int, source: Path, other: object) -> 
         )
 
 
-def _align_part(part: _Part, target: Path) -> Flags:
-    """Save the aligned calls of some samples, and flag the SNPs that any is called at."""
+def _align_part(part: _Part, target: Path) -> tuple[Flags, bool]:
+    """Save some samples' aligned calls and any phase.
+
+    Returns:
+        The SNPs that any of them is called at, and whether they have a phase.
+    """
     source, columns, path = part
     aligned = align(source.genotypes().select(columns), pd.read_feather(target))
     if aligned.refusals:
         sample_id, cause = next(iter(aligned.refusals.items()))
         raise InputError(f"{source.files.genotypes}, sample {sample_id}: {cause}")
     save_bits(pack(aligned.calls), path)
-    return np.asarray(aligned.calls.max(axis=1) >= 0)
+    if aligned.phase is not None:
+        save_bits(pack(aligned.phase + aligned.phase), _phase_file(path))
+    return aligned.calls.max(axis=1) >= 0, aligned.phase is not None
+
+
+def _phase_file(calls: Path) -> Path:
+    return calls.with_suffix(".phase.npy")
 
 
 def remove_repeated_samples(candidates: Candidates, removals: RemovalLog) -> Candidates:

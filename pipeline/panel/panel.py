@@ -1,47 +1,50 @@
 """The reference panel: in memory, in its folder, and as a handle that tasks load once.
 
-A panel's folder holds `panel.zarr` (SNPs, references, regions, allele counts and packed calls) and
-`panel.json` (its identity and sizes). `pipeline.panel.record` covers the tables beside them.
+A panel's folder holds `panel.json` (its identity and sizes), `panel.zarr` (SNPs, regions, allele
+counts and what was learnt from the references) and `references.zarr` (their calls and haplotypes,
+which are read only when needed). In format version 1, `panel.zarr` held the calls too, at thinned
+SNPs. `pipeline.panel.record` covers the tables beside them.
 """
 
-import hashlib
 import json
 import threading
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-import zarr
 
+from pipeline.ancestry.bootstrap import block_length
 from pipeline.ancestry.frequencies import AlleleCounts, count_alleles
 from pipeline.ancestry.reference import Reference, prepare_reference
-from pipeline.arrays import Bits, Integers
+from pipeline.arrays import Bits, Floats, Integers
 from pipeline.errors import StorageError, UsageError, require_format
 from pipeline.files import faults
-from pipeline.genotypes.packed import unpack
-from pipeline.genotypes.zarr_arrays import (
-    CHUNK_SAMPLES,
-    create_array,
-    open_dataset,
-    put_numbers,
-    read_text,
-    reading_store,
-    write_text,
-)
+from pipeline.genotypes.packed import WORD, unpack
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES, open_dataset, read_text, reading_store
+from pipeline.painting.haplotypes import Haplotypes
+from pipeline.painting.model import PaintingPanel
+from pipeline.painting.weights import Weights
 from pipeline.panel.bits import BitSource, sample_blocks
+from pipeline.panel.placement import place_snps
+from pipeline.panel.thinning import Thinning
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY_FILE = "panel.json"
 STORE = "panel.zarr"
+REFERENCES_STORE = "references.zarr"
 
 
 @dataclass(frozen=True)
 class PanelSummary:
-    """A panel's identity. `checksum` covers its SNPs, regions, references and their calls."""
+    """A panel's identity. `checksum` covers all that results depend on.
+
+    `build` and `genetic_map` are empty if they are unknown, as in format version 1.
+    """
 
     name: str
     version: str
@@ -49,6 +52,8 @@ class PanelSummary:
     snps: int
     references: int
     regions: int
+    build: str = ""
+    genetic_map: str = ""
 
 
 def describe_panel(path: Path) -> PanelSummary:
@@ -63,7 +68,8 @@ def describe_panel(path: Path) -> PanelSummary:
     try:
         values = json.loads((path / SUMMARY_FILE).read_bytes())
         require_format(path, values["format_version"], FORMAT_VERSION)
-        return PanelSummary(*(values[field.name] for field in fields(PanelSummary)))
+        names = (field.name for field in fields(PanelSummary))
+        return PanelSummary(**{name: values[name] for name in names if name in values})
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         raise _damaged(f"{path / SUMMARY_FILE} is missing or damaged") from error
 
@@ -83,7 +89,7 @@ def _damaged(fault: str) -> StorageError:
 
 
 # Each table's columns. The store names them `variant_id`, `sample_region` and so on.
-_TABLES = {
+TABLES = {
     "variant": ("id", "contig", "position", "ref", "alt"),
     "sample": ("sample_id", "region", "population"),
     "region": ("region", "continent", "latitude", "longitude", "description"),
@@ -91,16 +97,45 @@ _TABLES = {
 
 
 @dataclass(frozen=True)
+class StoredArrays:
+    """The large arrays of one store, each read and verified when it is first asked for."""
+
+    store: Path
+    checksum: str
+    _read: dict[str, Any] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def get(self, name: str) -> Any:
+        """Return the array, or None if the panel has none of that name."""
+        with self._lock:
+            if name not in self._read:
+                folder = self.store.parent
+                _require_checksum(folder, describe_panel(folder).checksum, self.checksum)
+                for part in (".", f"{name}/"):
+                    verify_panel(folder, only=f"{self.store.name}/{part}")
+                with reading_store(self.store):
+                    dataset = open_dataset(self.store) if self.store.exists() else {}
+                    self._read[name] = dataset[name].to_numpy() if name in dataset else None
+            return self._read[name]
+
+
+@dataclass(frozen=True)
 class Panel:
     """An immutable, versioned reference.
+
+    A source is a cluster of references within a region. Most regions are one source.
 
     Attributes:
         variants: The SNPs in genome order, with the columns of `Genotypes.variants`.
         samples: The references: `sample_id`, `region` and `population`.
         regions: `region`, `continent`, `latitude` and `longitude` (NaN if unknown), `description`
             and the `name` to display (both empty if not given).
-        counts: Allele counts by SNP and region.
-        bits: The references' packed calls.
+        source_counts: Allele counts by SNP and source.
+        source_region: Each source's row in `regions`, ascending.
+        sample_source: Each reference's source.
+        centimorgans: Each SNP's genetic position; None if the positions are placeholders.
+        thinning: Chooses SNPs that are not in linkage disequilibrium.
+        weights: What painting learnt from the references, if it was run in the build.
     """
 
     name: str
@@ -109,13 +144,62 @@ class Panel:
     variants: pd.DataFrame
     samples: pd.DataFrame
     regions: pd.DataFrame
-    counts: AlleleCounts
-    bits: Bits
+    source_counts: AlleleCounts
+    source_region: Integers
+    sample_source: Integers
+    centimorgans: Floats | None
+    thinning: Thinning
+    weights: Weights | None
+    stored: StoredArrays
+
+    @cached_property
+    def counts(self) -> AlleleCounts:
+        """Allele counts by SNP and region."""
+        by_source = self.source_counts
+        if len(self.source_region) == len(self.regions):
+            return by_source
+        starts = np.searchsorted(self.source_region, np.arange(len(self.regions)))
+        return AlleleCounts(
+            np.add.reduceat(by_source.alternate.T, starts, dtype=np.int32).T,
+            np.add.reduceat(by_source.called.T, starts, dtype=np.int32).T,
+        )
+
+    @property
+    def bits(self) -> Bits:
+        """The references' packed calls. A panel of counts alone has no references."""
+        bits: Bits | None = self.stored.get("call_bits")
+        return np.zeros((0, 2, -(-len(self.variants) // WORD)), np.uint64) if bits is None else bits
+
+    @property
+    def thinned_bits(self) -> Bits:
+        """The references' packed calls at `thinning.usual`."""
+        bits: Bits | None = self.stored.get("thinned_call_bits")
+        return self.bits if bits is None else bits
+
+    @property
+    def haplotypes(self) -> Haplotypes | None:
+        """The references' haplotypes, with missing calls filled in, if the panel has them."""
+        haplotypes: Haplotypes | None = self.stored.get("haplotype_bits")
+        return haplotypes
+
+    def painting(self) -> PaintingPanel | None:
+        """Return what painting needs, or None if the positions are placeholders."""
+        if self.centimorgans is None:
+            return None
+        return PaintingPanel(
+            self.source_counts,
+            self.source_region,
+            self.region_continent,
+            self.variants["contig"].factorize()[0],
+            self.centimorgans,
+            self.sample_source,
+            self.haplotypes,
+        )
 
     @property
     def sample_region(self) -> Integers:
         """Each reference's row in `regions`."""
-        return region_numbers(self.samples, self.regions)
+        return self.source_region[self.sample_source]
 
     @property
     def continents(self) -> list[str]:
@@ -149,58 +233,6 @@ def count_packed(bits: BitSource, snps: int, sample_region: Integers, regions: i
     return AlleleCounts(alternate.T, called.T)
 
 
-def write_panel(
-    folder: Path,
-    name: str,
-    version: str,
-    *,
-    variants: pd.DataFrame,
-    samples: pd.DataFrame,
-    regions: pd.DataFrame,
-    bits: BitSource,
-) -> PanelSummary:
-    """Write a panel's store and summary.
-
-    Args:
-        folder: A draft folder. The caller seals and publishes it.
-        name, version: The panel's identity.
-        variants, samples, regions, bits: As in `Panel`.
-
-    Returns:
-        The summary, whose checksum covers the three tables and the calls.
-    """
-    given = zip(regions["region"], regions.get("name", ()), strict=False)
-    names = {region: name for region, name in given if name}
-    attributes = {"format_version": FORMAT_VERSION, "region_names": names}
-    group = zarr.create_group(folder / STORE, zarr_format=2, attributes=attributes)
-    content = hashlib.sha256("".join(map(repr, names.items())).encode())
-
-    for (kind, columns), table in zip(_TABLES.items(), (variants, samples, regions), strict=True):
-        for column in columns:
-            values, array = table[column].to_numpy(), _array_name(kind, column)
-            stored = create_array(group, array, values.shape, values.dtype, (f"{kind}s",))
-            if values.dtype.kind == "O":
-                write_text(folder / STORE / array, [table[column]], stored.chunks)
-            else:
-                stored[...] = values
-            content.update(repr(values.tolist()).encode())
-    counts = count_packed(bits, len(variants), region_numbers(samples, regions), len(regions))
-    put_numbers(group, "count_alternate", counts.alternate.T, "regions", "variants")
-    put_numbers(group, "count_called", counts.called.T, "regions", "variants")
-    dimensions = ("samples", "planes", "words")
-    stored = create_array(group, "call_bits", bits.shape, np.dtype(np.uint64), dimensions)
-    for rows, block in sample_blocks(bits, CHUNK_SAMPLES):
-        stored[rows] = block
-        content.update(block.tobytes())
-    zarr.consolidate_metadata(folder / STORE, zarr_format=2)
-
-    sizes = len(variants), len(samples), len(regions)
-    summary = PanelSummary(name, version, content.hexdigest(), *sizes)
-    text = json.dumps({"format_version": FORMAT_VERSION, **asdict(summary)}, indent=2)
-    (folder / SUMMARY_FILE).write_text(text + "\n", encoding="utf-8")
-    return summary
-
-
 def open_panel(path: Path) -> Panel:
     """Read the sealed panel in the folder `path` into memory.
 
@@ -212,23 +244,49 @@ def open_panel(path: Path) -> Panel:
     verify_panel(path, only="panel.")
     with reading_store(path / STORE):
         dataset = open_dataset(path / STORE)
-        variants, samples, regions = (_table(path / STORE, dataset, kind) for kind in _TABLES)
+        variants, samples, regions = (_table(path / STORE, dataset, kind) for kind in TABLES)
         names = dataset.attrs.get("region_names", {})
         regions["name"] = [names.get(region, "") for region in regions["region"]]
-        counts = AlleleCounts(
-            dataset["count_alternate"].to_numpy().T, dataset["count_called"].to_numpy().T
+
+        def numbers(name: str, default: Any = None) -> Any:
+            return dataset[name].to_numpy() if name in dataset else default
+
+        first_format, weights = "call_bits" in dataset, dataset.attrs.get("weights")
+        links = numbers("thinning_links")
+        return Panel(
+            summary.name,
+            summary.version,
+            summary.checksum,
+            variants,
+            samples,
+            regions,
+            source_counts=AlleleCounts(numbers("count_alternate").T, numbers("count_called").T),
+            source_region=numbers("source_region", np.arange(len(regions))),
+            sample_source=numbers("sample_source", region_numbers(samples, regions)),
+            centimorgans=(
+                place_snps(variants).centimorgans
+                if first_format
+                else numbers("variant_centimorgans")
+            ),
+            thinning=(
+                Thinning.none(len(variants))
+                if links is None
+                else Thinning(links, numbers("thinning_order"))
+            ),
+            weights=Weights.from_dict(weights) if weights else None,
+            stored=StoredArrays(
+                path.absolute() / (STORE if first_format else REFERENCES_STORE), summary.checksum
+            ),
         )
-        bits = dataset["call_bits"].to_numpy()
-    identity = summary.name, summary.version, summary.checksum
-    return Panel(*identity, variants, samples, regions, counts, bits)
 
 
-def _array_name(kind: str, column: str) -> str:
+def array_name(kind: str, column: str) -> str:
+    """Return the store's name for a column of one of `TABLES`."""
     return f"{kind}_{'id' if column in (kind, f'{kind}_id') else column}"
 
 
 def _table(store: Path, dataset: xr.Dataset, kind: str) -> pd.DataFrame:
-    arrays = {column: dataset[_array_name(kind, column)] for column in _TABLES[kind]}
+    arrays = {column: dataset[array_name(kind, column)] for column in TABLES[kind]}
     return pd.DataFrame({column: _column(store, array) for column, array in arrays.items()})
 
 
@@ -241,17 +299,70 @@ def _column(store: Path, array: xr.DataArray) -> pd.Series:
 _LOADING = threading.Lock()
 
 
+class Subset(NamedTuple):
+    """Some people, the panel's SNPs that they are fitted on, and the reference at those SNPs."""
+
+    people: Integers
+    snps: Integers
+    reference: Reference
+
+
 @dataclass(frozen=True)
 class LoadedPanel:
     """A panel, and the corrected allele frequencies that estimates are fitted to."""
 
     panel: Panel
-    reference: Reference
 
-    def without(self, rows: Sequence[int]) -> Reference:
-        """Return the reference as if the panel had been built without the samples in `rows`."""
-        calls = unpack(self.panel.bits[list(rows)], len(self.panel.variants))
-        return self.reference.without(calls, self.panel.sample_region[list(rows)])
+    @cached_property
+    def reference(self) -> Reference:
+        """The reference at every SNP."""
+        panel = self.panel
+        return prepare_reference(panel.counts, panel.variants, panel.region_continent)
+
+    @cached_property
+    def thinned(self) -> Reference:
+        """The reference at `panel.thinning.usual`."""
+        panel, snps = self.panel, self.panel.thinning.usual
+        if len(snps) == len(panel.variants):
+            return self.reference
+        counts = _counts_at(panel.counts, snps)
+        return prepare_reference(counts, panel.variants.iloc[snps], panel.region_continent)
+
+    def without(self, rows: Sequence[int], *, thinned: bool = False) -> Reference:
+        """Return `reference` or `thinned` as if the samples in `rows` had never been in it."""
+        whole = self.thinned if thinned else self.reference
+        if not len(rows):
+            return whole
+        bits = self.panel.thinned_bits if thinned else self.panel.bits
+        calls = unpack(bits[list(rows)], len(whole.frequencies))
+        return whole.without(calls, self.panel.sample_region[list(rows)])
+
+    def subsets(self, calls: Bits, without: Sequence[int] = ()) -> Iterator[Subset]:
+        """Group the people of packed `calls` by their thinned SNPs, for methods that need those.
+
+        The references in the rows `without` are left out.
+        """
+        panel, dense = self.panel, None
+        for people, snps in panel.thinning.subsets(calls):
+            if snps is panel.thinning.usual:
+                yield Subset(people, snps, self.without(without, thinned=True))
+            else:
+                dense = dense or self.without(without)
+                yield Subset(people, snps, _reference_at(dense, snps, panel.variants))
+
+
+def _reference_at(reference: Reference, snps: Integers, variants: pd.DataFrame) -> Reference:
+    """The reference at some SNPs, whose frequencies stay corrected as among all."""
+    return replace(
+        reference,
+        counts=_counts_at(reference.counts, snps),
+        frequencies=reference.frequencies.T.take(snps, axis=1).T,
+        block=block_length(variants[["contig", "position"]].iloc[snps]),
+    )
+
+
+def _counts_at(counts: AlleleCounts, snps: Integers) -> AlleleCounts:
+    return AlleleCounts(*(n.T.take(snps, axis=1).T for n in (counts.alternate, counts.called)))
 
 
 @dataclass(frozen=True)
@@ -270,8 +381,10 @@ class PanelHandle:
 @lru_cache(maxsize=2)
 def _load(handle: PanelHandle) -> LoadedPanel:
     panel = open_panel(handle.path)
-    if panel.checksum != handle.checksum:
-        raise StorageError(f"{handle.path}: no longer the panel that was submitted; restore it")
-    return LoadedPanel(
-        panel, prepare_reference(panel.counts, panel.variants, panel.region_continent)
-    )
+    _require_checksum(handle.path, panel.checksum, handle.checksum)
+    return LoadedPanel(panel)
+
+
+def _require_checksum(folder: Path, found: str, expected: str) -> None:
+    if found != expected:
+        raise StorageError(f"{folder}: no longer the panel that was submitted; restore it")

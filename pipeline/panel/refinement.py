@@ -12,7 +12,7 @@ from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.arrays import Flags, Integers, spans
 from pipeline.execution.stages import Stages
-from pipeline.genotypes.packed import pack, unpack
+from pipeline.genotypes.packed import pack, take_calls
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.advice import Advice
 from pipeline.panel.bits import BitFiles, sample_blocks, save_bits
@@ -29,12 +29,14 @@ class Candidates:
         variants, regions: As in `Panel`.
         samples: A row per sample, with `sample_id`, `region`, `population`, `continent`, `source`.
         bits: Their packed calls, on disk.
+        phase: If any source is phased, each call's first allele, packed as a homozygote would be.
     """
 
     variants: pd.DataFrame
     samples: pd.DataFrame
     regions: pd.DataFrame
     bits: BitFiles
+    phase: BitFiles | None = None
 
     @property
     def ids(self) -> pd.Series:
@@ -54,11 +56,24 @@ class Candidates:
         """Return the rows of each group of samples with equal `columns`, sorted by group."""
         return list(self.samples.groupby(list(columns)).indices.values())
 
+    @property
+    def sample_source(self) -> Integers:
+        """Each sample's source: their region and `cluster` within it, numbered in that order."""
+        clusters = self.samples.get("cluster", np.zeros(len(self.samples), int))
+        pairs = np.column_stack([self.sample_region, clusters])
+        return np.asarray(np.unique(pairs, axis=0, return_inverse=True)[1])
+
+    @property
+    def source_region(self) -> Integers:
+        """Each source's row in `regions`."""
+        return self.sample_region[np.unique(self.sample_source, return_index=True)[1]]
+
     def select(self, rows: Integers | Flags) -> Self:
         """Return the candidates in these rows."""
         rows = np.arange(len(self.samples))[rows]
         samples = self.samples.iloc[rows].reset_index(drop=True)
-        return replace(self, samples=samples, bits=self.bits.select(rows))
+        phase = self.phase and self.phase.select(rows)
+        return replace(self, samples=samples, bits=self.bits.select(rows), phase=phase)
 
     def without(self, sample_ids: Collection[str]) -> Self:
         """Return the candidates other than these."""
@@ -75,22 +90,28 @@ def keep_snps(stages: Stages, candidates: Candidates, wanted: Flags) -> Candidat
     """Return the candidates at the `wanted` SNPs alone, with their calls in new files."""
     if wanted.all():
         return candidates
-    snps, bits = int(wanted.sum()), candidates.bits
-    parts = list(spans(len(candidates.samples), max(CHUNK_SAMPLES, CALLS_PER_TASK // bits.snps)))
-    paths = [bits.paths[0].with_name(f"snps-{snps}-{rows.start}.npy") for rows in parts]
+    return replace(
+        candidates,
+        variants=candidates.variants[wanted].reset_index(drop=True),
+        bits=_keep_bits(stages, candidates.bits, wanted, "calls"),
+        phase=candidates.phase and _keep_bits(stages, candidates.phase, wanted, "phase"),
+    )
+
+
+def _keep_bits(stages: Stages, bits: BitFiles, wanted: Flags, name: str) -> BitFiles:
+    snps = int(wanted.sum())
+    parts = list(spans(bits.shape[0], max(CHUNK_SAMPLES, CALLS_PER_TASK // bits.snps)))
+    paths = [bits.paths[0].with_name(f"{name}-{snps}-{rows.start}.npy") for rows in parts]
     jobs = [(bits.select(rows), path) for rows, path in zip(parts, paths, strict=True)]
     stages.map("select-snps", _select_snps, jobs, wanted)
-    selected = BitFiles.of(paths, [rows.stop - rows.start for rows in parts], snps)
-    return replace(
-        candidates, variants=candidates.variants[wanted].reset_index(drop=True), bits=selected
-    )
+    return BitFiles.of(paths, [rows.stop - rows.start for rows in parts], snps)
 
 
 def _select_snps(job: tuple[BitFiles, Path], wanted: Flags) -> None:
     bits, path = job
     rows = np.flatnonzero(wanted)
-    blocks = (unpack(block, bits.snps).T for _, block in sample_blocks(bits, _CACHED_SAMPLES))
-    save_bits(np.concatenate([pack(calls.take(rows, axis=1).T) for calls in blocks]), path)
+    blocks = sample_blocks(bits, _CACHED_SAMPLES)
+    save_bits(np.concatenate([pack(take_calls(block, rows)) for _, block in blocks]), path)
 
 
 @dataclass
@@ -117,18 +138,8 @@ class Refinement:
         )
 
     def count_alleles(self) -> AlleleCounts:
-        """Count the remaining candidates' alleles, one task per region."""
-        candidates = self.candidates
-        regions = range(len(candidates.regions))
-        jobs = [
-            candidates.bits.select(np.flatnonzero(candidates.sample_region == row))
-            for row in regions
-        ]
-        counts = self.stages.map("count-alleles", count_as_one_group, jobs)
-        return AlleleCounts(
-            np.vstack([region.alternate.T for region in counts]).T,
-            np.vstack([region.called.T for region in counts]).T,
-        )
+        """Count the remaining candidates' alleles by region."""
+        return count_groups(self.stages, self.candidates.bits, self.candidates.sample_region)
 
     def map_with_reference[T](
         self, stage: str, function: Callable[..., T], jobs: Sequence[Any], counts: AlleleCounts
@@ -139,6 +150,16 @@ class Refinement:
         variants, continents = self.candidates.variants, continent_numbers(self.candidates.regions)
         reference = self.stages.submit(stage, prepare_reference, counts, variants, continents)
         return self.stages.map(stage, function, jobs, reference)
+
+
+def count_groups(stages: Stages, bits: BitFiles, group: Integers) -> AlleleCounts:
+    """Count alleles by each sample's `group`, numbered from 0, in one task for each."""
+    jobs = [bits.select(np.flatnonzero(group == number)) for number in range(group.max() + 1)]
+    counts = stages.map("count-alleles", count_as_one_group, jobs)
+    return AlleleCounts(
+        np.vstack([part.alternate.T for part in counts]).T,
+        np.vstack([part.called.T for part in counts]).T,
+    )
 
 
 def count_as_one_group(bits: BitFiles) -> AlleleCounts:

@@ -12,7 +12,9 @@ from pydantic import (
 )
 
 from pipeline.execution.settings import ClusterSettings
+from pipeline.genotypes.genetic_map import Build
 from pipeline.settings import InputPath, Name, Settings
+from pipeline.spelling import bare
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -58,6 +60,20 @@ def _locate(typed: Any, info: ValidationInfo) -> Any:
 Location = Annotated[str, BeforeValidator(_locate)]
 """A URL, or an absolute path that may hold wildcards."""
 
+_BUILD_NAMES = {
+    **dict.fromkeys(("grch37", "hg19", "b37", "37"), "GRCh37"),
+    **dict.fromkeys(("grch38", "hg38", "b38", "38"), "GRCh38"),
+}
+
+
+def _name_build(typed: Any) -> str:
+    if name := _BUILD_NAMES.get(bare(str(typed))):
+        return name
+    raise ValueError("write GRCh37 or GRCh38; for another build, give a genetic_map instead")
+
+
+BuildName = Annotated[Build, BeforeValidator(_name_build)]
+
 type Column = Literal[
     "sample_id", "region", "population", "continent", "latitude", "longitude", "consent"
 ]
@@ -85,6 +101,8 @@ class PanelSettings(Settings):
     pedigrees: Location | None = None
     snps: Location | None = None
     exclude_snps: Location | None = None
+    build: BuildName | None = None
+    genetic_map: Location | None = None
     refine: bool = True
     keep: tuple[Name, ...] = ()
     drop: tuple[Name, ...] = ()

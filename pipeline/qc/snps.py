@@ -130,21 +130,6 @@ class Covariation:
         return np.asarray(r_squared > max(limit, _MIN_Z**2 / max(self.degrees_of_freedom, 1)))
 
 
-def thin(linked: Flags, priority: Floats) -> Flags:
-    """Flag the SNPs to keep so that no `linked` pair is left, greedily by `priority`."""
-    snps, reach = linked.shape
-    # Padded at both ends, so that every SNP has `reach` neighbours on each side.
-    free = np.ones(snps + 2 * reach, np.bool_)
-    unlinked = np.ones((snps, 2 * reach + 1), np.bool_)
-    for step in range(1, min(reach, snps) + 1):
-        unlinked[:, reach + step] = ~linked[:, step - 1]
-        unlinked[step:, reach - step] = ~linked[:-step, step - 1]
-    for snp in np.argsort(-priority, kind="stable").tolist():
-        if free[snp + reach]:
-            free[snp : snp + 2 * reach + 1] &= unlinked[snp]
-    return free[reach:-reach]
-
-
 def _centred(calls: Calls) -> Floats:
     called = calls >= 0
     values = np.maximum(calls, 0).astype(np.float32)

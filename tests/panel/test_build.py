@@ -71,7 +71,13 @@ def test_it_is_never_changed_in_place(built):
 
 
 @pytest.mark.parametrize(
-    "name", ["panel.zarr/call_bits/0.0.0", "panel.zarr/.zmetadata", "panel.json"]
+    "name",
+    [
+        "references.zarr/call_bits/0.0.0",
+        "references.zarr/.zmetadata",
+        "panel.zarr/.zmetadata",
+        "panel.json",
+    ],
 )
 @pytest.mark.parametrize(
     "harm", [Path.unlink, lambda file: file.write_bytes(file.read_bytes()[1:])]
@@ -79,13 +85,13 @@ def test_it_is_never_changed_in_place(built):
 def test_damage_is_noticed(built, tmp_path, name, harm):
     harm(shutil.copytree(built[0], tmp_path / "copy") / name)
     with pytest.raises(StorageError, match="restore"):
-        open_panel(tmp_path / "copy")
+        _ = open_panel(tmp_path / "copy").bits
 
 
 def test_a_newer_format_and_a_missing_panel_are_refused(tmp_path):
     with pytest.raises(UsageError, match="no panel here"):
         open_panel(tmp_path)
-    (tmp_path / "panel.json").write_text('{"format_version": 2}')
+    (tmp_path / "panel.json").write_text('{"format_version": 3}')
     with pytest.raises(StorageError, match="upgrade"):
         open_panel(tmp_path)
 

@@ -2,8 +2,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.qc.snps import Covariation, thin
+from pipeline.panel.thinning import Thinning
+from pipeline.qc.snps import Covariation
 from tests.reference import panel as twin
+
+
+def thin(linked, priority):
+    return np.isin(np.arange(len(linked)), Thinning.of(linked, priority).usual)
 
 
 def linked_calls(rng, snps, people):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.assays import Assays
-from pipeline.ancestry.estimate import Method, fit, resample
+from pipeline.ancestry.estimate import Method, resample
 from pipeline.arrays import Floats
 from pipeline.batch.sample_qc import fit_assays
 from pipeline.codes import Status
@@ -26,8 +26,8 @@ from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
 from pipeline.execution.stages import open_stages
 from pipeline.genotypes.align import align
-from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.store import open_store
+from pipeline.panel.fitting import fit_thinned
 from pipeline.panel.panel import PanelHandle, open_panel
 from pipeline.relatedness.kinship import Cohort
 from pipeline.reports.evaluation import batch_effect_page
@@ -123,6 +123,5 @@ def _fit(
 ) -> Floats:
     (method, run), (cohort, assays), loaded = job, pool, handle.load()
     members = np.array(run)
-    calls = unpack(cohort.bits[members], len(loaded.panel.variants))
-    fitted = fit(calls, loaded.without(excluded), method, assays[members])
+    fitted = fit_thinned(loaded, cohort.bits[members], assays[members], method, excluded)
     return resample(fitted, 0).regions.estimate

@@ -99,8 +99,8 @@ def left_out(
 
 def _leave_out(rows: Integers, handle: PanelHandle) -> Floats:
     loaded = handle.load()
-    calls = unpack(loaded.panel.bits[rows], len(loaded.panel.variants))
-    return leave_one_out(calls, loaded.panel.sample_region[rows], loaded.reference)
+    calls = unpack(loaded.panel.thinned_bits[rows], len(loaded.panel.thinning.usual))
+    return leave_one_out(calls, loaded.panel.sample_region[rows], loaded.thinned)
 
 
 def compare_panels(

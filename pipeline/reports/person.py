@@ -34,7 +34,7 @@ _CLOSE_FST_TIMES_SNPS = 150
 _CLOSE_FST = 0.004
 # Rates of damage and of wrong calls under these are usual for an array, and are not mentioned.
 _LEAST_DAMAGE, _LEAST_ERRORS = 0.005, 0.003
-# With fewer SNPs than this, and under half of the panel's, the page says why its ranges are wide.
+# With fewer SNPs than this, the page warns that the estimate is less certain.
 _FEW_SNPS = 10_000
 
 
@@ -143,7 +143,7 @@ def person_page(person: Person, atlas: Atlas) -> str:
         sure_from=SURE,
         damage=_detected(person.sample, "damage", _LEAST_DAMAGE),
         errors=_detected(person.sample, "error_rate", _LEAST_ERRORS),
-        sparse=person.snps_used < min(_FEW_SNPS, len(atlas.panel.variants) / 2),
+        sparse=person.snps_used < _FEW_SNPS,
         close=_close_regions(shown, person.snps_used, atlas),
         possible=[each for each in unlisted if each.high >= _LEAST_POSSIBLE],
         absent=[each for each in unlisted if not each.high >= _LEAST_POSSIBLE],

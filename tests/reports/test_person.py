@@ -153,5 +153,5 @@ def test_poor_data_is_owned_up_to(atlas):
     sample = {"error_rate": 0.012, "error_rate_se": 0.001}
     words = text(page_of(atlas, [1, 0, 0, 0], snps=400, sample=sample))
     assert "About 1.2% of the readings" in words
-    assert "Only 400 of the panel's" in words
+    assert "Only 400 markers" in words
     assert "Only" not in text(page_of(atlas, [1, 0, 0, 0]))

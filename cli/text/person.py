@@ -24,19 +24,32 @@ def describe_person(result: SampleResult) -> list[str]:
             f"A decision is pending: {pending['user']} chose to {pending['action']} {subject} "
             f"({pending['reason']}). Resume batch {result.batch} to apply it."
         )
-    rows = []
-    for continent in _largest_first(result.continents):
-        rows.append((continent["continent"], continent))
-        regions = result.regions[result.regions["continent"] == continent["continent"]]
-        if list(regions["region"]) != [continent["continent"]]:
-            rows += [(f"  {region['region']}", region) for region in _largest_first(regions)]
-    if rows:
-        width = max(len(label) for label, _ in rows)
-        lines += ["", *(f"{label:<{width}}  {_share(share)}" for label, share in rows), ""]
-        lines.append("Genetic similarity to each reference region: █▓ estimate, ▓░ likely range")
+    lines += share_lines(result.continents, result.regions)
     if result.study:
         lines.append(f"Study {result.study['study']}: {result.study['verdict']}")
     return [*lines, *([f"Page: {nearby(result.page)}"] if result.page else [])]
+
+
+def share_lines(continents: Any, regions: Any) -> list[str]:
+    """A bar for each continent and region. A table's `name` is shown if it has that column."""
+    rows = []
+    for continent in _largest_first(continents):
+        rows.append((continent.get("name", continent["continent"]), continent))
+        own = regions[regions["continent"] == continent["continent"]]
+        if list(own["region"]) != [continent["continent"]]:
+            rows += [
+                (f"  {each.get('name', each['region'])}", each) for each in _largest_first(own)
+            ]
+    if not rows:
+        return []
+    width = max(len(label) for label, _ in rows)
+    bars = (f"{label:<{width}}  {_share(share)}" for label, share in rows)
+    return [
+        "",
+        *bars,
+        "",
+        "Genetic similarity to each reference region: █▓ estimate, ▓░ likely range",
+    ]
 
 
 def _largest_first(shares: Any) -> list[dict[str, Any]]:

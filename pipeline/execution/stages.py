@@ -8,6 +8,7 @@ import time
 import uuid
 import warnings
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -47,39 +48,26 @@ _DASK_LOGGERS = (
 )
 
 
-@dataclass
-class Stages:
-    """Submits tasks under their stage's name, waits for them, and times each stage.
+type Task = Any
+"""What `Stages.submit` returns: a future of whichever executor runs the tasks."""
 
-    Attributes:
-        patience: Seconds to do without any worker. Dask alone would wait for ever.
-    """
 
-    cluster: Connection
-    workflow: Workflow
-    progress: Progress
-    patience: float
-    seconds: dict[str, float] = field(default_factory=dict)
-    _futures: weakref.WeakSet[Future[Any]] | None = None
+class Stages(ABC):
+    """Submits tasks under their stage's name, waits for them, and times each stage."""
 
-    @property
-    def dashboard(self) -> str:
-        return self.cluster.dashboard
+    seconds: dict[str, float]
 
-    def submit(self, stage: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        """Start one task. An argument that is another task's future arrives as its result."""
-        # A key is never reused: Dask would answer with the old result, though files have changed.
-        key = f"{stage}-{uuid.uuid4().hex}"
-        call = Call.of(self.workflow, function, arguments)
-        inputs = [arguments[place] for place in call.places]
-        self._futures = self._futures or weakref.WeakSet()
-        # A task that consumes a result goes first, so that results do not pile up in memory.
-        with self.stopping_on_failure():
-            future: Future[Any] = self.cluster.client.submit(
-                run_task, call, *inputs, key=key, priority=len(inputs)
-            )
-            self._futures.add(future)
-        return future
+    @abstractmethod
+    def submit(self, stage: str, function: Callable[..., Any], *arguments: Any) -> Task:
+        """Start one task. An argument that is another task arrives as its result."""
+
+    @abstractmethod
+    def gather(self, stage: str, futures: Sequence[Task]) -> list[Any]:
+        """The tasks' results, in order. The first failure stops all tasks, and is raised."""
+
+    @abstractmethod
+    def release(self, stage: str, futures: Sequence[Task]) -> None:
+        """Wait for tasks whose results only other tasks need, so that workers can let them go."""
 
     def map[T](
         self, stage: str, function: Callable[..., T], jobs: Iterable[Any], *shared: Any
@@ -106,7 +94,7 @@ class Stages:
         self,
         stage: str,
         entries: Sequence[Checkpoint[T]],
-        futures: Mapping[Checkpoint[T], Future[Any]],
+        futures: Mapping[Checkpoint[T], Task],
     ) -> list[T]:
         """Every entry's result: from its future if it has one, otherwise from disk."""
         if kept := len(entries) - len(futures):
@@ -114,13 +102,45 @@ class Stages:
         computed = dict(zip(futures, self.gather(stage, list(futures.values())), strict=True))
         return [computed[entry] if entry in computed else entry.load() for entry in entries]
 
+
+@dataclass
+class ClusterStages(Stages):
+    """Stages on a Dask cluster.
+
+    Attributes:
+        patience: Seconds to do without any worker. Dask alone would wait for ever.
+    """
+
+    cluster: Connection
+    workflow: Workflow
+    progress: Progress
+    patience: float
+    seconds: dict[str, float] = field(default_factory=dict)
+    _futures: weakref.WeakSet[Future[Any]] | None = None
+
+    @property
+    def dashboard(self) -> str:
+        return self.cluster.dashboard
+
+    def submit(self, stage: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        # A key is never reused: Dask would answer with the old result, though files have changed.
+        key = f"{stage}-{uuid.uuid4().hex}"
+        call = Call.of(self.workflow, function, arguments)
+        inputs = [arguments[place] for place in call.places]
+        self._futures = self._futures or weakref.WeakSet()
+        # A task that consumes a result goes first, so that results do not pile up in memory.
+        with self.stopping_on_failure():
+            future: Future[Any] = self.cluster.client.submit(
+                run_task, call, *inputs, key=key, priority=len(inputs)
+            )
+            self._futures.add(future)
+        return future
+
     def gather(self, stage: str, futures: Sequence[Future[Any]]) -> list[Any]:
-        """The tasks' results, in order. The first failure stops all tasks, and is raised."""
         with self.stopping_on_failure():
             return self._wait(stage, futures, _result)
 
     def release(self, stage: str, futures: Sequence[Future[Any]]) -> None:
-        """Wait for tasks whose results only other tasks need, so that workers can let them go."""
         with self.stopping_on_failure():
             self._wait(stage, futures, _release)
 
@@ -202,7 +222,7 @@ def open_stages(
     shared: Sequence[Path] = (),
     *,
     large: bool = False,
-) -> Iterator[Stages]:
+) -> Iterator[ClusterStages]:
     """Start or join a cluster, and log its dashboard's address. No task outlasts the block.
 
     Args:
@@ -223,7 +243,7 @@ def open_stages(
             cluster.loop.set_exception_handler(lambda *_: None)
         if cluster.dashboard:
             log.info("Dashboard: %s", cluster.dashboard)
-        stages = Stages(cluster, workflow, progress, settings.patience)
+        stages = ClusterStages(cluster, workflow, progress, settings.patience)
         with stages.stopping_on_failure():
             if settings.scheduler or settings.jobs:
                 stages.await_workers()

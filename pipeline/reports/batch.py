@@ -22,12 +22,12 @@ type Anchors = Mapping[tuple[str, str], str]
 """The ID of each sample's row in the report's index, by sample ID and plate."""
 
 
-def write_batch_page(results: BatchResults, workspace: Path, folder: Path) -> None:
-    """Write report.html into `folder`. The commands that it suggests name `workspace`."""
+def write_batch_page(results: BatchResults, workspace: Path | None, folder: Path) -> None:
+    """Write report.html into `folder`. It suggests commands if there is a `workspace`."""
     (folder / "report.html").write_text(batch_page(results, workspace), encoding="utf-8")
 
 
-def batch_page(results: BatchResults, workspace: Path) -> str:
+def batch_page(results: BatchResults, workspace: Path | None) -> str:
     """Return the HTML of the operator's report."""
     samples, limits = results.samples, results.provenance["settings"]["qc"]
     keys = zip(samples["sample_id"], samples["plate"], strict=True)
@@ -41,7 +41,7 @@ def batch_page(results: BatchResults, workspace: Path) -> str:
         "batch.html",
         results=results,
         provenance=results.provenance,
-        workspace=str(workspace),
+        workspace=str(workspace or ""),
         anchors=anchors,
         totals={look.label: count for look, count in count_statuses(everyone).items()},
         index=sorted(everyone, key=lambda sample: sample["sample_id"].casefold()),

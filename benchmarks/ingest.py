@@ -26,7 +26,7 @@ from pipeline.simulation.people import admixed
 from pipeline.simulation.world import simulate_world
 
 REPEATS = 3
-KITS = 12
+KITS = 48
 PANEL_SNPS = 100_000
 NEEDED = ("SNP Name", "Sample ID", "Allele1 - Plus", "Allele2 - Plus")
 HEADER = "[Header]\nGSGT Version\t2.0.4\nNum SNPs\t{}\nNum Samples\t{}\n[Data]\n"
@@ -143,13 +143,13 @@ def time_downloads(folder: Path, plate: Genotypes) -> None:
     sites = plate.variants[["id", "contig", "position"]]
     ref, alt = plate.variants["ref"], plate.variants["alt"]
     for person in range(KITS):
-        calls = plate.calls[:, person : person + 1][:, 0]
+        calls = plate.calls[:, :][:, person % len(plate.samples)]
         text = (ref.mask(calls > 1, alt) + ref.mask(calls > 0, alt)).mask(calls < 0, "--")
         sites.assign(call=text).to_csv(
             folder / f"{person}.txt", sep="\t", index=False, header=False
         )
     one = time_call(lambda: read_genotypes(folder / "0.txt"), REPEATS)
-    each = time_call(lambda: read_genotypes(folder), REPEATS) / KITS
+    each = time_call(lambda: read_genotypes(folder)) / KITS
     print(f"\nA download: {one:.3f} CPU s alone, and {each:.3f} each in a folder of {KITS}")
 
 

@@ -36,9 +36,13 @@ from pipeline.genotypes.normalise import contig_numbers
 from pipeline.genotypes.reference_blocks import expand_blocks
 
 OVERLAP_FLOOR = 10_000
+# A file is on the target's strand if it has this many unambiguous SNPs, and this share is unflipped.
+# Mixed-strand exports flip about half, and a sound file only the odd misannotated probe.
 STRAND_SNPS = 1_000
 STRAND_AGREEMENT = 0.999
 
+# Real people are homozygous reference at a third or more of an array's SNPs. Under this share of so
+# many calls, a VCF lists only variants.
 _ENOUGH_CALLS = 100
 _FEWEST_REFERENCE_CALLS = 0.01
 

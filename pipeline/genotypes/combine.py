@@ -19,7 +19,7 @@ from pipeline.arrays import Flags, Integers
 from pipeline.genotypes.dataset import FIELDS, Genotypes, LazyArray, blocks_of, swap_alleles
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import everyone
-from pipeline.genotypes.strings import Numbering, as_text, joined, map_text
+from pipeline.genotypes.strings import Numbering, as_text, joined, map_text, string_bytes
 
 
 def stack(parts: Sequence[Genotypes]) -> Genotypes:
@@ -80,7 +80,7 @@ class Merger:
         self._source = source
         self._number_sites = Numbering()
         self._sites: list[pd.DataFrame] = []
-        self._arrays: deque[tuple[pa.Table, Integers]] = deque(maxlen=_ARRAYS_REMEMBERED)
+        self._arrays: deque[tuple[list[Integers], Integers]] = deque(maxlen=_ARRAYS_REMEMBERED)
         self._alleles = {"": _UNSEEN}
         self._first_row = np.zeros(0, np.int64)
         # For each row: its site, its two alleles, and the site's next row.
@@ -135,16 +135,17 @@ class Merger:
 
     def _site_numbers(self, sites: pd.DataFrame) -> Integers:
         """A probe that a file repeats is a site of its own each time."""
-        table = pa.Table.from_pandas(sites, preserve_index=False, nthreads=1)
+        columns = [sites["position"].to_numpy(), sites["end"].to_numpy()]
+        columns += [*string_bytes(as_text(sites["id"])), *string_bytes(as_text(sites["contig"]))]
         for known, numbers in self._arrays:
-            if known.equals(table):
+            if all(map(np.array_equal, known, columns)):
                 return numbers
         keys = joined([sites[column] for column in _SITE], "\t")
         codes = pd.Series(keys.dictionary_encode().indices)
         numbers, new = self._number_sites(joined([keys, codes.groupby(codes).cumcount()], "\t"))
         self._sites.append(sites.iloc[new])
         self._first_row = np.concatenate([self._first_row, self._new_rows(numbers[new])])
-        self._arrays.appendleft((table, numbers))
+        self._arrays.appendleft((columns, numbers))
         return numbers
 
     def _new_rows(self, sites: Integers) -> Integers:

@@ -119,15 +119,20 @@ def mask_calls(calls: Calls, phase: Calls, evidence: Evidence) -> dict[str, NDAr
     """
     numbers, masked = evidence.numbers, np.zeros(calls.shape, np.int8)
     fields: dict[str, NDArray[Any]] = {}
-    quality, depth, scores = numbers("GQ"), numbers("DP"), numbers("GC")
+    quality, depth, scores, sets = map(numbers, ("GQ", "DP", "GC", "PS"))
     if scores is not None:  # Converters of arrays also fill GQ, on a scale of their own.
         quality = None
     from_reads, imputed = np.zeros((2, *calls.shape), bool)
     if found := _likelihoods(numbers, phase == HAPLOID):
         likelihoods, imputed = found
+        # A call with no GQ that is phased along its chromosome was refined by imputation.
+        refined = (phase >= 0) & ~imputed
+        for values in (quality, sets):
+            refined &= values is None or np.isnan(values)
+        likelihoods[0, refined] = np.nan
         stated = ~np.isnan(likelihoods[0])
+        likelihoods[:, ~stated] = 0
         from_reads = stated & ~imputed
-        likelihoods = np.nan_to_num(likelihoods, copy=False)
         own = _call_likelihoods(calls, likelihoods, stated, masked)
         masked[imputed & (own < _phred((1 - LEAST_PROBABILITY) / LEAST_PROBABILITY) - 0.01)] = (
             Masked.IMPUTATION
@@ -163,7 +168,7 @@ def mask_calls(calls: Calls, phase: Calls, evidence: Evidence) -> dict[str, NDAr
         low = (scores < LEAST_GENCALL - 1e-6) & (calls >= 0)
         calls[low], masked[low] = MISSING, Masked.QUALITY
     # Phase within a phase set says nothing about the chromosome's other sets.
-    if (sets := numbers("PS")) is not None:
+    if sets is not None:
         phase[~np.isnan(sets)] = UNPHASED
     phase |= (calls | phase) >> 7  # Any negative call or phase gives UNPHASED.
     return fields | {"calls": calls, "phase": phase, "masked": masked}
@@ -202,17 +207,17 @@ def _likelihoods(
         # VCF 4.3 gives probabilities. Up to 4.2, and from DRAGEN, they are Phred-scaled.
         linear = abs(np.nansum(posterior, axis=0) - 1) < 0.05
         choices.append((diploid(_phred(np.where(linear, posterior, np.nan)), np.inf), True))
+    if (dosage := numbers("DS")) is not None:
+        # The two genotypes nearest to the dosage share it.
+        copies = np.arange(3, dtype=np.float32)[:, None, None]
+        shares = np.where(haploid, [1 - dosage, 0 * dosage, dosage], 1 - abs(dosage - copies))
+        choices.append((_phred(shares), True))
     if (scaled := numbers("PL")) is not None:
         choices.append((diploid(scaled, np.inf), False))
     if (logarithms := numbers("GL")) is not None:
         choices.append((diploid(-10 * logarithms, np.inf), False))
     if posterior is not None and not linear.all():
         choices.append((diploid(posterior, np.inf), True))
-    if (dosage := numbers("DS")) is not None:
-        # The two genotypes nearest to the dosage share it.
-        copies = np.arange(3, dtype=np.float32)[:, None, None]
-        shares = np.where(haploid, [1 - dosage, 0 * dosage, dosage], 1 - abs(dosage - copies))
-        choices.append((_phred(shares), True))
     if (reads := numbers("AD")) is not None:
         alt_rate = np.array([_BASE_ERROR, 0.5, 1 - _BASE_ERROR], np.float32)[:, None, None]
         choices.append((reads[0] * _phred(1 - alt_rate) + reads[1] * _phred(alt_rate), False))

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pipeline.arrays import Flags, Integers
 from pipeline.genotypes.dataset import CONTIGS
 from pipeline.genotypes.normalise import contig_name, contig_numbers
-from pipeline.genotypes.strings import as_text, map_text
+from pipeline.genotypes.strings import as_text, map_text, string_bytes
 
 UNSEEN, A, C, G, T, PLACEHOLDER_A, PLACEHOLDER_B, OTHER = range(8)
 _CODES = {"": UNSEEN, "A": A, "C": C, "G": G, "T": T, "B": PLACEHOLDER_B}
@@ -116,6 +116,8 @@ _RSID_IN_NAME = r"(?i)(?:^|[^a-z0-9])rs(?P<number>[0-9]+)(?:$|[^a-z0-9])"
 _PLACE_IN_NAME = r"(?i)^(?:chr)?(?P<contig>[0-9]{1,2}|X|Y|MT?)[:_-](?P<position>[0-9]{1,9})(?:$|\D)"
 
 _GENOME_LENGTH = 3e9
+# Two tables share a build if this share agrees, of at least so many shared names or positions, or if
+# they share so many times more positions than chance gives. Different builds agree at about 1%.
 _ENOUGH_NAMES = 20
 _ENOUGH_POSITIONS = 100
 _AGREEMENT = 0.9
@@ -158,16 +160,25 @@ def places_by_build(target: pd.DataFrame) -> list[Integers]:
 
 @dataclass(frozen=True)
 class SiteList:
-    """Some variants' sorted places and their names, for skipping the rest of a large file."""
+    """Some variants, for skipping the rest of a large file.
+
+    Attributes:
+        places, rs_numbers: Sorted, and closed by a number larger than any.
+        names: The IDs that are neither an rsID nor a position.
+    """
 
     places: Integers
+    rs_numbers: Integers
     names: pd.Index
 
     @classmethod
     def of(cls, variants: pd.DataFrame) -> Self:
-        names = pd.Index(snp_names(variants).drop_null().unique().to_pylist(), object)
-        places = np.concatenate([*places_by_build(variants), [np.iinfo(np.int64).max]])
-        return cls(np.sort(places), names)
+        names = snp_names(variants).drop_null().unique()
+        numbers = _rs_numbers(names)
+        others = names.filter((numbers == NOWHERE) & (_places_in_names(names) == NOWHERE))
+        keys = (np.concatenate([*places_by_build(variants)]), numbers)
+        closed = (np.append(np.sort(k[k != NOWHERE]), np.iinfo(np.int64).max) for k in keys)
+        return cls(next(closed), next(closed), pd.Index(others.to_pylist(), object))
 
     def holds(self, ids: pa.Array, contigs: pa.Array, positions: Integers) -> Flags:
         """Which of a file's records, in its own spelling, alignment could match to these."""
@@ -175,10 +186,22 @@ class SiteList:
         places = _places(np.asarray(numbers), positions)
         held: Flags = self.places[np.searchsorted(self.places, places)] == places
         held |= places == NOWHERE
-        if len(self.names) and len(named := np.flatnonzero(pc.not_equal(ids, "."))):
-            names = _rsids(ids.take(named)).to_numpy(zero_copy_only=False)
-            held[named] |= self.names.get_indexer(pd.Index(names, object)) >= 0
+        if len(self.rs_numbers) > 1:
+            named = np.flatnonzero(np.diff(string_bytes(ids)[1]) > len("rs"))
+            own = _rs_numbers(_rsids(ids.take(named)))
+            held[named] |= self.rs_numbers[np.searchsorted(self.rs_numbers, own)] == own
+        if len(self.names):
+            held |= self.names.get_indexer(pd.Index(ids.to_pylist(), object)) >= 0
         return held
+
+
+def _rs_numbers(names: pa.Array) -> Integers:
+    """The number in each of `snp_names` that is an rsID, or `NOWHERE`."""
+    digits = pc.binary_slice(names.cast(pa.large_binary()), 2, 20).cast(
+        pa.large_string(), safe=False
+    )
+    is_rsid = pc.and_(pc.starts_with(names, "rs"), pc.ascii_is_decimal(digits))
+    return np.asarray(pc.if_else(is_rsid, digits, None).cast(pa.int64()).fill_null(NOWHERE))
 
 
 def place_contigs(places: Integers) -> Integers:

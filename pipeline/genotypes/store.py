@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 _FLAGS = ("merged", "from_downloads")
+# A block of this many people is 77 MB of alleles. It is recoded so many variants at a time, which
+# stay in the cache.
 _SAMPLES_AT_ONCE = 10 * CHUNK_SAMPLES
 _CACHED_VARIANTS = 1_000
 _PHASED = "call_genotype_phased"

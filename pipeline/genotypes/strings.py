@@ -17,8 +17,11 @@ type Text = pa.Array | pa.ChunkedArray | pd.Series | NDArray[Any] | Sequence[str
 def as_text(values: Text) -> pa.Array:
     """Any column of strings as one Arrow array."""
     array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
-    array = array.cast(pa.large_string()).fill_null("")
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    array = array.cast(pa.large_string())
+    array = array.fill_null("") if array.null_count else array
+    if isinstance(array, pa.ChunkedArray):
+        return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    return array
 
 
 def map_text(values: Text, function: Callable[[str], object], kind: pa.DataType) -> pa.Array:

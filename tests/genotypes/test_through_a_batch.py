@@ -42,7 +42,7 @@ def test_awkward_deliveries_through_the_command(lab):
     def table(name):
         return pd.read_csv(lab.workspace / f"batches/b/{name}.tsv", sep="\t", index_col="plate")
 
-    outcome = table("plates").fillna("").astype(str).agg(" ".join, axis=1)
+    outcome = table("plates").agg(lambda row: " ".join(map(str, row)), axis=1)
     assert "hashcheck: false" in outcome["sorted"]
     assert "these are missing: 2;" in outcome["report"]
     assert "rows of indels: 1" in outcome["kits"]

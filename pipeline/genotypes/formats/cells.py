@@ -12,6 +12,7 @@ import pyarrow as pa
 from pipeline.arrays import Integers
 from pipeline.compiled import kernel
 from pipeline.genotypes.formats.text import NOT_TEXT, PADDING, Block
+from pipeline.genotypes.strings import string_bytes
 
 TAB, NEWLINE, RETURN, SPACE = b"\t\n\r "
 _IS_PADDING = np.isin(np.arange(256), list(PADDING))
@@ -57,6 +58,8 @@ class Cells:
     def text(self, number: int) -> pa.Array:
         """The same as text, which must be UTF-8."""
         cells = self.raw(number)
+        if string_bytes(cells)[0].max(initial=0) < 0x80:
+            return pa.Array.from_buffers(pa.large_string(), len(cells), cells.buffers())
         try:
             return cells.cast(pa.large_string())
         except pa.ArrowInvalid:

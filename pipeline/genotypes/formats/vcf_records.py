@@ -65,8 +65,8 @@ def parse_records(block: Block, samples: int, sites: SiteList | None, gencall: b
     layout = np.asarray(formats.indices)
     if sites is not None:
         wanted = sites.holds(cells.text(_ID), cells.text(_CHROM), positions)
-        if b"END=" in block.data or any("LEN" in keys for keys in layouts):
-            wanted |= np.asarray(pc.match_substring_regex(cells.text(_ALT), r"^(<.*>|\.)$"))
+        # A record with no named alternate allele may be a block that covers one.
+        wanted |= np.isin(cells.data[cells.bounds[:, _ALT, 0]], list(b"<."))
         cells, positions, layout = cells[np.flatnonzero(wanted)], positions[wanted], layout[wanted]
 
     listed = cells.text(_ALT)

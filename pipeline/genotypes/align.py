@@ -36,7 +36,7 @@ from pipeline.genotypes.normalise import contig_numbers
 from pipeline.genotypes.reference_blocks import expand_blocks
 
 OVERLAP_FLOOR = 10_000
-# A file is on the target's strand if it has this many unambiguous SNPs, and this share is unflipped.
+# A file is on the target's strand if, of at least so many unambiguous SNPs, this share is.
 # Mixed-strand exports flip about half, and a sound file only the odd misannotated probe.
 STRAND_SNPS = 1_000
 STRAND_AGREEMENT = 0.999

@@ -116,8 +116,8 @@ _RSID_IN_NAME = r"(?i)(?:^|[^a-z0-9])rs(?P<number>[0-9]+)(?:$|[^a-z0-9])"
 _PLACE_IN_NAME = r"(?i)^(?:chr)?(?P<contig>[0-9]{1,2}|X|Y|MT?)[:_-](?P<position>[0-9]{1,9})(?:$|\D)"
 
 _GENOME_LENGTH = 3e9
-# Two tables share a build if this share agrees, of at least so many shared names or positions, or if
-# they share so many times more positions than chance gives. Different builds agree at about 1%.
+# Two tables share a build if this share agrees, of at least so many shared names or positions,
+# or if they share so many times more positions than chance gives. Builds agree at about 1%.
 _ENOUGH_NAMES = 20
 _ENOUGH_POSITIONS = 100
 _AGREEMENT = 0.9

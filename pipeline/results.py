@@ -18,7 +18,7 @@ from pipeline.tables import reread_table, write_table
 FORMAT_VERSION = 1
 TABLES = (
     *("samples", "plates", "relatives", "replicates", "alignment", "authenticity"),
-    *("corrected_layout", "shared_segments"),
+    *("corrected_layout", "shared_segments", "segments", "parents"),
 )
 PAIR = ["sample_id", "plate", "other_id", "other_plate", "other_source"]
 COLUMNS = {
@@ -28,6 +28,7 @@ COLUMNS = {
         *("cleared", "note", "duplicate_check", "pseudo_haploid", "x_heterozygosity"),
         *("y_call_rate", "heterozygosity_excess", "panel_agreement", "misaligned_share", "page"),
         *("error_rate", "error_rate_se", "damage", "damage_se", "low_coverage"),
+        *("method", "side_certainty"),
         "decision",
     ],
     "plates": ["plate", "status", "reasons", "note", "samples", "decision"],
@@ -36,6 +37,11 @@ COLUMNS = {
         *("shared_cm", "segments", "longest_cm", "alternatives"),
     ],
     "shared_segments": [*PAIR, "chromosome", "start", "end", "cm", "ibd"],
+    "segments": [
+        *("sample_id", "plate", "side", "chromosome", "start", "end", "region", "probability"),
+        *("continent", "continent_probability"),
+    ],
+    "parents": ["sample_id", "plate", "side", "region", "estimate"],
     "replicates": [*PAIR, "snps", "concordance"],
     "alignment": ["plate"],
     "corrected_layout": [
@@ -52,6 +58,7 @@ _TEXT_COLUMNS = (
     *("reported_sex", "inferred_sex", "duplicate_check", "excluded_references"),
     *("other_id", "other_plate", "other_source", "relationship", "alternatives"),
     *("study", "source", "verdict", "explanation", "decision"),
+    *("method", "chromosome", "region", "continent"),
     *COLUMNS["corrected_layout"],
 )
 _TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | {"run": "Int64", "segments": "Int64"}
@@ -117,6 +124,8 @@ class BatchResults:
     provenance: dict[str, Any] = field(default_factory=dict)
     corrected_layout: pd.DataFrame = field(default_factory=_empty("corrected_layout"))
     shared_segments: pd.DataFrame = field(default_factory=_empty("shared_segments"))
+    segments: pd.DataFrame = field(default_factory=_empty("segments"))
+    parents: pd.DataFrame = field(default_factory=_empty("parents"))
 
     @property
     def counts(self) -> dict[str, Any]:

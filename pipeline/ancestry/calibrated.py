@@ -13,6 +13,7 @@ from pipeline.ancestry.shares import (
     Shares,
     by_continent,
     central_shares,
+    reconciled,
     smoothed_quantiles,
 )
 from pipeline.ancestry.solver import solve
@@ -91,9 +92,10 @@ def _summarise(sampled: Posterior, continent: Integers) -> tuple[Floats, Floats]
     near = np.clip(smoothed_quantiles(continents, maximum), maximum - shift, maximum + shift)
     estimate = central_shares(smoothed_quantiles(regions, sampled.optimum), near, continent)
     whole_continent = np.bincount(continent)[continent, None] == 1
-    return (
+    return reconciled(
         _with_interval(estimate, regions, np.where(whole_continent, _ZERO_MASS_COUNTED, 1)),
         _with_interval(by_continent(estimate, continent), continents, _ZERO_MASS_COUNTED),
+        continent,
     )
 
 

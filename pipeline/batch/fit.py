@@ -1,6 +1,7 @@
-"""The `separate-runs`, `fit` and `bootstrap` stages."""
+"""Estimating a batch's ancestry: the `fit` and `bootstrap` stages, or painting in their place."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -10,36 +11,36 @@ import xarray as xr
 
 from pipeline.ancestry.estimate import Fit, Method, resample
 from pipeline.batch.kinship import Kinship
+from pipeline.batch.paint import can_paint, paint_runs
 from pipeline.batch.plan import Batch
+from pipeline.batch.runs import Bundle, Run, assign_runs, bundles
 from pipeline.batch.sample_qc import Part, load_assays, load_cohort
 from pipeline.codes import Reason, Status
 from pipeline.execution.checkpoint import Checkpoint
 from pipeline.panel.fitting import fit_thinned
 from pipeline.panel.panel import PanelHandle
-from pipeline.relatedness.runs import separate_runs
-from pipeline.results import BatchResults, labelled, no_ancestry
+from pipeline.results import COLUMNS, BatchResults, labelled, no_ancestry
 
-# Small runs share a task, and so the cost of reading their parts. A task is at most a plate's worth
-# of work, and holds a copy of the reference for each of its runs.
+log = logging.getLogger(__name__)
+
+NOT_PAINTED = (
+    "Chromosomes were not painted, because the panel's SNPs have no real positions. "
+    "Ancestry was estimated by the calibrated method."
+)
+
 _SAMPLES_PER_TASK = 96
-_RUNS_PER_TASK = 12
 _LABELS = ["sample_id", "plate"]
+# What this stage adds to the table of samples.
+_ADDED = ["run", "method", "side_certainty"]
 
 
 @dataclass(frozen=True)
-class Run:
-    """People who are fitted together (rows of the batch), and the references that they omit."""
+class Estimated:
+    """The fields of `BatchResults` that have these names."""
 
-    rows: tuple[int, ...]
-    excluded: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class _Job:
-    runs: tuple[Run, ...]
-    parts: tuple[Part, ...]
-    panel: PanelHandle
-    method: Method
+    ancestry: xr.Dataset
+    segments: pd.DataFrame
+    parents: pd.DataFrame
 
 
 def estimate_ancestry(
@@ -48,12 +49,12 @@ def estimate_ancestry(
     kinship: Kinship,
     parts: Sequence[Part],
     earlier: BatchResults,
-) -> tuple[pd.DataFrame, xr.Dataset]:
+) -> tuple[pd.DataFrame, Estimated]:
     """Estimate whoever passed and has no estimate in the `earlier` results.
 
     Returns:
-        The samples with their `run`, and any who did not converge sent to review; and the
-        ancestry of all who are `estimated`, in their order.
+        The samples with their `run`, `method` and `side_certainty`, and any who did not converge
+        sent to review; and the results of all who are `estimated`, in their order.
     """
     passed = samples[samples["status"] == Status.ESTIMATED]
     had = earlier.samples[earlier.samples["status"] == Status.ESTIMATED]
@@ -61,55 +62,71 @@ def estimate_ancestry(
         pd.MultiIndex.from_frame(passed[_LABELS])
     )
     rows, places = list(passed.index[places >= 0]), places[places >= 0]
-    run_of = dict(zip(rows, had["run"].iloc[places], strict=True))
+    added = [had[_ADDED].iloc[places].set_axis(rows)]
     pieces = [earlier.ancestry.isel(sample=places).drop_vars(_LABELS)] if rows else []
+    kept = passed.loc[rows, _LABELS].assign(row=rows)
+    segments, parents = (
+        [table.merge(kept).drop(columns=_LABELS)] for table in (earlier.segments, earlier.parents)
+    )
     if len(waiting := passed.drop(rows)):
-        runs = _assign_runs(batch, waiting, kinship)
+        runs = assign_runs(batch, waiting, kinship)
         numbered = enumerate(runs, start=max(had["run"], default=0) + 1)
-        fresh = {row: number for number, run in numbered for row in run.rows}
-        estimates = _estimate_runs(batch, runs, parts)
+        run_of = {row: number for number, run in numbered for row in run.rows}
+        method = batch.plan.settings.estimate.method
+        if method == "painted" and not can_paint(batch):
+            log.warning(NOT_PAINTED)
+            method = "calibrated"
+        fresh = pd.DataFrame({"run": pd.Series(run_of), "method": method})
+        if method == "painted":
+            painted = paint_runs(batch, runs, parts)
+            estimates = _join([each.ancestry for each in painted])
+            fresh = fresh.join(pd.concat(each.people for each in painted).set_index("row"))
+            segments += [each.segments for each in painted]
+            parents += [each.parents for each in painted]
+        else:
+            estimates = _fit_runs(batch, runs, parts, method)
         converged = estimates["converged"].to_numpy()
         pieces.append(estimates.drop_vars("converged").isel(sample=converged))
-        rows += compress(fresh, converged)
-        run_of |= fresh
+        rows += compress(run_of, converged)
+        added.append(fresh)
 
-    samples = samples.assign(run=pd.Series(run_of, dtype="Int64"))
+    samples = samples.join(_stacked(added).reindex(columns=_ADDED))
+    samples = samples.astype({"run": "Int64", "side_certainty": float})
+    samples["method"] = samples["method"].astype("str").fillna("")
     verdict = [str(Status.REVIEW), str(Reason.NOT_CONVERGED), ""]
     samples.loc[passed.index.difference(rows), ["status", "reasons", "decision"]] = verdict
-    if not rows:
-        return samples, no_ancestry()
     labels = {name: ("sample", samples[name][rows].to_numpy(object)) for name in _LABELS}
-    return samples, _join(pieces).assign_coords(labels).isel(sample=np.argsort(rows))
+    return samples, Estimated(
+        _join(pieces).assign_coords(labels).isel(sample=np.argsort(rows))
+        if rows
+        else no_ancestry(),
+        _in_order(segments, samples)[COLUMNS["segments"]],
+        _in_order(parents, samples)[COLUMNS["parents"]],
+    )
 
 
-def _assign_runs(batch: Batch, samples: pd.DataFrame, kinship: Kinship) -> list[Run]:
-    """Separate `samples`, some rows of the batch, into runs."""
-    place = {row: number for number, row in enumerate(samples.index)}
-    pairs = kinship.in_batch[["row", "other_row"]].to_numpy()
-    related = [(place[a], place[b]) for a, b in pairs if a in place and b in place]
-    references = kinship.in_panel.groupby("row")["panel_row"].agg(list)
-    excluded = [frozenset(references.get(row, ())) for row in place]
-    keys = (samples["plate"] + "\0" + samples["sample_id"]).tolist()
-    rest = related, excluded, batch.plan.settings.estimate.run_size
-    (numbers,) = batch.stages.map("separate-runs", separate_runs, [keys], *rest)
-    return [
-        Run(tuple(rows), tuple(sorted(excluded[place[rows[0]]])))
-        for _, rows in sorted(samples.index.groupby(numbers).items())
-    ]
+def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Empty tables are left out, so that they do not decide the columns' types."""
+    return pd.concat([table for table in tables if len(table)] or tables)
 
 
-def _estimate_runs(batch: Batch, runs: Sequence[Run], parts: Sequence[Part]) -> xr.Dataset:
+def _in_order(tables: Sequence[pd.DataFrame], samples: pd.DataFrame) -> pd.DataFrame:
+    """One table in the order of the samples, with their labels beside their `row`."""
+    table = _stacked(tables).sort_values("row", kind="stable")
+    return table.join(samples[_LABELS], on="row").reset_index(drop=True)
+
+
+def _fit_runs(
+    batch: Batch, runs: Sequence[Run], parts: Sequence[Part], method: Method
+) -> xr.Dataset:
     """Everyone in `runs`, in that order, as `labelled` gives them."""
     settings, stages = batch.plan.settings.estimate, batch.stages
-    part_of = {row: number for number, part in enumerate(parts) for row in part.rows}
     entries, fits, finals = [], [], {}
-    for bundle in _bundles(runs):
-        needed = sorted({part_of[row] for run in bundle for row in run.rows})
-        job = _Job(bundle, tuple(parts[number] for number in needed), batch.panel, settings.method)
-        entry = Checkpoint[xr.Dataset].of(batch.work, "bootstrap", job, settings)
+    for bundle in bundles(runs, parts, batch.panel, _SAMPLES_PER_TASK):
+        entry = Checkpoint[xr.Dataset].of(batch.work, "bootstrap", bundle, settings)
         entries.append(entry)
         if not entry.exists():
-            fits.append(stages.submit("fit", _fit, job))
+            fits.append(stages.submit("fit", _fit, bundle, method))
             rest = fits[-1], batch.panel, settings.bootstrap, settings.seed
             finals[entry] = stages.submit("bootstrap", entry.compute, _resample, *rest)
     stages.release("fit", fits)
@@ -122,25 +139,14 @@ def _join(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
     )
 
 
-def _bundles(runs: Sequence[Run]) -> Iterator[tuple[Run, ...]]:
-    bundle: tuple[Run, ...] = ()
-    for run in runs:
-        size = sum(len(member.rows) for member in (*bundle, run))
-        if bundle and (size > _SAMPLES_PER_TASK or len(bundle) == _RUNS_PER_TASK):
-            yield bundle
-            bundle = ()
-        bundle += (run,)
-    yield bundle
-
-
-def _fit(job: _Job) -> list[Fit]:
+def _fit(job: Bundle, method: Method) -> list[Fit]:
     loaded = job.panel.load()
     cohort, rows = load_cohort(job.parts)
     assays, fits = load_assays(job.parts), []
     for run in job.runs:
         people = np.searchsorted(rows, run.rows)
         calls = cohort.bits[people]
-        fits.append(fit_thinned(loaded, calls, assays[people], job.method, run.excluded))
+        fits.append(fit_thinned(loaded, calls, assays[people], method, run.excluded))
     return fits
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline import __version__
+from pipeline.batch.fit import NOT_PAINTED
 from pipeline.batch.kinship import Kinship
 from pipeline.batch.plan import Batch
 from pipeline.batch.relatives import Families
@@ -172,10 +173,13 @@ def _provenance(batch: Batch, results: BatchResults, earlier: BatchResults) -> d
         inputs |= batch.ledger.plates.sources(plate.digest)
     seconds = Counter[str](earlier.provenance.get("stage_seconds", {}))
     seconds.update(batch.stages.seconds)
+    methods = sorted(set(results.samples["method"]) - {""})
+    fell_back = plan.settings.estimate.method == "painted" and "calibrated" in methods
     return {
         "batch": batch.name,
         "published": now(),
-        "notices": _notices(results.samples),
+        "notices": _notices(results.samples) + [NOT_PAINTED] * fell_back,
+        "methods": methods,
         "versions": {"pipeline": __version__, "python": platform.python_version()}
         | library_versions(),
         "code_digest": CODE_DIGEST,

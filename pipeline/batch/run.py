@@ -41,10 +41,10 @@ def run_batch(batch: Batch) -> None:
         if families.reasons.any(axis=None):
             identities = replace(identities, reasons=identities.reasons.join(families.reasons))
             samples, plates = reach_verdicts(batch, measured, identities, intake.notes)
-        # separate-runs, fit and bootstrap
-        samples, ancestry = estimate_ancestry(batch, samples, kinship, qc.parts, earlier)
+        # separate-runs; phase and paint, or fit; bootstrap
+        samples, estimated = estimate_ancestry(batch, samples, kinship, qc.parts, earlier)
         results = tabulate(batch, samples, plates, kinship, families, identities.pairs)
-        results = replace(results, ancestry=ancestry, alignment=qc.alignment)
+        results = replace(results, alignment=qc.alignment, **vars(estimated))
         corrected = identities.corrected
     results = replace(results, authenticity=analyse_studies(batch, samples))  # authenticity
     results = publish(batch, results, qc.failures, earlier)  # report

@@ -31,7 +31,7 @@ class PlateSettings(Settings):
 
 
 class EstimateSettings(Settings):
-    method: Annotated[Literal["calibrated", "supervised"], AnyCase] = "calibrated"
+    method: Annotated[Literal["painted", "calibrated", "supervised"], AnyCase] = "painted"
     bootstrap: int = Field(40, ge=0, le=MAX_RESAMPLES)
     seed: NonNegativeInt = 0
     run_size: PositiveInt = 96

@@ -9,7 +9,6 @@ So hard calls, calls with errors, pseudo-haploid calls and reads all enter in on
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipeline.arrays import Floats, Integers
 from pipeline.compiled import kernel, read_only
@@ -27,20 +26,6 @@ def thin(called: Integers, windows: Windows) -> Integers:
     window = np.repeat(np.arange(len(keep)), keep)
     rank = np.arange(len(window)) - (np.cumsum(keep) - keep)[window]
     return called.take(bounds[window] + rank * have[window] // keep[window])
-
-
-def call_likelihoods(calls: NDArray[np.int8], haploid: bool, error_rate: float) -> Floats:
-    """The likelihood of each call under 0, 1 and 2 copies of the alternate allele, (SNPs, 3).
-
-    Args:
-        calls: Copies of the alternate allele, none missing.
-        haploid: Whether each call shows one random allele twice.
-        error_rate: The chance that a call is wrong.
-    """
-    if haploid:
-        alternate = np.array([error_rate, 0.5, 1 - error_rate])
-        return np.stack([1 - alternate, np.full(3, 0.5), alternate])[calls]
-    return np.where(np.eye(3), 1 - error_rate, error_rate / 2)[calls]
 
 
 def frequency_evidence(
@@ -63,13 +48,6 @@ def frequency_evidence(
     bounds = np.searchsorted(snps, windows.bounds)
     _multiply(read_only(frequencies), snps.astype(np.int64), terms, bounds, products)
     return np.log(np.maximum(products, np.finfo(float).tiny, out=products), out=products)
-
-
-def unlinked_log_likelihood(expected: Floats, likelihoods: Floats) -> float:
-    """The log-likelihood of the same data if every allele is drawn at its `expected` frequency."""
-    none, one, two = likelihoods.T
-    other = 1 - expected
-    return float(np.log(none * other**2 + 2 * one * expected * other + two * expected**2).sum())
 
 
 @kernel

@@ -30,7 +30,7 @@ _BLOCK = 32
 # Covariances fade over this many centimorgans, beyond which they are sampling noise.
 _REACH = 1.0
 # Each variance grows by this share and this amount, so that the matrix is safe to invert.
-_RELATIVE_RIDGE, _RIDGE = 0.05, 0.003
+_RELATIVE_RIDGE, _RIDGE = 0.05, 0.005
 # Each group's covariance takes this share from the mean of all groups, and more if the group is
 # small: as much as this many haplotypes would add.
 _POOLED_SHARE, _POOLED_HAPLOTYPES = 0.15, 16

@@ -9,18 +9,16 @@ from scipy.cluster.hierarchy import average, fcluster
 from scipy.ndimage import convolve1d
 from scipy.spatial.distance import pdist, squareform
 
+from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.frequencies import AlleleCounts, corrected_frequencies, count_alleles
 from pipeline.arrays import Bits, Calls, Floats, Integers
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF
 from pipeline.painting.copying import copied
-from pipeline.painting.frequency import call_likelihoods, frequency_evidence, thin
+from pipeline.painting.frequency import frequency_evidence, thin
 from pipeline.painting.haplotypes import Haplotypes, haplotype_columns
 from pipeline.painting.linkage import Linkage, linkage_evidence, measure_linkage
 from pipeline.painting.phasing import GivenPhase, phase
 from pipeline.painting.windows import Windows, cut_windows
-
-ERROR_RATE = 0.002
-"""The chance of a wrong call, where a person's own is not known. It is typical of an array."""
 
 # Sources closer than this in F_ST share a pattern of linkage, which makes groups of about the size
 # of continents. Each group costs time and memory, so there are at most this many.
@@ -54,11 +52,6 @@ class PaintingPanel:
     centimorgans: Floats
     sample_source: Integers
     haplotypes: Haplotypes | None = None
-
-    @property
-    def left_out(self) -> Integers:
-        """The references that are not to be used."""
-        return np.flatnonzero(self.sample_source < 0)
 
     def without(self, people: Integers, calls: Calls) -> "PaintingPanel":
         """The panel as if these references, whose `calls` are given, had never been in it."""
@@ -115,16 +108,15 @@ class Model:
             self.panel.haplotypes, self.members, self.groups, self.windows, self.panel.centimorgans
         )
 
-    def frequency_evidence(
-        self, calls: NDArray[np.int8], haploid: bool = False, error_rate: float = ERROR_RATE
-    ) -> Floats:
+    def frequency_evidence(self, calls: NDArray[np.int8], assay: Assays) -> Floats:
         """`frequency_evidence` from one person's calls at every SNP, negative where missing."""
         snps = thin(np.flatnonzero(calls >= 0), self.windows)
-        likelihoods = call_likelihoods(calls[snps], haploid, error_rate)
+        # The likelihoods were worked out in float32. Rounding makes them alike on any processor.
+        likelihoods = np.maximum(assay.genotype_likelihoods(0, calls, snps).round(4), 1e-4)
         return frequency_evidence(self.frequencies, self.windows, snps, likelihoods)
 
     def linkage_evidence(
-        self, calls: NDArray[np.int8], rough: Floats, error_rate: float = ERROR_RATE
+        self, calls: NDArray[np.int8], rough: Floats, error_rate: float = 0.0
     ) -> Floats:
         """`linkage_evidence` from one person's calls and their `rough` frequency evidence."""
         mean = np.eye(self.groups.max() + 1)[self.groups] / np.bincount(self.groups)
@@ -133,11 +125,11 @@ class Model:
         groups = chances / chances.sum(axis=1, keepdims=True)
         return linkage_evidence(self.linkage, self.frequencies, calls, groups, error_rate)
 
-    def phase(self, calls: Bits, given: GivenPhase | None = None) -> Haplotypes:
-        """Phase people against the references that are not left out. See `phasing.phase`."""
+    def phase(self, calls: Bits, without: Integers, given: GivenPhase | None = None) -> Haplotypes:
+        """Phase people against the references but those in `without`. See `phasing.phase`."""
         panel = self.panel
         assert panel.haplotypes is not None
-        left_out = [panel.left_out] * len(calls)
+        left_out = [without] * len(calls)
         return phase(
             calls, panel.haplotypes, panel.chromosomes, panel.centimorgans, left_out, given
         )

@@ -16,7 +16,6 @@ too small to change a decision.
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -46,23 +45,6 @@ _FIRST_RATE = 5
 _MOST_EVIDENCE = 24.0
 
 
-@dataclass(frozen=True)
-class Draws:
-    """Paintings drawn from one person's posterior.
-
-    Attributes:
-        paths: The source of each side in each window, (draws, 2, windows).
-        shares: The parents' shares, (draws, 2, sources).
-        ending: The chance that a tract of each side ends after a window, (draws, 2).
-        log_likelihood: Of those shares and chances, (draws,).
-    """
-
-    paths: NDArray[np.int16]
-    shares: Floats
-    ending: Floats
-    log_likelihood: Floats
-
-
 class _Problem(NamedTuple):
     emission: Floats  # The likelihoods, (sources, sources, windows).
     cumulative: (
@@ -88,7 +70,7 @@ class _Segments(NamedTuple):
 
 def draw_paintings(
     evidence: Floats, windows: Windows, distances: Floats, groups: Integers
-) -> Draws:
+) -> NDArray[np.int16]:
     """Sample one person's posterior.
 
     Args:
@@ -96,6 +78,9 @@ def draw_paintings(
         windows: The panel's.
         distances: Between the sources. They guide the proposals, and do not change the posterior.
         groups: Each source's group of close sources. A chain starts with one source of each.
+
+    Returns:
+        The source of each side in each window, (`DRAWS`, 2, windows).
     """
     count, sources = evidence.shape[:2]
     relative = np.maximum(evidence - evidence.max(axis=(1, 2), keepdims=True), -_MOST_EVIDENCE)
@@ -114,27 +99,13 @@ def draw_paintings(
         _MOVES,
     )
     paths = np.empty((DRAWS, 2, count), np.int16)
-    shares, ending, fits = np.empty((DRAWS, 2, sources)), np.empty((DRAWS, 2)), np.empty(DRAWS)
     random = np.random.default_rng(0)
-    for rows in np.arange(DRAWS).reshape(_CHAINS, -1):
+    for chain in np.split(paths, _CHAINS):
         start = np.zeros((2, sources))
         for side, group in np.ndindex(2, groups.max() + 1):
             start[side, random.choice(np.flatnonzero(groups == group))] = 1 / (groups.max() + 1)
-        _run_chain(
-            problem, start, random, _WARM_UP, _SWEEPS_PER_DRAW, rows, paths, shares, ending, fits
-        )
-    return Draws(paths, shares, ending, fits)
-
-
-def log_likelihood(evidence: Floats, windows: Windows, shares: Floats, ending: Floats) -> float:
-    """The log-likelihood of the parents' `shares` (2, sources) and chances of a tract `ending`."""
-    first, second = np.flatnonzero(shares[0]), np.flatnonzero(shares[1])
-    best = evidence[:, first[:, None], second].max(axis=(1, 2))
-    relative = np.clip(evidence.transpose(1, 2, 0) - best, -_MOST_EVIDENCE, 0)
-    forward = np.empty(len(windows) * (len(first) + 1) * (len(second) + 1))
-    emission = np.exp(np.ascontiguousarray(relative))
-    fit = _forward(emission, windows.opens_chromosome, shares, ending, first, second, forward)
-    return float(fit + best.sum())
+        _run_chain(problem, start, random, _WARM_UP, _SWEEPS_PER_DRAW, chain)
+    return paths
 
 
 def _set_prior(sources: int) -> Floats:
@@ -168,11 +139,7 @@ def _run_chain(
     random: np.random.Generator,
     warm_up: int,
     sweeps_per_draw: int,
-    rows: Integers,
     paths: NDArray[np.int16],
-    drawn_shares: Floats,
-    drawn_ending: Floats,
-    fits: Floats,
 ) -> None:
     sources, _, windows = problem.emission.shape
     forward = np.empty(windows * (sources + 1) ** 2)
@@ -182,21 +149,16 @@ def _run_chain(
         np.empty((2, windows + 1), np.bool_),
     )
     ending = np.full(2, problem.ending[_FIRST_RATE])
-    for sweep in range(-warm_up, len(rows) * sweeps_per_draw):
+    for sweep in range(-warm_up, len(paths) * sweeps_per_draw):
         first, second = np.flatnonzero(shares[0]), np.flatnonzero(shares[1])
         opens = problem.opens_chromosome
-        fit = _forward(problem.emission, opens, shares, ending, first, second, forward)
+        _forward(problem.emission, opens, shares, ending, first, second, forward)
         count = _backward(forward, opens, shares, ending, first, second, random, segments)
         if sweep >= 0 and sweep % sweeps_per_draw == 0:
-            row = rows[sweep // sweeps_per_draw]
-            fits[row] = fit
             for side in range(2):
-                drawn_ending[row, side] = ending[side]
-                for source in range(sources):
-                    drawn_shares[row, side, source] = shares[side, source]
                 for s in range(1, count):
                     for window in range(segments.start[s], segments.start[s - 1]):
-                        paths[row, side, window] = segments.source[side, s]
+                        paths[sweep // sweeps_per_draw, side, window] = segments.source[side, s]
         if sources > 1:
             _rename_on_both_sides(problem, shares, segments, count, random)
             for side in range(2):
@@ -213,14 +175,13 @@ def _forward(
     first: Integers,
     second: Integers,
     space: Floats,
-) -> float:
-    """Filter among the sources `first` and `second` of the two sides; return the log-likelihood.
+) -> None:
+    """Filter among the sources `first` and `second` of the two sides.
 
     `space` is filled with a table for each window, whose last row and column are its sums.
     """
     n, m, windows = len(first), len(second), len(opens_chromosome)
     table = space[: windows * (n + 1) * (m + 1)].reshape(windows, n + 1, m + 1)
-    logarithm = 0.0
     for w in range(windows):
         if w == 0:
             neither = only_first = only_second = before = 0.0
@@ -229,7 +190,7 @@ def _forward(
             p, q = (1.0, 1.0) if opens_chromosome[w] else (ending[0], ending[1])
             before, scale = table[w - 1, n, m], 1.0
             if before < 1e-100:
-                logarithm, scale = logarithm + math.log(before), 1 / before
+                scale = 1 / before
             neither, both = (1 - p) * (1 - q) * scale, p * q * scale * before
             only_first, only_second = p * (1 - q) * scale, (1 - p) * q * scale
         total = 0.0
@@ -247,7 +208,6 @@ def _forward(
             table[w, i, m] = row
             total += row
         table[w, n, m] = total
-    return logarithm + math.log(table[windows - 1, n, m])
 
 
 @kernel

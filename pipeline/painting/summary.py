@@ -37,8 +37,6 @@ class Painting:
         parents: Each side's shares, (2, regions). Their mean is the estimate.
         segments, side_certainty: See `find_segments`.
         paths: Some of the drawn paintings, as regions, (draws, 2, windows).
-        tract_gain: How much likelier the calls are with tracts than with every allele's source
-            drawn anew, as a log-likelihood. It is large for people of recently mixed ancestry.
     """
 
     regions: Floats
@@ -47,10 +45,9 @@ class Painting:
     segments: Segments
     side_certainty: float
     paths: NDArray[np.int16]
-    tract_gain: float
 
 
-def summarise(paths: NDArray[np.int16], model: Model, tract_gain: float) -> Painting:
+def summarise(paths: NDArray[np.int16], model: Model) -> Painting:
     """Summarise drawn `paths`, (draws, 2, windows), which are numbered as `model.sources` are."""
     panel, windows = model.panel, model.windows
     # Regions keep the model's order until the end, so that ties break alike under any names.
@@ -72,7 +69,6 @@ def summarise(paths: NDArray[np.int16], model: Model, tract_gain: float) -> Pain
         replace(segments, region=present[segments.region]),
         certainty,
         present.astype(np.int16)[paths[:: len(paths) // _KEPT_DRAWS]],
-        tract_gain,
     )
 
 

@@ -15,8 +15,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from pipeline.ancestry.assays import Assays
 from pipeline.arrays import Bits, Flags, Floats, Integers
 from pipeline.genotypes.packed import unpack
+from pipeline.painting.frequency import MOST_SNPS
 from pipeline.painting.haplotypes import pack_haplotypes
 from pipeline.painting.model import Model, PaintingPanel, prepare_model
 
@@ -37,6 +39,9 @@ _STRAY = 0.01
 _LEAST_GAIN, _LEAST_TOTAL_GAIN = 0.002, 4.0
 # Weights are drawn towards zero as by a normal prior of this precision, and have this limit.
 _SHRINKAGE, _LARGEST_WEIGHT = 1.0, 1.5
+# A panel of counts alone has nobody to hold out. Its frequencies get a weight of a half at this many
+# SNPs a centimorgan, which is about what is learnt on HapMap 3 and 1000 Genomes.
+_HALVING_DENSITY = 16.0
 
 
 class Blend(NamedTuple):
@@ -107,15 +112,16 @@ def learn_weights(panel: PaintingPanel, calls: Bits) -> Weights:
 
     Args:
         panel: Without haplotypes, only frequencies get a weight.
-        calls: Of all its references, in order.
+        calls: Of all its references, in order. It may have none.
     """
     whole = prepare_model(panel)
     sources, snps = len(whole.sources), len(panel.chromosomes)
     density = snps / (len(whole.windows) * whole.windows.centimorgans)
     coverage = _THINNING ** np.arange(_MOST_LEVELS)[::-1]
     coverage = coverage[(coverage * density >= _SPARSEST) | (coverage == 1)]
-    blends = np.tile(Blend(), (len(coverage), 1))
-    alone = np.ones(len(coverage))
+    used = np.minimum(coverage * density, MOST_SNPS / whole.windows.centimorgans)
+    alone = 1 / (1 + used / _HALVING_DENSITY)
+    blends = np.outer(alone, Blend())
     affinities = np.ones((len(coverage), 2, len(panel.source_region), len(panel.source_region)))
     people, label, fold, regressed = _hold_out(whole)
     if sources < 2 or not len(people):
@@ -170,18 +176,20 @@ def _score(model: Model, calls: Bits, regressed: Flags, dense: bool) -> Floats:
 
     For the two kinds of copying it is still the steps copied. Phasing is tried only if `dense`.
     """
-    panel = model.panel
+    panel, exact = model.panel, Assays.exact(np.zeros(1, np.bool_))
     scores = np.zeros((len(calls), 4, len(model.windows), len(model.sources)), np.float32)
     for person in np.flatnonzero(regressed):
         own = unpack(calls[person : person + 1], len(panel.chromosomes))[:, 0]
-        kinds = [model.frequency_evidence(own)]
+        kinds = [model.frequency_evidence(own, exact)]
         if panel.haplotypes is not None:
             kinds.append(model.linkage_evidence(own, kinds[0]))
         scores[person, : len(kinds)] = np.diagonal(kinds, axis1=2, axis2=3)
     if panel.haplotypes is not None:
         scores[:, 2] = model.copied_unphased(calls)
         if dense:
-            scores[:, 3] = model.copied_phased(calls, model.phase(calls))
+            scores[:, 3] = model.copied_phased(
+                calls, model.phase(calls, np.flatnonzero(panel.sample_source < 0))
+            )
     return scores
 
 

@@ -1,0 +1,201 @@
+"""The `phase` and `paint` stages, and the `bootstrap` of what they painted."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pipeline.ancestry.assays import Assays
+from pipeline.arrays import Bits, Integers, spans
+from pipeline.batch.plan import Batch
+from pipeline.batch.runs import Bundle, Run, bundles
+from pipeline.batch.sample_qc import Part, load_assays, load_cohort
+from pipeline.execution.checkpoint import Checkpoint
+from pipeline.genotypes.align import align
+from pipeline.genotypes.packed import unpack
+from pipeline.genotypes.store import open_store
+from pipeline.painting.haplotypes import Haplotypes, haplotype_columns
+from pipeline.painting.model import Model, prepare_model
+from pipeline.painting.painting import blends, paint, painted_estimates
+from pipeline.painting.phasing import GivenPhase
+from pipeline.painting.summary import Painting
+from pipeline.painting.weights import Weights, learn_weights
+from pipeline.panel.panel import Panel, PanelHandle
+from pipeline.results import labelled
+
+# Painting takes up to a second a person, so a plate is shared among several workers.
+_SAMPLES_PER_TASK = 24
+
+_PREPARING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Painted:
+    """Some people's results. The tables name each person by their `row` in the batch.
+
+    Attributes:
+        ancestry: As `labelled` gives it, in the order of `people`.
+        people: Each one's `side_certainty`.
+        segments, parents: The rest of the result tables of those names.
+    """
+
+    ancestry: xr.Dataset
+    people: pd.DataFrame
+    segments: pd.DataFrame
+    parents: pd.DataFrame
+
+
+def can_paint(batch: Batch) -> bool:
+    """Whether the panel's SNPs have real positions to paint along."""
+    return batch.stages.map("separate-runs", _has_map, [batch.panel])[0]
+
+
+def paint_runs(batch: Batch, runs: Sequence[Run], parts: Sequence[Part]) -> list[Painted]:
+    """Phase and paint everyone in `runs`, in that order."""
+    settings, stages = batch.plan.settings.estimate, batch.stages
+    pieces = [
+        replace(run, rows=run.rows[some])
+        for run in runs
+        for some in spans(len(run.rows), _SAMPLES_PER_TASK)
+    ]
+    entries, phasing, painting, finals = [], [], [], {}
+    for bundle in bundles(pieces, parts, batch.panel, _SAMPLES_PER_TASK):
+        phased = Checkpoint[list[Haplotypes | None]].of(batch.work, "phase", bundle)
+        painted = Checkpoint[list[Painting]].of(batch.work, "paint", bundle)
+        entries.append(entry := Checkpoint[Painted].of(batch.work, "bootstrap", bundle, settings))
+        if entry.exists():
+            continue
+        if painted.exists():
+            painting.append(stages.submit("paint", painted.load))
+        else:
+            task = (phased.load,) if phased.exists() else (phased.compute, _phase, bundle)
+            phasing.append(stages.submit("phase", *task))
+            painting.append(stages.submit("paint", painted.compute, _paint, bundle, phasing[-1]))
+        rest = painting[-1], bundle, settings.bootstrap, settings.seed
+        finals[entry] = stages.submit("bootstrap", entry.compute, _tabulate, *rest)
+    stages.release("phase", phasing)
+    stages.release("paint", painting)
+    return stages.gather_saved("bootstrap", entries, finals)
+
+
+def _has_map(handle: PanelHandle) -> bool:
+    return handle.load().panel.centimorgans is not None
+
+
+def _phase(bundle: Bundle) -> list[Haplotypes | None]:
+    """Each run's haplotypes, filled for the people whose painting needs them; None if none does."""
+    whole, weights = _prepared(bundle.panel)
+    variants = bundle.panel.load().panel.variants
+    results: list[Haplotypes | None] = []
+    for run, calls, assays in _people(bundle):
+        wanted = np.flatnonzero([b.phased_copying for b in blends(calls, assays, whole, weights)])
+        haplotypes = None
+        if len(wanted):
+            given = _given_phase(np.array(run.rows)[wanted], bundle.parts, variants)
+            haplotypes = np.zeros((calls.shape[2], 2 * len(calls)), np.uint64)
+            left_out = np.array(run.excluded, np.intp)
+            haplotypes[:, haplotype_columns(wanted)] = whole.phase(calls[wanted], left_out, given)
+        results.append(haplotypes)
+    return results
+
+
+def _given_phase(
+    rows: Integers, parts: Sequence[Part], variants: pd.DataFrame
+) -> GivenPhase | None:
+    """The phase that these people's files give at the panel's SNPs, if any file gives one."""
+    first = None
+    for part in parts:
+        inside, stored = np.flatnonzero(np.isin(rows, part.rows)), open_store(part.store)
+        if len(inside) and stored.phase is not None:
+            columns = rows[inside] - part.rows.start + part.columns.start
+            aligned = align(stored.select(slice(columns.min(), columns.max() + 1)).load(), variants)
+            if aligned.phase is not None:
+                first = np.full((len(variants), len(rows)), -1, np.int8) if first is None else first
+                first[:, inside] = aligned.phase[:, columns - columns.min()]
+    return None if first is None else GivenPhase.from_alleles(first)
+
+
+def _paint(bundle: Bundle, haplotypes: list[Haplotypes | None]) -> list[Painting]:
+    whole, weights = _prepared(bundle.panel)
+    panel, paintings = bundle.panel.load().panel, []
+    for (run, calls, assays), phased in zip(_people(bundle), haplotypes, strict=True):
+        model = whole
+        if len(relatives := np.array(run.excluded, np.intp)):
+            theirs = unpack(panel.bits[relatives], len(panel.variants))
+            model = prepare_model(whole.panel.without(relatives, theirs))
+        paintings += paint(calls, assays, model, weights, phased)
+    return paintings
+
+
+def _tabulate(paintings: list[Painting], bundle: Bundle, resamples: int, seed: int) -> Painted:
+    panel, (model, _) = bundle.panel.load().panel, _prepared(bundle.panel)
+    rows = np.concatenate([run.rows for run in bundle.runs])
+    regions = panel.regions["region"].to_numpy(object)
+    people = {
+        "row": rows,
+        "side_certainty": np.round([each.side_certainty for each in paintings], 3),
+    }
+    parents = {
+        "row": rows.repeat(2 * len(regions)),
+        "side": np.tile(np.repeat([1, 2], len(regions)), len(rows)),
+        "region": np.tile(regions, 2 * len(rows)),
+        "estimate": np.ravel([each.parents for each in paintings]).round(6),
+    }
+    return Painted(
+        labelled([painted_estimates(paintings, model, resamples, seed)], panel.regions),
+        pd.DataFrame(people),
+        _segments_table(paintings, rows, panel),
+        pd.DataFrame(parents),
+    )
+
+
+def _segments_table(paintings: Sequence[Painting], rows: Integers, panel: Panel) -> pd.DataFrame:
+    """Each segment runs from its first SNP to just before the next segment, or to the last SNP."""
+    found = pd.concat(
+        pd.DataFrame(vars(painting.segments)).assign(row=row)
+        for row, painting in zip(rows, paintings, strict=True)
+    )
+    contigs, positions = panel.variants["contig"], panel.variants["position"].to_numpy(np.int64)
+    first, last = found["start"].to_numpy(), found["stop"].to_numpy() - 1
+    after = np.minimum(last + 1, len(positions) - 1)
+    goes_on = (after > last) & (contigs.iloc[after].to_numpy() == contigs.iloc[last].to_numpy())
+    regions = panel.regions.iloc[found["region"].to_numpy()]
+    return pd.DataFrame(
+        {
+            "row": found["row"].to_numpy(),
+            "side": found["side"].to_numpy() + 1,
+            "chromosome": contigs.iloc[first].to_numpy(object),
+            "start": positions[first],
+            "end": np.where(goes_on, positions[after] - 1, positions[last]),
+            "region": regions["region"].to_numpy(object),
+            "probability": found["probability"].to_numpy().round(3),
+            "continent": regions["continent"].to_numpy(object),
+            "continent_probability": found["continent_probability"].to_numpy().round(3),
+        }
+    )
+
+
+def _people(bundle: Bundle) -> Iterator[tuple[Run, Bits, Assays]]:
+    (cohort, rows), assays = load_cohort(bundle.parts), load_assays(bundle.parts)
+    for run in bundle.runs:
+        people = np.searchsorted(rows, run.rows)
+        yield run, cohort.bits[people], assays[people]
+
+
+def _prepared(handle: PanelHandle) -> tuple[Model, Weights]:
+    """The whole panel's model and weights, made once in each worker process."""
+    with _PREPARING:
+        return _prepare(handle)
+
+
+@lru_cache(maxsize=1)
+def _prepare(handle: PanelHandle) -> tuple[Model, Weights]:
+    panel = handle.load().panel
+    painting = panel.painting()
+    assert painting is not None
+    # A panel of the first format holds no weights.
+    return prepare_model(painting), panel.weights or learn_weights(painting, panel.bits)

@@ -11,7 +11,7 @@ from pipeline.batch.sample_qc import Part
 from pipeline.panel.panel import PanelHandle
 from pipeline.relatedness.runs import separate_runs
 
-# Small runs share a task, and so the cost of reading their parts. Each needs a reference of its own.
+# Small runs share a task, and so the cost of reading their parts. Each has its own reference.
 _RUNS_PER_TASK = 12
 
 

@@ -1,9 +1,7 @@
 """Draws from the posterior of one person's painting.
 
-The model. Each side of the genome comes from one parent, who has a set of sources and a share of
-each. Along a side, tracts end at a rate of the parent's own, and each tract draws its source from
-the parent's shares. So the pair of sources is a Markov chain over windows whose transitions factor
-by side. The prior on the sets says that people descend from few sources.
+The model. Each side of the genome comes from one parent, who has a set of sources, a share of each,
+and a rate at which tracts end; see `tracts`. The prior says that people descend from few sources.
 
 The sampler. Each sweep draws the tracts of both sides by forward filtering and backward sampling,
 among only the sources that the parents have. Then, for each side, it keeps the ends of the tracts,
@@ -23,19 +21,24 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import kernel
+from pipeline.painting.tracts import Stretches, filter_forward, pick, sample_backward
 from pipeline.painting.windows import Windows
 
 DRAWS = 400
 
-_CHAINS, _WARM_UP, _SWEEPS_PER_DRAW = 4, 40, 2
+# The constants were chosen for the error on people bred from held-out references of HapMap 3 and
+# 1000 Genomes, and on those references themselves, with whole panels and with small ones.
+#
+# Each chain discards this many sweeps. Twice as many sweeps lowered no error by more than 0.003.
+_CHAINS, _WARM_UP = 4, 25
 _MOVES = 24  # For each side, in a sweep.
 
 # The prior: the chance of a single source, and of one more for someone who has several.
-_UNMIXED, _ONE_MORE = 0.4, 0.6
+_UNMIXED, _ONE_MORE = 0.75, 0.35
 # The odds that both parents have a source, against that only a given one has it.
 _SHARED = 1.0
-# The Dirichlet parameter of a parent's shares.
-_EVENNESS = 1.5
+# The Dirichlet parameter of a parent's shares. Above 1, it asks more evidence of a small share.
+_EVENNESS = 3.0
 # Tracts a morgan, and their prior weights. It is about the generations since the sources met.
 _RATES = (1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 20.0)
 _RATE_WEIGHTS = (2.0, 3.0, 3.0, 3.0, 3.0, 2.0, 1.0, 0.3)
@@ -58,14 +61,6 @@ class _Problem(NamedTuple):
     shared: float
     evenness: float
     moves: int
-
-
-class _Segments(NamedTuple):
-    """Stretches within which no tract ends, last first. Row 0 holds only the end of the genome."""
-
-    start: Integers
-    source: Integers  # (2, segments)
-    opens_tract: Flags  # (2, segments)
 
 
 def draw_paintings(
@@ -104,7 +99,7 @@ def draw_paintings(
         start = np.zeros((2, sources))
         for side, group in np.ndindex(2, groups.max() + 1):
             start[side, random.choice(np.flatnonzero(groups == group))] = 1 / (groups.max() + 1)
-        _run_chain(problem, start, random, _WARM_UP, _SWEEPS_PER_DRAW, chain)
+        _run_chain(problem, start, random, _WARM_UP, chain)
     return paths
 
 
@@ -138,164 +133,56 @@ def _run_chain(
     shares: Floats,
     random: np.random.Generator,
     warm_up: int,
-    sweeps_per_draw: int,
     paths: NDArray[np.int16],
 ) -> None:
     sources, _, windows = problem.emission.shape
     forward = np.empty(windows * (sources + 1) ** 2)
-    segments = _Segments(
+    stretches = Stretches(
         np.empty(windows + 1, np.int64),
         np.empty((2, windows + 1), np.int64),
         np.empty((2, windows + 1), np.bool_),
     )
     ending = np.full(2, problem.ending[_FIRST_RATE])
-    for sweep in range(-warm_up, len(paths) * sweeps_per_draw):
+    for sweep in range(-warm_up, len(paths)):
         first, second = np.flatnonzero(shares[0]), np.flatnonzero(shares[1])
         opens = problem.opens_chromosome
-        _forward(problem.emission, opens, shares, ending, first, second, forward)
-        count = _backward(forward, opens, shares, ending, first, second, random, segments)
-        if sweep >= 0 and sweep % sweeps_per_draw == 0:
+        filter_forward(problem.emission, opens, shares, ending, first, second, forward)
+        count = sample_backward(forward, opens, shares, ending, first, second, random, stretches)
+        if sweep >= 0:
             for side in range(2):
                 for s in range(1, count):
-                    for window in range(segments.start[s], segments.start[s - 1]):
-                        paths[sweep // sweeps_per_draw, side, window] = segments.source[side, s]
+                    for window in range(stretches.start[s], stretches.start[s - 1]):
+                        paths[sweep, side, window] = stretches.source[side, s]
         if sources > 1:
-            _rename_on_both_sides(problem, shares, segments, count, random)
+            _rename_on_both_sides(problem, shares, stretches, count, random)
             for side in range(2):
-                _redraw_side(problem, shares, side, segments, count, random)
-                ending[side] = _draw_ending(problem, shares[side], side, segments, count, random)
-
-
-@kernel
-def _forward(
-    emission: Floats,
-    opens_chromosome: Flags,
-    shares: Floats,
-    ending: Floats,
-    first: Integers,
-    second: Integers,
-    space: Floats,
-) -> None:
-    """Filter among the sources `first` and `second` of the two sides.
-
-    `space` is filled with a table for each window, whose last row and column are its sums.
-    """
-    n, m, windows = len(first), len(second), len(opens_chromosome)
-    table = space[: windows * (n + 1) * (m + 1)].reshape(windows, n + 1, m + 1)
-    for w in range(windows):
-        if w == 0:
-            neither = only_first = only_second = before = 0.0
-            both = 1.0
-        else:
-            p, q = (1.0, 1.0) if opens_chromosome[w] else (ending[0], ending[1])
-            before, scale = table[w - 1, n, m], 1.0
-            if before < 1e-100:
-                scale = 1 / before
-            neither, both = (1 - p) * (1 - q) * scale, p * q * scale * before
-            only_first, only_second = p * (1 - q) * scale, (1 - p) * q * scale
-        total = 0.0
-        for i in range(n):
-            share, row = shares[0, first[i]], 0.0
-            arriving = both * share + (only_second * table[w - 1, i, m] if w else 0.0)
-            for j in range(m):
-                value = arriving * shares[1, second[j]]
-                if w:
-                    value += neither * table[w - 1, i, j] + only_first * share * table[w - 1, n, j]
-                value *= emission[first[i], second[j], w]
-                table[w, i, j] = value
-                table[w, n, j] = table[w, n, j] + value if i else value
-                row += value
-            table[w, i, m] = row
-            total += row
-        table[w, n, m] = total
-
-
-@kernel
-def _backward(
-    space: Floats,
-    opens_chromosome: Flags,
-    shares: Floats,
-    ending: Floats,
-    first: Integers,
-    second: Integers,
-    random: np.random.Generator,
-    segments: _Segments,
-) -> int:
-    """Draw the tracts from the tables of `_forward`; return the rows of `segments` filled."""
-    n, m, windows = len(first), len(second), len(opens_chromosome)
-    table = space[: windows * (n + 1) * (m + 1)].reshape(windows, n + 1, m + 1)
-    p, q = ending[0], ending[1]
-    segments.start[0], count = windows, 1
-    i = j = 0
-    ends_first = ends_second = True
-    w = windows - 1
-    while w >= 0:
-        if ends_first:
-            i = _pick(table[w, :n, m if ends_second else j], random)
-        if ends_second:
-            j = _pick(table[w, i, :m], random)
-        arrive_first, arrive_second = p * shares[0, first[i]], q * shares[1, second[j]]
-        # One random number serves a whole segment: it is rescaled at each window that it passes.
-        chance = random.random()
-        ends_first = ends_second = True
-        while not opens_chromosome[w]:
-            neither = (1 - p) * (1 - q) * table[w - 1, i, j]
-            only_first = arrive_first * (1 - q) * table[w - 1, n, j]
-            only_second = (1 - p) * arrive_second * table[w - 1, i, m]
-            some = only_first + only_second + arrive_first * arrive_second * table[w - 1, n, m]
-            chance *= 1 + some / neither
-            if not chance < 1:
-                which = random.random() * some
-                ends_second = which >= only_first
-                ends_first = not only_first <= which < only_first + only_second
-                break
-            w -= 1
-        segments.start[count] = w
-        segments.source[0, count], segments.source[1, count] = first[i], second[j]
-        segments.opens_tract[0, count], segments.opens_tract[1, count] = ends_first, ends_second
-        count += 1
-        w -= 1
-    return count
-
-
-@kernel
-def _pick(weights: Floats, random: np.random.Generator) -> int:
-    """An index, drawn in proportion to `weights`."""
-    total = 0.0
-    for weight in weights:
-        total += weight
-    left, last = random.random() * total, 0
-    for index, weight in enumerate(weights):
-        if weight > 0:
-            left, last = left - weight, index
-            if left < 0:
-                break
-    return last
+                _redraw_side(problem, shares, side, stretches, count, random)
+                ending[side] = _draw_ending(problem, shares[side], side, stretches, count, random)
 
 
 @kernel
 def _rename_on_both_sides(
-    problem: _Problem, shares: Floats, segments: _Segments, count: int, random: np.random.Generator
+    problem: _Problem, shares: Floats, stretches: Stretches, count: int, random: np.random.Generator
 ) -> None:
     """Propose to replace a source by one that neither parent has, in all its tracts at once."""
-    old = _pick(shares[0] + shares[1], random)
-    new = _pick(problem.neighbours[old], random)
+    old = pick(shares[0] + shares[1], random)
+    new = pick(problem.neighbours[old], random)
     if shares[0, new] + shares[1, new] > 0:
         return
     gain = math.log(problem.neighbours[new, old] / problem.neighbours[old, new])
     sums = problem.cumulative
     for s in range(1, count):
-        a, b = segments.source[0, s], segments.source[1, s]
+        a, b = stretches.source[0, s], stretches.source[1, s]
         if old in (a, b):
             c, d = new if a == old else a, new if b == old else b
-            start, stop = segments.start[s], segments.start[s - 1]
+            start, stop = stretches.start[s], stretches.start[s - 1]
             gain += sums[stop, c, d] - sums[start, c, d] - sums[stop, a, b] + sums[start, a, b]
     if math.log(random.random()) < gain:
         for side in range(2):
             shares[side, new], shares[side, old] = shares[side, old], 0.0
             for s in range(1, count):
-                if segments.source[side, s] == old:
-                    segments.source[side, s] = new
+                if stretches.source[side, s] == old:
+                    stretches.source[side, s] = new
 
 
 @kernel
@@ -303,12 +190,12 @@ def _redraw_side(
     problem: _Problem,
     shares: Floats,
     side: int,
-    segments: _Segments,
+    stretches: Stretches,
     count: int,
     random: np.random.Generator,
 ) -> None:
     """Update one parent's shares and their tracts' sources, given the tracts' ends."""
-    likelihoods = _tract_likelihoods(problem.cumulative, side, segments, count)
+    likelihoods = _tract_likelihoods(problem.cumulative, side, stretches, count)
     own = shares[side]
     _move_shares(problem, own, shares[1 - side], likelihoods, random)
     present = np.flatnonzero(own)
@@ -318,10 +205,10 @@ def _redraw_side(
         if chosen < 0:
             for i, source in enumerate(present):
                 weights[i] = own[source] * likelihoods[source, tract]
-            chosen = _pick(weights, random)
+            chosen = pick(weights, random)
             tracts[chosen] += 1
-        segments.source[side, s] = present[chosen]
-        if segments.opens_tract[side, s]:
+        stretches.source[side, s] = present[chosen]
+        if stretches.opens_tract[side, s]:
             tract, chosen = tract + 1, -1
     total = 0.0
     for i in range(len(present)):
@@ -332,17 +219,21 @@ def _redraw_side(
 
 
 @kernel
-def _tract_likelihoods(cumulative: Floats, side: int, segments: _Segments, count: int) -> Floats:
+def _tract_likelihoods(cumulative: Floats, side: int, stretches: Stretches, count: int) -> Floats:
     """The likelihood of each source for each tract of a side, (sources, tracts), the best 1."""
     sources, tracts = cumulative.shape[1], 0
     for s in range(1, count):
-        tracts += segments.opens_tract[side, s]
+        tracts += stretches.opens_tract[side, s]
     table, sums, tract = np.empty((sources, tracts)), np.zeros(sources), 0
     for s in range(1, count):
-        start, stop, other = segments.start[s], segments.start[s - 1], segments.source[1 - side, s]
+        start, stop, other = (
+            stretches.start[s],
+            stretches.start[s - 1],
+            stretches.source[1 - side, s],
+        )
         for k in range(sources):
             sums[k] += cumulative[stop, other, k] - cumulative[start, other, k]
-        if segments.opens_tract[side, s]:
+        if stretches.opens_tract[side, s]:
             best = sums[0]
             for k in range(sources):
                 best = max(best, sums[k])
@@ -384,7 +275,7 @@ def _move_shares(
                     for t in range(tracts):
                         mixture[t] += own[k] * likelihoods[k, t]
         a = present[int(random.random() * size)]
-        b = _pick(near[a], random)
+        b = pick(near[a], random)
         total, was_split, choice = own[a] + own[b], own[b] > 0, random.random()
         if choice < 0.5:
             # The arcsine law proposes small shares often.
@@ -429,17 +320,17 @@ def _draw_ending(
     problem: _Problem,
     shares: Floats,
     side: int,
-    segments: _Segments,
+    stretches: Stretches,
     count: int,
     random: np.random.Generator,
 ) -> float:
     """Draw a side's chance of a tract ending, summing over the ends that change no source."""
     stays, changes = np.zeros(len(shares)), 0
     for s in range(1, count):
-        start, source = segments.start[s], segments.source[side, s]
-        stays[source] += segments.start[s - 1] - start - 1
+        start, source = stretches.start[s], stretches.source[side, s]
+        stays[source] += stretches.start[s - 1] - start - 1
         if not problem.opens_chromosome[start]:
-            same = segments.source[side, s + 1] == source
+            same = stretches.source[side, s + 1] == source
             stays[source] += same
             changes += not same
     weights = problem.rate_weights.copy()
@@ -448,4 +339,4 @@ def _draw_ending(
         for source, stayed in enumerate(stays):
             if stayed:
                 weights[rate] += stayed * math.log(1 - chance + chance * shares[source])
-    return float(problem.ending[_pick(np.exp(weights - weights.max()), random)])
+    return float(problem.ending[pick(np.exp(weights - weights.max()), random)])

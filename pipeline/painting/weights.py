@@ -39,8 +39,8 @@ _STRAY = 0.01
 _LEAST_GAIN, _LEAST_TOTAL_GAIN = 0.002, 4.0
 # Weights are drawn towards zero as by a normal prior of this precision, and have this limit.
 _SHRINKAGE, _LARGEST_WEIGHT = 1.0, 1.5
-# A panel of counts alone has nobody to hold out. Its frequencies get a weight of a half at this many
-# SNPs a centimorgan, which is about what is learnt on HapMap 3 and 1000 Genomes.
+# A panel of counts alone has nobody to hold out. Its frequencies get a weight of a half at this
+# many SNPs a centimorgan, which is about what is learnt on HapMap 3 and 1000 Genomes.
 _HALVING_DENSITY = 16.0
 
 

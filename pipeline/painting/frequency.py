@@ -25,7 +25,8 @@ def thin(called: Integers, windows: Windows) -> Integers:
     keep = np.minimum(have, MOST_SNPS)
     window = np.repeat(np.arange(len(keep)), keep)
     rank = np.arange(len(window)) - (np.cumsum(keep) - keep)[window]
-    return called.take(bounds[window] + rank * have[window] // keep[window])
+    chosen: Integers = called[bounds[window] + rank * have[window] // keep[window]]
+    return chosen
 
 
 def frequency_evidence(

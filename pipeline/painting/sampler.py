@@ -34,7 +34,9 @@ _CHAINS, _WARM_UP = 4, 25
 _MOVES = 24  # For each side, in a sweep.
 
 # The prior: the chance of a single source, and of one more for someone who has several.
-_UNMIXED, _ONE_MORE = 0.75, 0.35
+_UNMIXED, _ONE_MORE = 0.4, 0.6
+# Estimates are nearer the truth under this sparser prior, and ranges hold it less often.
+_SPARSE_UNMIXED, _SPARSE_ONE_MORE = 0.75, 0.35
 # The odds that both parents have a source, against that only a given one has it.
 _SHARED = 1.0
 # The Dirichlet parameter of a parent's shares. Above 1, it asks more evidence of a small share.
@@ -103,14 +105,23 @@ def draw_paintings(
     return paths
 
 
+def sparser_draws(sizes: Integers) -> Integers:
+    """Resample draws, which have these numbers of sources, as if under the sparser prior."""
+    sparse = _size_chance(sizes, _SPARSE_UNMIXED, _SPARSE_ONE_MORE)
+    totals = np.cumsum(sparse / _size_chance(sizes, _UNMIXED, _ONE_MORE))
+    # Offset by an irrational fraction, so that no point falls on a boundary.
+    return np.searchsorted(totals, (np.arange(len(sizes)) + 0.5**0.5) * totals[-1] / len(sizes))
+
+
+def _size_chance(sizes: Integers, unmixed: float, one_more: float) -> Floats:
+    return np.where(sizes == 1, unmixed, (1 - unmixed) * (1 - one_more) * one_more ** (sizes - 2.0))
+
+
 def _set_prior(sources: int) -> Floats:
     """The log prior of one set of each size, and of one way to deal its members to the parents."""
-    prior = np.zeros(sources + 1)
-    for size in range(1, sources + 1):
-        chance = (1 - _UNMIXED) * (1 - _ONE_MORE) * _ONE_MORE ** (size - 2)
-        ways = math.log(math.comb(sources, size)) + math.log((2 + _SHARED) ** size - 2)
-        prior[size] = math.log(_UNMIXED if size == 1 else chance) - ways
-    return prior
+    sizes = range(1, sources + 1)
+    ways = [math.log(math.comb(sources, n)) + math.log((2 + _SHARED) ** n - 2) for n in sizes]
+    return np.append(0, np.log(_size_chance(np.array(sizes), _UNMIXED, _ONE_MORE)) - ways)
 
 
 def _neighbours(distances: Floats) -> Floats:

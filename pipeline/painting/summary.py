@@ -13,6 +13,7 @@ from pipeline.ancestry.shares import by_continent, central_shares, reconciled, s
 from pipeline.arrays import Floats, Integers
 from pipeline.compiled import kernel
 from pipeline.painting.model import Model
+from pipeline.painting.sampler import sparser_draws
 from pipeline.painting.segments import Segments, find_segments, swapped_draws
 from pipeline.painting.windows import Windows
 
@@ -53,19 +54,26 @@ def summarise(paths: NDArray[np.int16], model: Model) -> Painting:
     # Regions keep the model's order until the end, so that ties break alike under any names.
     source_region, present = pd.factorize(panel.source_region[model.sources])
     continent = panel.region_continent[present]
-    paths = source_region.astype(np.int16)[paths]
-    shares = _shares(paths, windows.genome_share, len(present))
-    swapped = swapped_draws(np.concatenate([shares, by_continent(shares, continent)], axis=2))
+    by_source = _shares(paths, windows.genome_share, len(source_region))
+    shares = by_source @ np.eye(len(panel.region_continent))[present[source_region]]
+    every_draw = shares.mean(axis=1)
+    chosen = sparser_draws(by_source.any(axis=1).sum(axis=1))
+    paths, shares = source_region.astype(np.int16)[paths[chosen]], shares[chosen]
+
+    totals = by_continent(shares, panel.region_continent)
+    swapped = swapped_draws(np.concatenate([shares, totals], axis=2))
     paths[swapped], shares[swapped] = paths[swapped, ::-1], shares[swapped, ::-1]
     segments, certainty = find_segments(paths, continent, windows)
-
-    sides = np.zeros((len(shares), 2, len(panel.region_continent)))
-    sides[:, :, present] = shares
-    regions, continents = _ranged(sides.mean(axis=1), panel.region_continent)
+    estimate = _estimate(shares.mean(axis=1), panel.region_continent)
+    regions, continents = reconciled(
+        _ranged(estimate, every_draw),
+        _ranged(*(by_continent(each, panel.region_continent) for each in (estimate, every_draw))),
+        panel.region_continent,
+    )
     return Painting(
         regions,
         continents,
-        _split(regions[0], sides.mean(axis=0)),
+        _split(estimate, shares.mean(axis=0)),
         replace(segments, region=present[segments.region]),
         certainty,
         present.astype(np.int16)[paths[:: len(paths) // _KEPT_DRAWS]],
@@ -86,25 +94,21 @@ def bootstrap(painting: Painting, windows: Windows, resamples: int, seed: int) -
     return np.minimum(replicates, 1)
 
 
-def _ranged(draws: Floats, region_continent: Integers) -> tuple[Floats, Floats]:
-    """The estimate, low and high of regions and of continents, from draws (draws, regions)."""
+def _estimate(draws: Floats, region_continent: Integers) -> Floats:
+    """The shares with the least expected error, from draws (draws, regions)."""
     regions, continents = (
-        np.sort(each.T) for each in (draws, by_continent(draws, region_continent))
+        smoothed_quantiles(np.sort(each.T), each.mean(axis=0))
+        for each in (draws, by_continent(draws, region_continent))
     )
-    estimate = central_shares(
-        smoothed_quantiles(regions, draws.mean(axis=0)),
-        smoothed_quantiles(continents, continents.mean(axis=1)),
-        region_continent,
-    )
-    tail = round(_TAIL * len(draws))
+    return central_shares(regions, continents, region_continent)
 
-    def around(centre: Floats, ordered: Floats) -> Floats:
-        low = centre - _WIDENING * (centre - ordered[:, :tail].mean(axis=1)) - _MARGIN
-        high = centre + _WIDENING * (ordered[:, -tail:].mean(axis=1) - centre) + _MARGIN
-        return np.stack([centre, np.clip(low, 0, centre), np.clip(high, centre, 1)])
 
-    totals = by_continent(estimate, region_continent)
-    return reconciled(around(estimate, regions), around(totals, continents), region_continent)
+def _ranged(estimate: Floats, draws: Floats) -> Floats:
+    """Stack the `estimate` with its lower and upper ends, from draws (draws, groups)."""
+    ordered, tail = np.sort(draws, axis=0), round(_TAIL * len(draws))
+    low = estimate - _WIDENING * (estimate - ordered[:tail].mean(axis=0)) - _MARGIN
+    high = estimate + _WIDENING * (ordered[-tail:].mean(axis=0) - estimate) + _MARGIN
+    return np.stack([estimate, np.clip(low, 0, estimate), np.clip(high, estimate, 1)])
 
 
 def _split(estimate: Floats, sides: Floats) -> Floats:

@@ -36,7 +36,7 @@ _STRETCH, _EASY = 25.0, 0.9
 # This share of stretches may be of another source than their label, as in admixed references.
 _STRAY = 0.01
 # A kind must lower the log-loss by this share, and by this much in all, to be worth its time.
-_LEAST_GAIN, _LEAST_TOTAL_GAIN = 0.002, 4.0
+_LEAST_GAIN, _LEAST_TOTAL_GAIN = 0.01, 4.0
 # Weights are drawn towards zero as by a normal prior of this precision, and have this limit.
 _SHRINKAGE, _LARGEST_WEIGHT = 1.0, 1.5
 # A panel of counts alone has nobody to hold out. Its frequencies get a weight of a half at this

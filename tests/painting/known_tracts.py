@@ -48,7 +48,7 @@ class World:
         return np.column_stack([self.haplotype(k, rng) for k in regions.repeat(2)]), regions
 
     def people(self, parents):
-        """The calls and true regions (people, 2, SNPs) of people whose parents have these regions."""
+        """Calls and true regions (people, 2, SNPs) of people whose parents have these regions."""
         rng = np.random.default_rng(2)
         truth = np.array([[runs(rng, 600, side) for side in both] for both in parents])
         calls = [self.haplotype(one, rng) + self.haplotype(other, rng) for one, other in truth]

@@ -62,7 +62,9 @@ def test_shares_and_segments_are_near_the_truth(people, paintings):
     assert misassigned(estimate, truth)[:4].max() < 0.02
     assert misassigned(estimate, truth).mean() < 0.06
     assert ((low <= truth + 1e-9) & (truth <= high + 1e-9))[truth > 0].mean() > 0.85
-    correct = np.array([right(along(p, "region"), t) for p, t in zip(paintings, people[1])])
+    correct = np.array(
+        [right(along(p, "region"), t) for p, t in zip(paintings, people[1], strict=True)]
+    )
     stated = np.array([along(each, "probability") for each in paintings])
     assert correct.mean() > 0.88
     assert stated.mean() == pytest.approx(correct.mean(), abs=0.04)

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from pipeline.ancestry.shares import Estimates, Shares
+from pipeline.codes import Source
 from pipeline.errors import StorageError, require_format
 from pipeline.files import faults
 from pipeline.tables import reread_table, write_table
@@ -126,6 +127,11 @@ class BatchResults:
     shared_segments: pd.DataFrame = field(default_factory=_empty("shared_segments"))
     segments: pd.DataFrame = field(default_factory=_empty("segments"))
     parents: pd.DataFrame = field(default_factory=_empty("parents"))
+
+    @property
+    def relatives_elsewhere(self) -> set[str]:
+        """The IDs of the relatives that were found in other batches."""
+        return set(self.relatives["other_id"][self.relatives["other_source"] == Source.EARLIER])
 
     @property
     def counts(self) -> dict[str, Any]:

@@ -162,12 +162,24 @@ def _describe(batch: Batch, plate: PlannedPlate, stored: StoredPlate) -> pd.Data
     if not recorded:
         require_unchanged([plate.sheet] if plate.sheet else [])
         sheet = plate.sheet.path if plate.sheet else None
+        # The file's pedigree goes first, since only this reading has it and the sheet may fail.
+        _record_parents(batch, plate, sample_sheet.reported_parents(stored.samples))
         samples = sample_sheet.describe_samples(stored.samples, sheet, partial=plate.only_new)
+        if sheet:
+            _record_parents(batch, plate, sample_sheet.reported_parents(stored.samples, sheet))
     else:
         rows = pd.DataFrame(map(vars, recorded)).astype({"role": str})
         rows = rows[["sample_id", *sample_sheet.COLUMNS]].astype({"positive": "boolean"})
         samples = stored.samples[["sample_id"]].merge(rows, how="left")
     return samples.assign(digest=plate.digest, from_downloads=stored.from_downloads)
+
+
+def _record_parents(batch: Batch, plate: PlannedPlate, parents: Mapping[str, list[str]]) -> None:
+    forgotten = batch.ledger.erasure.tombstones()
+    known = {
+        child: [p for p in own if tombstone(p) not in forgotten] for child, own in parents.items()
+    }
+    batch.ledger.relatives.set_parents(plate.digest, known)
 
 
 def _name_physical_plates(

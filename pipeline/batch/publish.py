@@ -21,7 +21,6 @@ from pipeline.codes import (
     BatchState,
     PlateStatus,
     Reason,
-    Source,
     Status,
 )
 from pipeline.errors import PipelineError, StorageError
@@ -104,8 +103,7 @@ def record_outcome(
         statuses = samples.reindex(columns=["status", "reasons", "digest", "sample_id"])
         ledger.samples.set_statuses(batch.id, statuses.to_numpy())
         ledger.review.set_holds(batch.id, (Hold(*(row[key] for key in kept)) for row in held))
-        earlier = results.relatives[results.relatives["other_source"] == Source.EARLIER]
-        ledger.relatives.set_named(batch.id, earlier["other_id"].unique())
+        ledger.relatives.set_named(batch.id, results.relatives_elsewhere)
         ledger.batches.update(
             batch.name,
             state=BatchState.PARTIAL if message else BatchState.DONE,

@@ -73,9 +73,8 @@ def find_families(
     replicate = (pairs["sample_id"] == pairs["other_id"]) & (pairs["other_source"] != Source.PANEL)
     pairs = pairs[~(replicate & duplicate)].drop_duplicates(PAIR)
     pairs = _without_surplus(pairs).reindex(columns=COLUMNS["relatives"]).reset_index(drop=True)
-    pairs["alternatives"] = pairs["alternatives"].fillna(
-        pd.Series(alternatives(pairs.assign(covered_cm=0)), dtype="str")
-    )
+    described = pd.Series(alternatives(pairs.assign(covered_cm=0)), dtype="str")
+    pairs["alternatives"] = pairs["alternatives"].astype("str").fillna(described)
 
     segments = _labelled(found.relatives.segments, found, samples).merge(pairs[PAIR])
     mismatch = _parent_mismatch(batch, people, pairs, passed_over).reindex(

@@ -14,10 +14,10 @@ from pipeline.errors import InputError
 from pipeline.files import digest
 from pipeline.genotypes.dataset import PARENTS, Genotypes
 from pipeline.genotypes.formats.compression import open_bytes
+from pipeline.genotypes.normalise import NO_PARENT, PARENT_ALIASES
 from pipeline.genotypes.read import listed_samples
 from pipeline.genotypes.sources import source_files
 from pipeline.qc.sex import FEMALE, MALE
-from pipeline.relatedness.relationships import NO_PARENT, PARENT_ALIASES
 from pipeline.spelling import bare
 from pipeline.tables import Table, read_table
 

@@ -52,7 +52,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class _Members:
+class Members:
     """Some people of a stored plate, and the numbers that the results give them."""
 
     digest: str
@@ -61,12 +61,12 @@ class _Members:
 
 
 @dataclass(frozen=True)
-class _Tile:
-    """`proposed` has the `kinship` stage's pairs, or is None if that did not see `theirs`."""
+class Tile:
+    """Some people against others. `proposed` has the `kinship` stage's pairs, if it saw both."""
 
     workspace: Workspace
-    ours: tuple[_Members, ...]
-    theirs: tuple[_Members, ...]
+    ours: tuple[Members, ...]
+    theirs: tuple[Members, ...]
     proposed: _Proposed | None
 
 
@@ -100,7 +100,7 @@ def find_shared_segments(
     stored = list(_stored(batch, passed_over, first_reference + batch.plan.panel.references))
 
     jobs = [
-        _Tile(
+        Tile(
             batch.workspace,
             _members(a),
             _members(b),
@@ -108,10 +108,10 @@ def find_shared_segments(
         )
         for (_, a), (_, b) in combinations_with_replacement(tiles, 2)
     ] + [
-        _Tile(batch.workspace, _members(own), plates, None)
+        Tile(batch.workspace, _members(own), plates, None)
         for (_, own), plates in product(tiles, batched(stored, _PLATES_PER_TASK))
     ]
-    searched = batch.stages.map_saved("shared-segments", _search_plates, jobs, batch.work)
+    searched = batch.stages.map_saved("shared-segments", search_plates, jobs, batch.work)
     panel_jobs = [
         _PanelTile(
             group, tuple(own.index), batch.panel, _proposed(kinship.in_panel, "panel_row", own)
@@ -133,7 +133,7 @@ def find_shared_segments(
     return Found(relatives, pd.concat(others), len(unsearched))
 
 
-def _stored(batch: Batch, passed_over: Set[str], number: int) -> Iterator[_Members]:
+def _stored(batch: Batch, passed_over: Set[str], number: int) -> Iterator[Members]:
     """Whoever has a current result on each of the workspace's other plates.
 
     Plates that arrived later count too. Their own search passed over anyone here who was waiting
@@ -141,12 +141,12 @@ def _stored(batch: Batch, passed_over: Set[str], number: int) -> Iterator[_Membe
     """
     for digest, ids in batch.ledger.relatives.current_customers():
         if digest not in passed_over:
-            yield _Members(digest, tuple(ids), range(number, number := number + len(ids)))
+            yield Members(digest, tuple(ids), range(number, number := number + len(ids)))
 
 
-def _members(people: pd.DataFrame) -> tuple[_Members, ...]:
+def _members(people: pd.DataFrame) -> tuple[Members, ...]:
     return tuple(
-        _Members(digest, tuple(plate["sample_id"]), tuple(plate.index))
+        Members(digest, tuple(plate["sample_id"]), tuple(plate.index))
         for digest, plate in people.groupby("digest", sort=False)
     )
 
@@ -163,9 +163,7 @@ def _named(people: pd.DataFrame, source: Source) -> pd.DataFrame:
     return names.assign(other_source=str(source))
 
 
-def _stored_relatives(
-    batch: Batch, stored: Sequence[_Members], pairs: pd.DataFrame
-) -> pd.DataFrame:
+def _stored_relatives(batch: Batch, stored: Sequence[Members], pairs: pd.DataFrame) -> pd.DataFrame:
     related = set(pairs["second"])
     rows = {
         number: (name, batch.ledger.samples.assay(plate.digest, name, batch.id).plate, plate.digest)
@@ -176,8 +174,8 @@ def _stored_relatives(
     return pd.DataFrame(rows.values(), pd.Index(rows, int), range(3), dtype="str")
 
 
-def _search_plates(tile: _Tile) -> tuple[Relatives, set[str]]:
-    """The relatives, and the digests of any plates that could not be searched."""
+def search_plates(tile: Tile) -> tuple[Relatives, set[str]]:
+    """One task. Returns the relatives, and the digests of plates that could not be searched."""
     read, damaged, found = open_indexes(tile.workspace), set[str](), []
     ours = [group for members in tile.ours for group in _groups(members, read, damaged)]
     # Our few people are moved to each other array, so that the many are used as they are stored.
@@ -199,7 +197,7 @@ def _search_plates(tile: _Tile) -> tuple[Relatives, set[str]]:
 
 
 def _groups(
-    members: _Members, read: Callable[[str], Plate], damaged: set[str]
+    members: Members, read: Callable[[str], Plate], damaged: set[str]
 ) -> Iterator[tuple[Fingerprints, Integers]]:
     """The diploid members of each of the plate's arrays, with their numbers."""
     try:

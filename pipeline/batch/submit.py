@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from pipeline.batch.plan import Batch, Plan, make_plan
-from pipeline.batch.run import run_batch
 from pipeline.batch.sample_sheet import check_sheet
 from pipeline.batch.settings import BatchSettings, PlateSettings
 from pipeline.codes import BatchState
@@ -24,7 +23,6 @@ from pipeline.errors import (
 )
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
 from pipeline.files import DRAFT, faults, recover, remove
 from pipeline.genotypes.interop import as_genotypes
 from pipeline.genotypes.store import write_store
@@ -247,6 +245,10 @@ def _stored_plan(workspace: Workspace, ledger: Ledger, name: str) -> Plan:
 def _run(
     workspace: Workspace, ledger: Ledger, name: str, cluster: ClusterSettings, progress: Progress
 ) -> BatchStatus:
+    # Imported here, so that `--dry-run` and `--detach` do not wait for Dask.
+    from pipeline.batch.run import run_batch
+    from pipeline.execution.stages import open_stages
+
     row = ledger.batches.get(name)
     recover(workspace.results(name))
     if (

@@ -16,30 +16,17 @@ from pipeline.arrays import Floats
 from pipeline.errors import InputError, as_configuration
 from pipeline.evaluation.measures import misassigned, regrouped
 from pipeline.genotypes.formats.sets import FAM, read_columns
-from pipeline.panel.labels import ALIASES, NO_LABEL
+from pipeline.genotypes.normalise import NO_PARENT, PARENT_ALIASES
+from pipeline.panel.labels import ALIASES
+from pipeline.relatedness.relationships import Relationship
 from pipeline.tables import read_table
 
 PAIR = ["sample_id", "other_id", "relationship"]
 TRIO = ["child", "parent", "other_parent"]
 
-# How tables write an unknown parent.
-_UNKNOWN_PARENT = (
-    *NO_LABEL,
-    "0",
-    "NA",
-    "na",
-    "nan",
-    "None",
-    "none",
-    "null",
-    "NULL",
-    "unknown",
-    "Unknown",
-)
 _ALIASES = ALIASES | {
     **dict.fromkeys(("child", "child_id", "individual", "individual_id", "id"), "sample_id"),
-    **dict.fromkeys(("pat", "father_id", "paternal_id"), "father"),
-    **dict.fromkeys(("mat", "mother_id", "maternal_id"), "mother"),
+    **PARENT_ALIASES,
     **dict.fromkeys(("fid", "family_id"), "family"),
 }
 _PLINK_COLUMNS = {"IID": "sample_id", "PAT": "father", "MAT": "mother", "FID": "family"}
@@ -82,7 +69,7 @@ def read_parents(path: Path) -> Parents:
     ambiguous = set(families.index[families > 1])
     parents: dict[str, frozenset[str]] = {}
     for *people, family in rows.itertuples(index=False):
-        known = [people[0], *(name for name in people[1:] if name not in _UNKNOWN_PARENT)]
+        known = [people[0], *(name for name in people[1:] if name not in NO_PARENT)]
         child, *own_parents = (f"{family}_{name}" if name in ambiguous else name for name in known)
         if len(set(known)) < len(known):
             raise InputError(f"{path}: the row of {child!r} names one person twice; correct it")
@@ -160,7 +147,9 @@ OTHER_PAIRS = "other_pairs"
 
 _CLOSEST_FIRST = (
     *("duplicate", "parent_child", "full_siblings", "full_or_half_siblings", "half_siblings"),
-    *("second_degree", "first_cousins", "third_degree", OTHER_PAIRS),
+    *("second_degree", "first_cousins", "third_degree"),
+    *list(map(str, Relationship))[5:],
+    OTHER_PAIRS,
 )
 _PEOPLE_IN_BASELINE = 200  # Up to 19,900 pairs.
 

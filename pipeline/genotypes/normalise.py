@@ -16,8 +16,13 @@ from pipeline.genotypes.dataset import CONTIGS, PARENTS
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.strings import Text, as_text, map_text, string_bytes
 
+NO_PARENT = {"", "-", ".", "?", "0", "-9", "NA", "N/A", "na", "nan", "None", "none", "null", "NULL"}
+NO_PARENT |= {"n/a", "#N/A", "unknown", "Unknown"}
+PARENT_ALIASES = dict.fromkeys(("pat", "father_id", "paternal_id"), "father")
+PARENT_ALIASES |= dict.fromkeys(("mat", "mother_id", "maternal_id"), "mother")
+"""Other headings for a table's columns of parents."""
+
 _NO_NAME = ("", ".", "-", "--", "---", "0", "NA")
-_NO_PARENT = ("", "0")
 _NO_ALLELE = {"0", ".", "-", "N", "X", "<NON_REF>", "<*>"}
 _CONTIG_SYNONYMS = {"23": "X", "24": "Y", "25": "XY", "26": "MT", "M": "MT", "90": "MT"}
 _CONTIG_SYNONYMS |= {"PAR1": "XY", "PAR2": "XY", "PAR": "XY", "91": "XY"}
@@ -107,12 +112,12 @@ def sample_table(
         raise InputError(f"{path}: sample {name!r} occurs {count} times; give each its own ID")
     sex = [_SEXES.get(text.upper(), "") for text in sexes] if sexes else [""] * len(names)
     columns = {"sample_id": names, "sex": sex}
-    if any(parent not in _NO_PARENT for column in parents for parent in column):
+    if any(parent not in ("", "0") for column in parents for parent in column):
         homes = families or [""] * len(ids)
         renamed = dict(zip(zip(homes, ids, strict=True), names, strict=True))
         for role, column in zip(PARENTS, parents, strict=True):
             columns[role] = [
-                "" if parent in _NO_PARENT else renamed.get((family, parent), parent)
+                "" if parent in ("", "0") else renamed.get((family, parent), parent)
                 for family, parent in zip(homes, column, strict=True)
             ]
     return pd.DataFrame(columns, dtype="str")

@@ -8,13 +8,6 @@ import pandas as pd
 from pipeline.arrays import Floats
 from pipeline.relatedness.estimators import DUPLICATE, FIRST_DEGREE
 
-PARENT_ALIASES = dict.fromkeys(("pat", "father_id", "paternal_id"), "father")
-PARENT_ALIASES |= dict.fromkeys(("mat", "mother_id", "maternal_id"), "mother")
-"""Other headings for a table's columns of parents."""
-
-NO_PARENT = {"", "-", ".", "?", "0", "-9", "NA", "N/A", "na", "nan", "None", "none", "null", "NULL"}
-NO_PARENT |= {"unknown", "Unknown"}
-
 
 class Relationship(StrEnum):
     """The likeliest relationship. From `SECOND_DEGREE` on, each is one degree further."""

@@ -149,6 +149,7 @@ def _take_in_batch(workspace: Workspace, ledger: Ledger, results: BatchResults) 
         _take_in_samples(ledger, batch, pd.concat(parts), results.plates)
     failed = results.plates[results.plates["status"] == PlateStatus.FAILED]
     message = "\n".join(f"plate {row.plate} failed: {row.reasons}" for row in failed.itertuples())
+    ledger.relatives.set_named(batch, results.relatives_elsewhere)
     ledger.batches.update(
         name,
         state=BatchState.PARTIAL if message else BatchState.DONE,

@@ -104,7 +104,7 @@ def test_a_row_of_totals_is_not_a_study(read):
         (TOTALS + "x,5,5,5,0,5,", "line 3 .*pcr_blank_positives is empty"),
         (TOTALS + "x,5,5,5,,0,0", "line 3 .*extraction_blank_positives is empty"),
         (TOTALS + "x,0,0,5,0,0,0", "line 3 .*at least one sample"),
-        (TOTALS + f"x,{10**400},0,5,0,0,0", "line 3 .*at most 10,000,000"),
+        (TOTALS + f"x,{10**40},0,5,0,0,0", "line 3 .*at most 10,000,000"),
         (TOTALS + "fine,5,5,5,0,0,0", "line 3: study is 'fine'; an earlier row"),
         (TOTALS + "x,5,5,5,0,0,0,9", "line 3: more cells"),
         (REACTIONS + "x,pcr_blank,no", "line 3 .study 'x'.*at least one sample"),

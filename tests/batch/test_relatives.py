@@ -97,6 +97,17 @@ def test_a_missing_or_damaged_index_is_made_again_and_withdrawn_assays_take_no_p
         assert not api.verify_workspace(lab.workspace).faults
 
 
+def test_a_reported_parent_who_is_not_one_goes_to_review(lab, family):
+    night(lab, family, "first", ["Gran", "Ann3"], mother=["", "Bob2"])
+    names = ["Ann", "Bob", "Ann2", "Bob2", "Ann4"]
+    results = night(lab, family, "second", names, Mother=["Gran", "Nobody", "Gran", "", "Ann3"])
+    assert column(results, "reasons") == dict.fromkeys(names, "") | dict.fromkeys(
+        ["Ann2", "Bob2"], "parent_mismatch"
+    )
+    api.decide(lab.workspace, "clear", "Adopted", sample="Ann2")
+    assert column(api.resume(lab.workspace, "second"), "status")["Ann2"] == "estimated"
+
+
 def test_many_copies_of_a_control_give_few_rows(lab):
     copies = lab.people([0] * 40, ids=[f"CONTROL-{n}" for n in range(40)])
     pairs = lab.submit("night", lab.plate("P", copies, role="control")).relatives

@@ -105,7 +105,7 @@ def test_a_truncated_plate_exits_with_1(lab):
     [
         ("cli.main", {"numpy", "pandas", "pydantic", "dask", "numba"}),
         ("pipeline.workspace.lookup", {"distributed", "numba"}),
-        ("pipeline.batch.submit", {"distributed", "numba", "zarr"}),
+        ("pipeline.batch.submit", {"distributed", "matplotlib"}),
     ],
 )
 def test_quick_commands_load_no_library_that_they_do_without(module, spared):

@@ -13,12 +13,12 @@ from tests.processes import StandingCluster, listening, session, until
 pytestmark = pytest.mark.slow
 
 STAGES = [
-    *("ingest", "sample-qc", "duplicates", "kinship", "separate-runs"),
+    *("ingest", "sample-qc", "duplicates", "kinship", "shared-segments", "separate-runs"),
     *("fit", "bootstrap", "authenticity", "report"),
 ]
 # The stage after which each is on disk. A fit is kept only with its resamples.
 SAVED_BY = {"sample-qc": "sample-qc", "duplicates": "duplicates", "kinship": "kinship"}
-SAVED_BY |= {"fit": "bootstrap", "bootstrap": "bootstrap"}
+SAVED_BY |= {"shared-segments": "shared-segments", "fit": "bootstrap", "bootstrap": "bootstrap"}
 
 
 def holder(gate):

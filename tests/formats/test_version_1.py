@@ -103,7 +103,13 @@ def test_a_new_plate_meets_the_stored_fingerprints_and_tombstones(old):
     results = old.submit("new", old.plate("P9", people))
     assert column(results, "reasons") == {"NEW": "duplicate"}
     earlier = results.relatives.query("other_source == 'earlier'")
-    assert earlier[["other_id", "other_plate"]].to_numpy().tolist() == [["C00003", "P001"]]
+    # The stored plate gains its index for shared segments, which finds the person's children.
+    assert dict(zip(earlier["other_id"], earlier["relationship"], strict=True)) == {
+        "C00003": "duplicate",
+        "C00004": "parent_child",
+        "C00005": "parent_child",
+    }
+    assert not api.verify_workspace(old.workspace).faults
 
 
 def test_a_batch_resumes_though_its_lab_has_moved(old):

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 from cli.text.batch import nearby
+from pipeline.reports.chromosomes import certainty_in_words, side_rows
+from pipeline.reports.regions import LEAST_SHOWN, is_sure, palette
 from pipeline.workspace.lookup import SampleResult
 
 _WIDTH = 30
-_LEAST_SHOWN = 0.005
 
 
 def describe_person(result: SampleResult) -> list[str]:
@@ -25,6 +26,8 @@ def describe_person(result: SampleResult) -> list[str]:
             f"({pending['reason']}). Resume batch {result.batch} to apply it."
         )
     lines += share_lines(result.continents, result.regions)
+    if len(result.parents):
+        lines += _side_lines(result)
     if result.study:
         lines.append(f"Study {result.study['study']}: {result.study['verdict']}")
     return [*lines, *([f"Page: {nearby(result.page)}"] if result.page else [])]
@@ -52,8 +55,32 @@ def share_lines(continents: Any, regions: Any) -> list[str]:
     ]
 
 
+def _side_lines(result: SampleResult) -> list[str]:
+    """Each parent's side by continent, and by the regions that are sure, as on the page."""
+    regions = result.regions
+    sides = [
+        dict(zip(rows["region"], rows["estimate"], strict=True))
+        for _, rows in result.parents.groupby("side")
+    ]
+    sure = [row.region for row in regions.itertuples() if is_sure(row.estimate, row.low)]
+    table = side_rows(sides, palette(regions["region"], regions["continent"]), sure)
+    rows = []
+    for continent, (percents, own) in table.items():
+        rows.append((continent or "Traces", percents))
+        rows += [(f"  of which {region}", each) for region, each in own.items()]
+    width = max(len(label) for label, _ in rows)
+    return [
+        "",
+        f"{'':<{width}}  Side 1  Side 2",
+        *(f"{label:<{width}}  {first:5}%  {second:5}%" for label, (first, second) in rows),
+        "",
+        "Each side is from one parent; nothing says which is the mother's.",
+        certainty_in_words(result.sample["side_certainty"]),
+    ]
+
+
 def _largest_first(shares: Any) -> list[dict[str, Any]]:
-    shown = shares[shares["estimate"] >= _LEAST_SHOWN]
+    shown = shares[shares["estimate"] >= LEAST_SHOWN]
     return list(shown.sort_values("estimate", ascending=False).to_dict("records"))
 
 

@@ -10,6 +10,7 @@ from pipeline.batch.plan import Batch
 from pipeline.codes import Role, Status
 from pipeline.panel.panel import PanelHandle
 from pipeline.panel.polygons import read_outlines
+from pipeline.reports.chromosomes import paintings
 from pipeline.reports.person import Atlas, Person, person_page
 from pipeline.results import PREFIXES, RANGED, BatchResults
 
@@ -33,6 +34,7 @@ def people(results: BatchResults, folder: Path) -> list[tuple[Path, Person]]:
         for prefix in PREFIXES.values()
     )
     studies = {study["study"]: study for study in results.authenticity.to_dict("records")}
+    painted = paintings(results.segments, results.parents, samples)
     pages = []
     for sample, by_region, by_continent in zip(
         samples.to_dict("records"), regions, continents, strict=True
@@ -43,6 +45,7 @@ def people(results: BatchResults, folder: Path) -> list[tuple[Path, Person]]:
             by_region,
             by_continent,
             study=None if sample["role"] == Role.CONTROL else studies.get(sample["study"]),
+            painting=painted.get((sample["sample_id"], sample["plate"])),
             sample=sample,
         )
         pages.append((folder / sample["page"], person))

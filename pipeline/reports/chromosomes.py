@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pipeline.reports.pages import whole_percentages
-from pipeline.reports.regions import Palette
+from pipeline.reports.regions import LEAST_SHOWN, Palette
 
 SURE = 0.9
 """The probability from which a segment is shown as its region. Nine in ten of these are right."""
 LIKELY = 0.7
 """The probability from which it is shown as its continent. Under this it is left grey."""
 
-_LEAST_SHOWN = 0.005  # A share that would round to 1%.
 _UNSURE_COLOUR = "#b6bec6"
 _STEPS = 1000  # Along the longest chromosome, which is at most about 1,000 pixels.
 
@@ -117,7 +116,7 @@ def side_rows(
         continent: [sum(side.get(region, 0) for region in regions) for side in sides]
         for continent, regions in colours.members.items()
     }
-    shown = [code for code, shares in totals.items() if max(shares) >= _LEAST_SHOWN]
+    shown = [code for code, shares in totals.items() if max(shares) >= LEAST_SHOWN]
     shown.sort(key=lambda code: totals[code], reverse=True)
     columns = [[totals[code][side] for code in shown] for side in range(len(sides))]
     percents = [whole_percentages([*column, max(1 - sum(column), 0)]) for column in columns]
@@ -133,6 +132,19 @@ def side_rows(
         if any(whole):
             rows[code] = whole, regions
     return rows
+
+
+def certainty_in_words(certainty: float | None) -> str:
+    """Say how far the split into sides can be trusted, given samples.tsv's `side_certainty`."""
+    if certainty is None or pd.isna(certainty):
+        return "The two sides look alike."
+    right = f"{min(int(100 * certainty), 99)} times in 100"
+    if certainty >= SURE:
+        return f"Where the sides differ, a stretch is on the right one about {right}."
+    return (
+        f"This split is not sure: where the sides differ, a stretch is on the right one about "
+        f"{right}, and a guess would get 50."
+    )
 
 
 def _paint(segment: Segment, colours: Palette) -> Paint:

@@ -15,14 +15,18 @@ from pipeline.panel.advice import hudson_fst
 from pipeline.panel.panel import Panel
 from pipeline.panel.polygons import Feature
 from pipeline.reports import maps
-from pipeline.reports.chromosomes import SURE, Painting, chromosomes, side_rows
+from pipeline.reports.chromosomes import SURE, Painting, certainty_in_words, chromosomes, side_rows
 from pipeline.reports.pages import Row, render, whole_percentages
-from pipeline.reports.regions import NEUTRAL, Palette, display_names, palette
+from pipeline.reports.regions import (
+    LEAST_MAIN,
+    LEAST_SHOWN,
+    NEUTRAL,
+    Palette,
+    display_names,
+    is_sure,
+    palette,
+)
 
-# A share has a row of its own if it would round to 1%.
-_LEAST_SHOWN = 0.005
-# Under this, a share is a trace: it stays out of the headline, and of notes on close regions.
-_LEAST_MAIN = 0.05
 # A region with no row is singled out if its range still reaches this.
 _LEAST_POSSIBLE = 0.1
 _MOST_NEIGHBOURS = 4
@@ -106,16 +110,15 @@ class Share:
 
     @property
     def is_main(self) -> bool:
-        return bool(self.code) and self.estimate >= _LEAST_MAIN
+        return bool(self.code) and self.estimate >= LEAST_MAIN
 
     @property
     def may_be_absent(self) -> bool:
-        return self.low < _LEAST_SHOWN
+        return self.low < LEAST_SHOWN
 
     @property
     def is_sure(self) -> bool:
-        """Whether it is a main share whose range keeps at least half of it."""
-        return self.is_main and self.low >= self.estimate / 2
+        return is_sure(self.estimate, self.low)
 
 
 def person_page(person: Person, atlas: Atlas) -> str:
@@ -140,6 +143,7 @@ def person_page(person: Person, atlas: Atlas) -> str:
         map=maps.region_map(atlas.shapes, {code: each.estimate for code, each in shown.items()}),
         chromosomes=painting and chromosomes(painting.segments, atlas.colours),
         sides=painting and side_rows(painting.sides, atlas.colours, sure),
+        certainty=painting and certainty_in_words(painting.side_certainty),
         sure_from=SURE,
         damage=_detected(person.sample, "damage", _LEAST_DAMAGE),
         errors=_detected(person.sample, "error_rate", _LEAST_ERRORS),
@@ -167,7 +171,7 @@ def _shares(
 
 def _rows(shares: Sequence[Share], total: int) -> list[Share]:
     """The shares that have a row, and one for the rest if it takes any of the `total` percent."""
-    rows = [each for each in shares if each.estimate >= _LEAST_SHOWN]
+    rows = [each for each in shares if each.estimate >= LEAST_SHOWN]
     rows.append(Share("", "", NEUTRAL, sum(each.estimate for each in shares[len(rows) :])))
     percents = whole_percentages([each.estimate for each in rows], total)
     rows = [replace(each, percent=whole) for each, whole in zip(rows, percents, strict=True)]

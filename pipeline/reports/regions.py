@@ -1,10 +1,15 @@
-"""How regions appear on pages: their display names, and a colour palette by continent."""
+"""How regions appear on pages: which are shown, their display names, and their colours."""
 
 import colorsys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
+
+LEAST_SHOWN = 0.005
+"""A share has a row of its own if it would round to 1%."""
+LEAST_MAIN = 0.05
+"""Under this a share is a trace, and stays out of headlines."""
 
 INK = "#1f2933"
 NEUTRAL = "#8796a5"
@@ -69,6 +74,11 @@ def display_names(regions: pd.DataFrame) -> dict[str, str]:
     given = zip(regions["region"], regions.get("name", ()), strict=False)
     known = {code: _THOUSAND_GENOMES.get(code, code) for code in codes}
     return known | {code: name for code, name in given if name}
+
+
+def is_sure(estimate: float, low: float) -> bool:
+    """Return whether a share is more than a trace, and its range keeps at least half of it."""
+    return estimate >= LEAST_MAIN and low >= estimate / 2
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Reading what a workspace holds: a batch's results, a person's, a plate's genotypes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class SampleResult:
         study: Their study's row of authenticity.tsv, if they belong to one.
         pending: A decision on them or their plate that the results do not yet reflect, as a row
             of the review history. If it is to recollect, their ancestry and page are withheld.
+        parents: Their rows of parents.tsv, if they were painted.
     """
 
     batch: str
@@ -40,6 +41,7 @@ class SampleResult:
     study: Row | None
     page: Path | None
     pending: Row | None = None
+    parents: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def batch_results(workspace: Path | str, name: str) -> BatchResults:
@@ -72,6 +74,8 @@ def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
     own = ancestry.isel(sample=theirs & (not rejections))
     continent = dict(zip(own["region"].to_numpy(), own["region_continent"].to_numpy(), strict=True))
     studies = records(results.authenticity[results.authenticity["study"] == sample["study"]])
+    parents = results.parents
+    parents = parents[(parents["sample_id"] == sample_id) & (parents["plate"] == plate)]
     return SampleResult(
         batch=batch,
         panel=results.provenance["panel"],
@@ -81,6 +85,7 @@ def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
         study=studies[0] if studies else None,
         page=opened.results(batch) / sample["page"] if sample["page"] and not rejections else None,
         pending={key: str(getattr(pending, key)) for key in HISTORY_COLUMNS} if pending else None,
+        parents=parents.iloc[: 0 if rejections else None].reset_index(drop=True),
     )
 
 

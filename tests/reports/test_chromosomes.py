@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cli.text.person import describe_person
+from pipeline import api
 from pipeline.reports.chromosomes import Painting, Segment, paintings
 from pipeline.reports.person import Person, person_page
-from tests.reports.reading import checked, rows, text
+from pipeline.workspace.lookup import sample_result
+from tests.reports.reading import checked, read, rows, text
 
 SEGMENTS = [
     Segment(1, "1", 1001, 1500, "North", 0.95, "C", 1),
@@ -65,3 +68,21 @@ def test_two_assays_of_one_id_keep_their_own_paintings():
         ("A", "P1"): Painting(SEGMENTS[:1], [{"North": 1}, {}], 0.6),
         ("A", "P2"): Painting(SEGMENTS[1:2], [{}, {"South": 1}], 0.9),
     }
+
+
+def test_the_page_and_show_give_the_sides_of_parents_tsv(night, folder):
+    results = api.read_results(folder)
+    continent = results.ancestry["region_continent"].to_series()
+    for sample in results.samples.query("page != ''").itertuples():
+        page = read(folder / sample.page)
+        own = results.parents[results.parents["sample_id"] == sample.sample_id]
+        exact = own.groupby([own["region"].map(continent), "side"])["estimate"].sum().unstack()
+        shown = rows(page.find(".//section[@id='sides']"))
+        printed = describe_person(sample_result(night.workspace, sample.sample_id))
+        lines = [line.split() for line in printed]
+        for name, shares in exact[exact.max(axis=1) >= 0.01].iterrows():
+            assert [int(cell[:-1]) for cell in shown[name]] == pytest.approx([*100 * shares], abs=1)
+            assert [*name.split(), *shown[name]] in lines
+        drawn = [text(label) for label in page.findall(".//section[@id='chromosomes']//div/b")]
+        segments = results.segments[results.segments["sample_id"] == sample.sample_id]
+        assert drawn == list(segments["chromosome"].unique())

@@ -53,10 +53,11 @@ class Relatives:
     @classmethod
     def of(cls, pairs: Sequence[object] = (), segments: Sequence[object] = ()) -> Self:
         """Build the tables from rows."""
-        return cls(
-            pd.DataFrame(pairs, columns=list(_PAIR_TYPES)).astype(_PAIR_TYPES),
-            pd.DataFrame(segments, columns=list(_SEGMENT_TYPES)).astype(_SEGMENT_TYPES),
+        tables = (
+            np.array([*pairs], [*_PAIR_TYPES.items()]),
+            np.array([*segments], [*_SEGMENT_TYPES.items()]),
         )
+        return cls(*map(pd.DataFrame, tables))
 
     @classmethod
     def together(cls, parts: Sequence[Self]) -> Self:

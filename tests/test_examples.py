@@ -28,6 +28,7 @@ AFTER_THE_DEMO = {
     "operations.md": "Swapped with C00087",
     "panels.md": "Panel example 2027.1",
     "python.md": "Bog bodies",
+    "relatives.md": "parent_child",
     "supervised.md": "references.10.Q_se",
 }
 RUN = {*AFTER_THE_DEMO, "simulation.md", "tutorial.md"}

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.arrays import Flags, Floats, Integers
+from pipeline.arrays import Calls, Flags, Floats, Integers
 from pipeline.compiled import kernel
 
 RATES = ONE_ALLELE, BOTH_ALLELES, DAMAGE, DROPOUT = range(4)
@@ -121,6 +121,27 @@ class Assays:
     def sound_diploid(self) -> Flags:
         """Whose calls are near enough to their genotypes to be phased."""
         return np.asarray(~self.haploid & (self.rates <= _SOUND_RATES).all(axis=1))
+
+    def misread_share(self, calls: Calls) -> Floats:
+        """What share of the alleles in each person's `calls` errors or damage have changed."""
+        share = self.allele_error
+        for person in np.flatnonzero(self.damage):
+            assert self.transitions is not None
+            own, damage = calls[:, person], self.damage[person]
+            intact = np.count_nonzero((own == 1 - self.transitions) & (self.transitions != 0))
+            share[person] += damage / (1 - damage) * intact / max(np.count_nonzero(own >= 0), 1)
+        return share
+
+    def misreading(self, snps: slice) -> tuple[Floats, Floats]:
+        """The chances that a reference allele is read as the alternate one, and the reverse.
+
+        Each broadcasts to (samples, SNPs).
+        """
+        error, damage = (
+            rate.astype(np.float32)[:, None] for rate in (self.allele_error, self.damage)
+        )
+        change = np.zeros(1, np.int8) if self.transitions is None else self.transitions[snps]
+        return error + damage * (change > 0), error + damage * (change < 0)
 
     def genotype_likelihoods(self, person: int, calls: NDArray[np.int8], snps: Integers) -> Floats:
         """The likelihood of a person's data under 0, 1 and 2 copies of the alternate allele.

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pipeline.batch.libraries import Links
 from pipeline.batch.plan import Batch
 from pipeline.batch.supersede import corrected_pairs
 from pipeline.codes import BLANK_ROLES, Action, Kind, Reason, Source, Status
@@ -47,10 +48,11 @@ class _Search:
     others: tuple[str, ...]
 
 
-def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
+def check_identities(batch: Batch, samples: pd.DataFrame, links: Links) -> Identities:
     """Compare each plate with those that arrived with or before it.
 
     Later plates are left out so that estimating a plate again does not change its verdicts.
+    Pairs of pseudo-haploid samples come from their `links`.
     """
     workspace, digests = batch.workspace, samples["digest"].unique().tolist()
     earlier = {own: batch.ledger.plates.arrived_by(own) for own in digests}
@@ -62,6 +64,10 @@ def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
     ]
     matches = batch.stages.map_saved("duplicates", _search, searches, batch.work)
     found = pd.concat(m.pairs.assign(digest=own) for own, m in zip(digests, matches, strict=True))
+    if len(linked := links.matches):
+        ways = zip(linked["digest"], linked["other_digest"], strict=True)
+        found = pd.concat([found, linked[[other in earlier[own] for own, other in ways]]])
+        found = found.drop_duplicates(["digest", "sample_id", "other_digest", "other_id"])
     # A plate that an interrupted `forget` did not reach still has the person's fingerprints.
     found = found[~found["other_id"].map(tombstone).isin(tombstones)]
     ours = samples[["digest", "sample_id", "plate", "role", "study"]].reset_index(names="row")
@@ -82,10 +88,14 @@ def check_identities(batch: Batch, samples: pd.DataFrame) -> Identities:
     other = ["other_digest", "other_id"]
     pairs = pairs[~pairs.set_index(other).index.isin(corrected.set_index(other).index)]
     unchecked = pd.concat((pd.Series(match.unchecked) for match in matches), ignore_index=True)
-    check = (unchecked > 0).map({False: "checked", True: "not checked"})
+    check = ((unchecked > 0) | samples.index.isin(links.unchecked)).map(
+        {False: "checked", True: "not checked"}
+    )
     needed = {digest for digest in lost if not _is_withdrawn(batch.ledger, digest)}
     incomplete = [own for own, others in earlier.items() if needed.intersection(others)]
     check[samples["digest"].isin(incomplete).to_numpy()] = "incomplete"
+    if not all(_is_withdrawn(batch.ledger, digest) for digest in links.unsearched):
+        check[samples["pseudo_haploid"].to_numpy()] = "incomplete"
     return Identities(_identity_reasons(pairs, samples.index), check, pairs, corrected)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pipeline.ancestry.estimate import point_fit
 from pipeline.arrays import Integers
+from pipeline.batch.libraries import Links
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part, load_cohort
 from pipeline.genotypes.packed import pack, take_calls
@@ -27,10 +28,13 @@ class Kinship:
     Attributes:
         in_batch: The relative is `other_row` of the batch.
         in_panel: The relative is `panel_row` of the panel's samples, whose ID is `reference_id`.
+        earlier: Both are pseudo-haploid, and the relative is `other_id` on the earlier plate
+            `other_digest`.
     """
 
     in_batch: pd.DataFrame
     in_panel: pd.DataFrame
+    earlier: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,9 @@ class _Tile:
 
 
 def find_kinship(
-    batch: Batch, samples: pd.DataFrame, parts: Sequence[Part]
+    batch: Batch, samples: pd.DataFrame, parts: Sequence[Part], links: Links
 ) -> tuple[pd.DataFrame, Kinship]:
-    """Find relatives down to the third degree.
+    """Find relatives down to the third degree, and add those among pseudo-haploid samples' `links`.
 
     Returns:
         The samples, with any that look contaminated measured again without their relatives in the
@@ -57,7 +61,11 @@ def find_kinship(
     tiles = [_Tile(own, others, batch.panel) for own, others in pairs]
     found = batch.stages.map_saved("kinship", _search, tiles, batch.work)
     in_panel = pd.concat(found[: len(groups)]).sort_values(["row", "reference_id"])
-    in_batch = pd.concat(found[len(groups) :]).sort_values(["row", "other_row"])
+    in_batch = pd.concat(found[len(groups) :])
+    linked = links.pairs[links.pairs["relationship"] != ""]
+    if len(ours := linked[linked["other_row"] >= 0]):
+        in_batch = pd.concat([in_batch, ours[[*in_batch.columns, "alternatives"]]])
+    in_batch = in_batch.sort_values(["row", "other_row"], ignore_index=True)
 
     excessive = samples["heterozygosity_excess"] > batch.plan.settings.qc.heterozygosity_excess
     members = in_panel[in_panel["row"].isin(samples.index[excessive])]
@@ -68,7 +76,9 @@ def find_kinship(
     samples = samples.copy()
     for metrics in batch.stages.map_saved("kinship", _measure_without, jobs, batch.work):
         samples.update(metrics)
-    return samples, Kinship(in_batch.reset_index(drop=True), in_panel.reset_index(drop=True))
+    return samples, Kinship(
+        in_batch, in_panel.reset_index(drop=True), linked[linked["other_row"] < 0]
+    )
 
 
 def _search(tile: _Tile) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """A batch's tables of relatives, and the check of reported parents against them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -66,6 +66,7 @@ def find_families(
             _labelled(found.relatives.pairs, found, samples),
             _unsegmented(samples, kinship, legible, named),
             _copies(samples, identities.pairs),
+            *_earlier_libraries(batch, samples[named], kinship.earlier, passed_over),
         ],
         ignore_index=True,
     ).sort_values("row", kind="stable")
@@ -114,6 +115,22 @@ def _unsegmented(
     duplicate = pairs["relationship"] == Relationship.DUPLICATE
     haploid = involves(samples["pseudo_haploid"]) & ~involves(~named)
     return pairs[~involves(~legible) & (duplicate | haploid)]
+
+
+def _earlier_libraries(
+    batch: Batch, people: pd.DataFrame, pairs: pd.DataFrame, passed_over: set[str]
+) -> Iterator[pd.DataFrame]:
+    """The pseudo-haploid `people`'s relatives who have a current estimate on an earlier plate."""
+    pairs = pairs[
+        pairs["row"].isin(people.index) & (pairs["relationship"] != Relationship.DUPLICATE)
+    ]
+    for _, own in pairs.groupby(["other_digest", "other_id"]):
+        digest, name = own.iloc[0][["other_digest", "other_id"]]
+        current = batch.ledger.relatives.current_assays(name, controls=False)
+        if digest in set(current) - passed_over:
+            plate = batch.ledger.samples.assay(digest, name, batch.id).plate
+            own = own.assign(other_plate=plate, other_source=str(Source.EARLIER))
+            yield own.join(people["plate"], on="row")
 
 
 def _copies(samples: pd.DataFrame, matches: pd.DataFrame) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from pipeline.batch.duplicates import check_identities
 from pipeline.batch.fit import estimate_ancestry
 from pipeline.batch.ingest import take_in
 from pipeline.batch.kinship import find_kinship
+from pipeline.batch.libraries import link_libraries
 from pipeline.batch.plan import Batch
 from pipeline.batch.publish import publish, published_results, record_outcome, tabulate
 from pipeline.batch.relatives import find_families
@@ -32,8 +33,9 @@ def run_batch(batch: Batch) -> None:
     qc = measure_samples(batch, intake)  # sample-qc
     samples = qc.samples
     if len(samples):
-        identities = check_identities(batch, samples)  # duplicates
-        samples, kinship = find_kinship(batch, samples, qc.parts)  # kinship
+        links = link_libraries(batch, samples, qc.parts)  # libraries
+        identities = check_identities(batch, samples, links)  # duplicates
+        samples, kinship = find_kinship(batch, samples, qc.parts, links)  # kinship
         measured = samples
         samples, plates = reach_verdicts(batch, measured, identities, intake.notes)
         # shared-segments: only those who pass take part, and a false pedigree is a further finding

@@ -152,7 +152,8 @@ def fit_assays(
         metrics.append(fits.join(rate_metrics(thinned, reference, assays, shares)).set_axis(rows))
     used = np.bitwise_count(bits[:, HAS_ALT] | bits[:, HAS_REF]).sum(axis=1, dtype=np.int64)
     measured = pd.concat(metrics).sort_index().assign(snps_used=used)
-    return Cohort(bits, proportions, haploid), replace(exact, rates=rates), measured
+    assays = replace(exact, rates=rates)
+    return Cohort(bits, proportions, haploid, assays.misread_share(calls)), assays, measured
 
 
 def file_fault(sample: Any) -> str:

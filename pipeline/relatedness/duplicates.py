@@ -72,7 +72,7 @@ def identity_verdicts(sharing: Sharing, haploids: Integers, sound: Flags) -> Ver
             either >= _MIN_HETEROZYGOUS,
             either >= _MIN_HETEROZYGOUS_FOR_HAPLOID,
             # Two draws from one genome differ half as often as strangers do, which proves nothing
-            # without frequencies. Only the very same calls are recognised.
+            # without frequencies. Only the very same calls are recognised here.
             (called >= 1000) & (ibs0 <= 0.002 * called),
         ],
     )
@@ -145,9 +145,11 @@ def _prescreen(
                 tally += _tally(alt[word], ref[word], b, s, by_allele)
                 word += 1
             if _apart(tally, by_allele):
-                states[i, j] = UNCHECKED if haploid & second_haploid[j] else APART
+                states[i, j] = APART
+            elif tally & 0xFFFF >= MIN_SNPS:
+                states[i, j] = CLOSE
             else:
-                states[i, j] = UNCHECKED if tally & 0xFFFF < MIN_SNPS else CLOSE
+                states[i, j] = APART if haploid & second_haploid[j] else UNCHECKED
 
 
 @kernel
@@ -198,7 +200,8 @@ class Matches:
             plate itself is there both ways round.
         unchecked: For each `sample_id`, in the plate's order, how many others it could not be
             compared with: they share too few SNPs, or they share the ID and the calls are too poor
-            for a verdict. Other people's failed wells do not count against a good sample.
+            for a verdict. Other people's failed wells do not count against a good sample, nor do
+            pairs of pseudo-haploid samples, which `mismatch` compares.
     """
 
     pairs: pd.DataFrame
@@ -266,4 +269,5 @@ def _reported_pairs(close: list[tuple[object, ...]]) -> tuple[pd.DataFrame, list
         same_genome=verdicts.same,
     )
     left_open = ~reported & (same_id | ~verdicts.checked) & (other_sound | ~sound)
+    left_open &= table["haploids"].to_numpy() < 2
     return pairs[reported].reset_index(drop=True), table["sample_id"][left_open].tolist()

@@ -43,8 +43,8 @@ BEYOND_DOUBT = 0.2
 DUPLICATE, FIRST_DEGREE, SECOND_DEGREE, THIRD_DEGREE = (2 ** -(n + 1.5) for n in range(4))
 
 MIN_SNPS = 200
-# Standard errors by which a kinship must exceed zero. It binds below some 10,000 common SNPs.
-_MIN_ERRORS = 4.5
+LEAST_ERRORS = 4.5
+"""Standard errors by which a kinship must exceed zero. It binds below some 10,000 common SNPs."""
 # The share of a person's heterozygous calls at which a stranger is heterozygous too, on arrays.
 _BOTH_HETEROZYGOUS = 0.38
 
@@ -147,7 +147,7 @@ def standard_error(sharing: Sharing) -> Floats:
 
 def min_kinship(sharing: Sharing) -> Floats:
     """The least kinship that counts as related: the third degree's, or more if SNPs are few."""
-    least = (_MIN_ERRORS * standard_error(sharing)).clip(THIRD_DEGREE)
+    least = (LEAST_ERRORS * standard_error(sharing)).clip(THIRD_DEGREE)
     return np.where(sharing.called >= MIN_SNPS, least, np.inf)
 
 
@@ -206,14 +206,31 @@ def ibd_shares(
     return np.where(kinship < FIRST_DEGREE, 4 * kinship, 1 - ibd0 - ibd2), ibd2
 
 
-def haploid_kinship(sharing: Sharing) -> Floats:
+def haploid_kinship(sharing: Sharing, misread: Floats) -> tuple[Floats, Floats]:
     """Kinship between a pseudo-haploid person and a diploid one, with no frequencies.
 
     A stranger's one allele contradicts a homozygote at half as many SNPs as the diploid person is
-    heterozygous at. The person's own allele never does.
+    heterozygous at. The person's own allele does only where it is `misread`.
+
+    Returns:
+        The kinship, and the least that counts as related: the second degree's, or more if SNPs
+        are few.
     """
-    heterozygous = np.maximum(sharing.first_heterozygous, sharing.second_heterozygous)
-    return 0.5 - sharing.ibs0 / np.where(heterozygous > 0, heterozygous, np.nan)
+    counted = np.maximum(sharing.first_heterozygous, sharing.second_heterozygous)
+    heterozygous = np.where(counted > 0, counted, np.nan)
+    by_error = misread * (sharing.called - heterozygous)
+    kinship = 0.5 - (sharing.ibs0 - by_error) / (heterozygous * (1 - 2 * misread))
+    error = np.sqrt(0.75 * heterozygous + by_error) / heterozygous
+    return kinship.clip(max=0.5), (LEAST_ERRORS * error).clip(SECOND_DEGREE)
+
+
+def haploid_correlation_kinship(sharing: Sharing, residuals: Residuals, misread: Floats) -> Floats:
+    """The same kinship from the correlation of residuals, which `misread` alleles dilute."""
+    # In units of a true allele's variance, what misreading adds to that of a call.
+    noise = (
+        2 * misread * sharing.called / np.sqrt(residuals.first_expected * residuals.second_expected)
+    )
+    return np.asarray(residuals.correlation * np.sqrt((1 + noise) / 2))
 
 
 def _heterozygous(sharing: Sharing) -> Floats:

@@ -1,7 +1,7 @@
 """Kinship to the third degree from allele frequencies: screen every pair, then confirm a few."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Self
 
@@ -13,15 +13,11 @@ from pipeline.arrays import Bits, Flags, Floats, Integers
 from pipeline.genotypes.packed import WORD
 from pipeline.relatedness import estimators
 from pipeline.relatedness.estimators import (
-    DUPLICATE,
     THIRD_DEGREE,
     compare_residuals,
 )
 from pipeline.relatedness.relationships import relationship
 from pipeline.relatedness.sharing import Sharing, count_sharing
-
-_MIN_HAPLOID_SNPS = 1000
-_SAME_CALLS_IBS0 = 0.02
 
 _TILE = 1024
 _DIVERGENCE_SNPS = 8192
@@ -44,11 +40,16 @@ class Cohort:
         bits: Their calls at the panel's SNPs.
         proportions: Shaped (samples, regions). A reference has 1 for their own region.
         haploid: Who is pseudo-haploid.
+        misread: The share of each person's alleles that are misread; by default none.
     """
 
     bits: Bits
     proportions: Floats
     haploid: Flags
+    misread: Floats = field(default_factory=lambda: np.zeros(1))
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "misread", np.broadcast_to(self.misread, len(self.bits)))
 
     @classmethod
     def together(cls, cohorts: Sequence[Self]) -> Self:
@@ -58,19 +59,21 @@ class Cohort:
         return len(self.bits)
 
     def __getitem__(self, rows: slice | Integers) -> Self:
-        return type(self)(self.bits[rows], self.proportions[rows], self.haploid[rows])
+        return type(self)(*(values[rows] for values in vars(self).values()))
 
 
 def find_relatives(first: Cohort, second: Cohort | None, frequencies: Floats) -> pd.DataFrame:
     """The related pairs between two cohorts, or within `first` if `second` is None.
 
     The verdict on a pair depends on those two people and `frequencies` (variants, regions) alone.
-    A pseudo-haploid person is only ever found as a `duplicate`, with NaN for the IBD shares.
+    A pseudo-haploid person's diploid relatives are found to the second degree, with NaN for the
+    IBD shares. Two pseudo-haploid people are left to `mismatch`.
 
     Returns:
         A row per pair, in order of `first` and `second` (row numbers; within one cohort, `first`
         is the smaller), with `kinship`, `ibd1`, `ibd2` and `relationship`: `duplicate`,
-        `parent_child`, `full_siblings`, `second_degree` or `third_degree`.
+        `parent_child`, `full_siblings`, `first_degree` (either of those), `second_degree` or
+        `third_degree`.
     """
     others = first if second is None else second
     if first.bits.shape[2] != -(-len(frequencies) // WORD):
@@ -99,10 +102,11 @@ def _search_tile(
 ) -> _Columns:
     divergence = _divergence(first.proportions, second.proportions, spread)
     haploids = first.haploid[:, None].astype(np.int8) + second.haploid
+    wanted, misread = wanted & (haploids < 2), first.misread[:, None] + second.misread
     if first.bits.shape[2] >= _PRESCREEN_MIN_WORDS:
         wanted = wanted & ((haploids > 0) | ~_plainly_unrelated(first, second, wanted, divergence))
     sharing = count_sharing(first.bits, second.bits, wanted)
-    pairs = rows, columns = np.nonzero(_screen(sharing, divergence, haploids))
+    pairs = rows, columns = np.nonzero(_screen(sharing, divergence, haploids, misread))
     sharing, divergence, haploids = sharing[pairs], divergence[pairs], haploids[pairs]
 
     (first_rows, i), (second_rows, j) = (np.unique(side, return_inverse=True) for side in pairs)
@@ -113,18 +117,17 @@ def _search_tile(
         i,
         j + len(first_rows),
     )
-    kinship = np.choose(
+    by_allele, least = estimators.haploid_kinship(sharing, misread[pairs])
+    kinship = np.where(
         haploids,
-        [
-            estimators.adjusted_kinship(sharing, residuals, divergence),
-            # One allele written twice has double the variance of two alleles.
-            np.minimum(estimators.haploid_kinship(sharing), residuals.correlation / np.sqrt(2)),
-            residuals.correlation / 2,
-        ],
+        np.minimum(
+            by_allele, estimators.haploid_correlation_kinship(sharing, residuals, misread[pairs])
+        ),
+        estimators.adjusted_kinship(sharing, residuals, divergence),
     )
     expected = estimators.both_heterozygous_if_unrelated(sharing, residuals)
     ibd1, ibd2 = np.where(haploids, np.nan, estimators.ibd_shares(sharing, expected, kinship))
-    related = kinship >= np.where(haploids, DUPLICATE, estimators.min_kinship(sharing))
+    related = kinship >= np.where(haploids, least, estimators.min_kinship(sharing))
     found = {"first": rows, "second": columns, "kinship": kinship, "ibd1": ibd1, "ibd2": ibd2}
     return {name: values[related] for name, values in found.items()}
 
@@ -138,18 +141,12 @@ def _plainly_unrelated(first: Cohort, second: Cohort, wanted: Flags, divergence:
     return np.asarray(estimators.ceiling(sharing, divergence) + allowance < THIRD_DEGREE)
 
 
-def _screen(sharing: Sharing, divergence: Floats, haploids: Integers) -> Flags:
+def _screen(sharing: Sharing, divergence: Floats, haploids: Integers, misread: Floats) -> Flags:
     """Pairs whose kinship may reach the threshold. It tests a ceiling, so it loses none."""
     passed = estimators.ceiling(sharing, divergence) >= estimators.min_kinship(sharing)
     pairs = np.nonzero(haploids)
-    counts = sharing[pairs]
-    # Two draws from one person cannot be told from two members of a small population that the
-    # panel lacks, so two pseudo-haploid samples match only if they are the same calls.
-    passed[pairs] = (counts.called >= _MIN_HAPLOID_SNPS) & np.where(
-        haploids[pairs] == 1,
-        estimators.haploid_kinship(counts) >= DUPLICATE,
-        counts.ibs0 <= _SAME_CALLS_IBS0 * counts.called,
-    )
+    kinship, least = estimators.haploid_kinship(sharing[pairs], misread[pairs])
+    passed[pairs] = kinship >= least
     return passed
 
 

@@ -15,6 +15,8 @@ class Relationship(StrEnum):
     DUPLICATE = "duplicate"
     PARENT_CHILD = "parent_child"
     FULL_SIBLINGS = "full_siblings"
+    FIRST_DEGREE = "first_degree"
+    """One of the last two, where pseudo-haploid calls cannot tell which."""
     SECOND_DEGREE = "second_degree"
     THIRD_DEGREE = "third_degree"
     FOURTH_DEGREE = "fourth_degree"
@@ -23,7 +25,7 @@ class Relationship(StrEnum):
     THIRD_COUSINS = "third_cousins"
 
 
-_DEGREES = dict(enumerate(list(Relationship)[3:], start=2))
+_DEGREES = dict(enumerate(list(Relationship)[4:], start=2))
 _KIN = {
     2: "half siblings; grandparent and grandchild; aunt or uncle and niece or nephew",
     3: "first cousins; great-grandparent; great-aunt or great-uncle; half aunt or half uncle",
@@ -37,6 +39,7 @@ _CLOSEST_KIN = {
     Relationship.DUPLICATE: "the same person; identical twins",
     Relationship.PARENT_CHILD: "parent and child",
     Relationship.FULL_SIBLINGS: "full siblings",
+    Relationship.FIRST_DEGREE: "parent and child; full siblings",
 }
 _PARENT_CHILD_IBD0 = 0.1
 _WHOLE_MAP_CM = 3540
@@ -51,6 +54,7 @@ def relationship(kinship: Floats, ibd1: Floats, ibd2: Floats) -> "pd.Series[str]
     """
     rules = {
         Relationship.DUPLICATE: kinship >= DUPLICATE,
+        Relationship.FIRST_DEGREE: (kinship >= FIRST_DEGREE) & np.isnan(ibd1),
         Relationship.PARENT_CHILD: (kinship >= FIRST_DEGREE)
         & (1 - ibd1 - ibd2 < _PARENT_CHILD_IBD0),
         Relationship.FULL_SIBLINGS: kinship >= FIRST_DEGREE,
@@ -79,4 +83,16 @@ def alternatives(pairs: pd.DataFrame) -> list[str]:
     for name, fits in zip(pairs["relationship"], allowed, strict=True):
         kin = [_KIN[d] for d, fit in zip(_KIN, fits, strict=True) if fit or _DEGREES.get(d) == name]
         words.append("; ".join([_CLOSEST_KIN[name], *kin] if name in _CLOSEST_KIN else kin))
+    return words
+
+
+def alternatives_within(pairs: pd.DataFrame, margins: Floats) -> list[str]:
+    """In words, each pair's `relationship`, then other degrees within a margin of its `kinship`."""
+    degrees = [_CLOSEST_KIN[Relationship.DUPLICATE], _CLOSEST_KIN[Relationship.FIRST_DEGREE]]
+    degrees += [_KIN[2], _KIN[3]]
+    words = []
+    for name, kinship, margin in zip(pairs["relationship"], pairs["kinship"], margins, strict=True):
+        own = {Relationship.DUPLICATE: 0, Relationship.SECOND_DEGREE: 2}.get(name, 1)
+        near = [d for d in range(4) if d != own and abs(kinship - 0.5 ** (d + 1)) <= margin]
+        words.append("; ".join([_CLOSEST_KIN.get(name, _KIN[2]), *(degrees[d] for d in near)]))
     return words

@@ -11,6 +11,7 @@ from pipeline.relatedness.relationships import Relationship
 LINES = {
     Relationship.PARENT_CHILD: "parent and child",
     Relationship.FULL_SIBLINGS: "full siblings",
+    Relationship.FIRST_DEGREE: "first degree",
     Relationship.SECOND_DEGREE: "second degree",
     Relationship.THIRD_DEGREE: "third degree",
 }

@@ -98,6 +98,16 @@ def find_matches(plate_folder: Path, other_folders: Sequence[Path], arrays_folde
     return match_plates(ours, map(read, other_folders))
 
 
+def pseudo_haploid_ids(plate_folder: Path, arrays_folder: Path) -> list[str]:
+    """The IDs of a stored plate's pseudo-haploid samples, but for those with no calls.
+
+    Raises:
+        StorageError: Its fingerprints cannot be read.
+    """
+    groups = _read_plate(plate_folder, partial(_read_snps, arrays_folder)).groups
+    return [n for g in groups for n in g[g.haploid & g.bits.any(axis=(1, 2))].sample_ids]
+
+
 def fingerprinted_ids(
     plate_folders: Iterable[Path], arrays_folder: Path
 ) -> Iterator[list[str] | None]:

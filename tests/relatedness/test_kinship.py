@@ -134,17 +134,18 @@ def test_few_shared_snps_make_no_relatives(people, world, rng, call_rate):
     assert world.relatives(thinned(calls, call_rate, rng)).empty
 
 
-def test_a_pseudo_haploid_copy_is_found_and_nobody_else(people, world, rng):
+def test_a_pseudo_haploid_copy_and_child_are_found_and_nobody_else(people, world, rng):
     references = people.of("GBR", 0, 5)
     others = [children(references, people.of("CEU", 0, 5), rng), people.of("PEL", 0, 20)]
     calls = thinned(pseudo_haploid(np.hstack([references, *others]), rng), 0.3, rng)
     found = world.relatives(calls, world.members)
-    assert by_pair(found) == diagonal(5, "duplicate")
-    assert found["kinship"].between(0.47, 0.5).all()
+    parents = {(5 + person, person): "first_degree" for person in range(5)}
+    assert by_pair(found) == diagonal(5, "duplicate") | parents
+    assert found["kinship"][:5].between(0.47, 0.5).all()
     assert found[["ibd1", "ibd2"]].isna().all(axis=None)
 
-    batch = np.hstack([calls, calls[:, 7:8], references[:, 2:3]])
-    assert by_pair(world.relatives(batch)) == {(7, 30): "duplicate", (2, 31): "duplicate"}
+    batch = np.hstack([calls, references[:, 2:3]])
+    assert by_pair(world.relatives(batch)) == {(2, 30): "duplicate", (7, 30): "first_degree"}
 
 
 @pytest.fixture(scope="module")

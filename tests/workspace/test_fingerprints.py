@@ -207,7 +207,7 @@ def test_pseudo_haploid_calls(lab, variants, calls, rng):
 
     twice = lab.compare(plate(variants, haploid), plate(variants, haploid, "T"))
     assert verdicts(twice) == copies(10)
-    assert twice.unchecked.tolist() == [9] * 10
+    assert not twice.unchecked.any()
 
 
 def test_spoiled_wells_match_nobody_and_contradict_nobody(lab, variants, calls, rng):

@@ -1,0 +1,224 @@
+"""Kinship between pseudo-haploid libraries, from how much less they differ than strangers would.
+
+Two libraries of people with kinship k differ at 1 - k times as many SNPs as strangers do: half as
+many if they are one person, three quarters for the first degree, seven eighths for the second.
+What strangers would show comes from each library's own fitted ancestry, errors and damage.
+
+A population that has drifted from the panel also lowers the rate, among all its members. Two signs
+tell that from kinship. Drift is even along the genome, whereas all relatives but a parent and child
+share in patches. And it joins every pair of a group.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+
+from pipeline.ancestry.assays import Assays
+from pipeline.ancestry.reference import Reference
+from pipeline.ancestry.shares import by_continent
+from pipeline.arrays import Flags, Floats, Integers, spans
+from pipeline.genotypes.packed import WORD, unpack
+from pipeline.relatedness.estimators import (
+    DUPLICATE,
+    FIRST_DEGREE,
+    LEAST_ERRORS,
+    SECOND_DEGREE,
+    THIRD_DEGREE,
+)
+from pipeline.relatedness.kinship import Cohort
+from pipeline.relatedness.relationships import Relationship, alternatives_within
+
+# The constants were chosen on families bred from 1000 Genomes, on panels with and without their
+# continents. docs/ancient-dna.md has figures from other people.
+#
+# A SNP's weight is one over its variance plus this. With less, single rare alleles make relatives.
+_VARIANCE_OFFSET = 0.1
+# The covariance of local kinship between adjacent 10 Mb windows, for the second degree and for full
+# siblings. It is its variance (1/64 and 1/32), less what recombination takes away.
+_SECOND_DEGREE_PATCHINESS, _SIBLING_PATCHINESS = 0.011, 0.02
+# Standard errors: that leave a rival relationship open, and that show patches to be real.
+_DOUBT, _PATCHY_ERRORS = 2.5, 3.0
+# A pair may be in a drifted group if so many others are close to both; or likely is, with so many.
+_LEAST_COMPANY, _LARGE_COMPANY = 3, 8
+# How much the pairs of a drifted group differ in kinship, relative to their median.
+_DRIFT_SPREAD = 0.15
+# Libraries that differ by no more than this share of ancestry, by continent, stand for each other.
+_SAME_ANCESTRY = 0.2
+# People very far from every region look like a mixture with errors, such as West Africans on a
+# panel without Africa. They have under this share from any continent, and over this error rate.
+_FOREIGN_SHARE, _FOREIGN_ERRORS = 0.85, 0.008
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """Pseudo-haploid samples, with what was fitted to each."""
+
+    cohort: Cohort
+    assays: Assays
+
+    @classmethod
+    def together(cls, groups: Sequence[Self]) -> Self:
+        return cls(
+            Cohort.together([group.cohort for group in groups]),
+            Assays.together([group.assays for group in groups]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.cohort)
+
+    def __getitem__(self, rows: Integers) -> Self:
+        return type(self)(self.cohort[rows], self.assays[rows])
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """Arrays shaped (first, second). All are NaN for a pair with no SNP in common.
+
+    Attributes:
+        kinship: One less the ratio of their mismatches to strangers'. Copies of the same calls
+            reach 1.
+        error: Its standard error, were SNPs independent.
+        patchiness: The covariance of their local kinship in adjacent windows.
+        patchiness_error: Its standard error.
+    """
+
+    kinship: Floats
+    error: Floats
+    patchiness: Floats
+    patchiness_error: Floats
+
+    @property
+    def checked(self) -> Flags:
+        """The pairs with enough SNPs in common for one person to be told from strangers."""
+        return np.asarray(LEAST_ERRORS * self.error < 0.5)
+
+    @property
+    def close(self) -> Flags:
+        """The pairs that differ less than strangers from the panel's populations would."""
+        return np.asarray(self.kinship >= np.maximum(THIRD_DEGREE, 2 * self.error))
+
+
+def measure_mismatch(first: Libraries, second: Libraries, reference: Reference) -> Mismatch:
+    """Compare every library of `first` with every one of `second`."""
+    # Over windows: the sums of residual products, of what a kinship of 1 would make those, and of
+    # their variances; then the sums that take one of these from a window and one from the last.
+    sums, lagged = np.zeros((3, len(first), len(second))), np.zeros((4, len(first), len(second)))
+    last = np.zeros_like(sums)
+    for words in spans(first.cohort.bits.shape[2], max(1, round(reference.block / WORD))):
+        ours = _terms(first, words, reference)
+        theirs = ours if second is first else _terms(second, words, reference)
+        product, unit, variance = window = ours @ theirs.mT
+        sums += window
+        lagged[0] += product * last[0]
+        lagged[1] += product * last[1] + unit * last[0]
+        lagged[2] += unit * last[1]
+        lagged[3] += variance * last[2]
+        last = window
+    units, paired = (np.where(total > 0, total, np.nan) for total in (sums[1], lagged[2]))
+    kinship = sums[0] / units
+    patchiness = (lagged[0] - kinship * lagged[1]) / paired + kinship**2
+    return Mismatch(kinship, np.sqrt(sums[2]) / units, patchiness, np.sqrt(lagged[3]) / paired)
+
+
+def _terms(libraries: Libraries, words: slice, reference: Reference) -> Floats:
+    """Each call's weighted residual, response to its allele, and variance: (3, people, SNPs)."""
+    snps, assays = slice(words.start * WORD, words.stop * WORD), libraries.assays
+    true = libraries.cohort.proportions.astype(np.float32) @ reference.frequencies[snps].T
+    calls = unpack(libraries.cohort.bits[:, :, words], true.shape[1]).T
+    up, down = assays.misreading(snps)
+    expected = up + (1 - up - down) * true
+    variance = expected * (1 - expected)
+    weight = (calls >= 0) / np.sqrt(variance + _VARIANCE_OFFSET)
+    response = (1 - up - down) * np.sqrt(true * (1 - true))
+    terms = [weight * (calls / np.float32(2) - expected), weight * response, weight**2 * variance]
+    return np.array(terms, np.float32)
+
+
+def related_libraries(
+    mismatch: Mismatch, libraries: Libraries, region_continent: Integers
+) -> pd.DataFrame:
+    """The pairs that are one person, or relatives of the first or second degree.
+
+    A pair's kinship must be more than drift could explain. That is so if they share in patches, if
+    other libraries show what strangers of their ancestry are like, or if it is of the first degree
+    and the panel has people like them.
+
+    Args:
+        mismatch: Of the libraries with themselves.
+        libraries: Those libraries.
+        region_continent: Each region's continent.
+
+    Returns:
+        A table like that of `find_relatives`, with NaN for `ibd1` and `ibd2`. A pair is
+        `first_degree` if it has too few SNPs to tell a parent and child from siblings.
+        `alternatives` names every degree that the kinship's standard error leaves open.
+    """
+    likely = mismatch.kinship >= np.maximum(SECOND_DEGREE, LEAST_ERRORS * mismatch.error)
+    first, second = pairs = np.nonzero(np.triu(likely & mismatch.checked, 1))
+    continents = by_continent(libraries.cohort.proportions, region_continent)
+    largest, errors = continents.max(axis=1), libraries.assays.error_rate
+    foreign = (largest[first] + largest[second] < 2 * _FOREIGN_SHARE) & (
+        errors[first] + errors[second] > 2 * _FOREIGN_ERRORS
+    )
+    close = mismatch.close & (mismatch.kinship < _least_for_duplicate(mismatch.error))
+    drift = np.array([_drift(mismatch, close, *p) for p in zip(*pairs, foreign, strict=True)])
+    kinship = (mismatch.kinship[pairs] - drift) / (1 - drift)
+    error = np.hypot(mismatch.error[pairs], _DRIFT_SPREAD * drift) / (1 - drift)
+    patchiness, spread = mismatch.patchiness[pairs], mismatch.patchiness_error[pairs]
+
+    patchy = patchiness >= np.maximum(_PATCHY_ERRORS * spread, _SECOND_DEGREE_PATCHINESS / 2)
+    even = patchiness + _PATCHY_ERRORS * spread < _SECOND_DEGREE_PATCHINESS / 2
+    strangers = (cdist(continents, continents, "cityblock") / 2 <= _SAME_ANCESTRY) & (
+        mismatch.kinship + mismatch.error < SECOND_DEGREE * 2 / 3
+    )
+    compared = (drift > 0) | (strangers[first] & strangers[second]).any(axis=1)
+    plain = np.where(foreign, DUPLICATE + _DOUBT * error, FIRST_DEGREE + 2 * error)
+    related = (kinship >= np.maximum(SECOND_DEGREE, LEAST_ERRORS * error)) & (
+        patchy | (kinship >= plain) | (compared & (~even | (kinship >= FIRST_DEGREE)))
+    )
+    told = 2 * _DOUBT * spread <= _SIBLING_PATCHINESS
+    rules = {
+        Relationship.DUPLICATE: kinship >= _least_for_duplicate(error),
+        Relationship.SECOND_DEGREE: kinship < FIRST_DEGREE,
+        Relationship.FULL_SIBLINGS: told & (patchiness >= _SIBLING_PATCHINESS * 2 / 3),
+        Relationship.PARENT_CHILD: told & (patchiness < _SIBLING_PATCHINESS / 4),
+    }
+    names = np.select(list(rules.values()), list(map(str, rules)), str(Relationship.FIRST_DEGREE))
+    found = pd.DataFrame({"first": first, "second": second, "kinship": kinship.clip(max=0.5)})
+    found = found.assign(ibd1=np.nan, ibd2=np.nan, relationship=pd.Series(names, dtype="str"))
+    found["alternatives"] = pd.Series(alternatives_within(found, _DOUBT * error), dtype="str")
+    return found[related].reset_index(drop=True)
+
+
+def _least_for_duplicate(error: Floats) -> Floats:
+    """The kinship from which a pair is one person, and not of the first degree."""
+    return np.maximum(DUPLICATE, 0.25 + _DOUBT * error)
+
+
+def _drift(mismatch: Mismatch, close: Flags, first: int, second: int, foreign: bool) -> float:
+    """The kinship that a pair has by belonging to a drifted group; 0 if none shows.
+
+    The group is the pair and the people who are `close` to both. A family is no such group: some
+    of its pairs are unrelated, or they share in patches, or they are few and very close.
+    """
+    company = np.flatnonzero(close[first] & close[second])
+    among = np.ix_(company, company)
+    same = mismatch.kinship[among] >= _least_for_duplicate(mismatch.error[among])
+    company = company[~np.triu(same, 1).any(axis=0)]  # One library of each person.
+    if len(company) < _LEAST_COMPANY:
+        return 0.0
+    # The members of an admixed group have drifted by different amounts.
+    drift = float(np.median(mismatch.kinship[np.ix_([first, second], company)], axis=1).max())
+    members = np.append(company, [first, second])
+    pairs = tuple(members[side][:-1] for side in np.triu_indices(len(members), 1))
+    weights = np.nan_to_num(mismatch.patchiness_error[pairs] ** -2)
+    excess = np.nansum(weights * (mismatch.patchiness[pairs] - _SECOND_DEGREE_PATCHINESS / 2))
+    patchy = excess > _DOUBT * np.sqrt(weights.sum())
+    if len(company) >= _LARGE_COMPANY:
+        return 0.0 if patchy else drift
+    unrelated = mismatch.kinship[pairs] + _DOUBT * mismatch.error[pairs] < drift / 2
+    return 0.0 if patchy or unrelated.any() or (drift >= FIRST_DEGREE and not foreign) else drift

@@ -29,6 +29,12 @@ from pipeline.arrays import Calls, Flags, Floats, Integers
 # (a score test), or this share of heterozygotes is lost, which is more than close kinship of the
 # parents explains.
 _LEAST_GAIN, _NOTABLE_DROPOUT = 3.0, 0.25
+# The rates have exponential priors with means of 2% for errors and 10% for damage, whose logarithms
+# fall this steeply. They matter only where a few common SNPs say little about the rates.
+_PRIOR_SLOPES = np.array([50, 50, 10, 0])
+# A region's frequencies from n alleles are off in a way that looks like errors of one allele. In
+# simulated people without errors, that rate stayed under three times this over n.
+_PANEL_NOISE = 0.7
 # The search starts here. At a rate of zero one error has a vast score, which hides all the others.
 _TRIAL_RATES = np.array([0.001, 0.0005, 0.001, 0])
 # The rates have settled when a step would gain less than this: a third of a standard error.
@@ -38,7 +44,7 @@ _LEAST_KEPT, _NEGLIGIBLE = 0.25, 2e-4
 
 
 def fit_error_rates(calls: Calls, reference: Reference, assays: Assays) -> tuple[Assays, Floats]:
-    """Find each person's rates by maximum likelihood, independently of the others.
+    """Find each person's likeliest rates, independently of the others.
 
     Args:
         calls: Aligned to the reference, (variants, samples).
@@ -93,8 +99,8 @@ def rate_metrics(
 
     Columns:
         error_rate, damage: See `Assays`. NaN for someone with no call that could show it.
-        error_rate_se, damage_se: Their standard errors, were SNPs independent. NaN for someone
-            whose calls are taken as exact.
+        error_rate_se, damage_se: Their standard errors. The first includes what the panel's own
+            sampling could explain. NaN for someone whose calls are taken as exact.
     """
     errors = np.full((len(assays), 2), np.nan)
     if len(people := np.flatnonzero(~assays.is_exact)):
@@ -106,6 +112,9 @@ def rate_metrics(
         sums = np.array([np.isin(RATES, [ONE_ALLELE, BOTH_ALLELES]), np.equal(RATES, DAMAGE)])
         weights = sums * free[:, None].astype(float)
         errors[people] = np.sqrt(((weights @ covariance) * weights).sum(axis=2).clip(0))
+        noise = proportions[people] @ (_PANEL_NOISE / np.maximum(reference.alleles, 2))
+        noise = np.minimum(noise, assays.rates[people, ONE_ALLELE])
+        errors[people, 0] = np.hypot(errors[people, 0], noise)
     called = calls.max(axis=0, initial=-1) >= 0
     exposed = np.zeros(len(assays), np.bool_)
     if assays.transitions is not None:
@@ -140,7 +149,7 @@ def _profile(
     cross = joint[:, :regions, regions:]
     absorbed = np.linalg.solve(joint[:, :regions, :regions] + np.eye(regions), cross)
     information = joint[:, regions:, regions:] - cross.mT @ absorbed
-    return gradients[..., regions:].sum(axis=1, dtype=np.float64), information
+    return gradients[..., regions:].sum(axis=1, dtype=np.float64) - _PRIOR_SLOPES, information
 
 
 def _newton_step(

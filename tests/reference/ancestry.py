@@ -70,3 +70,20 @@ def sparse_posterior(start, gradient, information, odds, rng, points=200_000):
         weights.append(height * volume * odds[present].prod())
     weights = np.concatenate(weights)
     return np.concatenate(proportions), weights / weights.sum()
+
+
+def genotype_likelihoods(stated, transitions, rates):
+    """Of the true genotypes, (SNPs, 3), by way of the matrices of misreading and of dropout."""
+    single, double, damage, dropout = rates
+    lost = np.array([[1, 0, 0], [dropout / 2, 1 - dropout, dropout / 2], [0, 0, 1]])
+    likelihoods = []
+    for own, change in zip(stated, transitions, strict=True):
+        up, down = single / 2 + damage * (change > 0), single / 2 + damage * (change < 0)
+        wrong = np.array([[0, 2 * up, double], [down, 0, up], [double, 2 * down, 0]])
+        likelihoods.append((wrong + np.diag(1 - wrong.sum(axis=1))) @ lost @ own)
+    return np.array(likelihoods)
+
+
+def inexact_log_likelihoods(likelihoods, p):
+    """Each SNP's term, for a person whose alleles are drawn at the frequencies `p`."""
+    return np.log((likelihoods.T * [(1 - p) ** 2, 2 * p * (1 - p), p**2]).sum(axis=0))

@@ -26,9 +26,9 @@ from pipeline.ancestry.solver import solve
 from pipeline.arrays import Calls, Flags, Floats, Integers
 
 # Diploid calls are taken as exact unless errors and damage promise this gain in log-likelihood
-# (a score test), or this share of heterozygotes is lost, which is more than close kinship of the
-# parents explains.
-_LEAST_GAIN, _NOTABLE_DROPOUT = 3.0, 0.25
+# (a score test), or the first step puts dropout this high. That step falls short: it is reached
+# when 10% to 20% of heterozygotes are lost.
+_LEAST_GAIN, _NOTABLE_DROPOUT = 3.0, 0.09
 # The rates have exponential priors with means of 2% for errors and 10% for damage, whose logarithms
 # fall this steeply. They matter only where a few common SNPs say little about the rates.
 _PRIOR_SLOPES = np.array([50, 50, 10, 0])

@@ -15,7 +15,14 @@ from pipeline.panel.advice import hudson_fst
 from pipeline.panel.panel import Panel
 from pipeline.panel.polygons import Feature
 from pipeline.reports import maps
-from pipeline.reports.chromosomes import SURE, Painting, certainty_in_words, chromosomes, side_rows
+from pipeline.reports.chromosomes import (
+    LIKELY,
+    SURE,
+    Painting,
+    certainty_in_words,
+    chromosomes,
+    side_rows,
+)
 from pipeline.reports.pages import Row, render, whole_percentages
 from pipeline.reports.regions import (
     LEAST_MAIN,
@@ -145,6 +152,7 @@ def person_page(person: Person, atlas: Atlas) -> str:
         sides=painting and side_rows(painting.sides, atlas.colours, sure),
         certainty=painting and certainty_in_words(painting.side_certainty),
         sure_from=SURE,
+        likely_from=LIKELY,
         damage=_detected(person.sample, "damage", _LEAST_DAMAGE),
         errors=_detected(person.sample, "error_rate", _LEAST_ERRORS),
         sparse=person.snps_used < _FEW_SNPS,

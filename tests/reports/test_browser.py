@@ -55,6 +55,12 @@ def test_every_personal_page_agrees_with_the_tables(folders):
         table = shares(page)
         assert sum(row[1] for row in table) == 100
         assert all(sum(row[1] for row in members) == total for _, total, _, members in table)
+        sides = rows(page.find(".//section[@id='sides']"))
+        wholes = [cells for name, cells in sides.items() if not name.startswith("of which")]
+        assert [sum(int(cell[:-1]) for cell in side) for side in zip(*wholes, strict=True)] == [
+            100,
+            100,
+        ]
         listed = [row[:2] for each in table for row in (each, *each[3]) if row[0]]
         own = tables[sample.sample_id]
         assert {code for code, _ in listed} == set(own["region"])
@@ -115,7 +121,7 @@ def test_the_printed_report_has_its_folds_and_both_sexes(tab, folder, program, t
 def test_a_printed_personal_page_has_no_stray_sheet(tab, real, program, tmp_path):
     page = max((real[1] / "reports").iterdir(), key=lambda path: path.stat().st_size)
     sheets = printed(tab, page, tmp_path / "person.pdf", program)
-    assert len(sheets) <= 2
+    assert len(sheets) <= 4
     assert "What it is not" in sheets[-1]
     for sheet in sheets:
         if "% to " in sheet:

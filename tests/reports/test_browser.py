@@ -20,9 +20,11 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def real(data, tmp_path_factory):
-    """A refined panel of 1000 Genomes, and a batch of admixed people."""
+    """A small refined panel of 1000 Genomes, and a batch of admixed people."""
     home = tmp_path_factory.mktemp("real")
-    source = {"genotypes": data / "1kg/1kg.bed", "samples": data / "accuracy/panel_samples.tsv"}
+    labels = pd.read_csv(data / "accuracy/panel_samples.tsv", sep="\t")
+    labels.groupby("region").head(20).to_csv(home / "samples.csv", index=False)
+    source = {"genotypes": data / "1kg/1kg.bed", "samples": home / "samples.csv"}
     panel = {"name": "1000 Genomes", "version": "1", "regions": data / "1kg/regions.tsv"}
     api.build_panel(api.PanelSettings(output=home / "panel", sources=[source], **panel))
     plates = [{"name": "admixed", "genotypes": data / "admixture/admixed.bed"}]

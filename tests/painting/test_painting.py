@@ -43,7 +43,7 @@ def true_shares(truth):
 
 
 def test_the_sampler_draws_from_the_posterior(monkeypatch):
-    monkeypatch.setattr(sampler, "DRAWS", 8_000)
+    monkeypatch.setattr(sampler, "DRAWS", 40_000)
     rng = np.random.default_rng(0)
     windows = replace(cut_windows(np.repeat([1, 2], 5), np.tile(np.arange(5), 2)), centimorgans=15)
     evidence = rng.normal(0, 0.8, (len(windows), 3, 3))

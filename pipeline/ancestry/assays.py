@@ -32,7 +32,7 @@ LEAST_ERROR_RATE = 0.002
 """What `genotype_likelihoods` allows everyone. It is typical of an array."""
 
 # Above these, calls are too far from the genotypes to be phased or matched to haplotypes.
-_SOUND_RATES = np.array([0.01, 0.01, 0.005, 0.2])
+_SOUND_RATES = np.array([0.03, 0.02, 0.03, 0.2])
 
 UNPHRED = (10 ** (-np.arange(256) / 10)).astype(np.float32)
 """The likelihood that each PL stands for."""

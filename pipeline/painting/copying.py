@@ -20,7 +20,7 @@ from pipeline.painting.windows import Windows
 # 1000 Genomes. A mismatch costs this many bits, and at most this many mismatches count in a step.
 _MISMATCH_BITS, _MOST_MISMATCHES = 5, 4
 # The chance of moving to a random haplotype after a step.
-_JUMP = 0.2
+_JUMP = 0.35
 # Where a person lacks many of the panel's SNPs, a step goes on until it has this many of theirs.
 _LEAST_SNPS = 20
 

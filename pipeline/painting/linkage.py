@@ -96,7 +96,7 @@ def measure_linkage(
 def linkage_evidence(
     linkage: Linkage,
     frequencies: Floats,
-    calls: NDArray[np.int8],
+    dosages: Floats,
     groups: Floats,
     error_rate: float,
 ) -> Floats:
@@ -105,7 +105,7 @@ def linkage_evidence(
     Args:
         linkage: The panel's.
         frequencies: Of the alternate allele, (sources, SNPs).
-        calls: One person's diploid calls at every SNP, negative where missing.
+        dosages: One person's share of alternate alleles at every SNP, float32; NaN where missing.
         groups: Roughly how much of each window is from each group, (windows, groups).
         error_rate: The chance that a call is wrong.
 
@@ -116,7 +116,7 @@ def linkage_evidence(
     mixture = (groups @ linkage.pooling * _UNIT).astype(np.float32)
     ridge = np.float32(_RIDGE + error_rate)
     panel = linkage.snps, linkage.windows, linkage.covariances, read_only(frequencies)
-    _discriminate(*panel, read_only(calls), mixture, ridge, evidence)
+    _discriminate(*panel, read_only(dosages), mixture, ridge, evidence)
     return evidence
 
 
@@ -201,18 +201,19 @@ def _discriminate(
     windows: Integers,
     covariances: NDArray[np.int16],
     frequencies: Floats,
-    calls: NDArray[np.int8],
+    dosages: Floats,
     mixture: Floats,
     ridge: np.float32,
     evidence: Floats,
 ) -> None:
-    """With r_k = g / 2 - f_k and covariance C, a pair scores -(r_a + r_b)' C^-1 (r_a + r_b) / 4.
+    """With r_k = dosage - f_k and covariance C, a pair scores -(r_a + r_b)' C^-1 (r_a + r_b) / 4.
 
     The residuals are appended to C as further rows, so that Cholesky's method whitens them.
     """
     sources, groups = len(frequencies), mixture.shape[1]
     rows = np.zeros((_BLOCK + sources + 3, _BLOCK, _LANES), np.float32)
     present = np.zeros((_BLOCK, _LANES), np.float32)
+    own = np.zeros((_BLOCK, _LANES), np.float32)
     shares = np.zeros((groups, _LANES), np.float32)
     sums = np.zeros((4, _LANES), np.float32)
     for tile in range(len(snps)):
@@ -230,14 +231,15 @@ def _discriminate(
                         rows[i, j, lane] += shares[group, lane] * stored
             for lane in range(_LANES):
                 rows[i, i, lane] = rows[i, i, lane] * np.float32(1 + _RELATIVE_RIDGE) + ridge
+            for lane in range(_LANES):
                 snp = snps[tile, i, lane]
-                present[i, lane] = snp >= 0 and calls[snp] >= 0
+                called = snp >= 0 and not np.isnan(dosages[snp])
+                present[i, lane], own[i, lane] = called, dosages[snp] if called else 0
         for k in range(sources):
             for i in range(_BLOCK):
                 for lane in range(_LANES):
                     snp = np.uint32(max(snps[tile, i, lane], 0))
-                    half = np.float32(0.5) * np.float32(calls[snp])
-                    rows[_BLOCK + k, i, lane] = half - frequencies[k, snp]
+                    rows[_BLOCK + k, i, lane] = own[i, lane] - frequencies[k, snp]
 
         for j in range(_BLOCK):
             for i in range(j, _BLOCK + sources, 4):

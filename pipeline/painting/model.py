@@ -115,15 +115,16 @@ class Model:
         likelihoods = np.maximum(assay.genotype_likelihoods(0, calls, snps).round(4), 1e-4)
         return frequency_evidence(self.frequencies, self.windows, snps, likelihoods)
 
-    def linkage_evidence(
-        self, calls: NDArray[np.int8], rough: Floats, error_rate: float = 0.0
-    ) -> Floats:
+    def linkage_evidence(self, calls: NDArray[np.int8], assay: Assays, rough: Floats) -> Floats:
         """`linkage_evidence` from one person's calls and their `rough` frequency evidence."""
         mean = np.eye(self.groups.max() + 1)[self.groups] / np.bincount(self.groups)
         nearby = convolve1d(mean.T @ rough @ mean, _ROUGH_WEIGHTS, axis=0)
         chances = np.exp(nearby - nearby.max(axis=(1, 2), keepdims=True)).sum(axis=2)
         groups = chances / chances.sum(axis=1, keepdims=True)
-        return linkage_evidence(self.linkage, self.frequencies, calls, groups, error_rate)
+        noise = assay.error_rate[0] + assay.damage[0]
+        return linkage_evidence(
+            self.linkage, self.frequencies, _dosages(calls, assay), groups, noise
+        )
 
     def phase(self, calls: Bits, without: Integers, given: GivenPhase | None = None) -> Haplotypes:
         """Phase people against the references but those in `without`. See `phasing.phase`."""
@@ -165,6 +166,16 @@ def prepare_model(panel: PaintingPanel) -> Model:
     distances = pdist(some, "sqeuclidean") / (2 * pooled @ (1 - pooled))
     windows = cut_windows(panel.chromosomes, panel.centimorgans)
     return Model(panel, sources, windows, frequencies, squareform(distances), _groups(distances))
+
+
+def _dosages(calls: NDArray[np.int8], assay: Assays) -> Floats:
+    """One person's share of alternate alleles at each SNP, less the bias of errors and damage."""
+    changes = np.array([0, 1, -1])  # As in `Assays.transitions`, which indexes them.
+    up, down = (assay.allele_error[0] + assay.damage[0] * (changes == way) for way in (1, -1))
+    table = ((np.array([[0], [0.5], [1], [np.nan]]) - up) / (1 - up - down)).astype(np.float32)
+    if assay.transitions is None or not assay.damage[0]:
+        return table[:, 0].take(calls)
+    return table[calls, assay.transitions]
 
 
 def _groups(distances: Floats) -> Integers:

@@ -87,7 +87,7 @@ def _paint_one(
     plain = model.frequency_evidence(calls, assay)
     evidence = blend.frequency * plain
     if blend.linkage:
-        evidence += blend.linkage * model.linkage_evidence(calls, plain, assay.error_rate[0])
+        evidence += blend.linkage * model.linkage_evidence(calls, assay, plain)
     affinities = weights.affinities_at(coverage)[:, model.sources[:, None], model.sources]
     for steps, weight, affinity in zip(copied, blend[2:], affinities, strict=True):
         if steps is not None:

@@ -51,7 +51,8 @@ _MOST_EVIDENCE = 24.0
 
 
 class _Problem(NamedTuple):
-    emission: Floats  # The likelihoods, (sources, sources, windows).
+    emission: Floats  # The likelihoods, (sources, sources, windows), for the pairs that are ready.
+    ready: Flags
     cumulative: (
         Floats  # Their logarithms summed up to each window, (windows + 1, sources, sources).
     )
@@ -80,11 +81,11 @@ def draw_paintings(
         The source of each side in each window, (`DRAWS`, 2, windows).
     """
     count, sources = evidence.shape[:2]
-    relative = np.maximum(evidence - evidence.max(axis=(1, 2), keepdims=True), -_MOST_EVIDENCE)
-    cumulative = np.zeros((count + 1, sources, sources))
-    _accumulate(relative, cumulative)
+    cumulative = np.empty((count + 1, sources, sources))
+    _accumulate(evidence, cumulative)
     problem = _Problem(
-        np.exp(np.ascontiguousarray(relative.transpose(1, 2, 0))),
+        np.empty((sources, sources, count)),
+        np.zeros((sources, sources), np.bool_),
         cumulative,
         windows.opens_chromosome,
         _neighbours(distances),
@@ -131,11 +132,31 @@ def _neighbours(distances: Floats) -> Floats:
 
 
 @kernel
-def _accumulate(values: Floats, cumulative: Floats) -> None:
-    for window in range(len(values)):
-        for a in range(values.shape[1]):
-            for b in range(values.shape[2]):
-                cumulative[window + 1, a, b] = cumulative[window, a, b] + values[window, a, b]
+def _accumulate(evidence: Floats, cumulative: Floats) -> None:
+    """Sum the evidence over windows, relative to each window's best pair and within the limit."""
+    windows = len(evidence)
+    tables, sums = evidence.reshape(windows, -1), cumulative.reshape(windows + 1, -1)
+    sums[0] = 0
+    for window in range(windows):
+        best = tables[window, 0]
+        for value in tables[window]:
+            best = value if value > best else best
+        for pair in range(tables.shape[1]):
+            relative = max(tables[window, pair] - best, -_MOST_EVIDENCE)
+            sums[window + 1, pair] = sums[window, pair] + relative
+
+
+@kernel
+def _prepare_emission(problem: _Problem, first: Integers, second: Integers) -> None:
+    """Work out these pairs' likelihoods when first needed. Most pairs never are."""
+    sums = problem.cumulative
+    for a in first:
+        for b in second:
+            if not problem.ready[a, b]:
+                for w in range(len(sums) - 1):
+                    value = math.exp(sums[w + 1, a, b] - sums[w, a, b])
+                    problem.emission[a, b, w] = problem.emission[b, a, w] = value
+                problem.ready[a, b] = problem.ready[b, a] = True
 
 
 @kernel
@@ -156,6 +177,7 @@ def _run_chain(
     ending = np.full(2, problem.ending[_FIRST_RATE])
     for sweep in range(-warm_up, len(paths)):
         first, second = np.flatnonzero(shares[0]), np.flatnonzero(shares[1])
+        _prepare_emission(problem, first, second)
         opens = problem.opens_chromosome
         filter_forward(problem.emission, opens, shares, ending, first, second, forward)
         count = sample_backward(forward, opens, shares, ending, first, second, random, stretches)

@@ -18,6 +18,8 @@ from pipeline.painting.windows import Windows
 _SEGMENT_COST = 0.5
 # Having a region on its likelier side is worth this much of having it at all.
 _SIDE_WORTH = 0.1
+# To save time, a region is not tried unless it has this chance somewhere.
+_LEAST_CHANCE = 0.1
 _ALIGNMENT_ROUNDS = 5
 
 
@@ -73,14 +75,14 @@ def find_segments(
     filled = np.flatnonzero(np.diff(windows.bounds))
     chromosome = np.cumsum(windows.opens_chromosome)[filled]
     opens = np.diff(chromosome, prepend=0) > 0
-    paths, weights = np.ascontiguousarray(paths[:, :, filled]), windows.genome_share[filled]
+    paths, weights = paths.take(filled, axis=2), windows.genome_share[filled]
 
     regions = _tally(paths, np.arange(len(region_continent)))
     continents = _tally(paths, region_continent.astype(np.int64))
-    painted = _best_path(
-        regions, continents, region_continent.astype(np.int64), opens,
-        _SEGMENT_COST / windows.centimorgans,
-    )  # fmt: skip
+    likely = np.flatnonzero(regions[2].max(axis=0) >= min(_LEAST_CHANCE, regions[2].max(1).min()))
+    tallies = np.ascontiguousarray(regions[:, :, likely]), continents
+    cost = _SEGMENT_COST / windows.centimorgans
+    painted = likely[_best_path(*tallies, region_continent[likely].astype(np.int64), opens, cost)]
     begins = np.flatnonzero((opens | (np.diff(painted, prepend=-1) != 0)).ravel())
     side, first = np.divmod(begins, len(filled))
     last = (np.r_[begins[1:], painted.size] - 1) % len(filled)
@@ -98,7 +100,7 @@ def find_segments(
         np.minimum(mean(_chances(regions, painted)), by_continent),
         by_continent,
     )
-    return segments, _side_certainty(paths, painted, weights)
+    return segments, _side_certainty(regions, painted, weights)
 
 
 def _chances(tally: Floats, painted: Integers) -> Floats:
@@ -108,9 +110,10 @@ def _chances(tally: Floats, painted: Integers) -> Floats:
     return np.where(painted[0] == painted[1], on_its_side, tally[2, along, painted])
 
 
-def _side_certainty(paths: Integers, painted: Integers, weights: Floats) -> float:
+def _side_certainty(tally: Floats, painted: Integers, weights: Floats) -> float:
     differ = weights * (painted[0] != painted[1])
-    right, wrong = ((paths == each).sum(axis=(0, 1)) @ differ for each in (painted, painted[::-1]))
+    along, sides = np.arange(len(differ)), np.arange(2)[:, None]
+    right, wrong = ((tally[way, along, painted] @ differ).sum() for way in (sides, 1 - sides))
     return float(max(right / (right + wrong), 0.5)) if differ.any() else np.nan
 
 

@@ -182,7 +182,7 @@ def _score(model: Model, calls: Bits, regressed: Flags, dense: bool) -> Floats:
         own = unpack(calls[person : person + 1], len(panel.chromosomes))[:, 0]
         kinds = [model.frequency_evidence(own, exact)]
         if panel.haplotypes is not None:
-            kinds.append(model.linkage_evidence(own, kinds[0]))
+            kinds.append(model.linkage_evidence(own, exact, kinds[0]))
         scores[person, : len(kinds)] = np.diagonal(kinds, axis1=2, axis2=3)
     if panel.haplotypes is not None:
         scores[:, 2] = model.copied_unphased(calls)

@@ -56,7 +56,8 @@ def test_frequency_evidence_is_a_sum_over_snps_and_genotypes(model):
 
 def test_linkage_evidence_is_the_gaussian_likelihood_of_the_called_snps(model, calls):
     groups = np.random.default_rng(0).dirichlet(np.ones(model.groups.max() + 1), len(model.windows))
-    fast = linkage_evidence(model.linkage, model.frequencies, calls, groups, 0.01)
+    dosages = np.where(calls < 0, np.nan, calls / 2).astype(np.float32)
+    fast = linkage_evidence(model.linkage, model.frequencies, dosages, groups, 0.01)
     expected = slow.linkage_evidence(model, shared_world()[1], calls, groups, 0.01)
     np.testing.assert_allclose(fast, expected, rtol=2e-3, atol=1e-3)
 

@@ -21,12 +21,9 @@ COLD = """
 import gc, sys, time
 gc.set_threshold(100_000)  # As the command line does.
 from pathlib import Path
-import distributed
-from pipeline.panel.panel import describe_panel
+import pipeline.batch.fit
+from pipeline.panel.panel import PanelHandle, describe_panel
 from pipeline.results import read_results
-from pipeline.batch import plan as context
-from pipeline.batch import fit as estimate
-from pipeline.panel.panel import PanelHandle
 folder, panel, out = map(Path, sys.argv[1:])
 results, handle = read_results(folder), PanelHandle(panel, describe_panel(panel).checksum)
 handle.load()

@@ -18,6 +18,8 @@ class Thresholds(Settings):
         female_x_ratio: The same ratio, from which there are two.
         panel_agreement: The lowest slope of a person's alleles on the panel's frequencies.
         misaligned_share: The highest share of SNPs whose alleles may appear to be exchanged.
+        panel_distance: How far a person may be from every real mixture of the panel's regions.
+        accept_outside_panel: Whether people who are further are estimated without a review.
         plate_failures: Sex conflicts and contaminated samples that a plate may have, per 96.
         require_sex_check: Whether a reported sex that cannot be checked needs a decision.
     """
@@ -28,6 +30,8 @@ class Thresholds(Settings):
     female_x_ratio: float = Field(0.4, ge=0, le=1)
     panel_agreement: float = Field(0.6, le=1)
     misaligned_share: float = Field(0.025, ge=0, le=1)
+    panel_distance: float = Field(0.033, ge=0)
+    accept_outside_panel: bool = False
     plate_failures: int = Field(2, ge=0)
     require_sex_check: bool = True
 

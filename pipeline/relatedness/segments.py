@@ -47,7 +47,7 @@ _PRIOR_SITES = 30
 _MAX_PASSES = 4
 _CM_APART = 1000.0  # More than any chromosome is long.
 # The error rate and least evidence of a run of homozygosity: about 4 cM on a dense array.
-_HOMOZYGOSITY = 0.002, 16
+_HOMOZYGOUS_ERRORS, _HOMOZYGOUS_EVIDENCE = 0.002, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,11 +157,14 @@ def find_runs(support: Sites, conflict: Sites, genome: Genome, model: RunModel) 
     return runs[runs["end_cm"] > runs["start_cm"]]
 
 
-def runs_of_homozygosity(person: Bits, genome: Genome) -> NDArray[np.void]:
-    """One person's runs of homozygosity, from their packed calls (2, words)."""
+def runs_of_homozygosity(
+    person: Bits, genome: Genome, min_evidence: float = _HOMOZYGOUS_EVIDENCE
+) -> NDArray[np.void]:
+    """One person's runs of homozygosity, from their packed calls (2, words). See `RunModel`."""
     homozygous, heterozygous = person[0] ^ person[1], person[0] & person[1]
     rate = count_sites(heterozygous) / max(count_sites(homozygous | heterozygous), 1)
-    return find_runs(homozygous, heterozygous, genome, RunModel(rate, *_HOMOZYGOSITY))
+    model = RunModel(rate, _HOMOZYGOUS_ERRORS, min_evidence)
+    return find_runs(homozygous, heterozygous, genome, model)
 
 
 def lengths(runs: NDArray[np.void]) -> Floats:

@@ -1,0 +1,45 @@
+"""Runs of homozygosity: the long stretches that a person has from one ancestor on both sides."""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.arrays import Bits, Flags
+from pipeline.genotypes.align import usable_variants
+from pipeline.genotypes.dataset import Genotypes, rows_of
+from pipeline.genotypes.packed import HAS_ALT, HAS_REF, pack
+from pipeline.relatedness.segments import Genome, count_sites, lengths, runs_of_homozygosity
+
+# With fewer heterozygous calls than this to a centimorgan, even a run of 30 cM would not show.
+_FEWEST_HETEROZYGOTES_PER_CM = 0.4
+
+
+def run_metrics(
+    genotypes: Genotypes, aligned: Bits, panel: Genome, haploid: Flags
+) -> pd.DataFrame:
+    """A row per person, from the SNPs of their own file. It is NaN if runs could not show.
+
+    Args:
+        genotypes: The people as they were read, in memory.
+        aligned, panel: Their packed calls at the panel's SNPs, and where those lie. These serve if
+            the file does not place its SNPs on the genetic map.
+        haploid: Who is pseudo-haploid, and so looks homozygous everywhere.
+
+    Columns:
+        roh_cm, roh_count, roh_longest_cm: The runs' total length, their number and the longest.
+        roh_share: Their share of the autosomes, which estimates the inbreeding coefficient.
+    """
+    bits, genome = aligned, panel
+    rows = usable_variants(genotypes.variants)
+    rows = rows[genotypes.variants["position"].to_numpy()[rows] > 0]
+    if len(rows) and (own := Genome.of(genotypes.variants.iloc[rows])).length:
+        bits, genome = pack(rows_of(genotypes.calls, rows)), own
+
+    figures = np.full((len(haploid), 4), np.nan)
+    for person in np.flatnonzero(~haploid):
+        alt, ref = bits[person, HAS_ALT], bits[person, HAS_REF]
+        covered = genome.covered(alt | ref)
+        if 0 < _FEWEST_HETEROZYGOTES_PER_CM * covered < count_sites(alt & ref):
+            cm = lengths(runs_of_homozygosity(bits[person], genome))
+            figures[person] = cm.sum(), len(cm), cm.max(initial=0), min(cm.sum() / covered, 1)
+    table = pd.DataFrame(figures, columns=["roh_cm", "roh_count", "roh_longest_cm", "roh_share"])
+    return table.round({"roh_cm": 1, "roh_longest_cm": 1}).astype({"roh_count": "Int64"})

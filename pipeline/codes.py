@@ -31,6 +31,8 @@ class Reason(StrEnum):
     IDENTITY_CONFLICT = auto()
     TOO_FEW_SNPS = auto()
     POOR_FIT = auto()
+    OUTSIDE_PANEL = auto()
+    FILLED_CALLS = auto()
     NOT_CONVERGED = auto()
     INCOMPLETE = auto()
     SEX_UNCHECKED = auto()

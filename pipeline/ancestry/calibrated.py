@@ -74,11 +74,16 @@ def fit_calibrated(
     continent = reference.region_continent
     regions = np.empty((3, calls.shape[1], len(continent)))
     continents = np.empty((3, calls.shape[1], continent.max() + 1))
+    # Each region must meet the same random numbers under any name.
+    order = reference.counts.order
     for person, optimum in enumerate(solution.proportions):
         sampled = posterior(
-            optimum, expansion.gradients[person], expansion.information[person], reference.alleles
+            optimum[order],
+            expansion.gradients[person][:, order],
+            expansion.information[person][np.ix_(order, order)],
+            reference.alleles[order],
         )
-        regions[:, person], continents[:, person] = _summarise(sampled, continent)
+        regions[:, person, order], continents[:, person] = _summarise(sampled, continent[order])
     return CalibratedFit(regions, continents, expansion, continent, solution.converged)
 
 

@@ -40,6 +40,17 @@ class AlleleCounts:
     alternate: NDArray[np.int32]
     called: NDArray[np.int32]
 
+    @property
+    def pooled(self) -> Floats:
+        """Each SNP's frequency in all the regions together; 1/2 if it has no call."""
+        return np.asarray((self.alternate.sum(axis=1) + 0.5) / (self.called.sum(axis=1) + 1))
+
+    @property
+    def order(self) -> Integers:
+        """The regions in an order that their counts decide, and so their names do not."""
+        halves = [part.sum(axis=0, dtype=np.int64) for part in np.array_split(self.alternate, 2)]
+        return np.lexsort((*halves, self.called.sum(axis=0, dtype=np.int64)))
+
 
 def count_alleles(calls: Calls, sample_region: Integers, regions: int) -> AlleleCounts:
     """Count the alleles of each region's members. A region without members counts zero."""

@@ -52,15 +52,24 @@ def from_replicates(
 ) -> Estimates:
     """Give `estimate` the percentile ranges of `replicates`, widened if need be to hold it."""
 
-    def shares(estimate: Floats, replicates: Floats) -> Shares:
+    def ranged(estimate: Floats, replicates: Floats) -> Floats:
         if replicates.shape[1]:
             low, high = np.quantile(replicates, [TAIL, 1 - TAIL], axis=1)
         else:
             low = high = np.full(estimate.shape, np.nan)
-        return Shares(estimate, np.minimum(low, estimate), np.maximum(high, estimate), replicates)
+        return np.stack([estimate, np.minimum(low, estimate), np.maximum(high, estimate)])
 
-    continents = (by_continent(values, region_continent) for values in (estimate, replicates))
-    return Estimates(shares(estimate, replicates), shares(*continents), converged)
+    totals = by_continent(replicates, region_continent)
+    regions = ranged(estimate, replicates)
+    continents = ranged(by_continent(estimate, region_continent), totals)
+    for person in range(len(estimate)):
+        own = regions[:, person], continents[:, person]
+        regions[:, person], continents[:, person] = reconciled(*own, region_continent)
+    return Estimates(
+        Shares(regions[0], regions[1], regions[2], replicates),
+        Shares(continents[0], continents[1], continents[2], totals),
+        converged,
+    )
 
 
 def smoothed_quantiles(ordered: Floats, maximum: Floats) -> Floats:

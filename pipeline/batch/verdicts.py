@@ -10,6 +10,7 @@ from pipeline.batch.sample_qc import file_fault
 from pipeline.batch.supersede import is_superseded_plate, superseded_rows, withdrawal
 from pipeline.codes import BLANK_ROLES, FILE_REASONS, Action, Kind, PlateStatus, Reason, Status
 from pipeline.qc.delivery import delivery_reasons
+from pipeline.qc.outside_panel import distance_notes, distance_reasons, panel_fit
 from pipeline.qc.plates import PlateVerdict, check_plate
 from pipeline.qc.samples import sample_reasons, sample_status
 from pipeline.workspace.ledger.review import Decision
@@ -33,16 +34,19 @@ def reach_verdicts(
         notes: What else to say of each plate, by digest.
 
     Returns:
-        The samples with `status`, `reasons`, `cleared`, `decision` and `note`; and a row for each
-        physical plate: plates.tsv's columns, `digest` and `sheet_plate`.
+        The samples with `status`, `reasons`, `cleared`, `decision`, `note` and `panel_fit`; and a
+        row for each physical plate: plates.tsv's columns, `digest` and `sheet_plate`.
     """
     limits = batch.plan.settings.qc, samples["snps_needed"]
     reasons = sample_reasons(samples, *limits).join(identities.reasons)
     reasons = reasons.join(delivery_reasons(samples, *limits))
+    samples = samples.assign(panel_fit=panel_fit(samples, limits[0]))
+    reasons = reasons.join(distance_reasons(samples, limits[0]))
     # Calls that cannot be used support no other finding.
     others = reasons.columns != Reason.UNUSABLE_FILE
     reasons.loc[reasons[Reason.UNUSABLE_FILE], others] = False
-    samples = samples.assign(duplicate_check=identities.check, note=_notes(samples, reasons))
+    note = _notes(samples, reasons, distance_notes(samples, reasons, limits[0]))
+    samples = samples.assign(duplicate_check=identities.check, note=note)
     decisions = batch.ledger.review.standing(samples["digest"].unique())
     superseded = superseded_rows(batch, samples)
 
@@ -80,13 +84,13 @@ def reach_verdicts(
     return samples.assign(human_blank=reasons[Reason.HUMAN_BLANK]), pd.DataFrame(plates)
 
 
-def _notes(samples: pd.DataFrame, reasons: pd.DataFrame) -> pd.Series:
+def _notes(samples: pd.DataFrame, reasons: pd.DataFrame, first: pd.Series) -> pd.Series:
     """The cause in words, where a code is not enough. A later line overrules an earlier one."""
     stretches = samples["missing_stretches"]
     lacking = ("the file has no calls on " + stretches).where(stretches != "", _LONE_ARRAY)
     unusable = samples.apply(file_fault, axis=1)
     return (
-        pd.Series("", samples.index)
+        first
         .mask(reasons[Reason.SEX_UNCHECKED], _NO_X)
         .mask(reasons[Reason.TOO_FEW_SNPS], samples["shortfall"])
         .mask(reasons[Reason.INCOMPLETE], lacking)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.arrays import Calls, Flags, Integers
+from pipeline.arrays import Calls, Flags, Floats, Integers
 from pipeline.genotypes.dataset import (
     ABSENT,
     AUTOSOMES,
@@ -34,6 +34,7 @@ from pipeline.genotypes.matching import (
 )
 from pipeline.genotypes.normalise import contig_numbers
 from pipeline.genotypes.reference_blocks import expand_blocks
+from pipeline.genotypes.strand import turned_at_ambiguous
 
 OVERLAP_FLOOR = 10_000
 # A file is on the target's strand if, of at least so many unambiguous SNPs, this share is.
@@ -119,7 +120,7 @@ def usable_variants(variants: pd.DataFrame) -> Integers:
     return np.delete(rows, names.to_pandas().duplicated().to_numpy() & identifies)
 
 
-def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
+def align(genotypes: Genotypes, target: pd.DataFrame, frequencies: Floats | None = None) -> Aligned:
     """Match SNPs by name or position, and alleles by letter on either strand.
 
     A/T and C/G SNPs are used only if the file is on the target's strand throughout. Repeated
@@ -129,6 +130,8 @@ def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
     Args:
         genotypes: Any dataset.
         target: The SNPs to align to, with the columns of `Genotypes.variants`.
+        frequencies: Of the target's `alt`. With them, a person's A/T and C/G SNPs must also fit
+            as well as their others do.
 
     >>> target = pd.DataFrame([dict(id="rs1", contig="1", position=5, ref="A", alt="G")])
     >>> samples = pd.DataFrame({"sample_id": ["Ann", "Bob"], "sex": ""})
@@ -170,6 +173,10 @@ def align(genotypes: Genotypes, target: pd.DataFrame) -> Aligned:
     else:
         places = candidates.resolve(len(variants), len(target), contigs)
         fields, counts = _place(found, found_letters, places, target_letters)
+    if frequencies is not None:
+        dropped = _drop_turned(fields, frequencies, target_letters.are_ambiguous)
+        counts["matched"] -= dropped
+        counts["strand_ambiguous"] += dropped
     counts["unplaced"] = int((variants["contig"] == "0").sum())
 
     refusals = dict.fromkeys(samples["sample_id"][only_variants], VARIANTS_ONLY)
@@ -189,6 +196,18 @@ def variants_only(samples: pd.DataFrame, calls: Calls) -> Flags:
     called, reference = np.count_nonzero(calls >= 0, axis=0), np.count_nonzero(calls == 0, axis=0)
     lacking = (called >= _ENOUGH_CALLS) & (reference < _FEWEST_REFERENCE_CALLS * called)
     return np.asarray(lacking & samples["from_vcf"].to_numpy(bool))
+
+
+def _drop_turned(fields: _Fields, frequencies: Floats, ambiguous: Flags) -> int:
+    """Erase the `ambiguous` SNPs of whoever has some on the other strand. Returns their mean count."""
+    guesses = _best_guesses(fields)
+    turned = turned_at_ambiguous(guesses, frequencies, ambiguous)
+    cells = np.ix_(np.flatnonzero(ambiguous), np.flatnonzero(turned))
+    dropped = np.count_nonzero(guesses[cells] >= 0)
+    for name, nothing in (("calls", MISSING), ("phase", UNPHASED), ("likelihoods", 0)):
+        if name in fields:
+            fields[name][cells] = nothing
+    return round(int(dropped) / max(len(turned), 1))
 
 
 def _best_guesses(found: _Fields) -> Calls:

@@ -63,6 +63,12 @@ class Letters:
         return flags
 
     @property
+    def are_ambiguous(self) -> Flags:
+        """Whether each variant is A/T or C/G, and so has the same letters on both strands."""
+        flags: Flags = self.are_snps & (_COMPLEMENT[self.ref] == self.alt)
+        return flags
+
+    @property
     def are_bases(self) -> bool:
         """Whether any allele is a nucleotide."""
         return any(((codes >= A) & (codes <= T)).any() for codes in (self.ref, self.alt))

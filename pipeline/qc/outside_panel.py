@@ -1,64 +1,20 @@
-"""People whom the panel lacks, and calls that were filled with the reference allele.
-
-The fit explains anyone as a mixture of the panel's regions. Two signs show when that is false.
-
-- Scattered homozygosity. If a person's population has the frequency p' where the fit has p, their
-  two alleles agree more often than p predicts, by (p' - p)^2 at each SNP. Children of relatives
-  have too many homozygotes as well, but in runs, which are left out.
-- Mixture without tracts. The regions of a real mixture differ by some variance in frequency. Part
-  of it lies between the two parents, and shows as too few homozygotes. The rest lies along the
-  chromosomes, and makes nearby windows lean towards the same region.
-
-Both are variances over p(1 - p), so their sum is one distance from the panel. It is about 0 for any
-real mixture of the panel's regions, and twice F_ST or more for a population that the panel lacks.
-It takes only the panel's frequencies, and is the same under every method.
-"""
+"""The verdict on people whom the panel lacks, and on filled calls, from `distance_metrics`."""
 
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from pipeline.ancestry.assays import BOTH_ALLELES, Assays
-from pipeline.ancestry.reference import Reference
-from pipeline.arrays import Bits, Calls, Flags, Floats, Integers
-from pipeline.compiled import kernel, read_only
-from pipeline.genotypes.packed import pack
+from pipeline.codes import BLANK_ROLES, Reason, Role
+from pipeline.qc.samples import is_legible, is_misaligned
 from pipeline.qc.thresholds import Thresholds
-from pipeline.relatedness.segments import Genome, lengths, runs_of_homozygosity
 
-# The constants were chosen on the even-numbered people of 1000 Genomes, and
-# benchmarks/outside_panel.py reports on the others.
-#
-# Doubtful runs are left out too, which narrows the spread among people of endogamous populations.
-# The least length keeps what is left out about the same on sparse and on dense arrays.
-_RUN_EVIDENCE, _RUN_CM = 3.0, 2.0
-# Tracts are sought between windows of 1 cM that are this far apart: beyond linkage disequilibrium,
-# and within most tracts. At that distance, tracts 10 generations old keep this share of their sign.
-_LAGS, _KEPT_AT_LAGS = range(2, 7), 0.65
-# Standard errors come from blocks of this many windows. Without a genetic map there are this many
-# windows, of equal numbers of SNPs.
-_BLOCK, _UNMAPPED_WINDOWS = 5, 1000
-# `Thresholds.panel_distance` allows for this standard error, which is that of 24,000 SNPs. The limit
-# rises by this many times any more.
+# `Thresholds.panel_distance` allows for this standard error, which is that of 24,000 SNPs. The
+# limit rises by this many times any more.
 _USUAL_ERROR, _STANDARD_ERRORS = 0.013, 4.0
-# Above this limit, people of another continent could pass.
-_HIGHEST_USEFUL_LIMIT = 0.2
-# Filling shows at the SNPs whose reference allele is rarer than this, if there are this many.
-_RARE, _FEWEST_RARE_SNPS = 0.25, 100
-# Less filling than this share of the calls moves no continent by 0.02.
-_LEAST_FILL = 0.02
-# Real people, however far from the panel, lack less than this share of the alternate alleles that
-# their fit predicts, or of the minor ones.
-_MOST_LOST = 0.1
-
-_SUMS = (
-    *("called", "homozygosity", "variance", "contrast", "copies", "expected_copies"),
-    *("minor_copies", "expected_minor_copies"),
-    *("rare_reference", "rare_homozygosity", "rare_variance", "rare_room"),
-)
+# With a larger standard error, people of most continents that a panel lacks would pass.
+_LARGEST_ERROR = 0.04
 
 
 class PanelFit(StrEnum):
@@ -69,77 +25,60 @@ class PanelFit(StrEnum):
     NOT_CHECKED = "not checked"
 
 
-def distance_metrics(
-    calls: Calls,
-    reference: Reference,
-    genome: Genome,
-    proportions: Floats,
-    assays: Assays,
-) -> pd.DataFrame:
-    """A row per sample. The pseudo-haploid have no distance: one allele shows neither sign.
+def panel_fit(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
+    """Each sample's `PanelFit`. Calls that are not the person's genotypes cannot be checked.
 
     Args:
-        calls: Aligned to the panel, shaped (variants, samples).
-        reference, genome: The panel, and where its SNPs lie.
-        proportions, assays: Each person's fitted ancestry and error rates.
-
-    Columns:
-        scattered_homozygosity: The share of the expected heterozygotes that is lacking outside
-            runs, beyond what wrong calls and the small size of the panel's regions explain.
-        untracted_mixture: The variance among the fitted regions that tracts do not show.
-        panel_distance, panel_distance_error: The sum of those two, and its standard error.
-        reference_fill: The share of calls that seem to have been set to homozygous reference, or
-            to the commoner allele. It is 0 unless that is beyond chance.
+        samples: As `sample_reasons` takes them, with `snps_needed` and `distance_metrics`' columns.
     """
-    likelihood, (places, windows) = reference.likelihood(calls, assays), _windows(genome)
-    people = np.arange(len(assays))
-    scores, information = likelihood.derivatives(people, proportions, proportions > 0, windows)
-    bits, figures = pack(calls), np.full((len(assays), 4), np.nan)
-    for person, shares in enumerate(proportions):
-        table, present = np.empty((len(windows), len(_SUMS))), np.flatnonzero(shares)
-        expected = shares[present].astype(np.float32) @ likelihood.frequencies[present]
-        _sum_windows(read_only(likelihood.calls[person]), expected, windows, table)
-        called = table[:, _SUMS.index("called")]
-        kept = called > 0
-        if not assays.haploid[person]:
-            kept &= ~_in_runs(bits[person], genome, windows)
-        if np.count_nonzero(kept) < 2 * _BLOCK:
-            continue
-        sums = dict(zip(_SUMS, table[kept].T, strict=True))
-        if assays.haploid[person]:
-            figures[person, -1] = _lost(sums, "copies", _MOST_LOST)
-            continue
-        excess, error = _ratio(sums["homozygosity"], sums["variance"])
-        excess -= assays.rates[person, BOTH_ALLELES] * sums["contrast"].sum() / sums["variance"].sum()
-        excess -= shares @ (1 / np.maximum(reference.alleles, 2))
-        untracted = 0.0
-        if genome.length:
-            untracted = _untracted(scores[person], information[person], shares, called, places)
-        figures[person] = excess, untracted, error, _reference_fill(sums, excess)
-    columns = "scattered_homozygosity", "untracted_mixture", "panel_distance_error"
-    table = pd.DataFrame(figures, columns=[*columns, "reference_fill"])
-    return table.assign(panel_distance=figures[:, 0] + figures[:, 1])
-
-
-def panel_fit(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
-    """Each sample's `PanelFit`, from the columns of `distance_metrics`."""
-    limit = distance_limit(samples["panel_distance_error"], thresholds)
+    limit = _limit(samples["panel_distance_error"], thresholds)
+    sound = _is_measured(samples, thresholds) & ~is_misaligned(samples, thresholds)
     return (
         pd.Series(str(PanelFit.NOT_CHECKED), samples.index)
-        .mask(limit <= _HIGHEST_USEFUL_LIMIT, str(PanelFit.INSIDE))
+        .mask(samples["panel_distance_error"] <= _LARGEST_ERROR, str(PanelFit.INSIDE))
         .mask(samples["panel_distance"] > limit, str(PanelFit.OUTSIDE))
-        .mask(samples["reference_fill"] > 0, str(PanelFit.NOT_CHECKED))
+        .mask(~sound | (samples["reference_fill"] > 0), str(PanelFit.NOT_CHECKED))
     )
 
 
-def distance_limit(error: Any, thresholds: Thresholds) -> Any:
+def distance_reasons(samples: pd.DataFrame, thresholds: Thresholds) -> pd.DataFrame:
+    """A boolean column per reason code, for `samples` that have their `panel_fit` too.
+
+    An ancient sample is older than every panel, so being outside it needs no decision.
+    """
+    expected = (samples["role"] == Role.ANCIENT) | thresholds.accept_outside_panel
+    filled = _is_measured(samples, thresholds) & (samples["reference_fill"] > 0)
+    outside = (samples["panel_fit"] == PanelFit.OUTSIDE) & ~expected
+    return pd.DataFrame({Reason.OUTSIDE_PANEL: outside, Reason.FILLED_CALLS: filled})
+
+
+def distance_notes(
+    samples: pd.DataFrame, reasons: pd.DataFrame, thresholds: Thresholds
+) -> pd.Series:
+    """The evidence in words for whoever is outside the panel or has filled calls; else empty."""
+    notes = pd.Series("", samples.index)
+    for sample in samples[samples["panel_fit"] == PanelFit.OUTSIDE].itertuples():
+        notes[sample.Index] = _outside_evidence(sample, thresholds)
+    for row, share in samples["reference_fill"][reasons[Reason.FILLED_CALLS]].items():
+        notes[row] = (
+            f"about {share:.0%} of its calls seem to have been set to homozygous reference, all "
+            "along the genome, as by `bcftools merge -0` or `plink --fill-missing-a2`; make the "
+            "file again with those calls left missing"
+        )
+    return notes
+
+
+def _is_measured(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
+    enough = samples["snps_used"] >= samples["snps_needed"]
+    return enough & is_legible(samples, thresholds) & ~samples["role"].isin(BLANK_ROLES)
+
+
+def _limit(error: Any, thresholds: Thresholds) -> Any:
     """The largest distance of someone inside the panel, given its standard error."""
     return thresholds.panel_distance + _STANDARD_ERRORS * np.maximum(error - _USUAL_ERROR, 0)
 
 
-def outside_evidence(sample: Any, thresholds: Thresholds) -> str:
-    """Why someone is outside the panel, in words, from their row of `distance_metrics`."""
-    limit = distance_limit(sample.panel_distance_error, thresholds)
+def _outside_evidence(sample: Any, thresholds: Thresholds) -> str:
     signs = {
         f"{sample.scattered_homozygosity:.0%} fewer heterozygous calls than the closest regions "
         "predict, all along the genome and not in the long runs that related parents give": (
@@ -151,125 +90,6 @@ def outside_evidence(sample: Any, thresholds: Thresholds) -> str:
     shown = [sign for sign, size in signs.items() if size >= sample.panel_distance / 4]
     return (
         f"it has {', and '.join(shown)}; its distance from the panel is "
-        f"{sample.panel_distance:.3f}, and the limit is {limit:.3f}"
+        f"{sample.panel_distance:.3f}, and the limit is "
+        f"{_limit(sample.panel_distance_error, thresholds):.3f}"
     )
-
-
-def fill_evidence(sample: Any) -> str:
-    """Why someone's calls seem filled, in words, from their row of `distance_metrics`."""
-    return (
-        f"about {sample.reference_fill:.0%} of its calls are homozygous where they should "
-        "not be, all along the genome, as after `bcftools merge -0` or `plink --fill-missing-a2`; "
-        "make the file again with those calls left missing"
-    )
-
-
-def _windows(genome: Genome) -> tuple[Integers, Integers]:
-    """Each window's place in centimorgans, with chromosomes far apart; and its start and stop."""
-    snps = len(genome.cm)
-    if genome.length:
-        whole = genome.chromosome * (int(genome.cm.max()) + _LAGS.stop) + genome.cm.astype(np.intp)
-    else:
-        whole = np.arange(snps) * _UNMAPPED_WINDOWS // snps
-    places, starts = np.unique(np.maximum.accumulate(whole), return_index=True)
-    return places, np.column_stack([starts, np.append(starts[1:], snps)])
-
-
-def _in_runs(calls: Bits, genome: Genome, windows: Integers) -> Flags:
-    """The windows whose middle SNP may be in one of a person's runs of homozygosity."""
-    runs = runs_of_homozygosity(calls, genome, _RUN_EVIDENCE)
-    runs = runs[lengths(runs) >= _RUN_CM]
-    middles = windows.sum(axis=1) // 2
-    first = genome.snps_at(runs["chromosome"], runs["start_cm"], "left")
-    last = genome.snps_at(runs["chromosome"], runs["end_cm"], "right")
-    return np.searchsorted(first, middles, "right") > np.searchsorted(last, middles, "left")
-
-
-def _ratio(above: Floats, below: Floats) -> tuple[float, float]:
-    """The ratio of two sums over windows, and its standard error."""
-    ratio = above.sum() / below.sum()
-    residuals = np.add.reduceat(above - ratio * below, np.arange(0, len(above), _BLOCK))
-    return float(ratio), float(np.linalg.norm(residuals) / below.sum())
-
-
-def _untracted(
-    scores: Floats, information: Floats, shares: Floats, called: Floats, places: Integers
-) -> float:
-    """The variance among one person's regions, less the part that nearby windows have in common.
-
-    Args:
-        scores: The log-likelihood's slope towards each region, (windows, regions).
-        information: Its curvature over the whole genome, (regions, regions).
-        shares: The fitted proportions.
-        called, places: Each window's number of calls, and its place.
-    """
-    present = np.flatnonzero(shares)
-    shares, per_allele = shares[present], information[np.ix_(present, present)] / (2 * called.sum())
-    leaning, weight = np.zeros((places[-1] + 1, len(present))), np.zeros(places[-1] + 1)
-    leaning[places], weight[places] = scores[:, present] * np.sqrt(shares), called
-    shown = sum(np.vdot(leaning[lag:], leaning[:-lag]) for lag in _LAGS)
-    pairs = sum(weight[lag:] @ weight[:-lag] for lag in _LAGS)
-    expected = 2 * pairs * _KEPT_AT_LAGS * (shares @ per_allele**2 @ shares)
-    in_tracts = np.clip(shown / expected, 0, 1) if expected > 0 else 1
-    return float(shares @ per_allele.diagonal() * (1 - in_tracts))
-
-
-def _reference_fill(sums: dict[str, Floats], excess: float) -> float:
-    """The share of filled calls, from one person's `_SUMS` by window and their `excess` homozygosity.
-
-    Filling takes the same share of the alternate alleles everywhere, and leaves as many homozygotes
-    of a rare reference allele. Distance from the panel does a little of both, but then it makes far
-    more homozygotes at the other SNPs.
-    """
-    lost = _lost(sums, "copies", _LEAST_FILL / 2, standard_errors=0)
-    if sums["rare_reference"].sum() >= _FEWEST_RARE_SNPS and lost > excess / 3:
-        others = [(sums[name] - sums[f"rare_{name}"]).sum() for name in ("homozygosity", "variance")]
-        beyond = sums["rare_homozygosity"] - sums["rare_variance"] * others[0] / others[1]
-        filled, error = _ratio(beyond, sums["rare_room"])
-        if filled > max(_LEAST_FILL, _STANDARD_ERRORS * error, excess / 3):
-            return max(filled, lost)
-    # The allele that was filled in may not be the one that the panel calls the reference.
-    return max(_lost(sums, alleles, _MOST_LOST) for alleles in ("copies", "minor_copies"))
-
-
-def _lost(
-    sums: dict[str, Floats], alleles: str, least: float, standard_errors: float = _STANDARD_ERRORS
-) -> float:
-    """The share of some expected `alleles` that is lacking, or 0 if it is small or within chance."""
-    kept, error = _ratio(sums[alleles], sums[f"expected_{alleles}"])
-    return 1 - kept if 1 - kept > max(least, standard_errors * error) else 0.0
-
-
-@kernel
-def _sum_windows(
-    calls: NDArray[np.int8], expected: Floats, windows: Integers, sums: NDArray[np.float64]
-) -> None:
-    """Fill each window's `_SUMS`, for one person whose fitted frequencies are `expected`."""
-    zero, one, two = np.float32(0), np.float32(1), np.float32(2)
-    for window in range(len(windows)):
-        start, stop = windows[window, 0], windows[window, 1]
-        own, frequencies = calls[start:stop], expected[start:stop]
-        called = homozygosity = variance = contrast = copies = due = minor = minor_due = zero
-        rare = rare_homozygosity = rare_variance = rare_room = zero
-        for snp in range(len(own)):
-            call, p = np.float32(own[snp]), frequencies[snp]
-            seen = one if call >= zero else zero
-            # The product of the two alleles' departures from p.
-            product = seen * (call * (call - one) / two - p * call + p * p)
-            spread = seen * p * (one - p)
-            called += seen
-            homozygosity += product
-            variance += spread
-            contrast += seen * (one - two * p) * (one - two * p)
-            copies += seen * call
-            due += seen * two * p
-            minor += seen * (call if p < one - p else two - call)
-            minor_due += seen * two * min(p, one - p)
-            is_rare = seen if one - p < np.float32(_RARE) else zero
-            rare += is_rare
-            rare_homozygosity += is_rare * product
-            rare_variance += is_rare * spread
-            rare_room += is_rare * p * p
-        totals = (called, homozygosity, variance, contrast, copies, due, minor, minor_due)
-        for column, value in enumerate((*totals, rare, rare_homozygosity, rare_variance, rare_room)):
-            sums[window, column] = value

@@ -37,20 +37,13 @@ def sample_reasons(
     excess = samples["heterozygosity_excess"]
     chance = _STANDARD_ERRORS * samples["heterozygosity_error"]
     contaminated = (excess > thresholds.heterozygosity_excess) & (excess > chance)
-    unlike_panel = (samples["panel_agreement"] < thresholds.panel_agreement) | (
-        samples["misaligned_share"] > thresholds.misaligned_share + _DROPOUT_ALLOWANCE * sparse
-    )
-    # This needs fewer SNPs than those two, so it covers the samples that have too few for them.
-    if "error_rate" in samples:
-        least = (_STANDARD_ERRORS * samples["error_rate_se"]).clip(lower=_MOST_ERRORS)
-        unlike_panel |= samples["error_rate"] > least
     reasons = pd.DataFrame(
         {
             Reason.CALL_RATE: ~sparse & (samples["call_rate"].fillna(0) < thresholds.call_rate),
             Reason.HETEROZYGOSITY: legible & ~samples["pseudo_haploid"] & contaminated,
             Reason.SEX_MISMATCH: legible & sex_conflicts(samples["reported_sex"], samples),
             Reason.TOO_FEW_SNPS: ~enough,
-            Reason.POOR_FIT: legible & enough & unlike_panel,
+            Reason.POOR_FIT: legible & enough & is_misaligned(samples, thresholds),
         }
     )
     blank = samples["role"].isin(BLANK_ROLES)
@@ -58,6 +51,19 @@ def sample_reasons(
     # Background noise can give a blank many calls, but only human DNA follows the panel.
     reasons[Reason.HUMAN_BLANK] = blank & (samples["panel_agreement"] >= thresholds.panel_agreement)
     return reasons
+
+
+def is_misaligned(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
+    """Whose calls fit the panel worse than those of any real person, from wherever."""
+    most = thresholds.misaligned_share + _DROPOUT_ALLOWANCE * is_sparse(samples)
+    unlike = (samples["panel_agreement"] < thresholds.panel_agreement) | (
+        samples["misaligned_share"] > most
+    )
+    # This needs fewer SNPs than those two, so it covers the samples that have too few for them.
+    if "error_rate" in samples:
+        least = (_STANDARD_ERRORS * samples["error_rate_se"]).clip(lower=_MOST_ERRORS)
+        unlike |= samples["error_rate"] > least
+    return unlike
 
 
 def is_sparse(samples: pd.DataFrame) -> pd.Series:

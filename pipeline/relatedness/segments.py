@@ -70,6 +70,10 @@ class Genome:
             return cls(np.zeros(len(variants), np.intp), np.zeros(len(variants)))
         return cls(variants["contig"].map(CONTIGS.index).to_numpy(np.intp) + 1, cm)
 
+    def at(self, snps: Integers) -> Self:
+        """Where some of the SNPs lie."""
+        return type(self)(self.chromosome[snps], self.cm[snps])
+
     @cached_property
     def bounds(self) -> Integers:
         """The first SNP of each chromosome, and then the number of SNPs."""

@@ -99,6 +99,8 @@ def findings(sample: Row, limits: Mapping[str, float]) -> str:
         "otherwise, so either could have been swapped",
         Reason.TOO_FEW_SNPS: "too few usable SNPs",
         Reason.POOR_FIT: "calls fit the panel poorly, as with exchanged alleles or many errors",
+        Reason.OUTSIDE_PANEL: "from a population that the panel lacks",
+        Reason.FILLED_CALLS: "missing calls seem to have been filled in",
         Reason.NOT_CONVERGED: "the fit did not converge",
         Reason.INCOMPLETE: "its file is incomplete",
         Reason.SEX_UNCHECKED: "its reported sex could not be checked",

@@ -112,7 +112,8 @@ def _unrelated(workspace: Workspace, results: BatchResults) -> pd.DataFrame:
 def _load(plates: list[tuple[Path, pd.DataFrame]], handle: PanelHandle) -> tuple[Cohort, Assays]:
     loaded, fitted = handle.load(), []
     for store, people in plates:
-        aligned = align(open_store(store).named(people["sample_id"]), loaded.panel.variants)
+        genotypes = open_store(store).named(people["sample_id"])
+        aligned = align(genotypes, loaded.panel.variants, loaded.panel.source_counts.pooled)
         fitted.append(fit_assays(aligned, people, loaded)[:2])
     cohorts, assays = zip(*fitted, strict=True)
     return Cohort.together(cohorts), Assays.together(assays)

@@ -63,6 +63,14 @@ UNCLEARABLE = MIXED_UP | {
 """Reasons for which there is no estimate to release, or none that is the right person's."""
 
 
+class PanelFit(StrEnum):
+    """Whether the panel has a person's population, as samples.tsv says it."""
+
+    INSIDE = auto()
+    OUTSIDE = auto()
+    NOT_CHECKED = "not checked"
+
+
 class Role(StrEnum):
     """What a well holds, as the sample sheet says."""
 

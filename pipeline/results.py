@@ -10,8 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pipeline.ancestry.groups import Group, label, sure_groups
 from pipeline.ancestry.shares import Estimates, Shares
 from pipeline.codes import Source
+from pipeline.arrays import Floats
+from pipeline.codes import PanelFit
 from pipeline.errors import StorageError, require_format
 from pipeline.files import faults
 from pipeline.tables import reread_table, write_table
@@ -29,7 +32,9 @@ COLUMNS = {
         *("cleared", "note", "duplicate_check", "pseudo_haploid", "x_heterozygosity"),
         *("y_call_rate", "heterozygosity_excess", "panel_agreement", "misaligned_share", "page"),
         *("error_rate", "error_rate_se", "damage", "damage_se", "low_coverage"),
-        *("method", "side_certainty"),
+        *("method", "side_certainty", "label", "panel_fit", "panel_distance"),
+        *("scattered_homozygosity", "untracted_mixture", "reference_fill"),
+        *("roh_cm", "roh_count", "roh_longest_cm", "roh_share"),
         "decision",
     ],
     "plates": ["plate", "status", "reasons", "note", "samples", "decision"],
@@ -57,12 +62,13 @@ ANCESTRY_STORE = "ancestry.zarr"
 _TEXT_COLUMNS = (
     *("sample_id", "plate", "status", "reasons", "cleared", "note", "page", "well", "role"),
     *("reported_sex", "inferred_sex", "duplicate_check", "excluded_references"),
+    *("label", "panel_fit"),
     *("other_id", "other_plate", "other_source", "relationship", "alternatives"),
     *("study", "source", "verdict", "explanation", "decision"),
     *("method", "chromosome", "region", "continent"),
     *COLUMNS["corrected_layout"],
 )
-_TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | {"run": "Int64", "segments": "Int64"}
+_TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | dict.fromkeys(("run", "segments", "roh_count"), "Int64")
 PREFIXES = {"region": "", "continent": "continent_"}
 """What the names of `BatchResults.ancestry`'s arrays start with, at each level."""
 RANGED = ("estimate", "low", "high")
@@ -160,6 +166,52 @@ def shares_table(ancestry: xr.Dataset, by: str = "region") -> pd.DataFrame:
     )
 
 
+def groups_table(ancestry: xr.Dataset) -> pd.DataFrame:
+    """A row per sample and group of regions that is sure for them: the layout of groups.tsv."""
+    regions, continents = ancestry["region"].values.tolist(), ancestry["continent"].values.tolist()
+    people = zip(ancestry["sample_id"].values, ancestry["plate"].values, strict=True)
+    rows = [
+        (
+            *person,
+            group.name(regions, continents),
+            continents[group.continent],
+            ";".join(regions[region] for region in group.regions),
+            *(getattr(group, name) for name in RANGED),
+        )
+        for person, groups in zip(people, _sure_groups(ancestry), strict=True)
+        for group in groups
+    ]
+    return pd.DataFrame(rows, columns=[*PAIR[:2], "group", "continent", "regions", *RANGED])
+
+
+def ranged_shares(ancestry: xr.Dataset) -> list[Floats]:
+    """The estimate, low and high by region and then by continent, each (samples, 3, groups)."""
+    return [
+        np.stack([ancestry[prefix + name] for name in RANGED], axis=1)
+        for prefix in PREFIXES.values()
+    ]
+
+
+def with_labels(results: BatchResults) -> BatchResults:
+    """Fill in each sample's `label`. Someone outside the panel is from none of its regions."""
+    ancestry, samples, labels = results.ancestry, results.samples, []
+    regions, continents = ancestry["region"].values.tolist(), ancestry["continent"].values.tolist()
+    lows = ancestry["low"].values, _sure_groups(ancestry), ancestry["continent_low"].values
+    for by_region, groups, by_continent in zip(*lows, strict=True):
+        named = [(group.name(regions, continents), group.low) for group in groups]
+        narrow, wide = zip(regions, by_region, strict=True), zip(continents, by_continent, strict=True)
+        labels.append(label([*narrow, *named, *wide]))
+    people = pd.MultiIndex.from_arrays([ancestry[name].values for name in PAIR[:2]])
+    found = pd.Series(labels, people, "str").reindex(pd.MultiIndex.from_frame(samples[PAIR[:2]]))
+    inside = samples["panel_fit"].to_numpy() != PanelFit.OUTSIDE
+    return replace(results, samples=samples.assign(label=np.where(inside, found.fillna(""), "")))
+
+
+def _sure_groups(ancestry: xr.Dataset) -> list[list[Group]]:
+    continent = ancestry.get_index("continent").get_indexer(ancestry["region_continent"].values)
+    return [sure_groups(*own, continent) for own in zip(*ranged_shares(ancestry), strict=True)]
+
+
 def without_findings(results: BatchResults, assays: Collection[tuple[str, str]]) -> BatchResults:
     """The results less all that they say of some assays, but for their rows of `samples`.
 
@@ -174,7 +226,8 @@ def without_findings(results: BatchResults, assays: Collection[tuple[str, str]])
 
     labels = pd.DataFrame({name: results.ancestry[name].to_numpy() for name in PAIR[:2]})
     tables = {name: kept(getattr(results, name)) for name in TABLES if name != "samples"}
-    return replace(results, ancestry=results.ancestry.isel(sample=kept(labels).index), **tables)
+    ancestry = results.ancestry.isel(sample=kept(labels).index)
+    return with_labels(replace(results, ancestry=ancestry, **tables))
 
 
 def write_results(results: BatchResults, folder: Path) -> None:
@@ -184,6 +237,7 @@ def write_results(results: BatchResults, folder: Path) -> None:
             write_table(getattr(results, name), folder / f"{name}.tsv")
     write_table(shares_table(results.ancestry), folder / "ancestry.tsv")
     write_table(shares_table(results.ancestry, "continent"), folder / "continents.tsv")
+    write_table(groups_table(results.ancestry), folder / "groups.tsv")
     ancestry = results.ancestry.drop_encoding()
     encoding = {
         name: {"chunks": (_SAMPLES_PER_CHUNK, *(max(size, 1) for size in values.shape[1:]))}

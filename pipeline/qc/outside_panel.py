@@ -1,12 +1,11 @@
 """The verdict on people whom the panel lacks, and on filled calls, from `distance_metrics`."""
 
-from enum import StrEnum
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pipeline.codes import BLANK_ROLES, Reason, Role
+from pipeline.codes import BLANK_ROLES, PanelFit, Reason, Role
 from pipeline.qc.samples import is_legible, is_misaligned
 from pipeline.qc.thresholds import Thresholds
 
@@ -15,14 +14,6 @@ from pipeline.qc.thresholds import Thresholds
 _USUAL_ERROR, _STANDARD_ERRORS = 0.013, 4.0
 # With a larger standard error, people of most continents that a panel lacks would pass.
 _LARGEST_ERROR = 0.04
-
-
-class PanelFit(StrEnum):
-    """Whether the panel has a person's population, as samples.tsv says it."""
-
-    INSIDE = "inside"
-    OUTSIDE = "outside"
-    NOT_CHECKED = "not checked"
 
 
 def panel_fit(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:

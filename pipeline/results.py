@@ -33,7 +33,7 @@ COLUMNS = {
         *("y_call_rate", "heterozygosity_excess", "panel_agreement", "misaligned_share", "page"),
         *("error_rate", "error_rate_se", "damage", "damage_se", "low_coverage"),
         *("method", "side_certainty", "label", "panel_fit", "panel_distance"),
-        *("scattered_homozygosity", "untracted_mixture", "reference_fill"),
+        *("scattered_homozygosity", "untracted_mixture", "closest_continent", "reference_fill"),
         *("roh_cm", "roh_count", "roh_longest_cm", "roh_share"),
         "decision",
     ],
@@ -62,7 +62,7 @@ ANCESTRY_STORE = "ancestry.zarr"
 _TEXT_COLUMNS = (
     *("sample_id", "plate", "status", "reasons", "cleared", "note", "page", "well", "role"),
     *("reported_sex", "inferred_sex", "duplicate_check", "excluded_references"),
-    *("label", "panel_fit"),
+    *("label", "panel_fit", "closest_continent"),
     *("other_id", "other_plate", "other_source", "relationship", "alternatives"),
     *("study", "source", "verdict", "explanation", "decision"),
     *("method", "chromosome", "region", "continent"),

@@ -4,8 +4,10 @@ import math
 from typing import Any
 
 from cli.text.batch import nearby
+from pipeline.ancestry.groups import is_sure
+from pipeline.codes import PanelFit, Role
 from pipeline.reports.chromosomes import certainty_in_words, side_rows
-from pipeline.reports.regions import LEAST_SHOWN, is_sure, palette
+from pipeline.reports.regions import LEAST_SHOWN, palette
 from pipeline.workspace.lookup import SampleResult
 
 _WIDTH = 30
@@ -25,20 +27,39 @@ def describe_person(result: SampleResult) -> list[str]:
             f"A decision is pending: {pending['user']} chose to {pending['action']} {subject} "
             f"({pending['reason']}). Resume batch {result.batch} to apply it."
         )
-    lines += share_lines(result.continents, result.regions)
-    if len(result.parents):
+    lines += ancestry_lines(sample, result.continents, result.regions, result.groups)
+    if len(result.parents) and sample["panel_fit"] != PanelFit.OUTSIDE:
         lines += _side_lines(result)
     if result.study:
         lines.append(f"Study {result.study['study']}: {result.study['verdict']}")
     return [*lines, *([f"Page: {nearby(result.page)}"] if result.page else [])]
 
 
-def share_lines(continents: Any, regions: Any) -> list[str]:
-    """A bar for each continent and region. A table's `name` is shown if it has that column."""
+def ancestry_lines(sample: Any, continents: Any, regions: Any, groups: Any) -> list[str]:
+    """`share_lines`, worded as the closest regions if the `sample` is not a mixture of them."""
+    outside, lead = sample["panel_fit"] == PanelFit.OUTSIDE, ""
+    if sample["role"] == Role.ANCIENT:
+        lead = "This sample is older than the panel's people."
+    elif outside:
+        lead = "The panel lacks this person's population."
+    if outside:
+        continents, regions = (t.assign(low=math.nan, high=math.nan) for t in (continents, regions))
+    lines = share_lines(continents, regions, None if outside else groups)
+    closest = ["", f"{lead} These are the closest regions, not a mixture."]
+    return closest + lines if lead and lines else lines
+
+
+def share_lines(continents: Any, regions: Any, groups: Any = None) -> list[str]:
+    """A bar for each continent, sure group and region. A table's `name` is shown if it has one."""
     rows = []
     for continent in _largest_first(continents):
         rows.append((continent.get("name", continent["continent"]), continent))
         own = regions[regions["continent"] == continent["continent"]]
+        rows += [
+            (f"  {each.get('name', each['group'])}", each)
+            for each in ([] if groups is None else groups.to_dict("records"))
+            if each["continent"] == continent["continent"] != each["group"]
+        ]
         if list(own["region"]) != [continent["continent"]]:
             rows += [
                 (f"  {each.get('name', each['region'])}", each) for each in _largest_first(own)

@@ -7,16 +7,14 @@ method, agrees with every other range, and is if anything too wide.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pipeline.arrays import Floats, Integers
 
 LEAST_MAIN = 0.05
-"""Under this, a share is a trace."""
-
-SURE = 0.5
-"""A share is sure if its range keeps this much of its estimate."""
+"""Under this a share is a trace, and stays out of headlines."""
 
 MIXED = "mixed"
 """The label of someone who is not surely mostly from one continent."""
@@ -50,6 +48,11 @@ class Group:
         return " or ".join(sorted(regions[region] for region in self.regions))
 
 
+def is_sure(estimate: Any, low: Any) -> Any:
+    """Whether a share, or each of an array, is more than a trace and its range keeps half of it."""
+    return (estimate >= LEAST_MAIN) & (low >= estimate / 2)
+
+
 def sure_groups(regions: Floats, continents: Floats, region_continent: Integers) -> list[Group]:
     """One person's groups, largest first. A continent has one at most.
 
@@ -63,7 +66,7 @@ def sure_groups(regions: Floats, continents: Floats, region_continent: Integers)
     ('CEU or GBR', 0.98)
     """
     estimate, low, high = regions
-    unsure = (estimate < LEAST_MAIN) | (low < SURE * estimate)
+    unsure = ~is_sure(estimate, low)
     groups = []
     for continent in np.unique(region_continent[unsure & (estimate >= LEAST_MAIN)]):
         inside = region_continent == continent
@@ -74,7 +77,7 @@ def sure_groups(regions: Floats, continents: Floats, region_continent: Integers)
         lows = np.maximum(lows, least - (high[inside].sum() - highs))
         highs = np.minimum(highs, most - (low[inside].sum() - low[members].cumsum()))
         last = max(1, int(np.argmax(lows >= _KEPT * lows[-1])))
-        if last < len(members) and lows[last] >= SURE * estimates[last]:
+        if last < len(members) and is_sure(estimates[last], lows[last]):
             share = min(estimates[last], 1)
             figures = share, min(lows[last], share), np.clip(highs[last], share, 1)
             chosen = tuple(members[: last + 1].tolist())

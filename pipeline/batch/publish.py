@@ -30,7 +30,7 @@ from pipeline.qc.plates import turned_layout
 from pipeline.qc.samples import has_reason
 from pipeline.qc.sex import NOT_CHECKED
 from pipeline.reports.batch import write_batch_page
-from pipeline.results import COLUMNS, BatchResults, read_results, write_results
+from pipeline.results import COLUMNS, BatchResults, read_results, with_labels, write_results
 from pipeline.workspace.ledger.database import now
 from pipeline.workspace.ledger.review import Hold, failure_line
 
@@ -71,6 +71,7 @@ def publish(
     Returns:
         The `results` with their provenance, and a row for each plate among the `failures`.
     """
+    results = with_labels(results)
     failed = [
         {"plate": name, "status": str(PlateStatus.FAILED), "reasons": cause, "samples": 0}
         | {"note": "", "decision": decision}
@@ -128,6 +129,7 @@ def _samples_table(samples: pd.DataFrame, kinship: Kinship) -> pd.DataFrame:
     return samples.assign(
         excluded_references=excluded.reindex(samples.index).where(estimated).fillna(""),
         page=page.where(estimated, ""),
+        label="",
     )[COLUMNS["samples"]]
 
 

@@ -3,8 +3,6 @@
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
 from pipeline.arrays import spans
 from pipeline.batch.plan import Batch
 from pipeline.codes import Role, Status
@@ -12,7 +10,7 @@ from pipeline.panel.panel import PanelHandle
 from pipeline.panel.polygons import read_outlines
 from pipeline.reports.chromosomes import paintings
 from pipeline.reports.person import Atlas, Person, person_page
-from pipeline.results import PREFIXES, RANGED, BatchResults
+from pipeline.results import BatchResults, ranged_shares
 
 _PAGES_PER_TASK = 96
 
@@ -29,10 +27,7 @@ def write_pages(batch: Batch, results: BatchResults, folder: Path) -> None:
 def people(results: BatchResults, folder: Path) -> list[tuple[Path, Person]]:
     """Each page's path, and all that it may know of the batch."""
     samples = results.samples[results.samples["status"] == Status.ESTIMATED]
-    regions, continents = (
-        np.stack([results.ancestry[prefix + name] for name in RANGED], axis=1)
-        for prefix in PREFIXES.values()
-    )
+    regions, continents = ranged_shares(results.ancestry)
     studies = {study["study"]: study for study in results.authenticity.to_dict("records")}
     painted = paintings(results.segments, results.parents, samples)
     pages = []

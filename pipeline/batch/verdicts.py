@@ -8,7 +8,7 @@ from pipeline.batch.duplicates import Identities
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import file_fault
 from pipeline.batch.supersede import is_superseded_plate, superseded_rows, withdrawal
-from pipeline.codes import BLANK_ROLES, FILE_REASONS, Action, Kind, PlateStatus, Reason, Status
+from pipeline.codes import BLANK_ROLES, FILE_REASONS, Action, Kind, PanelFit, PlateStatus, Reason, Status
 from pipeline.qc.delivery import delivery_reasons
 from pipeline.qc.outside_panel import distance_notes, distance_reasons, panel_fit
 from pipeline.qc.plates import PlateVerdict, check_plate
@@ -41,6 +41,8 @@ def reach_verdicts(
     reasons = sample_reasons(samples, *limits).join(identities.reasons)
     reasons = reasons.join(delivery_reasons(samples, *limits))
     samples = samples.assign(panel_fit=panel_fit(samples, limits[0]))
+    outside = samples["panel_fit"] == PanelFit.OUTSIDE
+    samples["closest_continent"] = samples["closest_continent"].where(outside, "")
     reasons = reasons.join(distance_reasons(samples, limits[0]))
     # Calls that cannot be used support no other finding.
     others = reasons.columns != Reason.UNUSABLE_FILE

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from pipeline.authenticity.verdicts import ASSUMPTIONS
-from pipeline.codes import Reason, Role, Status
+from pipeline.codes import PanelFit, Reason, Role, Status
 from pipeline.qc.sex import FEMALE, MALE
 from pipeline.reports.charts import Axis, Chart, Series, ancestry_bar_plot, scatter_plot
 from pipeline.reports.families import LINES, families
@@ -17,6 +17,8 @@ from pipeline.reports.plates import count_statuses, failed_check, plate_views
 from pipeline.reports.queue import review_queue
 from pipeline.reports.regions import ACCENT, ALERT, HUES, NEUTRAL, palette
 from pipeline.results import BatchResults
+
+_MOST_NAMED = 5
 
 type Anchors = Mapping[tuple[str, str], str]
 """The ID of each sample's row in the report's index, by sample ID and plate."""
@@ -46,6 +48,7 @@ def batch_page(results: BatchResults, workspace: Path | None) -> str:
         totals={look.label: count for look, count in count_statuses(everyone).items()},
         index=sorted(everyone, key=lambda sample: sample["sample_id"].casefold()),
         queue=review_queue(results),
+        outside=_outside_panel(samples),
         plates=plates,
         call_rates=call_rate_plot(tested, limits) if len(tested) else None,
         sexes=sex_check_plot(tested, limits),
@@ -153,6 +156,18 @@ def _region_summary(ancestry: xr.Dataset) -> pd.DataFrame:
         "main_region_of": np.bincount(shares.argmax(axis=1), minlength=shares.shape[1]),
     }
     return pd.DataFrame(summary).sort_values(["continent", "region"])
+
+
+def _outside_panel(samples: pd.DataFrame) -> pd.DataFrame:
+    """The living people whom the panel lacks, grouped by the continent that is closest to them."""
+    living = samples[samples["role"] != Role.ANCIENT]
+    people = living[living["panel_fit"] == PanelFit.OUTSIDE].groupby("closest_continent")
+    summary = {
+        "samples": people.size(),
+        "median_distance": people["panel_distance"].median(),
+        "for_example": people["sample_id"].agg(lambda ids: ", ".join(ids[:_MOST_NAMED])),
+    }
+    return pd.DataFrame(summary).sort_values("samples", ascending=False, kind="stable").reset_index()
 
 
 def _runs(samples: pd.DataFrame) -> pd.DataFrame:

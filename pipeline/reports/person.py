@@ -10,7 +10,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pipeline.ancestry.frequencies import AlleleCounts
+from pipeline.ancestry.groups import LEAST_MAIN, is_sure, sure_groups
 from pipeline.arrays import Floats
+from pipeline.codes import PanelFit
 from pipeline.panel.advice import hudson_fst
 from pipeline.panel.panel import Panel
 from pipeline.panel.polygons import Feature
@@ -24,15 +26,7 @@ from pipeline.reports.chromosomes import (
     side_rows,
 )
 from pipeline.reports.pages import Row, render, whole_percentages
-from pipeline.reports.regions import (
-    LEAST_MAIN,
-    LEAST_SHOWN,
-    NEUTRAL,
-    Palette,
-    display_names,
-    is_sure,
-    palette,
-)
+from pipeline.reports.regions import LEAST_SHOWN, NEUTRAL, Palette, display_names, palette
 
 # A region with no row is singled out if its range still reaches this.
 _LEAST_POSSIBLE = 0.1
@@ -47,6 +41,9 @@ _CLOSE_FST = 0.004
 _LEAST_DAMAGE, _LEAST_ERRORS = 0.005, 0.003
 # With fewer SNPs than this, the page warns that the estimate is less certain.
 _FEW_SNPS = 10_000
+# By method, how many times in 100 a region's range held its true share where that was not zero, in
+# the hardest of the real test sets. docs/ancestry.md has the measurement.
+_COVERAGE = {"painted": 0, "calibrated": 0, "supervised": 0}
 
 
 @dataclass(frozen=True)
@@ -125,11 +122,17 @@ class Share:
 
     @property
     def is_sure(self) -> bool:
-        return is_sure(self.estimate, self.low)
+        return bool(is_sure(self.estimate, self.low))
 
 
 def person_page(person: Person, atlas: Atlas) -> str:
     """Return the HTML of a person's page."""
+    outside = person.sample.get("panel_fit") == PanelFit.OUTSIDE
+    if outside:
+        # Ranges, tracts and sides describe a mixture of the regions, which this person is not.
+        unranged = np.array([[1], [np.nan], [np.nan]])
+        figures = {level: getattr(person, level) * unranged for level in ("regions", "continents")}
+        person = replace(person, painting=None, **figures)
     regions = _shares(list(atlas.continent), person.regions, atlas.colours.regions, atlas)
     codes = list(dict.fromkeys(atlas.continent.values()))
     totals = _shares(codes, person.continents, atlas.colours.continents, atlas)
@@ -146,6 +149,9 @@ def person_page(person: Person, atlas: Atlas) -> str:
         atlas=atlas,
         continents=continents,
         regions=shown,
+        outside=outside,
+        groups=_groups(person, shown, atlas),
+        coverage=_COVERAGE.get(person.sample.get("method", "")),
         ranged=not np.isnan(person.regions).any(),
         map=maps.region_map(atlas.shapes, {code: each.estimate for code, each in shown.items()}),
         chromosomes=painting and chromosomes(painting.segments, atlas.colours),
@@ -160,6 +166,26 @@ def person_page(person: Person, atlas: Atlas) -> str:
         possible=[each for each in unlisted if each.high >= _LEAST_POSSIBLE],
         absent=[each for each in unlisted if not each.high >= _LEAST_POSSIBLE],
     )
+
+
+def _groups(person: Person, shown: Mapping[str, Share], atlas: Atlas) -> dict[str, Share]:
+    """The sure group of regions in each continent that has one narrower than itself."""
+    codes, continents = list(atlas.continent), list(dict.fromkeys(atlas.continent.values()))
+    numbers = np.array([continents.index(each) for each in atlas.continent.values()])
+    groups = {}
+    for group in sure_groups(person.regions, person.continents, numbers):
+        if not group.is_continent:
+            continent, members = continents[group.continent], [codes[n] for n in group.regions]
+            groups[continent] = Share(
+                group.name(codes, continents),
+                " or ".join(atlas.names[code] for code in members),
+                atlas.colours.continents[continent],
+                group.estimate,
+                group.low,
+                group.high,
+                sum(shown[code].percent for code in members if code in shown),
+            )
+    return groups
 
 
 def _detected(sample: Row, rate: str, least: float) -> float | None:

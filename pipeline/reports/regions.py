@@ -8,8 +8,6 @@ import pandas as pd
 
 LEAST_SHOWN = 0.005
 """A share has a row of its own if it would round to 1%."""
-LEAST_MAIN = 0.05
-"""Under this a share is a trace, and stays out of headlines."""
 
 INK = "#1f2933"
 NEUTRAL = "#8796a5"
@@ -74,11 +72,6 @@ def display_names(regions: pd.DataFrame) -> dict[str, str]:
     given = zip(regions["region"], regions.get("name", ()), strict=False)
     known = {code: _THOUSAND_GENOMES.get(code, code) for code in codes}
     return known | {code: name for code, name in given if name}
-
-
-def is_sure(estimate: float, low: float) -> bool:
-    """Return whether a share is more than a trace, and its range keeps at least half of it."""
-    return estimate >= LEAST_MAIN and low >= estimate / 2
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pipeline.codes import Action, Kind, Reason
 from pipeline.errors import UsageError
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.store import open_store
-from pipeline.results import BatchResults, read_results, shares_table
+from pipeline.results import BatchResults, groups_table, read_results, shares_table
 from pipeline.tables import records
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import open_ledger
@@ -31,6 +31,7 @@ class SampleResult:
         pending: A decision on them or their plate that the results do not yet reflect, as a row
             of the review history. If it is to recollect, their ancestry and page are withheld.
         parents: Their rows of parents.tsv, if they were painted.
+        groups: Their rows of groups.tsv.
     """
 
     batch: str
@@ -42,6 +43,7 @@ class SampleResult:
     page: Path | None
     pending: Row | None = None
     parents: pd.DataFrame = field(default_factory=pd.DataFrame)
+    groups: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def batch_results(workspace: Path | str, name: str) -> BatchResults:
@@ -86,6 +88,7 @@ def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
         page=opened.results(batch) / sample["page"] if sample["page"] and not rejections else None,
         pending={key: str(getattr(pending, key)) for key in HISTORY_COLUMNS} if pending else None,
         parents=parents.iloc[: 0 if rejections else None].reset_index(drop=True),
+        groups=groups_table(own),
     )
 
 

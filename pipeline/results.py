@@ -12,9 +12,8 @@ import xarray as xr
 
 from pipeline.ancestry.groups import Group, label, sure_groups
 from pipeline.ancestry.shares import Estimates, Shares
-from pipeline.codes import Source
 from pipeline.arrays import Floats
-from pipeline.codes import PanelFit
+from pipeline.codes import PanelFit, Source
 from pipeline.errors import StorageError, require_format
 from pipeline.files import faults
 from pipeline.tables import reread_table, write_table
@@ -68,7 +67,9 @@ _TEXT_COLUMNS = (
     *("method", "chromosome", "region", "continent"),
     *COLUMNS["corrected_layout"],
 )
-_TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | dict.fromkeys(("run", "segments", "roh_count"), "Int64")
+_TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | dict.fromkeys(
+    ("run", "segments", "roh_count"), "Int64"
+)
 PREFIXES = {"region": "", "continent": "continent_"}
 """What the names of `BatchResults.ancestry`'s arrays start with, at each level."""
 RANGED = ("estimate", "low", "high")
@@ -199,7 +200,10 @@ def with_labels(results: BatchResults) -> BatchResults:
     lows = ancestry["low"].values, _sure_groups(ancestry), ancestry["continent_low"].values
     for by_region, groups, by_continent in zip(*lows, strict=True):
         named = [(group.name(regions, continents), group.low) for group in groups]
-        narrow, wide = zip(regions, by_region, strict=True), zip(continents, by_continent, strict=True)
+        narrow, wide = (
+            zip(regions, by_region, strict=True),
+            zip(continents, by_continent, strict=True),
+        )
         labels.append(label([*narrow, *named, *wide]))
     people = pd.MultiIndex.from_arrays([ancestry[name].values for name in PAIR[:2]])
     found = pd.Series(labels, people, "str").reindex(pd.MultiIndex.from_frame(samples[PAIR[:2]]))

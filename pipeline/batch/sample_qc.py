@@ -11,6 +11,7 @@ import pandas as pd
 
 from pipeline.ancestry.assays import Assays, PhredLikelihoods, transitions
 from pipeline.ancestry.error_rates import fit_error_rates, rate_metrics
+from pipeline.ancestry.shares import by_continent
 from pipeline.arrays import Integers, spans
 from pipeline.batch.ingest import Intake
 from pipeline.batch.plan import Batch
@@ -20,9 +21,11 @@ from pipeline.genotypes.align import VARIANTS_ONLY, Aligned, align, overlap_floo
 from pipeline.genotypes.dataset import MISSING
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, pack, take_calls
 from pipeline.genotypes.store import open_store
+from pipeline.genotypes.variant_sites import FEW_PEOPLE, without_own_sites
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.panel import LoadedPanel, PanelHandle
 from pipeline.qc.delivery import beyond_chance, delivery_reasons, missing_stretches, overlap_cause
+from pipeline.qc.homozygosity import run_metrics
 from pipeline.qc.low_coverage import (
     as_pseudo_haploid,
     is_low_coverage,
@@ -30,10 +33,12 @@ from pipeline.qc.low_coverage import (
     snps_needed,
 )
 from pipeline.qc.metrics import array_metrics
+from pipeline.qc.panel_distance import distance_metrics
 from pipeline.qc.panel_fit import fit_metrics
 from pipeline.qc.probes import mark_unassayed
 from pipeline.qc.thresholds import Thresholds
 from pipeline.relatedness.kinship import Cohort
+from pipeline.relatedness.segments import Genome
 
 log = logging.getLogger(__name__)
 
@@ -130,7 +135,8 @@ def fit_assays(
         panel: What to fit them to.
 
     Returns:
-        What the later stages take, and the columns of `fit_metrics` and `rate_metrics`.
+        What the later stages take, and the columns of `fit_metrics`, `distance_metrics` and
+        `rate_metrics`, with `closest_continent`.
     """
     calls, sample_ids = aligned.calls, people["sample_id"]
     haploid, thin = people[["pseudo_haploid", "low_coverage"]].eq(True).to_numpy().T
@@ -144,14 +150,18 @@ def fit_assays(
     exact = Assays.exact(haploid, likelihoods, transitions(panel.panel.variants))
     bits, rates, metrics = pack(calls), exact.rates.copy(), []
     proportions = np.empty((len(people), len(panel.panel.regions)))
+    genome = Genome.of(panel.panel.variants)
     for rows, snps, reference in panel.subsets(bits):
         thinned = take_calls(bits[rows], snps)
         assays, shares = fit_error_rates(thinned, reference, exact[rows].at(snps))
         rates[rows], proportions[rows] = assays.rates, shares
         fits = fit_metrics(thinned, reference.frequencies, shares, haploid[rows])
+        fits = fits.join(distance_metrics(thinned, reference, genome.at(snps), shares, assays))
         metrics.append(fits.join(rate_metrics(thinned, reference, assays, shares)).set_axis(rows))
     used = np.bitwise_count(bits[:, HAS_ALT] | bits[:, HAS_REF]).sum(axis=1, dtype=np.int64)
     measured = pd.concat(metrics).sort_index().assign(snps_used=used)
+    closest = by_continent(proportions, panel.panel.region_continent).argmax(axis=1)
+    measured["closest_continent"] = panel.panel.regions["continent"].unique()[closest]
     assays = replace(exact, rates=rates)
     return Cohort(bits, proportions, haploid, assays.misread_share(calls)), assays, measured
 
@@ -195,11 +205,15 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
     genotypes = company.select(own)
     sample_ids = genotypes.samples["sample_id"]
 
-    aligned = align(genotypes, panel)
+    unbiased, few_strangers = without_own_sites(company)
+    aligned = align(unbiased.select(own), panel, loaded.panel.source_counts.pooled)
+    refusals = dict.fromkeys(sample_ids[few_strangers[own]], FEW_PEOPLE) | aligned.refusals
+    aligned = replace(aligned, refusals=refusals)
     cohort, assays, fits = fit_assays(aligned, metrics.assign(sample_id=sample_ids), loaded)
     part.assays.save(assays)
     part.cohort.save(cohort)
-    metrics = metrics.join(fits)
+    runs = run_metrics(genotypes, cohort.bits, panel, cohort.haploid)
+    metrics = metrics.join(fits).join(runs)
 
     floor, contigs = overlap_floor(len(panel)), set(genotypes.variants["contig"].unique())
     # The few SNPs that a file of another build or species shares by chance are other SNPs.

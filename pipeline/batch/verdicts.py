@@ -8,7 +8,16 @@ from pipeline.batch.duplicates import Identities
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import file_fault
 from pipeline.batch.supersede import is_superseded_plate, superseded_rows, withdrawal
-from pipeline.codes import BLANK_ROLES, FILE_REASONS, Action, Kind, PanelFit, PlateStatus, Reason, Status
+from pipeline.codes import (
+    BLANK_ROLES,
+    FILE_REASONS,
+    Action,
+    Kind,
+    PanelFit,
+    PlateStatus,
+    Reason,
+    Status,
+)
 from pipeline.qc.delivery import delivery_reasons
 from pipeline.qc.outside_panel import distance_notes, distance_reasons, panel_fit
 from pipeline.qc.plates import PlateVerdict, check_plate
@@ -92,8 +101,7 @@ def _notes(samples: pd.DataFrame, reasons: pd.DataFrame, first: pd.Series) -> pd
     lacking = ("the file has no calls on " + stretches).where(stretches != "", _LONE_ARRAY)
     unusable = samples.apply(file_fault, axis=1)
     return (
-        first
-        .mask(reasons[Reason.SEX_UNCHECKED], _NO_X)
+        first.mask(reasons[Reason.SEX_UNCHECKED], _NO_X)
         .mask(reasons[Reason.TOO_FEW_SNPS], samples["shortfall"])
         .mask(reasons[Reason.INCOMPLETE], lacking)
         .mask(reasons[Reason.UNUSABLE_FILE], unusable)

@@ -199,7 +199,7 @@ def variants_only(samples: pd.DataFrame, calls: Calls) -> Flags:
 
 
 def _drop_turned(fields: _Fields, frequencies: Floats, ambiguous: Flags) -> int:
-    """Erase the `ambiguous` SNPs of whoever has some on the other strand. Returns their mean count."""
+    """Erase the `ambiguous` SNPs of whoever has some turned. Returns the mean number erased."""
     guesses = _best_guesses(fields)
     turned = turned_at_ambiguous(guesses, frequencies, ambiguous)
     cells = np.ix_(np.flatnonzero(ambiguous), np.flatnonzero(turned))

@@ -1,6 +1,6 @@
 """Whether a person's A/T and C/G SNPs are on the same strand as their others.
 
-Their letters cannot tell. A repair by letter, such as `plink --flip` of the SNPs that fail to merge,
+Their letters cannot tell. A repair by letter, such as `plink --flip` of SNPs that fail to merge,
 puts every other SNP right and leaves these as they were, so only frequencies show it.
 """
 
@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.arrays import Calls, Flags, Floats
 
 _SAMPLED_SNPS = 20_000
-# They are wrong if the share that seems turned is this many standard errors, or over this in any case.
+# They are wrong if the share that seems turned is this many standard errors, or over this anyway.
 _STANDARD_ERRORS, _MOST_TURNED = 3.5, 0.2
 # Under this slope, a person's other calls follow the frequencies too little to compare with.
 _LEAST_SLOPE = 0.3

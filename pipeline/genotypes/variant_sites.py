@@ -1,8 +1,8 @@
 """Files that list only the sites at which one of their people has the alternate allele.
 
-Joint calling writes such a VCF, and so does `plink --mac 1`. A person then keeps every site at which
-they alone have the allele, and loses those at which nobody has it, so they seem to carry too many
-rare alleles. The sites that someone unrelated put in the file are free of that bias.
+Joint calling writes such a VCF, and so does `plink --mac 1`. A person then keeps every site where
+they alone have the allele, and loses those where nobody has it, so they seem to carry too many rare
+alleles. The sites that someone unrelated put in the file are free of that bias.
 """
 
 from dataclasses import replace
@@ -16,12 +16,13 @@ from pipeline.relatedness.sharing import count_sharing
 
 FEW_PEOPLE = (
     "the file lists only the sites at which one of its few people has a non-reference call, and "
-    "absent sites cannot be taken as homozygous reference; call genotypes at all of the panel's sites"
+    "absent sites cannot be taken as homozygous reference; call genotypes at all of the "
+    "panel's sites"
 )
 
 _SAMPLED_SNPS = 50_000
-# Complete files of real people have at least half as many sites with no carrier as with one. Callers
-# leave a few, where they rejected a candidate or a filter took the only call.
+# Complete files of real people have at least half as many sites with no carrier as with one.
+# Callers leave a few, where they rejected a candidate or a filter took the only call.
 _MOST_EMPTY_PER_PRIVATE = 0.2
 # With fewer private sites than this, in number or as a share, nothing is shown and little is moved.
 _FEWEST_PRIVATE, _LEAST_PRIVATE_SHARE = 100, 0.003

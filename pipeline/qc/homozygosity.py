@@ -14,13 +14,13 @@ _FEWEST_HETEROZYGOTES_PER_CM = 0.4
 
 
 def run_metrics(
-    genotypes: Genotypes, aligned: Bits, panel: Genome, haploid: Flags
+    genotypes: Genotypes, aligned: Bits, panel: pd.DataFrame, haploid: Flags
 ) -> pd.DataFrame:
     """A row per person, from the SNPs of their own file. It is NaN if runs could not show.
 
     Args:
         genotypes: The people as they were read, in memory.
-        aligned, panel: Their packed calls at the panel's SNPs, and where those lie. These serve if
+        aligned, panel: Their packed calls at the panel's SNPs, and those SNPs. These serve if
             the file does not place its SNPs on the genetic map.
         haploid: Who is pseudo-haploid, and so looks homozygous everywhere.
 
@@ -28,11 +28,12 @@ def run_metrics(
         roh_cm, roh_count, roh_longest_cm: The runs' total length, their number and the longest.
         roh_share: Their share of the autosomes, which estimates the inbreeding coefficient.
     """
-    bits, genome = aligned, panel
     rows = usable_variants(genotypes.variants)
     rows = rows[genotypes.variants["position"].to_numpy()[rows] > 0]
-    if len(rows) and (own := Genome.of(genotypes.variants.iloc[rows])).length:
-        bits, genome = pack(rows_of(genotypes.calls, rows)), own
+    if len(rows) and (genome := Genome.of(genotypes.variants.iloc[rows])).length:
+        bits = pack(rows_of(genotypes.calls, rows))
+    else:
+        bits, genome = aligned, Genome.of(panel)
 
     figures = np.full((len(haploid), 4), np.nan)
     for person in np.flatnonzero(~haploid):

@@ -93,7 +93,9 @@ def distance_metrics(
             figures[person, -1] = _lost(sums, "copies", _MOST_LOST)
             continue
         excess, error = _ratio(sums["homozygosity"], sums["variance"])
-        excess -= assays.rates[person, BOTH_ALLELES] * sums["contrast"].sum() / sums["variance"].sum()
+        excess -= (
+            assays.rates[person, BOTH_ALLELES] * sums["contrast"].sum() / sums["variance"].sum()
+        )
         excess -= shares @ (1 / np.maximum(reference.alleles, 2))
         untracted = 0.0
         if genome.length:
@@ -155,7 +157,7 @@ def _untracted(
 
 
 def _reference_fill(sums: dict[str, Floats], excess: float) -> float:
-    """The share of filled calls, from one person's `_SUMS` by window and their `excess` homozygosity.
+    """The share of filled calls, from a person's `_SUMS` by window and `excess` homozygosity.
 
     Filling takes the same share of the alternate alleles everywhere, and leaves as many homozygotes
     of a rare reference allele. Distance from the panel does a little of both, but then it makes far
@@ -163,7 +165,9 @@ def _reference_fill(sums: dict[str, Floats], excess: float) -> float:
     """
     lost = _lost(sums, "copies", _LEAST_FILL / 2, standard_errors=0)
     if sums["rare_reference"].sum() >= _FEWEST_RARE_SNPS and lost > excess / 3:
-        others = [(sums[name] - sums[f"rare_{name}"]).sum() for name in ("homozygosity", "variance")]
+        others = [
+            (sums[name] - sums[f"rare_{name}"]).sum() for name in ("homozygosity", "variance")
+        ]
         beyond = sums["rare_homozygosity"] - sums["rare_variance"] * others[0] / others[1]
         filled, error = _ratio(beyond, sums["rare_room"])
         if filled > max(_LEAST_FILL, _STANDARD_ERRORS * error, excess / 3):
@@ -175,7 +179,7 @@ def _reference_fill(sums: dict[str, Floats], excess: float) -> float:
 def _lost(
     sums: dict[str, Floats], alleles: str, least: float, standard_errors: float = _STANDARD_ERRORS
 ) -> float:
-    """The share of some expected `alleles` that is lacking, or 0 if it is small or within chance."""
+    """The share of some expected `alleles` that is lacking, or 0 if small or within chance."""
     kept, error = _ratio(sums[alleles], sums[f"expected_{alleles}"])
     return 1 - kept if 1 - kept > max(least, standard_errors * error) else 0.0
 
@@ -211,5 +215,7 @@ def _sum_windows(
             rare_variance += is_rare * spread
             rare_room += is_rare * p * p
         totals = (called, homozygosity, variance, contrast, copies, due, minor, minor_due)
-        for column, value in enumerate((*totals, rare, rare_homozygosity, rare_variance, rare_room)):
+        for column, value in enumerate(
+            (*totals, rare, rare_homozygosity, rare_variance, rare_room)
+        ):
             sums[window, column] = value

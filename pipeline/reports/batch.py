@@ -167,7 +167,9 @@ def _outside_panel(samples: pd.DataFrame) -> pd.DataFrame:
         "median_distance": people["panel_distance"].median(),
         "for_example": people["sample_id"].agg(lambda ids: ", ".join(ids[:_MOST_NAMED])),
     }
-    return pd.DataFrame(summary).sort_values("samples", ascending=False, kind="stable").reset_index()
+    return (
+        pd.DataFrame(summary).sort_values("samples", ascending=False, kind="stable").reset_index()
+    )
 
 
 def _runs(samples: pd.DataFrame) -> pd.DataFrame:

@@ -213,7 +213,8 @@ def with_labels(results: BatchResults) -> BatchResults:
 
 def _sure_groups(ancestry: xr.Dataset) -> list[list[Group]]:
     continent = ancestry.get_index("continent").get_indexer(ancestry["region_continent"].values)
-    return [sure_groups(*own, continent) for own in zip(*ranged_shares(ancestry), strict=True)]
+    people = zip(*ranged_shares(ancestry), strict=True)
+    return [sure_groups(regions, continents, continent) for regions, continents in people]
 
 
 def without_findings(results: BatchResults, assays: Collection[tuple[str, str]]) -> BatchResults:

@@ -52,7 +52,7 @@ def without_own_sites(genotypes: Genotypes) -> tuple[Genotypes, Flags]:
     dropped = np.column_stack([~(carries & others).any(axis=1) for others in strangers])
     likelihoods = genotypes.likelihoods
     if likelihoods is not None:
-        likelihoods = np.where(dropped[:, :, None], np.uint8(0), likelihoods)
+        likelihoods = np.where(dropped[:, :, None], np.uint8(0), np.asarray(likelihoods))
     calls = np.where(dropped, np.int8(ABSENT), calls)
     alone = strangers.sum(axis=1) < _FEWEST_STRANGERS
     return replace(genotypes, calls=calls, likelihoods=likelihoods), alone

@@ -8,6 +8,7 @@ far the sides can be trusted.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import kernel
@@ -18,6 +19,9 @@ from pipeline.painting.windows import Windows
 _SEGMENT_COST = 0.5
 # Having a region on its likelier side is worth this much of having it at all.
 _SIDE_WORTH = 0.1
+# Log-odds are scaled by this. Unscaled, segments of 0.9 were right 81% to 90% of the time on
+# splits of HapMap 3 and 1000 Genomes, since people vary within a source.
+_CONFIDENCE = 0.8
 # To save time, a region is not tried unless it has this chance somewhere.
 _LEAST_CHANCE = 0.1
 _ALIGNMENT_ROUNDS = 5
@@ -89,7 +93,8 @@ def find_segments(
 
     def mean(chances: Floats) -> Floats:
         sums = np.add.reduceat((chances * weights).ravel(), begins)
-        return np.minimum(sums / np.add.reduceat(np.tile(weights, 2), begins), 1)
+        stated = np.minimum(sums / np.add.reduceat(np.tile(weights, 2), begins), 1)
+        return np.asarray(np.minimum(stated, expit(_CONFIDENCE * logit(stated))))
 
     by_continent = mean(_chances(continents, region_continent[painted]))
     segments = Segments(

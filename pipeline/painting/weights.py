@@ -30,6 +30,9 @@ _LEAST_HELD_OUT = 12
 _FOLDS = 8
 # Each subset has this share of the SNPs of the last, down to about this many SNPs a centimorgan.
 _THINNING, _SPARSEST, _MOST_LEVELS = 1 / 3, 2.0, 4
+# Copying is tried only with this many SNPs a centimorgan. With fewer, phase is close to guesswork,
+# and references seem to gain from it only because they were phased against one another.
+_LEAST_COPYING_DENSITY = 15.0
 # Stretches have this many centimorgans, about those of a tract. They are halved while frequencies
 # alone get more than this share of them right, since certainties say nothing about the weights.
 _STRETCH, _EASY = 25.0, 0.9
@@ -138,8 +141,8 @@ def learn_weights(panel: PaintingPanel, calls: Bits) -> Weights:
         order = np.argsort(model.sources)[np.argsort(np.argsort(whole.sources))]
         sizes[rows] = model.sizes[order]
         for level, mask in enumerate(masks):
-            dense = level == len(masks) - 1
-            scores[level, rows] = _score(model, own & mask, regressed[rows], dense)[..., order]
+            kinds = _kinds_to_try(panel, coverage[level], density)
+            scores[level, rows] = _score(model, own & mask, regressed[rows], kinds)[..., order]
 
     for level, found in enumerate(scores):
         for kind in (2, 3):
@@ -153,7 +156,9 @@ def learn_weights(panel: PaintingPanel, calls: Bits) -> Weights:
         )
         blends[level] = _best_blend(stretches, truth)
         alone[level] = _regress(stretches[:1], truth)[0][0]
-    affinities[:-1, 1] = affinities[-1, 1]
+    for level in reversed(range(len(coverage) - 1)):  # A kind fades out with its last affinities.
+        untried = (affinities[level] == 1).all(axis=(1, 2))
+        affinities[level, untried] = affinities[level + 1, untried]
     return Weights(coverage, blends.round(3), alone.round(3), affinities.round(5))
 
 
@@ -171,25 +176,33 @@ def _hold_out(model: Model) -> tuple[Integers, Integers, Integers, Flags]:
     return people, labels, (labels + ranks) % folds, ranks < regressed
 
 
-def _score(model: Model, calls: Bits, regressed: Flags, dense: bool) -> Floats:
+def _kinds_to_try(panel: PaintingPanel, coverage: float, density: float) -> int:
+    """How many of the kinds in a `Blend`. Phasing is slow, so it is tried with all SNPs alone."""
+    if panel.haplotypes is None:
+        return 1
+    if coverage * density < _LEAST_COPYING_DENSITY:
+        return 2
+    return 4 if coverage == 1 else 3
+
+
+def _score(model: Model, calls: Bits, regressed: Flags, kinds: int) -> Floats:
     """Each kind's evidence that both sides are of each source, (people, kinds, windows, sources).
 
-    For the two kinds of copying it is still the steps copied. Phasing is tried only if `dense`.
+    For the two kinds of copying it is still the steps copied. Only the first `kinds` are filled.
     """
     panel, exact = model.panel, Assays.exact(np.zeros(1, np.bool_))
     scores = np.zeros((len(calls), 4, len(model.windows), len(model.sources)), np.float32)
     for person in np.flatnonzero(regressed):
         own = unpack(calls[person : person + 1], len(panel.chromosomes))[:, 0]
-        kinds = [model.frequency_evidence(own, exact)]
-        if panel.haplotypes is not None:
-            kinds.append(model.linkage_evidence(own, exact, kinds[0]))
-        scores[person, : len(kinds)] = np.diagonal(kinds, axis1=2, axis2=3)
-    if panel.haplotypes is not None:
+        tables = [model.frequency_evidence(own, exact)]
+        if kinds > 1:
+            tables.append(model.linkage_evidence(own, exact, tables[0]))
+        scores[person, : len(tables)] = [table.diagonal(axis1=1, axis2=2) for table in tables]
+    if kinds > 2:
         scores[:, 2] = model.copied_unphased(calls)
-        if dense:
-            scores[:, 3] = model.copied_phased(
-                calls, model.phase(calls, np.flatnonzero(panel.sample_source < 0))
-            )
+    if kinds > 3:
+        haplotypes = model.phase(calls, np.flatnonzero(panel.sample_source < 0))
+        scores[:, 3] = model.copied_phased(calls, haplotypes)
     return scores
 
 

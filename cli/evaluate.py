@@ -36,15 +36,19 @@ def known(
     truth: Annotated[
         Path, file_option("--truth", "sample_id, and each region's share or a label.")
     ],
+    segments: Annotated[
+        Path | None,
+        file_option("--segments", "True segments. [default: NAME_segments.tsv beside the truth]"),
+    ] = None,
     workspace: Workspace = DEFAULT_WORKSPACE,
     output: Output = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score estimates and their ranges against true shares."""
+    """Score estimates, their ranges and painted segments against true ancestry."""
     from pipeline.evaluation.commands.people import evaluate_known
 
-    result = evaluate_known(workspace, batches, truth, output)
-    present(vars(result), ["summary", "regions"], as_json, output)
+    result = evaluate_known(workspace, batches, truth, output, segments)
+    present(vars(result), ["summary", "regions", "segments", "calibration"], as_json, output)
 
 
 @app.command("leave-one-out")

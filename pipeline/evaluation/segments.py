@@ -1,7 +1,7 @@
 """The accuracy of local ancestry: painted segments against true ones, allele by allele."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +42,8 @@ class KnownAccuracy(Accuracy):
         calibration: How often segments are right, by `level` and bin of their probability.
     """
 
-    segments: pd.DataFrame
-    calibration: pd.DataFrame
+    segments: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=SUMMARY_COLUMNS))
+    calibration: pd.DataFrame = field(default_factory=lambda: _calibration([]))
 
 
 @as_configuration()
@@ -88,7 +88,7 @@ def covering_segments(segments: pd.DataFrame, coordinates: Integers) -> Integers
     Returns:
         Row numbers of `segments`, or `NO_SEGMENT`, shaped (2 sides, coordinates).
     """
-    starts, ends = _bounds(segments)
+    starts, ends = segment_bounds(segments)
     found = np.full((2, len(coordinates)), NO_SEGMENT)
     for side, out in enumerate(found, start=1):
         if len(rows := np.flatnonzero(segments["side"] == side)):
@@ -152,7 +152,8 @@ def score_segments(
     return summary, _calibration(scored), errors
 
 
-def _bounds(segments: pd.DataFrame) -> tuple[Integers, Integers]:
+def segment_bounds(segments: pd.DataFrame) -> tuple[Integers, Integers]:
+    """Return the `genome_coordinates` of the segments' starts, and of their ends."""
     contigs = segments["chromosome"]
     return (
         genome_coordinates(contigs, segments["start"]),
@@ -168,7 +169,9 @@ def _common_intervals(
     Returns:
         Each interval's number of SNPs, and its `covering_segments` in each table.
     """
-    edges = [edge for starts, ends in map(_bounds, (painted, true)) for edge in (starts, ends + 1)]
+    edges = [
+        edge for starts, ends in map(segment_bounds, (painted, true)) for edge in (starts, ends + 1)
+    ]
     cuts = np.unique(np.searchsorted(snps, np.concatenate(edges)))
     rows, true_rows = (covering_segments(table, snps[cuts[:-1]]) for table in (painted, true))
     known = (true_rows != NO_SEGMENT).all(axis=0)

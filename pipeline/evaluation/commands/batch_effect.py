@@ -21,7 +21,7 @@ from pipeline.evaluation.batch_effect import (
     measure_batch_effect,
     plan_trials,
 )
-from pipeline.evaluation.commands.results import Estimated, publishing
+from pipeline.evaluation.commands.results import Estimated, excluded_references, publishing
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
 from pipeline.execution.stages import open_stages
@@ -73,8 +73,7 @@ def evaluate_batch_effect(
         raise UsageError(f"batch {batch} has no two unrelated estimated people; choose another")
     handle, panel = estimated.panel, open_panel(estimated.panel.path)
     # Every run leaves out the same references, or they would be a second cause of change.
-    kin = ";" + ";".join(pool["excluded_references"]) + ";"
-    excluded = [row for row, name in enumerate(panel.samples["sample_id"]) if f";{name};" in kin]
+    excluded = excluded_references(panel, pool["excluded_references"])
     plates = [
         (opened.store(digest), rows[["sample_id", "pseudo_haploid", "low_coverage"]])
         for digest, rows in pool.groupby("digest", sort=False)

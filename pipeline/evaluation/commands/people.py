@@ -1,5 +1,7 @@
 """`evaluate known`, `pedigrees` and `relatives`, which need only published results."""
 
+import logging
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,36 +17,69 @@ from pipeline.evaluation.relatives import (
     measure_relatives,
     read_parents,
 )
+from pipeline.evaluation.segments import KnownAccuracy, read_true_segments, score_segments
 from pipeline.evaluation.truth import Truth, pedigree_truth, read_truth
+from pipeline.panel.panel import open_panel
 from pipeline.panel.pedigrees import assign_regions, read_pedigrees
 from pipeline.panel.record import read_record
 from pipeline.panel.settings import PanelThresholds
 from pipeline.reports.evaluation import known_page, pedigrees_page, relatives_page
 
+log = logging.getLogger(__name__)
+
 
 def evaluate_known(
-    workspace: Path | str, batches: Batches, truth: Path | str, output: Path | str | None = None
-) -> Accuracy:
-    """Score estimates and their ranges against true ancestry.
+    workspace: Path | str,
+    batches: Batches,
+    truth: Path | str,
+    output: Path | str | None = None,
+    segments: Path | str | None = None,
+) -> KnownAccuracy:
+    """Score estimates, their ranges and painted segments against true ancestry.
 
     Args:
         workspace: The workspace that holds the batches.
         batches: One or several: names, folders of results, or results.
         truth: A table of true shares, or of labels.
         output: A folder for the tables and report.html. By default nothing is written.
+        segments: A table of true segments. For painted batches and a `truth` named NAME.tsv, the
+            default is NAME_segments.tsv beside it, if that exists.
 
     Example::
 
         api.evaluate_known("demo/workspace", "simulated", "demo/truth.tsv").summary
     """
-    estimated = Estimated.of(workspace, batches)
+    estimated, truth = Estimated.of(workspace, batches), Path(truth)
     shares, continent = estimated.shares, estimated.continent
     true, skipped = scorable(
-        read_truth(Path(truth), list(shares)), truth, shares.index, estimated.absences
+        read_truth(truth, list(shares)), truth, shares.index, estimated.absences
     )
-    with publishing(Accuracy, output) as publish:
-        result = measure_accuracy(shares, true, continent, skipped, estimated.ranges)
+    beside = truth.with_stem(f"{truth.stem}_segments")
+    if segments is None and beside.exists() and len(estimated.segments):
+        log.info("Scoring the segments against %s", beside)
+        segments = beside
+    with publishing(KnownAccuracy, output) as publish:
+        accuracy = measure_accuracy(shares, true, continent, skipped, estimated.ranges)
+        result = KnownAccuracy(**vars(accuracy))
+        if segments is not None:
+            result = _with_segments(result, estimated, Path(segments))
         return publish(result, lambda: known_page(estimated.title, result, shares, true, continent))
+
+
+def _with_segments(result: KnownAccuracy, estimated: Estimated, path: Path) -> KnownAccuracy:
+    if (painted := estimated.segments).empty:
+        raise UsageError(f"{path}: nobody was painted in {estimated.title}; leave this table out")
+    truth = read_true_segments(path, list(estimated.shares))
+    painted = painted[painted["sample_id"].isin(result.people["sample_id"])]
+    variants = open_panel(estimated.panel.path).variants
+    summary, calibration, people = score_segments(painted, truth, variants, estimated.continent)
+    if summary.empty:
+        raise UsageError(
+            f"{path}: gives both sides of no painted person at any SNP of the panel; "
+            "check its IDs, regions and positions"
+        )
+    people = result.people.join(people, on="sample_id")
+    return replace(result, people=people, segments=summary, calibration=calibration)
 
 
 def evaluate_pedigrees(

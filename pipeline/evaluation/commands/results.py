@@ -1,6 +1,6 @@
 """The inputs and outputs of evaluations: batches' estimates, and TSV tables with a report."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -11,7 +11,7 @@ import pandas as pd
 from pipeline.errors import UsageError
 from pipeline.evaluation.accuracy import Ranged
 from pipeline.files import new_files
-from pipeline.panel.panel import PanelHandle, describe_panel
+from pipeline.panel.panel import Panel, PanelHandle, describe_panel
 from pipeline.results import ANCESTRY_STORE, PREFIXES, RANGED, BatchResults, read_results
 from pipeline.tables import write_table
 from pipeline.workspace.lookup import batch_results
@@ -73,6 +73,17 @@ class Estimated:
         return self.ranges["region"].estimate
 
     @property
+    def segments(self) -> pd.DataFrame:
+        """The painted segments of each person's last estimate."""
+        later, tables = set[str](), []
+        for results in reversed(self.batches):
+            assays = pd.DataFrame({n: results.ancestry[n].values for n in ("sample_id", "plate")})
+            last = assays.drop_duplicates("sample_id", keep="last")
+            tables.append(results.segments.merge(last[~last["sample_id"].isin(later)]))
+            later.update(last["sample_id"])
+        return pd.concat(tables[::-1], ignore_index=True)
+
+    @property
     def title(self) -> str:
         return _names(self.batches)
 
@@ -84,6 +95,12 @@ class Estimated:
         if describe_panel(path).checksum != checksum:
             raise UsageError(f"{path}: no longer the panel of {self.title}; restore it")
         return PanelHandle(path, checksum)
+
+
+def excluded_references(panel: Panel, cells: Iterable[str]) -> list[int]:
+    """Return the panel's rows of the references in some `excluded_references` of samples.tsv."""
+    listed = f";{';'.join(cells)};"
+    return [row for row, name in enumerate(panel.samples["sample_id"]) if f";{name};" in listed]
 
 
 def _results(workspace: Path | str, batch: Batch) -> BatchResults:

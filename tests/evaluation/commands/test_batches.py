@@ -9,6 +9,8 @@ import pytest
 
 from pipeline import api
 from pipeline.errors import UsageError
+from pipeline.panel.panel import open_panel
+from tests.reference import segments as twin
 
 
 def published(night):
@@ -29,6 +31,27 @@ def test_known_agrees_with_the_published_table(night, tmp_path):
     assert overall["shares_covered"] == present["true"].between(present.low, present.high).mean()
     assert len(pd.read_csv(tmp_path / "people.tsv", sep="\t")) == 30
     assert f"{error:.1%}" in (tmp_path / "report.html").read_text()
+
+
+def test_known_scores_the_segments_beside_the_truth(night, tmp_path):
+    truth, segments = night.folder / "truth.tsv", night.folder / "truth_segments.tsv"
+    result = api.evaluate_known(night.workspace, ["night", "night"], truth, tmp_path / "out")
+    person = result.people.query("origin == ''").iloc[0]
+    tables = (
+        pd.read_csv(path, sep="\t", dtype={"chromosome": str})
+        for path in (night.workspace / "batches/night/segments.tsv", segments)
+    )
+    own = (table[table["sample_id"] == person["sample_id"]] for table in tables)
+    expected, _ = twin.wrongly_painted(*own, open_panel(night.panel).variants)
+    assert person["wrongly_painted"] == pytest.approx(expected)
+    by_region, by_continent = result.segments["wrongly_painted"]
+    assert result.segments["people"].tolist() == [30, 30]
+    assert 0 < by_continent < min(by_region, 0.1)
+    assert f"{by_region:.1%} of alleles" in (tmp_path / "out/report.html").read_text()
+
+    (tmp_path / "others.tsv").write_text(segments.read_text().replace("C00", "X00"))
+    with pytest.raises(UsageError, match="no painted person"):
+        api.evaluate_known(night.workspace, "night", truth, segments=tmp_path / "others.tsv")
 
 
 def test_a_folder_is_a_batch_and_a_person_counts_once(night):
@@ -113,6 +136,14 @@ def test_the_command_prints_tables_or_json(night):
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     tables = json.loads(run("known", "night", "--truth", night.folder / "truth.tsv", "--json"))
-    assert list(tables) == ["summary", "regions", "continents", "people", "skipped"]
+    assert list(tables) == [
+        "summary",
+        "regions",
+        "continents",
+        "people",
+        "skipped",
+        "segments",
+        "calibration",
+    ]
     assert len(tables["people"]) == 30
     assert "full_siblings" in run("relatives", "night")

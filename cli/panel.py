@@ -9,6 +9,7 @@ import typer
 from cli.options import AsJson, Output, Scheduler, Workers, cluster, file_option
 from cli.terminal import print_json, print_table, say, watching
 from cli.text.evaluation import present
+from pipeline.panel.builtin import BUILT_IN_PANEL
 
 app = typer.Typer(help="Build and inspect reference panels.", no_args_is_help=True)
 
@@ -20,7 +21,7 @@ def build(
     workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
-    """Build a reference panel from labelled genotypes, and refine it."""
+    """Build a reference panel from labelled genotypes, and refine it; or from allele counts."""
     from pipeline.panel.settings import PanelSettings
     from pipeline.settings import load_settings
 
@@ -35,7 +36,12 @@ def build(
 
 
 @app.command()
-def show(panel: Annotated[Path, typer.Argument(metavar="PANEL")], as_json: AsJson = False) -> None:
+def show(
+    panel: Annotated[
+        Path, typer.Argument(metavar="PANEL", show_default="the built-in panel")
+    ] = BUILT_IN_PANEL,
+    as_json: AsJson = False,
+) -> None:
     """Show a panel's regions, what each step of its build removed, and advice on its regions."""
     from pipeline.panel.panel import describe_panel
     from pipeline.panel.record import read_record
@@ -45,11 +51,15 @@ def show(panel: Annotated[Path, typer.Argument(metavar="PANEL")], as_json: AsJso
         tables = {"by_region": record.regions, "steps": record.steps, "advice": record.advice}
         print_json({**asdict(summary), "path": panel, **tables})
         return
+    people = f"{summary.references:,} references"
+    if not summary.references:
+        people = f"the allele counts of {record.regions['references'].sum():,} people"
     say(
-        f"Panel {summary.name} {summary.version}: {summary.references:,} references in "
+        f"Panel {summary.name} {summary.version}: {people} in "
         f"{summary.regions} regions, {summary.snps:,} SNPs",
         f"Genome build: {summary.build or 'unknown'}. Genetic map: {summary.genetic_map or 'none'}",
         f"Checksum {summary.checksum}",
+        *([f"It has nobody from {summary.lacks}."] if summary.lacks else []),
         "",
     )
     regions = record.regions.to_dict("records")
@@ -59,7 +69,8 @@ def show(panel: Annotated[Path, typer.Argument(metavar="PANEL")], as_json: AsJso
     print_table(steps, ["step", "samples_removed", "snps_removed", "samples_left", "snps_left"])
     if len(record.advice):
         say("", *record.advice["advice"])
-    say("", f"The decision on each candidate is in {panel / 'samples.tsv'}")
+    if summary.references:
+        say("", f"The decision on each candidate is in {panel / 'samples.tsv'}")
 
 
 @app.command()

@@ -73,8 +73,11 @@ def print_rows(rows: Sequence[Mapping[str, Any]], as_json: bool, if_none: str) -
 
 
 @contextmanager
-def watching() -> Iterator[Progress]:
-    """Show a workflow's progress: bars on a terminal, plain lines elsewhere."""
+def watching(transient: bool = False) -> Iterator[Progress]:
+    """Show a workflow's progress: bars on a terminal, plain lines elsewhere.
+
+    With `transient`, the bars are erased at the end.
+    """
     if not sys.stderr.isatty():
         yield _progress_lines()
         return
@@ -84,7 +87,11 @@ def watching() -> Iterator[Progress]:
     columns = ("{task.description:<14}", progress.BarColumn(), progress.MofNCompleteColumn())
     console = Console(stderr=True)
     bars = progress.Progress(
-        *columns, progress.TimeElapsedColumn(), console=console, redirect_stdout=False
+        *columns,
+        progress.TimeElapsedColumn(),
+        console=console,
+        redirect_stdout=False,
+        transient=transient,
     )
     tasks: dict[str, progress.TaskID] = {}
 

@@ -84,9 +84,20 @@ def _candidates(inputs: Inputs, genotyped: Sequence[Sequence[str]]) -> pd.DataFr
         table = labels.assign(source=number + 1, column=columns, typed_id=labels["sample_id"])
         tables.append(table[columns >= 0].sort_values("column"))
     candidates = pd.concat(tables, ignore_index=True)
+    _require_members(inputs, set(candidates["region"]))
     while (again := candidates["sample_id"].duplicated()).any():
         candidates.loc[again, "sample_id"] += "@" + candidates["source"][again].astype(str)
     return candidates
+
+
+def _require_members(inputs: Inputs, genotyped: set[str]) -> None:
+    """Refuse a labelled region that would vanish, giving its people's ancestry to a neighbour."""
+    for labels, path in zip(inputs.labels, inputs.label_files, strict=True):
+        if empty := sorted(set(labels["region"]) - genotyped):
+            raise InputError(
+                f"{path}: nobody of {', '.join(empty)} is in the genotypes; "
+                "add them, or list those regions under exclude_regions"
+            )
 
 
 def _listed(key: str, listed: Sequence[str], candidates: pd.DataFrame) -> pd.Series:

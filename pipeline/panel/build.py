@@ -15,6 +15,7 @@ from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.stages import Stages, open_stages
 from pipeline.files import seal
 from pipeline.panel.admission import admit
+from pipeline.panel.counts import panel_of_counts
 from pipeline.panel.finish import finish_panel
 from pipeline.panel.genotype_qc import filter_samples, filter_snps, thin_snps
 from pipeline.panel.inputs import Inputs, gather_inputs, provenance
@@ -30,6 +31,7 @@ from pipeline.panel.relatives import remove_relatives
 from pipeline.panel.settings import PanelSettings
 from pipeline.panel.thinning import Thinning
 from pipeline.panel.validation import validate_panel
+from pipeline.panel.write import write_panel
 from pipeline.reports.panel import panel_page
 
 log = logging.getLogger(__name__)
@@ -67,13 +69,25 @@ def build_panel(settings: PanelSettings, progress: Progress = unwatched) -> Pane
     with _scratch_folder(output) as name:
         scratch = Path(name)
         draft = scratch / "panel"
-        with open_stages(
-            settings.cluster, progress, [scratch, *inputs.files], large=large
-        ) as stages:
-            summary = _run_steps(stages, settings, inputs, scratch, draft)
-        text = json.dumps(origin | {"seconds": stages.seconds}, indent=2)
+        if inputs.counts:
+            summary = _write_counts(settings, inputs, draft)
+        else:
+            shared = [scratch, *inputs.files]
+            with open_stages(settings.cluster, progress, shared, large=large) as stages:
+                summary = _run_steps(stages, settings, inputs, scratch, draft)
+            origin["seconds"] = stages.seconds
+        text = json.dumps(origin, indent=2)
         (draft / PROVENANCE_FILE).write_text(text + "\n", encoding="utf-8")
         _publish(draft, output)
+    return summary
+
+
+def _write_counts(settings: PanelSettings, inputs: Inputs, draft: Path) -> PanelSummary:
+    contents, record = panel_of_counts(settings, inputs)
+    draft.mkdir()
+    summary = write_panel(draft, settings.name, settings.version, contents, settings.lacks)
+    write_record(record, draft)
+    _report(record, summary, [], draft)
     return summary
 
 

@@ -80,8 +80,7 @@ def finish_panel(
         weights,
         References(kept.bits, thinned_bits, None, kept.sample_source),
     )
-    identity = settings.name, settings.version
-    (summary,) = stages.map("write-panel", _write, [contents], haplotypes, draft, *identity)
+    (summary,) = stages.map("write-panel", _write, [contents], haplotypes, draft, settings)
     return summary
 
 
@@ -111,10 +110,10 @@ def _learn(panel: PaintingPanel, haplotypes: _HaplotypeFiles, bits: BitFiles) ->
 
 
 def _write(
-    contents: Contents, haplotypes: _HaplotypeFiles | None, draft: Path, name: str, version: str
+    contents: Contents, haplotypes: _HaplotypeFiles | None, draft: Path, settings: PanelSettings
 ) -> PanelSummary:
     if haplotypes and contents.references:
         references = replace(contents.references, haplotypes=haplotypes.load())
         contents = replace(contents, references=references)
     with atomic(draft) as folder:
-        return write_panel(folder, name, version, contents)
+        return write_panel(folder, settings.name, settings.version, contents, settings.lacks)

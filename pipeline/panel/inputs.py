@@ -1,91 +1,24 @@
-"""A build's input files: downloading them, reading the tables, and recording their provenance."""
+"""A build's input files: gathering them, reading the tables, and recording their provenance."""
 
-import logging
-import os
 from dataclasses import dataclass
-from http.client import HTTPException
-from pathlib import Path, PurePosixPath
-from urllib.parse import urlsplit
-from urllib.request import urlopen
+from pathlib import Path
 
 import pandas as pd
 
 from pipeline import __version__
-from pipeline.errors import InputError, UsageError, require_file
+from pipeline.errors import UsageError, require_file
 from pipeline.execution.checkpoint import CODE_DIGEST
 from pipeline.execution.progress import Progress
-from pipeline.files import atomic, digest, file_digest, file_stem
+from pipeline.files import digest, file_digest
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.names import SETS
 from pipeline.genotypes.genetic_map import GeneticMap, read_map
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.sources import matching_paths, source_files
+from pipeline.panel.download import default_cache, fetch, fetch_series, read_checksums, series
 from pipeline.panel.labels import read_labels, read_regions
 from pipeline.panel.pedigrees import read_pedigrees
 from pipeline.panel.settings import PanelSettings, Source, is_url
-
-log = logging.getLogger(__name__)
-
-MAX_DOWNLOAD_BYTES = 2**38
-_MIB = 2**20
-_TIMEOUT_SECONDS = 60
-
-
-def _default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pipeline/downloads"
-
-
-def fetch(url: str, cache: Path, progress: Progress) -> Path:
-    """Download `url` into the folder `cache`, unless it is there, and return the copy's path.
-
-    The rest of a fileset, such as the .bim and .fam of a .bed, is fetched beside it.
-    """
-    try:
-        parts = urlsplit(url)
-    except ValueError as error:
-        raise InputError(f"{url}: not a web address ({error}); correct it") from error
-    ending = PurePosixPath(parts.path).suffix
-    stem = parts._replace(path=parts.path.removesuffix(ending), fragment="")
-    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = cache / digest(stem.geturl())[:32]
-    folder.mkdir(mode=0o700, exist_ok=True)
-
-    def copy_of(suffix: str) -> Path:
-        # The name is made safe, but keeps its extensions, which identify some formats.
-        first, *rest = (PurePosixPath(stem.path).name + suffix).split(".")
-        return folder / ".".join([file_stem(first), *filter(str.isalnum, rest[-3:])])
-
-    for suffix in next((endings for endings in SETS.values() if ending in endings), (ending,)):
-        if not copy_of(suffix).exists():
-            _download(stem._replace(path=stem.path + suffix).geturl(), copy_of(suffix), progress)
-    return copy_of(ending)
-
-
-def _download(url: str, target: Path, progress: Progress) -> None:
-    # A signed URL has its secret in the query, which must stay out of logs and errors.
-    shown = url.partition("?")[0]
-    log.info("Downloading %s", shown)
-    try:
-        with (
-            urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
-            atomic(target) as draft,
-            draft.open("wb") as file,
-        ):
-            expected = response.length or 0
-            while block := response.read(_MIB):
-                file.write(block)
-                if max(expected, file.tell()) > MAX_DOWNLOAD_BYTES:
-                    raise InputError(
-                        f"{shown}: larger than {MAX_DOWNLOAD_BYTES >> 30} GiB; use a subset"
-                    )
-                done, total = -(-file.tell() // _MIB), -(-expected // _MIB)
-                progress("download (MiB)", done, total or done + 1)
-            if file.tell() < expected:
-                raise ConnectionError(f"it ended after {file.tell():,} of {expected:,} bytes")
-    except (OSError, HTTPException, ValueError) as error:
-        raise InputError(
-            f"{shown}: the download failed ({error}); check the address and try again"
-        ) from error
+from pipeline.panel.snp_list import SnpList
 
 
 @dataclass(frozen=True)
@@ -108,18 +41,19 @@ class Inputs:
     Attributes:
         sources, labels, label_files: For each source, its genotypes, its labelled samples and the
             table that they came from.
-        regions, pedigrees, snps, exclude_snps, genetic_map: What those keys of panel.yaml name, if
-            anything.
+        counts, regions, pedigrees, snps, exclude_snps, genetic_map: What those keys of panel.yaml
+            name, if anything.
         files: Every file that the build reads.
     """
 
     sources: list[GenotypeFiles]
     labels: list[pd.DataFrame]
     label_files: list[Path]
+    counts: Path | None
     regions: pd.DataFrame | None
     pedigrees: pd.DataFrame | None
-    snps: Path | None
-    exclude_snps: Path | None
+    snps: SnpList | None
+    exclude_snps: SnpList | None
     genetic_map: GeneticMap | None
     files: list[Path]
 
@@ -127,15 +61,24 @@ class Inputs:
 def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
     """Download what is named by URL, read the tables, and check that every other file exists."""
     files: list[Path] = []
+    cache = settings.cache or default_cache()
 
     def local(location: str) -> Path:
-        if is_url(location):
-            return fetch(location, settings.cache or _default_cache(), progress)
-        return Path(location)
+        return fetch(location, cache, progress) if is_url(location) else Path(location)
 
     def file(location: str) -> Path:
         files.append(path := require_file(local(location)))
         return path
+
+    def genotypes(source: Source) -> Path:
+        if not is_url(url := source.genotypes):
+            return Path(url)
+        urls, listing = series(url), source.checksums and require_file(local(source.checksums))
+        checksums = read_checksums(listing, urls) if listing else None
+        if urls == [url]:
+            return fetch(url, cache, progress, checksums)
+        # A list is on the first source's build, and may not be on another's.
+        return fetch_series(url, cache, progress, checksums, None if sources else snps)
 
     # The tables come first, so that a mistake in one does not wait for a long download.
     label_files = [file(source.samples) for source in settings.sources]
@@ -143,21 +86,22 @@ def gather_inputs(settings: PanelSettings, progress: Progress) -> Inputs:
     labels = list(map(_read_source_labels, settings.sources, label_files))
     regions = read_regions(places) if places else None
     pedigrees = read_pedigrees(lineages) if lineages else None
-    snps = file(settings.snps) if settings.snps else None
-    excluded = file(settings.exclude_snps) if settings.exclude_snps else None
+    snps = SnpList.read(file(settings.snps)) if settings.snps else None
+    excluded = SnpList.read(file(settings.exclude_snps)) if settings.exclude_snps else None
+    counts = file(settings.counts) if settings.counts else None
     genetic_map = None
     if settings.genetic_map:
         pattern = local(settings.genetic_map)
         matches = [] if pattern.exists() else sorted(matching_paths(pattern))
         genetic_map = read_map([file(str(path)) for path in matches or [pattern]])
 
-    sources = []
+    sources: list[GenotypeFiles] = []
     for source in settings.sources:
         manifest = file(source.manifest) if source.manifest else None
-        sources.append(GenotypeFiles(local(source.genotypes), manifest, source.hashcheck))
+        sources.append(GenotypeFiles(genotypes(source), manifest, source.hashcheck))
         files += source_files(sources[-1].genotypes)
     return Inputs(
-        sources, labels, label_files, regions, pedigrees, snps, excluded, genetic_map, files
+        sources, labels, label_files, counts, regions, pedigrees, snps, excluded, genetic_map, files
     )
 
 
@@ -183,6 +127,8 @@ def provenance(settings: PanelSettings, inputs: Inputs) -> dict[str, object]:
     )
     # A file's checksum does not say whether it lists the SNPs to keep or those to exclude.
     choices["exclude_snps"] = bool(settings.exclude_snps)
+    if settings.lacks:
+        choices["lacks"] = settings.lacks
     if settings.build:
         choices["build"] = settings.build
     return {

@@ -86,13 +86,15 @@ def _read_mapped(path: Path, columns: Mapping[str, str]) -> Table:
 
 @as_configuration()
 def read_regions(path: Path) -> pd.DataFrame:
-    """Read `continent`, `latitude`, `longitude`, `name` and `description`, indexed by region."""
-    table = read_table(path, ["region"], ["continent", *PLACE, "name", "description"], ALIASES)
+    """Read `continent`, `latitude`, `longitude`, `name`, `description` and `people`, by region."""
+    optional = ["continent", *PLACE, "name", "description", "people"]
+    table = read_table(path, ["region"], optional, ALIASES)
     continent = table.text("continent")
     regions = read_places(table).assign(
         continent=continent.mask(continent.isin(NO_LABEL), ""),
         name=table.text("name"),
         description=table.text("description"),
+        people=table.numbers("people", whole=True),
     )
     names = table.text("region", required=True)
     table.refuse(names.map(plain).duplicated(), "region", "an earlier row has it; keep one")

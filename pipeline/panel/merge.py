@@ -1,6 +1,5 @@
 """Merging a panel's sources into one set of packed calls, on the SNPs that they share."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, compress
@@ -8,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from pipeline.arrays import Flags, Integers, spans
 from pipeline.errors import InputError
@@ -16,11 +14,7 @@ from pipeline.execution.stages import Stages
 from pipeline.files import atomic
 from pipeline.genotypes.align import align, usable_variants
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.genotypes.formats.detect import holds_genotypes
-from pipeline.genotypes.formats.names import set_of, split_ending
-from pipeline.genotypes.matching import NOWHERE, snp_names, snp_places
 from pipeline.genotypes.packed import pack
-from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.sources import source_files
 from pipeline.genotypes.store import open_store, write_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
@@ -28,9 +22,9 @@ from pipeline.panel.bits import BitFiles, save_bits
 from pipeline.panel.inputs import GenotypeFiles, Inputs
 from pipeline.panel.record import Removal, RemovalLog
 from pipeline.panel.refinement import CALLS_PER_TASK, Candidates, keep_snps
+from pipeline.panel.snp_list import require_shared, wanted_snps
 from pipeline.relatedness.estimators import DUPLICATE
 from pipeline.relatedness.sharing import count_sharing
-from pipeline.tables import MAX_BYTES
 
 # Formats from which a task can read some samples without parsing the rest.
 _READ_IN_PLACE = {".bed", ".pgen"}
@@ -99,7 +93,9 @@ def merge_sources(
         InputError: A source or a SNP list leaves fewer than `min_snps`.
     """
     first = sources[0]
-    variants = _target_snps(first, inputs, removals, min_snps)
+    usable, named = pd.read_feather(first.usable), first.files.genotypes
+    variants = wanted_snps(usable, first.variants, named, inputs, removals, min_snps)
+    variants = variants.reset_index(drop=True)
     target = first.usable.with_name("target.feather")
     variants.to_feather(target)
 
@@ -121,9 +117,7 @@ def merge_sources(
         shared &= called[np.equal(part_source, number)].any(axis=0)
         if number > 1:
             others = "the sources before it" if number > 2 else first.files.genotypes
-            _require_shared(
-                int(shared.sum()), min_snps, sources[number - 1].files.genotypes, others
-            )
+            require_shared(int(shared.sum()), min_snps, sources[number - 1].files.genotypes, others)
     if not shared.any():
         raise InputError(f"{first.files.genotypes}: the labelled samples have no calls; check it")
     rule = "Absent from a source, never called in it, or with alleles that cannot be matched."
@@ -136,46 +130,6 @@ def merge_sources(
         for path, size in compress(zip(phase.paths, sizes, strict=True), ~phased):
             save_bits(np.zeros((size, *bits.shape[1:]), np.uint64), path)
     return keep_snps(stages, Candidates(variants, samples, regions, bits, phase), shared)
-
-
-def _target_snps(
-    first: OpenedSource, inputs: Inputs, removals: RemovalLog, min_snps: int
-) -> pd.DataFrame:
-    """Return the first source's usable SNPs, filtered by `snps` and `exclude_snps`."""
-    variants = pd.read_feather(first.usable)
-    if variants.empty:
-        raise InputError(
-            f"{first.files.genotypes}: has no autosomal SNP with two known alleles; check that it "
-            "gives chromosomes and allele letters, or name its manifest"
-        )
-    rule = "Not autosomal, without two known alleles, or a repeated probe."
-    removals.remove_snps("Usable SNPs", Removal.UNUSABLE, rule, first.variants - len(variants))
-    if snp_list := inputs.snps:
-        listed = listed_snps(snp_list, variants)
-        _require_shared(
-            int(listed.sum()), min(min_snps, len(variants)), first.files.genotypes, snp_list
-        )
-        removals.remove_snps(
-            "SNP list", Removal.NOT_LISTED, "Not in the list.", int((~listed).sum())
-        )
-        variants = variants[listed].reset_index(drop=True)
-    if inputs.exclude_snps:
-        listed = listed_snps(inputs.exclude_snps, variants)
-        if listed.all():
-            raise InputError(f"{inputs.exclude_snps}: excludes every SNP; list only the poor ones")
-        removals.remove_snps(
-            "Excluded SNPs", Removal.EXCLUDED, "In exclude_snps.", int(listed.sum())
-        )
-        variants = variants[~listed].reset_index(drop=True)
-    return variants
-
-
-def _require_shared(shared: int, min_snps: int, source: Path, other: object) -> None:
-    if shared < min_snps:
-        raise InputError(
-            f"{source}: shares {shared:,} usable SNPs with {other}, and a panel needs "
-            f"{min_snps:,}; give both rsIDs or the same genome build, or leave one out"
-        )
 
 
 def _align_part(part: _Part, target: Path) -> tuple[Flags, bool]:
@@ -216,29 +170,3 @@ def remove_repeated_samples(candidates: Candidates, removals: RemovalLog) -> Can
     return candidates.without(
         removals.remove_samples("Repeated samples", Removal.DUPLICATE, rule, explanations)
     )
-
-
-def listed_snps(path: Path, variants: pd.DataFrame) -> Flags:
-    """Flag the `variants` that a SNP list names.
-
-    `path` is either genotypes from an array, which are matched as a plate would be, or text that
-    names SNPs by ID or as `1:69761`, such as a plain list or a .bim file on its own.
-    """
-    calls_ending = set_of(path)
-    in_set = calls_ending and Path(f"{split_ending(path)[0]}{calls_ending}").exists()
-    if in_set or (not calls_ending and holds_genotypes(path)):
-        return _alignable(read_genotypes(path).variants, variants)
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: a list may have at most {MAX_BYTES >> 20} MiB; keep only names")
-    words = set(re.findall(r"[^\s,;\"]+", path.read_text(encoding="utf-8-sig", errors="replace")))
-    listed = pd.DataFrame({"id": list(words), "contig": "0"}, dtype=str).assign(position=0)
-    named = pc.is_in(snp_names(variants), snp_names(listed), skip_nulls=True)
-    places = snp_places(listed)
-    return np.asarray(np.asarray(named) | np.isin(snp_places(variants), places[places != NOWHERE]))
-
-
-def _alignable(probes: pd.DataFrame, variants: pd.DataFrame) -> Flags:
-    # Three dummy samples, one of each genotype: a SNP that aligns has a call in one of them.
-    calls = np.tile(np.arange(3, dtype=np.int8), (len(probes), 1))
-    people = pd.DataFrame({"sample_id": list("012"), "sex": ""})
-    return np.asarray(align(Genotypes(probes, people, calls), variants).calls.max(axis=1) >= 0)

@@ -24,6 +24,7 @@ from pipeline.ancestry.reference import Reference, prepare_reference
 from pipeline.arrays import Bits, Floats, Integers
 from pipeline.errors import StorageError, UsageError, require_format
 from pipeline.files import faults
+from pipeline.genotypes.matching import OTHER_POSITION
 from pipeline.genotypes.packed import WORD, unpack
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES, open_dataset, read_text, reading_store
 from pipeline.painting.haplotypes import Haplotypes
@@ -43,7 +44,8 @@ REFERENCES_STORE = "references.zarr"
 class PanelSummary:
     """A panel's identity. `checksum` covers all that results depend on.
 
-    `build` and `genetic_map` are empty if they are unknown, as in format version 1.
+    `build` and `genetic_map` are empty if they are unknown, as in format version 1. `lacks` says
+    whom the panel has nobody from, if its maker did. A panel of counts has no `references`.
     """
 
     name: str
@@ -54,6 +56,7 @@ class PanelSummary:
     regions: int
     build: str = ""
     genetic_map: str = ""
+    lacks: str = ""
 
 
 def describe_panel(path: Path) -> PanelSummary:
@@ -126,7 +129,8 @@ class Panel:
     A source is a cluster of references within a region. Most regions are one source.
 
     Attributes:
-        variants: The SNPs in genome order, with the columns of `Genotypes.variants`.
+        variants: The SNPs in genome order, with the columns of `Genotypes.variants`, and
+            `OTHER_POSITION` if the panel knows a second build.
         samples: The references: `sample_id`, `region` and `population`.
         regions: `region`, `continent`, `latitude` and `longitude` (NaN if unknown), `description`
             and the `name` to display (both empty if not given).
@@ -251,6 +255,8 @@ def open_panel(path: Path) -> Panel:
         def numbers(name: str, default: Any = None) -> Any:
             return dataset[name].to_numpy() if name in dataset else default
 
+        if (other := numbers(array_name("variant", OTHER_POSITION))) is not None:
+            variants[OTHER_POSITION] = other
         first_format, weights = "call_bits" in dataset, dataset.attrs.get("weights")
         links = numbers("thinning_links")
         return Panel(

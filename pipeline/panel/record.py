@@ -205,13 +205,7 @@ class RemovalLog:
 
     def warn_of_small_regions(self) -> None:
         """Log a warning that names the regions of under `SMALL_REGION` samples."""
-        sizes = self._region_sizes()
-        if small := [f"{name} ({size})" for name, size in sizes[sizes < SMALL_REGION].items()]:
-            log.warning(
-                "Regions of under %d people give rough estimates: %s; add samples or merge them",
-                SMALL_REGION,
-                ", ".join(small),
-            )
+        warn_if_small(self._region_sizes())
 
     def sample_table(self) -> pd.DataFrame:
         """Return the candidates, with `status`, `reasons`, `explanation` and `call_rate`."""
@@ -236,3 +230,13 @@ class RemovalLog:
     def _region_sizes(self) -> pd.Series:
         regions = self.candidates["region"].unique()
         return self.kept["region"].value_counts().reindex(regions, fill_value=0)
+
+
+def warn_if_small(sizes: pd.Series) -> None:
+    """Log a warning that names the regions, of these `sizes`, under `SMALL_REGION`."""
+    if small := [f"{name} ({size})" for name, size in sizes[sizes < SMALL_REGION].items()]:
+        log.warning(
+            "Regions of under %d people give rough estimates: %s; add samples or merge them",
+            SMALL_REGION,
+            ", ".join(small),
+        )

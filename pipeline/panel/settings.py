@@ -85,9 +85,16 @@ class Source(Settings):
     genotypes: Location
     samples: Location
     manifest: Location | None = None
+    checksums: Location | None = None
     hashcheck: bool = True
     columns: dict[Column, Name] = Field(default_factory=dict)
     exclude_regions: tuple[Name, ...] = ()
+
+    @model_validator(mode="after")
+    def _checksums_are_of_downloads(self) -> Self:
+        if self.checksums and not is_url(self.genotypes):
+            raise ValueError("`checksums` is for genotypes that are downloaded; remove it")
+        return self
 
 
 class PanelSettings(Settings):
@@ -96,7 +103,9 @@ class PanelSettings(Settings):
     name: Name
     version: Name
     output: InputPath
-    sources: Annotated[tuple[Source, ...], Field(min_length=1)]
+    sources: tuple[Source, ...] = ()
+    counts: Location | None = None
+    lacks: str = ""
     regions: Location | None = None
     pedigrees: Location | None = None
     snps: Location | None = None
@@ -109,6 +118,15 @@ class PanelSettings(Settings):
     qc: PanelThresholds = Field(default_factory=PanelThresholds)
     cache: InputPath | None = None
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
+
+    @model_validator(mode="after")
+    def _people_or_counts(self) -> Self:
+        if bool(self.sources) == bool(self.counts):
+            raise ValueError("give either `sources` of genotypes, or a table of `counts`")
+        for key in ("pedigrees", "keep", "drop") if self.counts else ():
+            if getattr(self, key):
+                raise ValueError(f"`{key}` is about people, and `counts` has none; remove it")
+        return self
 
     @model_validator(mode="after")
     def _keep_or_drop(self) -> Self:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.arrays import Integers
+from pipeline.genotypes.matching import OTHER_POSITION
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES, create_array, put_numbers, write_text
 from pipeline.painting.haplotypes import Haplotypes
 from pipeline.panel.bits import BitSource, sample_blocks
@@ -60,7 +61,9 @@ class Contents:
     references: References | None
 
 
-def write_panel(folder: Path, name: str, version: str, contents: Contents) -> PanelSummary:
+def write_panel(
+    folder: Path, name: str, version: str, contents: Contents, lacks: str = ""
+) -> PanelSummary:
     """Write a panel into a draft `folder`, which the caller seals and publishes.
 
     Returns:
@@ -72,7 +75,7 @@ def write_panel(folder: Path, name: str, version: str, contents: Contents) -> Pa
         _write_references(folder / REFERENCES_STORE, contents.references, checksum)
     sizes = len(contents.variants), len(contents.samples), len(contents.regions)
     place = contents.placement.build or "", contents.placement.genetic_map
-    summary = PanelSummary(name, version, checksum.hexdigest(), *sizes, *place)
+    summary = PanelSummary(name, version, checksum.hexdigest(), *sizes, *place, lacks)
     text = json.dumps({"format_version": FORMAT_VERSION, **asdict(summary)}, indent=2)
     (folder / SUMMARY_FILE).write_text(text + "\n", encoding="utf-8")
     return summary
@@ -105,6 +108,9 @@ def _write_store(store: Path, contents: Contents, checksum: "hashlib._Hash") -> 
             put_numbers(group, array, values, *dimensions)
             checksum.update(values.tobytes())
 
+    if OTHER_POSITION in contents.variants:
+        other = contents.variants[OTHER_POSITION].to_numpy()
+        put(array_name("variant", OTHER_POSITION), other, "variants")
     put("source_region", contents.source_region, "sources")
     put("count_alternate", contents.source_counts.alternate.T, "sources", "variants")
     put("count_called", contents.source_counts.called.T, "sources", "variants")

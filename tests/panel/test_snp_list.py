@@ -1,12 +1,16 @@
 import numpy as np
 import pytest
 
-from pipeline.panel.merge import listed_snps
+from pipeline.panel.snp_list import SnpList
 from pipeline.simulation.world import simulate_world
 from tests.panels import write_calls
 
 VARIANTS = simulate_world(4000, sex_chromosomes=False).variants
 ARRAY = VARIANTS[::2]
+
+
+def listed_snps(path, variants):
+    return SnpList.read(path).holds(variants)
 
 
 @pytest.mark.parametrize(
@@ -23,8 +27,11 @@ def test_text_names_the_snps(tmp_path, lines):
     assert VARIANTS[listed_snps(tmp_path / "array.csv", VARIANTS)].equals(ARRAY)
 
 
-def test_a_plate_matches_by_position_and_its_bim_alone_by_name(tmp_path):
+def test_a_plate_or_its_bim_matches_by_name_or_on_one_build_by_position(tmp_path):
     write_calls(tmp_path / "plate", ARRAY, np.zeros((len(ARRAY), 1), np.int8), ["x"])
     assert VARIANTS[listed_snps(tmp_path / "plate.bim", VARIANTS.assign(id=""))].equals(ARRAY)
     (tmp_path / "plate.bed").unlink()
     assert VARIANTS[listed_snps(tmp_path / "plate.bim", VARIANTS)].equals(ARRAY)
+    assert VARIANTS[listed_snps(tmp_path / "plate.bim", VARIANTS.assign(id=""))].equals(ARRAY)
+    other_build = VARIANTS.assign(position=np.roll(VARIANTS["position"], 1))
+    assert VARIANTS[listed_snps(tmp_path / "plate.bim", other_build)].equals(ARRAY)

@@ -64,6 +64,11 @@ def evaluate_leave_one_out(
     """
     path = Path(panel)
     summary, record = describe_panel(path), read_record(path)
+    if not summary.references:
+        raise UsageError(
+            f"{path}: holds allele counts and no people to leave out; "
+            "estimate people of known ancestry on it, and run `pipeline evaluate known`"
+        )
     labels = record.samples.set_index("sample_id")["region"]
     continent = record.continent
     with publishing(LeaveOneOut, output) as publish:

@@ -40,13 +40,16 @@ _SPARSE_UNMIXED, _SPARSE_ONE_MORE = 0.75, 0.35
 # The odds that both parents have a source, against that only a given one has it.
 _SHARED = 1.0
 # The Dirichlet parameter of a parent's shares. Above 1, it asks more evidence of a small share.
-_EVENNESS = 3.0
+_EVENNESS = 4.0
 # Tracts a morgan, and their prior weights. It is about the generations since the sources met.
 _RATES = (1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 20.0)
 _RATE_WEIGHTS = (2.0, 3.0, 3.0, 3.0, 3.0, 2.0, 1.0, 0.3)
 _FIRST_RATE = 5
 
-# No window or tract counts for more than this log-likelihood against a source.
+# A centimorgan counts for no more than this log-likelihood against a pair of sources. So the short
+# foreign tracts that every population has from long ago do not make a person mixed.
+_MOST_PER_CENTIMORGAN = 3.0
+# Nor does any window or tract count for more than this, which keeps sums of likelihoods accurate.
 _MOST_EVIDENCE = 24.0
 
 
@@ -82,7 +85,8 @@ def draw_paintings(
     """
     count, sources = evidence.shape[:2]
     cumulative = np.empty((count + 1, sources, sources))
-    _accumulate(evidence, cumulative)
+    limit = min(_MOST_PER_CENTIMORGAN * windows.centimorgans, _MOST_EVIDENCE)
+    _accumulate(evidence, limit, cumulative)
     problem = _Problem(
         np.empty((sources, sources, count)),
         np.zeros((sources, sources), np.bool_),
@@ -132,7 +136,7 @@ def _neighbours(distances: Floats) -> Floats:
 
 
 @kernel
-def _accumulate(evidence: Floats, cumulative: Floats) -> None:
+def _accumulate(evidence: Floats, limit: float, cumulative: Floats) -> None:
     """Sum the evidence over windows, relative to each window's best pair and within the limit."""
     windows = len(evidence)
     tables, sums = evidence.reshape(windows, -1), cumulative.reshape(windows + 1, -1)
@@ -142,7 +146,7 @@ def _accumulate(evidence: Floats, cumulative: Floats) -> None:
         for value in tables[window]:
             best = value if value > best else best
         for pair in range(tables.shape[1]):
-            relative = max(tables[window, pair] - best, -_MOST_EVIDENCE)
+            relative = max(tables[window, pair] - best, -limit)
             sums[window + 1, pair] = sums[window, pair] + relative
 
 

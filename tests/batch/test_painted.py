@@ -7,7 +7,9 @@ import pytest
 from pipeline import api
 from pipeline.batch import paint
 from pipeline.batch.fit import NOT_PAINTED
+from pipeline.evaluation.segments import read_true_segments, score_segments
 from pipeline.genotypes.formats.plink import write_plink
+from pipeline.panel.panel import open_panel
 from pipeline.results import shares_table
 from tests.lab import column, with_wrong_sex
 from tests.panels import build
@@ -94,3 +96,22 @@ def test_placeholder_positions_fall_back_to_calibrated_and_say_so(lab):
     assert set(results.samples["method"]) == {"calibrated"}
     assert NOT_PAINTED in results.provenance["notices"]
     assert results.segments.empty
+
+
+@pytest.mark.slow
+def test_real_people_are_painted_and_the_phase_of_a_file_is_used(data, tmp_path):
+    folder = data / "painting/1kg_chr22"
+    references = {"genotypes": folder / "phased.bcf", "samples": folder / "references.tsv"}
+    build(tmp_path / "panel", references, refine=False)
+    panel = open_panel(tmp_path / "panel")
+    assert panel.weights.blend_at(1).phased_copying > 0
+    continent = panel.regions.set_index("region")["continent"]
+    truth = read_true_segments(folder / "truth_segments.tsv", list(continent.index))
+
+    def wrongly_painted(name):
+        segments = api.estimate(folder / name, tmp_path / "panel").segments
+        return score_segments(segments, truth, panel.variants, continent)[0]["wrongly_painted"]
+
+    unphased, phased = wrongly_painted("mixed.bed"), wrongly_painted("mixed_true_phase.bcf")
+    assert (unphased < [0.31, 0.012]).all()
+    assert phased[0] < unphased[0] - 0.01

@@ -25,7 +25,7 @@ _ASPECT = _WIDTH / _HEIGHT
 _LEAST_WIDTH = _WORLD / 4
 _MARGIN = 1.3
 # The radius, in pixels, of the dot for a share of 100%, and of the smallest dot that can be seen.
-_FULL_RADIUS, _LEAST_RADIUS = 13, 1.5
+_FULL_RADIUS, _LEAST_RADIUS = 13, 2
 _ANTARCTICA = "010"
 
 

@@ -176,9 +176,10 @@ def _groups(person: Person, shown: Mapping[str, Share], atlas: Atlas) -> dict[st
     for group in sure_groups(person.regions, person.continents, numbers):
         if not group.is_continent:
             continent, members = continents[group.continent], [codes[n] for n in group.regions]
+            names = [atlas.names[code] for code in members]
             groups[continent] = Share(
                 group.name(codes, continents),
-                " or ".join(atlas.names[code] for code in members),
+                " or ".join([", ".join(names[:-1]), names[-1]]) if names[1:] else names[0],
                 atlas.colours.continents[continent],
                 group.estimate,
                 group.low,

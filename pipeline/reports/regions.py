@@ -24,7 +24,7 @@ _THOUSAND_GENOMES = {
     "LWK": "Luhya in Kenya",
     "MSL": "Mende in Sierra Leone",
     "YRI": "Yoruba in Nigeria",
-    "AMR": "Americas",
+    "AMR": "The Americas",
     "CLM": "Colombian",
     "MXL": "Mexican American",
     "PEL": "Peruvian",

@@ -75,7 +75,7 @@ def shares(page):
         return row.get("data-code"), 0 if value == "<1%" else int(value[:-1]), text(row[3])
 
     bodies = of_class(page, "shares")[0].findall("tbody")
-    return [(*figures(body[0]), [figures(row) for row in body[1:]]) for body in bodies]
+    return [(*figures(body[0]), [*map(figures, of_class(body, "region"))]) for body in bodies]
 
 
 def box_means(figure):

@@ -2,13 +2,14 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline import api
 from pipeline.authenticity.verdicts import Verdict
-from pipeline.reports.person import Person, person_page
+from pipeline.reports.person import Atlas, Person, person_page
 from tests.reports.reading import checked, of_class, read, shares, text
 
 
@@ -91,7 +92,7 @@ def test_the_headline_has_only_what_is_sure(atlas):
     (headline,) = map(text, of_class(page, "lede"))
     assert "C (99%)" in headline
     assert "West" not in headline
-    assert "what is shown as West could belong to other regions there" in text(page)
+    assert "not the region, for what is shown as West" in text(page)
     assert "East is a trace, and may be absent" in text(page)
     assert "firmest match is West (99%)" in text(page_of(atlas, [0, 0, 0.99, 0.01]))
     assert "No part of this estimate is certain" in text(page_of(atlas, [0, 0, 1, 0], margin=1))
@@ -155,3 +156,11 @@ def test_poor_data_is_owned_up_to(atlas):
     assert "About 1.2% of the readings" in words
     assert "Only 400 markers" in words
     assert "Only" not in text(page_of(atlas, [1, 0, 0, 0]))
+
+
+def test_a_continents_only_region_is_not_the_headline_of_a_minor_share(atlas):
+    regions = pd.DataFrame({"region": list(atlas.continent), "continent": [*"CCCD"]})
+    atlas = Atlas.of(replace(atlas.panel, regions=regions.assign(description="")), [])
+    minor, major = (page_of(atlas, [1 - share, 0, 0, share]) for share in (0.2, 0.8))
+    assert "East" not in text(of_class(minor, "lede")[0])
+    assert "East (80%)" in text(of_class(major, "lede")[0])

@@ -30,7 +30,7 @@ COLUMNS = {
         *("inferred_sex", "snps_used", "run", "excluded_references", "well", "role", "study"),
         *("cleared", "note", "duplicate_check", "pseudo_haploid", "x_heterozygosity"),
         *("y_call_rate", "heterozygosity_excess", "panel_agreement", "misaligned_share", "page"),
-        *("error_rate", "error_rate_se", "damage", "damage_se", "low_coverage"),
+        *("error_rate", "error_rate_se", "damage", "damage_se", "low_coverage", "imputation_r2"),
         *("method", "side_certainty", "label", "panel_fit", "panel_distance"),
         *("scattered_homozygosity", "untracted_mixture", "closest_continent", "reference_fill"),
         *("roh_cm", "roh_count", "roh_longest_cm", "roh_share"),

@@ -113,9 +113,14 @@ class Assays:
         return self.rates[:, DAMAGE]
 
     @property
+    def calls_alone(self) -> Flags:
+        """Who has no likelihoods to be fitted on."""
+        return np.array([own is None for own in self.likelihoods], np.bool_)
+
+    @property
     def is_exact(self) -> Flags:
         """Whose calls are their genotypes, for all that is known."""
-        return np.asarray(~self.haploid & ~self.rates.any(axis=1))
+        return np.asarray(self.calls_alone & ~self.haploid & ~self.rates.any(axis=1))
 
     @property
     def sound_diploid(self) -> Flags:

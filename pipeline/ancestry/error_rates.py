@@ -132,24 +132,33 @@ def rate_metrics(
 def _free_rates(assays: Assays) -> Flags:
     """Which of each person's rates are to be fitted."""
     free = np.ones(assays.rates.shape, np.bool_)
-    free[:, DAMAGE] = assays.transitions is not None and assays.transitions.any()
+    changes = np.zeros(1) if assays.transitions is None else assays.transitions
+    # If all SNPs have the same two letters, they are placeholders, and any lean of the panel to one
+    # allele would pass for damage. Then only the samples that are likely to be old get the term.
+    free[:, DAMAGE] = changes.any() & (assays.haploid | (changes != changes[0]).any())
     # Where one allele is read, there is one way to misread it.
-    one_read = assays.haploid & np.array([own is None for own in assays.likelihoods], np.bool_)
-    free[one_read] &= ~np.isin(RATES, [ONE_ALLELE, DROPOUT])
+    free[assays.haploid & assays.calls_alone] &= ~np.isin(RATES, [ONE_ALLELE, DROPOUT])
     return free
 
 
 def _profile(
     likelihood: Likelihood, people: Integers, proportions: Floats
 ) -> tuple[Floats, Floats]:
-    """The gradient and information of the rates, given that the regions present would adjust."""
+    """The gradient and information of the rates, given that the regions present would adjust.
+
+    Both are discounted for linkage, by how much more adjacent tiles differ than they should.
+    """
     own, regions = proportions[people], proportions.shape[1]
     curved = np.hstack([own > 0, np.ones((len(people), len(RATES)), np.bool_)])
     gradients, joint = likelihood.inexact_derivatives(people, own, curved, likelihood.tiles())
     cross = joint[:, :regions, regions:]
     absorbed = np.linalg.solve(joint[:, :regions, :regions] + np.eye(regions), cross)
     information = joint[:, regions:, regions:] - cross.mT @ absorbed
-    return gradients[..., regions:].sum(axis=1, dtype=np.float64) - _PRIOR_SLOPES, information
+    scores = gradients[..., regions:].astype(np.float64)
+    shown = np.square(np.diff(scores[..., :DROPOUT], axis=1)).sum(axis=1) / 2
+    expected = np.einsum("pkk->pk", joint)[:, regions:][:, :DROPOUT]
+    inflation = np.maximum(np.median(shown / (expected + 1), axis=1), 1)[:, None]
+    return scores.sum(axis=1) / inflation - _PRIOR_SLOPES, information / inflation[:, None]
 
 
 def _newton_step(

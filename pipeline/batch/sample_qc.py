@@ -12,7 +12,7 @@ import pandas as pd
 from pipeline.ancestry.assays import Assays, PhredLikelihoods, transitions
 from pipeline.ancestry.error_rates import fit_error_rates, rate_metrics
 from pipeline.ancestry.shares import by_continent
-from pipeline.arrays import Integers, spans
+from pipeline.arrays import Flags, Floats, Integers, spans
 from pipeline.batch.ingest import Intake
 from pipeline.batch.plan import Batch
 from pipeline.codes import Reason
@@ -26,6 +26,7 @@ from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.panel import LoadedPanel, PanelHandle
 from pipeline.qc.delivery import beyond_chance, delivery_reasons, missing_stretches, overlap_cause
 from pipeline.qc.homozygosity import run_metrics
+from pipeline.qc.imputed import FEW_IN_DOUBT, holds_prior, imputation_r2, without_prior
 from pipeline.qc.low_coverage import (
     as_pseudo_haploid,
     is_low_coverage,
@@ -140,12 +141,7 @@ def fit_assays(
     """
     calls, sample_ids = aligned.calls, people["sample_id"]
     haploid, thin = people[["pseudo_haploid", "low_coverage"]].eq(True).to_numpy().T
-    likelihoods: list[PhredLikelihoods | None] = [None] * len(people)
-    if aligned.likelihoods is not None:
-        own = aligned.likelihoods[:, thin]
-        calls[:, thin] = pseudo_haploid_calls(calls[:, thin], own, sample_ids[thin])
-        for person, phred in zip(np.flatnonzero(thin), own.transpose(1, 2, 0), strict=True):
-            likelihoods[person] = np.ascontiguousarray(phred)
+    likelihoods, r2 = _use_likelihoods(aligned, thin, sample_ids, panel)
     calls[:, sample_ids.isin(aligned.refusals).to_numpy()] = MISSING  # So that no stage uses them.
     exact = Assays.exact(haploid, likelihoods, transitions(panel.panel.variants))
     bits, rates, metrics = pack(calls), exact.rates.copy(), []
@@ -159,11 +155,45 @@ def fit_assays(
         fits = fits.join(distance_metrics(thinned, reference, genome.at(snps), shares, assays))
         metrics.append(fits.join(rate_metrics(thinned, reference, assays, shares)).set_axis(rows))
     used = np.bitwise_count(bits[:, HAS_ALT] | bits[:, HAS_REF]).sum(axis=1, dtype=np.int64)
-    measured = pd.concat(metrics).sort_index().assign(snps_used=used)
+    measured = pd.concat(metrics).sort_index().assign(imputation_r2=r2, snps_used=used)
     closest = by_continent(proportions, panel.panel.region_continent).argmax(axis=1)
     measured["closest_continent"] = panel.panel.regions["continent"].unique()[closest]
     assays = replace(exact, rates=rates)
     return Cohort(bits, proportions, haploid, assays.misread_share(calls)), assays, measured
+
+
+def _use_likelihoods(
+    aligned: Aligned, thin: Flags, sample_ids: pd.Series, panel: LoadedPanel
+) -> tuple[list[PhredLikelihoods | None], Floats]:
+    """Choose who is fitted on likelihoods, and give them a call in `aligned` at each of those.
+
+    They are those whose coverage is `thin`, and those with many imputed genotypes in doubt.
+
+    Returns:
+        `Assays.likelihoods`, and the `imputation_r2` of each whose values held a prior, else NaN.
+    """
+    likelihoods: list[PhredLikelihoods | None] = [None] * len(thin)
+    r2 = np.full(len(thin), np.nan)
+    if aligned.likelihoods is None:
+        return likelihoods, r2
+    calls, prior = aligned.calls, panel.reference.frequencies.mean(axis=1)
+    calls[:, thin] = pseudo_haploid_calls(
+        calls[:, thin], aligned.likelihoods[:, thin], sample_ids[thin]
+    )
+    for person in range(len(thin)):
+        phred = np.ascontiguousarray(aligned.likelihoods[:, person].T)
+        doubtful = (calls[:, person] < 0) & phred.any(axis=0)
+        if (
+            thin[person] or doubtful.sum() > FEW_IN_DOUBT * (calls[:, person] >= 0).sum()
+        ) and holds_prior(phred, prior):
+            calls[doubtful, person] = phred[:, doubtful].argmin(axis=0)
+            likelihoods[person], r2[person] = (
+                without_prior(phred, prior),
+                imputation_r2(phred, prior),
+            )
+        elif thin[person]:
+            likelihoods[person] = phred
+    return likelihoods, r2
 
 
 def file_fault(sample: Any) -> str:

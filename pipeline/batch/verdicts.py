@@ -19,6 +19,7 @@ from pipeline.codes import (
     Status,
 )
 from pipeline.qc.delivery import delivery_reasons
+from pipeline.qc.imputed import LEAST_R2
 from pipeline.qc.outside_panel import distance_notes, distance_reasons, panel_fit
 from pipeline.qc.plates import PlateVerdict, check_plate
 from pipeline.qc.samples import sample_reasons, sample_status
@@ -28,6 +29,10 @@ _LONE_ARRAY = "no other sample in the file is from its array, so its call rate i
 _DAMAGED_EARLIER_PLATE = PlateVerdict(
     (Reason.DUPLICATES_UNCHECKED,),
     "An earlier plate is damaged, so duplicates could not be ruled out; run `pipeline verify`.",
+)
+_MOSTLY_PRIOR = (
+    "its dosages mostly repeat the imputation's allele frequencies; give likelihoods (PL or GL) "
+    "without GP and DS"
 )
 _NO_X = "a sex was reported, but the file has too few calls on X to check it"
 
@@ -102,6 +107,7 @@ def _notes(samples: pd.DataFrame, reasons: pd.DataFrame, first: pd.Series) -> pd
     unusable = samples.apply(file_fault, axis=1)
     return (
         first.mask(reasons[Reason.SEX_UNCHECKED], _NO_X)
+        .mask(reasons[Reason.POOR_FIT] & (samples["imputation_r2"] < LEAST_R2), _MOSTLY_PRIOR)
         .mask(reasons[Reason.TOO_FEW_SNPS], samples["shortfall"])
         .mask(reasons[Reason.INCOMPLETE], lacking)
         .mask(reasons[Reason.UNUSABLE_FILE], unusable)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.codes import BLANK_ROLES, PanelFit, Reason, Role
+from pipeline.qc.imputed import SOUND_R2
 from pipeline.qc.samples import is_legible, is_misaligned
 from pipeline.qc.thresholds import Thresholds
 
@@ -61,6 +62,8 @@ def distance_notes(
 
 def _is_measured(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
     enough = samples["snps_used"] >= samples["snps_needed"]
+    if "imputation_r2" in samples:
+        enough &= ~(samples["imputation_r2"] < SOUND_R2)
     return enough & is_legible(samples, thresholds) & ~samples["role"].isin(BLANK_ROLES)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Set
 import pandas as pd
 
 from pipeline.codes import BLANK_ROLES, RECOLLECT_REASONS, Reason, Role, Status
+from pipeline.qc.imputed import LEAST_R2
 from pipeline.qc.sex import sex_conflicts
 from pipeline.qc.thresholds import Thresholds
 
@@ -63,6 +64,8 @@ def is_misaligned(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
     if "error_rate" in samples:
         least = (_STANDARD_ERRORS * samples["error_rate_se"]).clip(lower=_MOST_ERRORS)
         unlike |= samples["error_rate"] > least
+    if "imputation_r2" in samples:
+        unlike |= samples["imputation_r2"] < LEAST_R2
     return unlike
 
 

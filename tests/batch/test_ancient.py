@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binom
 from typer.testing import CliRunner
 
 from cli.main import app
@@ -128,6 +129,35 @@ def test_poor_calls_give_the_persons_own_continent(real, tmp_path, method):
     widths = (ancestry["continent_high"] - ancestry["continent_low"]).max("continent")
     by_case = widths.groupby("plate").mean()
     assert by_case.sel(plate="sparse") > 1.5 * by_case.sel(plate="damaged")
+
+
+def test_the_prior_is_taken_out_of_imputed_genotypes(real, tmp_path):
+    lab, regions = Lab(real[0].folder, tmp_path), real[1]
+    rng, people = np.random.default_rng(0), regions["YRI"]
+    everyone = np.hstack([group.calls for group in regions.values()])
+    prior = ((everyone.sum(axis=1) + 0.5) / (2 * everyone.shape[1] + 1))[:, None, None]
+    prior = binom.pmf(np.arange(3), 2, prior)
+
+    def posterior(person, depth, prior=prior):
+        phred = sequenced(people.calls[:, [person]], people.variants, rng, depth)
+        chances = 10 ** (phred / -10) * prior
+        return chances / chances.sum(axis=2, keepdims=True)
+
+    cells = {
+        "probabilities": (joined(posterior(0, 3).round(3)), "GP"),
+        "dosages": ((posterior(1, 4) @ np.arange(3)).round(3).astype(str), "DS"),
+        "flat": (joined(posterior(2, 1, prior=1).round(3)), "GP"),
+        "guessed": ((posterior(3, 0.3) @ np.arange(3)).round(3).astype(str), "DS"),
+    }
+    plates = [
+        sequencing_plate(tmp_path / f"{n}.vcf", people, [n], *own) for n, own in cells.items()
+    ]
+    results = submit(lab, "night", *plates, estimate={"method": "calibrated"})
+    samples = results.samples.set_index("sample_id")
+    assert samples["status"].tolist() == ["estimated"] * 3 + ["review"]
+    assert "imputation's allele frequencies" in samples["note"]["guessed"]
+    assert samples["imputation_r2"].notna().tolist() == [True, True, False, True]
+    assert (results.ancestry["continent_estimate"].sel(continent="AFR") > 0.96).all()
 
 
 def test_libraries_are_linked_across_plates_and_nights(real, tmp_path):

@@ -10,12 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import print_ratios, time_call, time_program
+from pipeline.ancestry.assays import Assays, transitions
 from pipeline.ancestry.bootstrap import bootstrap, expand
-from pipeline.ancestry.estimate import fit, leave_one_out, resample
+from pipeline.ancestry.error_rates import fit_error_rates
+from pipeline.ancestry.estimate import fit, leave_one_out, point_fit, resample
 from pipeline.ancestry.solver import solve
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.simulation.assay import genotype
 from pipeline.simulation.people import admixed
+from tests.ancestry.degraded import miscalled
 from tests.ancestry.known_people import RESAMPLES, random_shares, simulated_panel
 
 CUSTOMERS = 96
@@ -76,6 +79,15 @@ def main():
     alone = time_call(
         lambda: resample(fit(calls[:, :1], reference.without(left[:, :1], origin[:1]))), 5
     )
+    exact = Assays.exact(np.zeros(CUSTOMERS, bool), transitions=transitions(world.variants))
+    wrong = miscalled(calls, 0.01, rng)
+    checks = {
+        "Rough fit alone": lambda: point_fit(calls, reference),
+        "With error rates, clean calls": lambda: fit_error_rates(calls, reference, exact),
+        "With error rates, 1% wrong": lambda: fit_error_rates(wrong, reference, exact),
+    }
+    for task, check in checks.items():
+        print(f"{task}: {time_call(check, 3):.3g} CPU seconds")
     print(f"\nLeave-one-out: {each * 1000:.0f} ms a person")
     print(f"A run of one customer, less one reference: {alone * 1000:.0f} ms")
 

@@ -17,6 +17,7 @@ from cli import (
     authenticity,
     batches,
     demo,
+    estimate,
     evaluate,
     export,
     monitor,
@@ -69,6 +70,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    estimate.estimate,
     demo.demo,
     batches.submit,
     monitor.status,

@@ -21,6 +21,7 @@ from pipeline.batch.submit import resume_batch, submit_batch
 from pipeline.codes import BatchState, Kind, PlateStatus
 from pipeline.errors import BusyError, PipelineError
 from pipeline.execution.progress import Progress, unwatched
+from pipeline.panel.builtin import BUILT_IN_PANEL
 from pipeline.panel.panel import describe_panel
 from pipeline.settings import AnyCase, InputPath, Settings, load_settings, salvage_settings
 from pipeline.workspace.layout import Workspace, lock
@@ -52,7 +53,7 @@ class NotifySettings(Settings):
 class NightlySettings(LabSettings, NotifySettings):
     """nightly.yaml."""
 
-    panel: InputPath
+    panel: InputPath = BUILT_IN_PANEL
     inbox: InputPath
     manifest: InputPath | None = None
     settle_seconds: NonNegativeFloat = 10

@@ -218,13 +218,20 @@ def _named_after_forgotten(path: Path, plate: PlateSettings, tombstones: Collect
 
 @dataclass(frozen=True)
 class Batch:
-    """A running batch. It stays in the submitting process; tasks get paths and slices."""
+    """A running batch. It stays in the submitting process; tasks get paths and slices.
+
+    Attributes:
+        flag_duplicates: Whether one genome under two IDs, or two under one, needs a decision.
+        operator_page: Whether to draw report.html.
+    """
 
     id: int
     plan: Plan
     workspace: Workspace
     ledger: Ledger
     stages: "Stages"
+    flag_duplicates: bool = True
+    operator_page: bool = True
 
     @property
     def name(self) -> str:

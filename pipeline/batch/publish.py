@@ -83,7 +83,8 @@ def publish(
         write_pages(batch, results, draft)
         results = replace(results, plates=plates, provenance=_provenance(batch, results, earlier))
         write_results(results, draft)
-        write_batch_page(results, batch.workspace.root, draft)
+        if batch.operator_page:
+            write_batch_page(results, batch.workspace.root, draft)
     return results
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pipeline.arrays import spans
 from pipeline.batch.plan import Batch
 from pipeline.codes import Role, Status
-from pipeline.panel.panel import PanelHandle
+from pipeline.panel.panel import PanelHandle, describe_panel
 from pipeline.panel.polygons import read_outlines
 from pipeline.reports.chromosomes import paintings
 from pipeline.reports.person import Atlas, Person, person_page
@@ -56,4 +56,6 @@ def write_people(pages: list[tuple[Path, Person]], panel: PanelHandle) -> None:
 @lru_cache(maxsize=2)
 def _atlas(handle: PanelHandle) -> Atlas:
     panel = handle.load().panel
-    return Atlas.of(panel, read_outlines(handle.path, panel.regions))
+    return Atlas.of(
+        panel, read_outlines(handle.path, panel.regions), describe_panel(handle.path).lacks
+    )

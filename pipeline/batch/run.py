@@ -35,6 +35,7 @@ def run_batch(batch: Batch) -> None:
     if len(samples):
         links = link_libraries(batch, samples, qc.parts)  # libraries
         identities = check_identities(batch, samples, links)  # duplicates
+        identities = replace(identities, reasons=identities.reasons & batch.flag_duplicates)
         samples, kinship = find_kinship(batch, samples, qc.parts, links)  # kinship
         measured = samples
         samples, plates = reach_verdicts(batch, measured, identities, intake.notes)

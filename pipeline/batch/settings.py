@@ -4,11 +4,12 @@ import grp
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from pipeline.execution.settings import ClusterSettings
+from pipeline.panel.builtin import BUILT_IN_PANEL
 from pipeline.qc.thresholds import Thresholds
 from pipeline.settings import AnyCase, InputPath, Name, Settings
 from pipeline.workspace.layout import default_workspace
@@ -103,10 +104,15 @@ class BatchSettings(LabSettings):
                 raise ValueError(f"{count} plates are named {name!r}; give each its own name")
         return plates
 
+    @model_validator(mode="before")
+    @classmethod
+    def _plates_have_a_panel(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("plates") and not values.get("panel"):
+            return values | {"panel": BUILT_IN_PANEL}
+        return values
+
     @model_validator(mode="after")
     def _has_work(self) -> Self:
         if not self.plates and not self.studies:
             raise ValueError("the batch is empty; add `plates` or `studies`")
-        if self.plates and not self.panel:
-            raise ValueError("plates need a panel; add `panel`")
         return self

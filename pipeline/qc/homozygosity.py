@@ -28,7 +28,11 @@ def run_metrics(
         roh_cm, roh_count, roh_longest_cm: The runs' total length, their number and the longest.
         roh_share: Their share of the autosomes, which estimates the inbreeding coefficient.
     """
-    rows = usable_variants(genotypes.variants)
+    variants = genotypes.variants
+    # A file of letters shows one allele where everyone in it is homozygous. Those SNPs count too.
+    one_letter = (variants["alt"] == "") & ("end" not in variants)
+    other = pd.Series("A", variants.index).mask(variants["ref"] == "A", "G")
+    rows = usable_variants(variants.assign(alt=variants["alt"].mask(one_letter, other)))
     rows = rows[genotypes.variants["position"].to_numpy()[rows] > 0]
     if len(rows) and (genome := Genome.of(genotypes.variants.iloc[rows])).length:
         bits = pack(rows_of(genotypes.calls, rows))
@@ -39,7 +43,8 @@ def run_metrics(
     for person in np.flatnonzero(~haploid):
         alt, ref = bits[person, HAS_ALT], bits[person, HAS_REF]
         covered = genome.covered(alt | ref)
-        if 0 < _FEWEST_HETEROZYGOTES_PER_CM * covered < count_sites(alt & ref):
+        enough = 0 < _FEWEST_HETEROZYGOTES_PER_CM * covered < count_sites(alt & ref)
+        if enough and count_sites(alt ^ ref):
             cm = lengths(runs_of_homozygosity(bits[person], genome))
             figures[person] = cm.sum(), len(cm), cm.max(initial=0), min(cm.sum() / covered, 1)
     table = pd.DataFrame(figures, columns=["roh_cm", "roh_count", "roh_longest_cm", "roh_share"])

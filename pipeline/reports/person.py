@@ -57,9 +57,10 @@ class Atlas:
     colours: Palette
     shapes: dict[str, maps.Shape]
     fst: Floats
+    lacks: str
 
     @classmethod
-    def of(cls, panel: Panel, outlines: Sequence[Feature]) -> "Atlas":
+    def of(cls, panel: Panel, outlines: Sequence[Feature], lacks: str = "") -> "Atlas":
         regions = panel.regions.set_index("region")
         some = slice(None, None, max(len(panel.variants) // _FST_SNPS, 1))
         return cls(
@@ -70,6 +71,7 @@ class Atlas:
             palette(regions.index, regions["continent"]),
             maps.project_regions(outlines),
             hudson_fst(AlleleCounts(panel.counts.alternate[some], panel.counts.called[some])),
+            lacks,
         )
 
 

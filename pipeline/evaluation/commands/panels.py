@@ -9,7 +9,7 @@ import pandas as pd
 from pipeline.ancestry.estimate import leave_one_out
 from pipeline.arrays import Floats, Integers, spans
 from pipeline.batch.settings import EstimateSettings
-from pipeline.batch.submit import run_transient
+from pipeline.batch.transient import run_transient
 from pipeline.errors import InputError, UsageError
 from pipeline.evaluation.array import compare_calls
 from pipeline.evaluation.commands.people import scorable

@@ -107,6 +107,7 @@ def find_shared_segments(
             _proposed(kinship.in_batch, "other_row", a, b),
         )
         for (_, a), (_, b) in combinations_with_replacement(tiles, 2)
+        if len(people) > 1
     ] + [
         Tile(batch.workspace, _members(own), plates, None)
         for (_, own), plates in product(tiles, batched(stored, _PLATES_PER_TASK))
@@ -117,6 +118,7 @@ def find_shared_segments(
             group, tuple(own.index), batch.panel, _proposed(kinship.in_panel, "panel_row", own)
         )
         for group, own in tiles
+        if batch.plan.panel.references
     ]
     in_panel = batch.stages.map_saved("shared-segments", _search_panel, panel_jobs, batch.work)
 

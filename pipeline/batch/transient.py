@@ -145,6 +145,8 @@ def _published(
         with open_ledger(workspace) as ledger, executor as stages:
             ledger.batches.add(settings.name, plan.model_dump(mode="json"))
             batch = Batch(ledger.batches.get(settings.name).id, plan, workspace, ledger, stages)
+            if "cluster" not in chosen:  # The panel loads while the files are read.
+                stages.submit("load-panel", lambda: batch.panel.load().thinned)
             run_batch(replace(batch, flag_duplicates=flag_duplicates, operator_page=False))
         yield workspace.results(settings.name)
 

@@ -25,8 +25,8 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Bits, Floats, Integers
 from pipeline.compiled import kernel, popcount
-from pipeline.genotypes.dataset import CONTIGS
 from pipeline.genotypes.genetic_map import centimorgans
+from pipeline.genotypes.normalise import contig_numbers
 from pipeline.genotypes.packed import WORD
 
 type Sites = NDArray[np.uint64]
@@ -68,7 +68,7 @@ class Genome:
         cm = centimorgans(variants)
         if cm is None or np.isnan(cm).any():
             return cls(np.zeros(len(variants), np.intp), np.zeros(len(variants)))
-        return cls(variants["contig"].map(CONTIGS.index).to_numpy(np.intp) + 1, cm)
+        return cls(contig_numbers(variants["contig"]).astype(np.intp) + 1, cm)
 
     def at(self, snps: Integers) -> Self:
         """Where some of the SNPs lie."""

@@ -18,10 +18,12 @@ _task = threading.local()
 
 def main():
     from cli.main import main as command_line
-    from pipeline.execution.stages import Stages
+    from pipeline.execution.stages import ClusterStages
 
-    gates, submit = Path(os.environ["GATES"]), Stages.submit
-    Stages.submit = lambda self, stage, *call: submit(self, stage, _gated, gates / stage, *call)
+    gates, submit = Path(os.environ["GATES"]), ClusterStages.submit
+    ClusterStages.submit = lambda self, stage, *call: submit(
+        self, stage, _gated, gates / stage, *call
+    )
     _task.gate = gates / "publish"
     command_line()
 

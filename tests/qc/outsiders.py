@@ -1,0 +1,68 @@
+"""Real people, altered in known ways, and the verdict on whether a panel lacks them."""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.ancestry.assays import Assays, transitions
+from pipeline.ancestry.error_rates import fit_error_rates, rate_metrics
+from pipeline.ancestry.reference import Reference
+from pipeline.arrays import Calls
+from pipeline.qc.outside_panel import distance_reasons, panel_fit
+from pipeline.qc.panel_distance import distance_metrics
+from pipeline.qc.panel_fit import fit_metrics
+from pipeline.qc.samples import sample_reasons
+from pipeline.qc.thresholds import Thresholds
+from pipeline.relatedness.segments import Genome
+
+
+def judge(
+    calls: Calls, reference: Reference, variants: pd.DataFrame, haploid: bool = False
+) -> pd.DataFrame:
+    """The measures and reasons of customers whose calls are at the reference's `variants`."""
+    calls, limits = np.ascontiguousarray(calls, np.int8), Thresholds()
+    exact = Assays.exact(np.full(calls.shape[1], haploid), None, transitions(variants))
+    assays, shares = fit_error_rates(calls, reference, exact)
+    measures = (
+        fit_metrics(calls, reference.frequencies, shares, exact.haploid),
+        rate_metrics(calls, reference, assays, shares),
+        distance_metrics(calls, reference, Genome.of(variants), shares, assays),
+    )
+    sound = {"call_rate": 1.0, "pseudo_haploid": haploid, "snps_needed": 1, "role": "customer"}
+    no_x = {"reported_sex": "", "inferred_sex": "not checked", "single_x": False, "x_erased": False}
+    samples = pd.concat(measures, axis=1).assign(**sound, **no_x)
+    samples["panel_fit"] = panel_fit(samples, limits)
+    return samples.join([sample_reasons(samples, limits, 1), distance_reasons(samples, limits)])
+
+
+def gametes(calls: Calls, rng: np.random.Generator) -> Calls:
+    """One allele of each call."""
+    return (calls + rng.integers(2, size=calls.shape, dtype=np.int8)) // 2
+
+
+def inbred(
+    calls: Calls, variants: pd.DataFrame, meioses: int, rng: np.random.Generator
+) -> tuple[Calls, np.ndarray]:
+    """Make people the children of relatives, and give the true share in runs of each.
+
+    `meioses` join the two copies: 4 for siblings, 6 for first cousins and 8 for second cousins.
+    """
+    genome, share = Genome.of(variants), 4 / 2**meioses
+    cell = np.unique_inverse(genome.chromosome * 10_000 + (10 * genome.cm).astype(int))
+    ends = -np.expm1(-np.diff(cell.values, prepend=-10_000) / 1000 * meioses / (1 - share))
+    shape = len(ends), calls.shape[1]
+    segment = np.cumsum(rng.random(shape) < ends[:, None], axis=0) - 1
+    in_runs = np.take_along_axis(rng.random(shape) < share, segment, axis=0)[cell.inverse_indices]
+    steps = np.diff(genome.cm, prepend=0).clip(0) * (np.diff(genome.chromosome, prepend=0) == 0)
+    doubled = np.where(in_runs & (calls >= 0), 2 * gametes(calls, rng), calls)
+    return doubled, steps @ in_runs / steps.sum()
+
+
+def with_errors(calls: Calls, share: float, rng: np.random.Generator) -> Calls:
+    """Make a `share` of the calls one of the two wrong genotypes."""
+    wrong = (calls + rng.integers(1, 3, calls.shape, dtype=np.int8)) % 3
+    return np.where((rng.random(calls.shape) < share) & (calls >= 0), wrong, calls)
+
+
+def filled(calls: Calls, share: float, rng: np.random.Generator, call: object = 0) -> Calls:
+    """Replace a `share` of the calls with one `call`, or with one for each SNP."""
+    return np.where(rng.random(calls.shape) < share, np.int8(call), calls)

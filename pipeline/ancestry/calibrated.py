@@ -1,6 +1,6 @@
 """The calibrated method: estimates and likely ranges from each person's own posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,17 +39,21 @@ _MAX_PRIOR_SHIFT, _DISTINCT_ERROR = 0.005, 0.04
 
 @dataclass(frozen=True)
 class CalibratedFit:
-    """`regions` and `continents` are the estimate, low and high, each (samples, groups)."""
+    """`regions` and `continents` are the estimate, low and high, each (samples, groups).
+
+    The `expansion` has the regions in `order`.
+    """
 
     regions: Floats
     continents: Floats
     expansion: Expansion
+    order: Integers
     region_continent: Integers
     converged: Flags
 
     def resample(self, resamples: int, seed: int) -> Estimates:
         """Add replicates of the maximum-likelihood fit. Estimates and ranges do not use them."""
-        replicates = bootstrap(self.expansion, resamples, seed)
+        replicates = bootstrap(self.expansion, resamples, seed)[:, :, np.argsort(self.order)]
         totals = by_continent(replicates, self.region_continent)
         return Estimates(
             Shares(self.regions[0], self.regions[1], self.regions[2], replicates),
@@ -68,23 +72,20 @@ def fit_calibrated(
         reference: The panel.
         assays: How the calls came about; by default they are exact and diploid.
     """
-    likelihood = reference.likelihood(calls, assays)
+    # In this order, each region meets the same random numbers and rounding under any name.
+    order, given = reference.counts.order, reference.likelihood(calls, assays)
+    likelihood = replace(given, frequencies=given.frequencies[order], barred=given.barred[order])
     solution = solve(likelihood)
     expansion = expand(likelihood, solution.proportions, reference.block)
-    continent = reference.region_continent
+    continent, alleles = reference.region_continent, reference.alleles[order]
     regions = np.empty((3, calls.shape[1], len(continent)))
     continents = np.empty((3, calls.shape[1], continent.max() + 1))
-    # Each region must meet the same random numbers under any name.
-    order = reference.counts.order
     for person, optimum in enumerate(solution.proportions):
         sampled = posterior(
-            optimum[order],
-            expansion.gradients[person][:, order],
-            expansion.information[person][np.ix_(order, order)],
-            reference.alleles[order],
+            optimum, expansion.gradients[person], expansion.information[person], alleles
         )
         regions[:, person, order], continents[:, person] = _summarise(sampled, continent[order])
-    return CalibratedFit(regions, continents, expansion, continent, solution.converged)
+    return CalibratedFit(regions, continents, expansion, order, continent, solution.converged)
 
 
 def _summarise(sampled: Posterior, continent: Integers) -> tuple[Floats, Floats]:

@@ -25,7 +25,8 @@ _SMALL_PANEL = 3.0
 # floor on a neighbourhood's share were chosen with the constants of `calibrated`.
 _NEIGHBOUR_ERROR, _TRACE = 0.04, 0.01
 
-_BURN_IN, _CHAIN = 4, 12
+# Chains of 12 draws were as accurate, but rounding then moved estimates twice as far.
+_BURN_IN, _CHAIN = 4, 4
 _PERIOD, _STRIDE = 65_521, 331  # Both prime, so every sweep reads its own window of the numbers.
 _ROOT_HALF, _ROOT_TWO_PI = math.sqrt(0.5), math.sqrt(2 * math.pi)
 

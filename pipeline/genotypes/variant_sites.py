@@ -21,7 +21,7 @@ FEW_PEOPLE = (
 )
 
 _SAMPLED_SNPS = 50_000
-# Complete files of real people have at least half as many sites with no carrier as with one.
+# Complete files of real people have more sites with no carrier than with one.
 # Callers leave a few, where they rejected a candidate or a filter took the only call.
 _MOST_EMPTY_PER_PRIVATE = 0.2
 # With fewer private sites than this, in number or as a share, nothing is shown and little is moved.
@@ -29,7 +29,7 @@ _FEWEST_PRIVATE, _LEAST_PRIVATE_SHARE = 100, 0.003
 # People are unrelated under this KING kinship, which absent sites do not change.
 _UNRELATED = 0.06
 # With fewer unrelated people than this, so many sites are left out that strangers look related.
-_FEWEST_STRANGERS = 5
+_FEWEST_STRANGERS = 6
 
 
 def without_own_sites(genotypes: Genotypes) -> tuple[Genotypes, Flags]:

@@ -154,10 +154,8 @@ class Model:
 def prepare_model(panel: PaintingPanel) -> Model:
     """Order the sources, correct their frequencies and cut the genome into windows."""
     alternate, called = panel.counts.alternate.T, panel.counts.called.T
-    sizes = called.sum(axis=1, dtype=np.int64)
-    halves = [part.sum(axis=1, dtype=np.int64) for part in np.array_split(alternate, 2, axis=1)]
-    order = np.lexsort((*halves, sizes))
-    sources = order[sizes[order] > 0]
+    order = panel.counts.order
+    sources = order[called.any(axis=1)[order]]
     frequencies, _ = corrected_frequencies(
         *(np.ascontiguousarray(counts[sources], np.int32) for counts in (alternate, called))
     )

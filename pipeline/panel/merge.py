@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.arrays import Flags, Integers, spans
+from pipeline.arrays import Flags, Floats, Integers, spans
 from pipeline.errors import InputError
 from pipeline.execution.stages import Stages
 from pipeline.files import atomic
@@ -97,7 +97,8 @@ def merge_sources(
     variants = wanted_snps(usable, first.variants, named, inputs, removals, min_snps)
     variants = variants.reset_index(drop=True)
     target = first.usable.with_name("target.feather")
-    variants.to_feather(target)
+    frequencies = {"frequency": _rough_frequencies(first, variants)} if sources[1:] else {}
+    variants.assign(**frequencies).to_feather(target)
 
     samples = removals.kept.reset_index(drop=True)
     parts: list[_Part] = []
@@ -132,6 +133,13 @@ def merge_sources(
     return keep_snps(stages, Candidates(variants, samples, regions, bits, phase), shared)
 
 
+def _rough_frequencies(first: OpenedSource, variants: pd.DataFrame) -> Floats:
+    """Among the first source's first people: enough to show a SNP that is on the other strand."""
+    calls = align(first.genotypes().select(slice(CHUNK_SAMPLES)), variants).calls
+    called = np.count_nonzero(calls >= 0, axis=1)
+    return np.asarray((calls.clip(0).sum(axis=1) + 0.5) / (2 * called + 1))
+
+
 def _align_part(part: _Part, target: Path) -> tuple[Flags, bool]:
     """Save some samples' aligned calls and any phase.
 
@@ -139,7 +147,9 @@ def _align_part(part: _Part, target: Path) -> tuple[Flags, bool]:
         The SNPs that any of them is called at, and whether they have a phase.
     """
     source, columns, path = part
-    aligned = align(source.genotypes().select(columns), pd.read_feather(target))
+    variants = pd.read_feather(target)
+    frequencies = variants["frequency"].to_numpy() if "frequency" in variants else None
+    aligned = align(source.genotypes().select(columns), variants, frequencies)
     if aligned.refusals:
         sample_id, cause = next(iter(aligned.refusals.items()))
         raise InputError(f"{source.files.genotypes}, sample {sample_id}: {cause}")

@@ -177,3 +177,11 @@ def measure_supervised(calls, truth, reference):
         "spread over that of refits": regions.replicates.std(1).sum() / refits.std(1).sum(),
         "distance between the means": misassigned(regions.estimate, refits.mean(axis=1)),
     }
+
+
+def assert_ranges_agree(regions, continents, continent):
+    """No upper end exceeds its continent's, or what the others' lower ends leave."""
+    assert not (regions.high > continents.high[:, continent] + 1e-5).any()
+    for shares in (regions, continents):
+        others = shares.low.sum(axis=1, keepdims=True) - shares.low
+        assert not (shares.high > 1 - others + 1e-5).any()

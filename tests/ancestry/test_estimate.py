@@ -8,10 +8,10 @@ from threadpoolctl import threadpool_limits
 
 from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.estimate import fit, point_fit, resample
-from pipeline.ancestry.frequencies import count_alleles
+from pipeline.ancestry.frequencies import AlleleCounts, count_alleles
 from pipeline.ancestry.reference import prepare_reference
 from pipeline.ancestry.shares import by_continent
-from tests.ancestry.known_people import simulated_panel
+from tests.ancestry.known_people import assert_ranges_agree, simulated_panel
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,6 +25,7 @@ def assert_coherent(estimates, continent):
         assert (shares.high <= 1).all()
     totals = by_continent(estimates.regions.estimate, continent)
     np.testing.assert_allclose(estimates.continents.estimate, totals)
+    assert_ranges_agree(estimates.regions, estimates.continents, continent)
 
 
 def test_all_96_get_the_same_result_alone_and_in_any_position(real_split):
@@ -62,6 +63,24 @@ def test_rounding_noise_barely_moves_an_estimate(real_split):
     nudged = replace(reference, frequencies=reference.frequencies * noise)
     first, second = (resample(fit(calls, each), 0).regions for each in (reference, nudged))
     assert np.abs(first.estimate - second.estimate).max() < 0.01
+
+
+def test_the_order_of_regions_changes_nothing(real_split):
+    reference, sets = real_split
+    calls, order = sets["mixed"][0][:, :16], np.random.default_rng(0).permutation(21)
+    counts = AlleleCounts(reference.counts.alternate[:, order], reference.counts.called[:, order])
+    variants = pd.DataFrame({"contig": ["1"] * len(calls), "position": 0})
+    renamed = prepare_reference(counts, variants, 4 - reference.region_continent[order])
+    renamed = replace(renamed, block=reference.block)
+    ours, theirs = (resample(fit(calls, each), 5).regions for each in (reference, renamed))
+    for before, after in zip(astuple(ours), astuple(theirs), strict=True):
+        np.testing.assert_allclose(after, before[..., order], atol=1e-5)
+
+
+def test_the_supervised_method_has_ranges_that_agree(real_split):
+    reference, sets = real_split
+    estimates = resample(fit(sets["single"][0][:, ::8], reference, "supervised"))
+    assert_ranges_agree(estimates.regions, estimates.continents, reference.region_continent)
 
 
 def test_the_seed_changes_only_the_replicates_and_a_fit_survives_pickling(small_panel):
@@ -116,5 +135,6 @@ def test_pseudo_haploid_calls_give_wider_ranges_that_still_hold(real_split):
     half = resample(fit(haploid, reference, assays=Assays.exact(np.ones(48, bool))), 0)
     present = by_continent(truth, reference.region_continent) > 0.1
     widths = [(each.continents.high - each.continents.low)[present].mean() for each in (full, half)]
-    assert widths[1] / widths[0] == pytest.approx(2**0.5, abs=0.15)
+    # Half the information gives the root of 2, less what the other continents' ranges rule out.
+    assert 1.2 < widths[1] / widths[0] < 1.55
     assert ((half.regions.low <= truth) & (truth <= half.regions.high))[truth > 0].mean() > 0.85

@@ -31,7 +31,8 @@ def judge(
     no_x = {"reported_sex": "", "inferred_sex": "not checked", "single_x": False, "x_erased": False}
     samples = pd.concat(measures, axis=1).assign(**sound, **no_x)
     samples["panel_fit"] = panel_fit(samples, limits)
-    return samples.join([sample_reasons(samples, limits, 1), distance_reasons(samples, limits)])
+    poor_fit = sample_reasons(samples, limits, 1)["poor_fit"]
+    return samples.join([poor_fit, distance_reasons(samples, limits)])
 
 
 def gametes(calls: Calls, rng: np.random.Generator) -> Calls:

@@ -1,0 +1,116 @@
+"""What users are told of people whom the panel lacks, and of files with made-up or absent calls."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline import api
+from pipeline.errors import InputError
+from pipeline.genotypes.formats.vcf_export import write_vcf
+from tests.cli.test_batches import run, write_batch
+from tests.lab import Lab, column
+from tests.panels import build, source, thousand_genomes
+from tests.qc.outsiders import filled, inbred
+from tests.reports.reading import of_class, read, text
+
+REGIONS = ("GBR", "CEU", "FIN", "CHB")
+CALIBRATED = {"method": "calibrated"}
+
+
+@pytest.fixture(scope="module")
+def real_lab(data, tmp_path_factory):
+    """A panel of 25 people from each of `REGIONS`."""
+    folder = tmp_path_factory.mktemp("no-africans")
+    everyone, labels = thousand_genomes(data)
+    members = labels[labels["region"].isin(REGIONS)].groupby("region").head(25)
+    calls = everyone.calls[:, members.index]
+    build(folder / "panels/world", source(folder, "references", everyone.variants, calls, members))
+    return Lab(folder, folder)
+
+
+@pytest.fixture
+def lab(real_lab, tmp_path, monkeypatch):
+    monkeypatch.delenv("PIPELINE_WORKSPACE", raising=False)
+    return replace(real_lab, home=tmp_path)
+
+
+def people(data, **regions):
+    """People who are not in the panel, by ID."""
+    everyone, labels = thousand_genomes(data)
+    rows = [
+        np.flatnonzero(labels["region"] == each)[40 + n] for n, each in enumerate(regions.values())
+    ]
+    chosen = everyone.select(np.array(rows)).load()
+    return replace(chosen, samples=chosen.samples.assign(sample_id=list(regions)))
+
+
+def lede(lab, name):
+    page = read(lab.workspace / f"batches/night/reports/{name}.html")
+    return text(of_class(page, "lede")[0]), text(page)
+
+
+def test_review_clear_and_what_is_then_said(data, lab):
+    plate = people(data, Briton="GBR", Cousins="FIN", Yoruba="YRI", Bone="LWK", Filled="CHB")
+    rng = np.random.default_rng(0)
+    plate.calls[:, 1:2], truth = inbred(plate.calls[:, 1:2], plate.variants, 6, rng)
+    plate.calls[:, 4] = filled(plate.calls[:, 4], 0.2, rng)
+    lab.plate("P1", plate, role=["", "", "", "ancient", ""])
+    write_batch(lab, plates=[{"name": "P1", "genotypes": "P1.bed", "samples": "P1.csv"}])
+    assert "3 estimated, 2 review" in run(lab, "submit", "batch.yaml", "--workers", 1).stdout
+    results = api.batch_results(lab.workspace, "night")
+    assert list(results.samples["reasons"]) == ["", "", "outside_panel", "", "filled_calls"]
+    assert "fewer heterozygous calls" in column(results, "note")["Yoruba"]
+    assert "set to homozygous reference" in column(results, "note")["Filled"]
+    assert 0.4 < column(results, "roh_share")["Cousins"] / truth[0] < 1.2
+    report = read(lab.workspace / "batches/night/report.html")
+    assert "EUR 1" in text(report.find(".//section[@id='outside-the-panel']"))
+    assert "older than the people it was compared with" in lede(lab, "Bone")[0]
+
+    groups = pd.read_csv(lab.workspace / "batches/night/groups.tsv", sep="\t", index_col=0)
+    assert groups["group"]["Briton"] == column(results, "label")["Briton"] == "CEU or GBR"
+    assert "cannot be told apart" in lede(lab, "Briton")[0]
+    assert "CEU or GBR" in run(lab, "show", "Briton").stdout
+
+    run(lab, "review", "clear", "--sample", "Yoruba", "--reason", "as expected")
+    results = api.resume(lab.workspace, "night")
+    assert column(results, "label")["Yoruba"] == ""
+    opening, page = lede(lab, "Yoruba")
+    assert opening.startswith("This DNA is from a population that the reference panel lacks")
+    assert "only the closest ones, not a mixture" in page
+    assert "Likely range" not in page
+    assert "the closest regions, not a mixture" in run(lab, "show", "Yoruba").stdout
+
+
+@pytest.mark.parametrize("method", ["calibrated", "supervised"])
+def test_a_setting_accepts_them_but_not_filled_calls(data, lab, method):
+    plate = people(data, Tamil="STU", Filled="CHB")
+    plate.calls[:, 1] = filled(plate.calls[:, 1], 0.2, np.random.default_rng(0))
+    settings = {"qc": {"accept_outside_panel": True}, "estimate": {"method": method}}
+    results = lab.submit("night", lab.plate("P1", plate), **settings)
+    assert list(results.samples["status"]) == ["estimated", "review"]
+    assert "without the tracts" in column(results, "note")["Tamil"]
+    assert "that the reference panel lacks" in lede(lab, "Tamil")[0]
+
+
+def test_variant_sites_and_turned_snps_give_the_clean_result(data, lab):
+    clean = people(data, **{f"S{n}": REGIONS[n % 4] for n in range(8)})
+    sites = clean.at(np.flatnonzero((clean.calls > 0).any(axis=1)))
+    write_vcf(sites, lab.home / "joint.vcf")
+    few = sites.select(slice(3)).load()
+    write_vcf(few.at(np.flatnonzero((few.calls > 0).any(axis=1))), lab.home / "few.vcf")
+    letters = clean.variants["ref"] + clean.variants["alt"]
+    turned = letters.isin(["AT", "CG"]).to_numpy()[:, None] & (clean.calls >= 0)
+    repaired = replace(clean, calls=np.where(turned, 2 - clean.calls, clean.calls))
+
+    def continents(genotypes):
+        settings = api.EstimateSettings(**CALIBRATED)
+        return api.estimate(genotypes, lab.panel, settings).ancestry["continent_estimate"]
+
+    expected = continents(clean)
+    assert len(expected) == 8
+    for genotypes in (lab.home / "joint.vcf", repaired):
+        np.testing.assert_allclose(continents(genotypes), expected, atol=0.03)
+    with pytest.raises(InputError, match="only the sites at which one of its few people"):
+        continents(lab.home / "few.vcf")

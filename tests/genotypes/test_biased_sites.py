@@ -1,0 +1,80 @@
+"""Files whose letters all match the panel, and whose A/T SNPs or choice of sites still mislead."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pipeline.genotypes.align import align
+from pipeline.genotypes.variant_sites import without_own_sites
+from pipeline.panel.panel import open_panel
+from tests.panels import build, source, thousand_genomes
+
+
+def repaired_by_letter(genotypes, share, people=slice(None)):
+    """Turn a share of some people's A/T and C/G SNPs. Also flags all the SNPs of those kinds."""
+    variants, calls = genotypes.variants, np.array(genotypes.calls)
+    ambiguous = (variants["ref"] + variants["alt"]).isin(["AT", "TA", "CG", "GC"]).to_numpy()
+    turned = ambiguous & (np.random.default_rng(0).random(len(calls)) < share)
+    own = calls[turned, people]
+    calls[turned, people] = np.where(own >= 0, 2 - own, own)
+    return replace(genotypes, calls=calls), ambiguous
+
+
+def variant_sites(genotypes):
+    return genotypes.at(np.flatnonzero((genotypes.calls[:, :] > 0).any(axis=1)))
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5, 1])
+def test_only_whoever_has_turned_snps_loses_the_ambiguous_ones(data, share):
+    everyone = thousand_genomes(data)[0]
+    frequencies, people = everyone.calls.mean(axis=1) / 2, everyone.select(slice(0, None, 125))
+    file, ambiguous = repaired_by_letter(people, share, slice(7))
+    aligned, clean = align(file, everyone.variants, frequencies), align(people, everyone.variants)
+    assert (aligned.calls[ambiguous, :7] < 0).all()
+    np.testing.assert_equal(aligned.calls[~ambiguous], clean.calls[~ambiguous])
+    np.testing.assert_equal(aligned.calls[:, 7:], clean.calls[:, 7:])
+    assert aligned.counts["strand_ambiguous"] == pytest.approx(ambiguous.sum() / 3, abs=5)
+
+
+def test_a_panel_leaves_out_the_ambiguous_snps_of_such_a_source(data, tmp_path):
+    everyone, labels = thousand_genomes(data)
+    sources = []
+    for region, share in (("GBR", 0), ("TSI", 0.5)):
+        rows = np.flatnonzero(labels["region"] == region)[:12]
+        people, ambiguous = repaired_by_letter(everyone.select(rows).at(np.arange(4000)), share)
+        sources.append(source(tmp_path, region, people.variants, people.calls, labels.iloc[rows]))
+    build(tmp_path / "panel", *sources, refine=False)
+    kept = open_panel(tmp_path / "panel").variants
+    assert len(kept) == pytest.approx(np.count_nonzero(~ambiguous), abs=20)
+
+
+@pytest.mark.parametrize("people", [2, 8, 96])
+def test_a_complete_file_is_left_alone(data, people):
+    genotypes = thousand_genomes(data)[0].select(np.arange(people) * 26).load()
+    same, alone = without_own_sites(genotypes)
+    assert same is genotypes
+    assert not alone.any()
+
+
+def test_in_a_file_of_variant_sites_nobody_has_too_many_rare_alleles(data):
+    everyone, labels = thousand_genomes(data)
+    home = np.flatnonzero(labels["region"] == "YRI")
+    file = variant_sites(everyone.select(home[:8]).load())
+    halves = home[8::2], home[9::2]
+    choosing, expected = (everyone.calls[:, half].mean(axis=1, keepdims=True) for half in halves)
+    mended, alone = without_own_sites(file)
+
+    def excess(genotypes):
+        calls = align(genotypes, everyone.variants).calls
+        rare = (calls >= 0) & (choosing < 0.2)
+        return (calls * rare).sum() / (expected * rare).sum() - 1
+
+    assert excess(file) > 0.25
+    assert abs(excess(mended)) < 0.08
+    assert not alone.any()
+
+
+def test_relatives_do_not_vouch_for_a_site(data):
+    people = thousand_genomes(data)[0].select(np.array([0, 1, 2, 3, 4, 5, 5, 5])).load()
+    assert without_own_sites(variant_sites(people))[1].tolist() == [False] * 5 + [True] * 3

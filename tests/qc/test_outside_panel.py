@@ -1,0 +1,123 @@
+"""People whom the panel lacks, filled calls and runs of homozygosity, in real people."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.ancestry.frequencies import count_alleles
+from pipeline.ancestry.reference import prepare_reference
+from pipeline.genotypes.packed import pack
+from pipeline.qc.homozygosity import run_metrics
+from tests.panels import real_calls, thousand_genomes
+from tests.qc.outsiders import filled, gametes, inbred, judge, with_errors
+
+ADMIXED = ("ACB", "ASW", "CLM", "MXL", "PUR")
+CONTINENTS = ("AFR", "AMR", "EAS", "EUR", "SAS")
+
+
+@cache
+def panel_of(data, *continents):
+    """The reference of the even rows of some continents."""
+    genotypes, labels = thousand_genomes(data)
+    members = labels[::2].query("continent in @continents and region not in @ADMIXED")
+    region, names = pd.factorize(members["region"])
+    continent = members.groupby("region", sort=False)["continent"].first().factorize()[0]
+    counts = count_alleles(genotypes.calls[:, members.index], region, len(names))
+    return prepare_reference(counts, genotypes.variants, continent)
+
+
+def strangers(data, continents=CONTINENTS, people=40):
+    """Some of the odd rows."""
+    genotypes, labels = thousand_genomes(data)
+    rows = labels[1::2].query("continent in @continents and region not in @ADMIXED")
+    return genotypes.calls[:, rows.sample(people, random_state=0).index]
+
+
+@pytest.fixture
+def variants(data):
+    return thousand_genomes(data)[0].variants
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("continent", CONTINENTS)
+def test_a_continent_that_is_left_out_is_flagged(data, variants, continent):
+    others = panel_of(data, *(each for each in CONTINENTS if each != continent))
+    found = judge(strangers(data, (continent,), 20), others, variants)
+    assert found["outside_panel"].mean() >= (0.8 if continent == "AMR" else 0.95)
+    assert not found["filled_calls"].any()
+
+
+@pytest.mark.parametrize(("panel", "home"), [("SAS", "EUR"), ("EAS", "AFR"), ("AFR", "EAS")])
+def test_it_is_flagged_on_a_panel_of_one_continent(data, variants, panel, home):
+    found = judge(strangers(data, (home,), 20), panel_of(data, panel), variants)
+    assert found["outside_panel"].mean() >= 0.95
+
+
+def test_real_mixtures_related_parents_and_errors_raise_no_alarm(data, variants, rng):
+    calls = strangers(data)
+    cases = {
+        "held out": calls,
+        "admixed": real_calls(data, *ADMIXED)[:, 1::12],
+        "parents from two places": gametes(calls, rng) + gametes(calls[:, ::-1], rng),
+        "first cousins": inbred(calls, variants, 6, rng)[0],
+        "siblings": inbred(calls[:, :10], variants, 4, rng)[0],
+        "errors": with_errors(calls[:, :10], 0.01, rng),
+        "a third of the SNPs": filled(calls, 0.67, rng, -1),
+    }
+    for name, own in cases.items():
+        found = judge(own, panel_of(data, *CONTINENTS), variants)
+        assert set(found["panel_fit"]) == {"inside"}, name
+
+
+def test_the_same_shares_without_tracts_are_outside(data, variants, rng):
+    african, european = (strangers(data, (each,), 10) for each in ("AFR", "EUR"))
+    alleles = [
+        gametes(np.where(rng.random(african.shape) < 0.5, african, european), rng) for _ in "ab"
+    ]
+    found = judge(sum(alleles), panel_of(data, *CONTINENTS), variants)
+    assert (found["untracted_mixture"] > 0.02).all()
+
+
+def test_too_few_snps_or_one_allele_is_not_passed_as_checked(data, variants, rng):
+    calls, panel = strangers(data, people=5), panel_of(data, *CONTINENTS)
+    few = judge(filled(calls, 0.98, rng, -1), panel, variants)
+    haploid = judge(2 * gametes(calls, rng), panel, variants, haploid=True)
+    assert set(few["panel_fit"]) == set(haploid["panel_fit"]) == {"not checked"}
+
+
+@pytest.mark.parametrize("share", [0.06, 0.2, 0.5])
+def test_calls_filled_with_the_reference_are_found_and_measured(data, variants, rng, share):
+    calls = inbred(strangers(data, people=10), variants, 6, rng)[0]
+    found = judge(filled(calls, share, rng), panel_of(data, *CONTINENTS), variants)
+    assert found["filled_calls"].all()
+    assert not found["outside_panel"].any()
+    assert found["reference_fill"].mean() == pytest.approx(share, rel=0.2)
+
+
+def test_so_is_filling_with_the_commoner_allele_or_of_pseudo_haploid_calls(data, variants, rng):
+    calls, panel = strangers(data, people=10), panel_of(data, *CONTINENTS)
+    commoner = 2 * (panel.counts.pooled[:, None] > 0.5)
+    assert judge(filled(calls, 0.2, rng, commoner), panel, variants)["filled_calls"].all()
+    haploid = filled(2 * gametes(calls, rng), 0.2, rng)
+    assert judge(haploid, panel, variants, haploid=True)["filled_calls"].all()
+
+
+def test_runs_are_measured_on_the_file_and_else_on_the_panel(data, variants, rng):
+    genotypes = thousand_genomes(data)[0].select(slice(12))
+    calls, truth = inbred(genotypes.calls[:, :], variants, 4, rng)
+    calls[:, -1] = filled(genotypes.calls[:, :], 0.25, rng)[:, -1]
+    people, diploid = replace(genotypes, calls=calls), np.zeros(12, bool)
+    found = run_metrics(people, pack(calls[:100]), variants[:100], diploid)
+    # So few SNPs show only the longer runs.
+    assert (found["roh_share"][:-1] / truth[:-1]).between(0.55, 1.05).all()
+    assert found["roh_share"].iloc[-1] < 0.01
+    unplaced = replace(people, variants=variants.assign(contig="0", position=0))
+    pd.testing.assert_frame_equal(run_metrics(unplaced, pack(calls), variants, diploid), found)
+    assert run_metrics(people, pack(calls), variants, ~diploid).isna().all(axis=None)

@@ -31,6 +31,13 @@ from pipeline.relatedness.segments import Genome, lengths, runs_of_homozygosity
 # Doubtful runs are left out too, which narrows the spread among people of endogamous populations.
 # The least length keeps what is left out about the same on sparse and on dense arrays.
 _RUN_EVIDENCE, _RUN_CM = 3.0, 2.0
+# Runs too short to show, and the ends of the others, add this much to the share that is found.
+# Wrong calls hide this many times the rate of opposite homozygotes, which distance does not raise.
+# Both are from real people given runs and errors.
+_UNSEEN_RUNS, _HIDDEN_BY_ERRORS = 0.18, 1.5
+# A region of n alleles has frequencies that are off by a variance of this over n. It would be 1 with
+# no shrinkage, and was 0.3 in regions of 12 people with close neighbours.
+_SMALL_REGIONS = 0.5
 # Tracts are sought between windows of 1 cM that are this far apart: beyond linkage disequilibrium,
 # and within most tracts. At that distance, tracts 10 generations old keep this share of their sign.
 _LAGS, _KEPT_AT_LAGS = range(2, 7), 0.65
@@ -93,10 +100,10 @@ def distance_metrics(
             figures[person, -1] = _lost(sums, "copies", _MOST_LOST)
             continue
         excess, error = _ratio(sums["homozygosity"], sums["variance"])
-        excess -= (
-            assays.rates[person, BOTH_ALLELES] * sums["contrast"].sum() / sums["variance"].sum()
-        )
-        excess -= shares @ (1 / np.maximum(reference.alleles, 2))
+        opposite = sums["contrast"].sum() / sums["variance"].sum() + _HIDDEN_BY_ERRORS
+        excess -= opposite * assays.rates[person, BOTH_ALLELES]
+        excess -= _SMALL_REGIONS * shares @ (1 / np.maximum(reference.alleles, 2))
+        excess -= _UNSEEN_RUNS * (1 - called[kept].sum() / called.sum())
         untracted = 0.0
         if genome.length:
             untracted = _untracted(scores[person], information[person], shares, called, places)

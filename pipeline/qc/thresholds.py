@@ -30,7 +30,7 @@ class Thresholds(Settings):
     female_x_ratio: float = Field(0.4, ge=0, le=1)
     panel_agreement: float = Field(0.6, le=1)
     misaligned_share: float = Field(0.025, ge=0, le=1)
-    panel_distance: float = Field(0.033, ge=0)
+    panel_distance: float = Field(0.032, ge=0)
     accept_outside_panel: bool = False
     plate_failures: int = Field(2, ge=0)
     require_sex_check: bool = True

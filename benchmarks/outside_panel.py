@@ -76,7 +76,7 @@ def cases(options: argparse.Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
         others = whole.without(rows_of(inside), thinned=True)
         yield f"{continent} left out", judge(calls[:, checked & single & inside], others, variants)
         alone = panel_of(options.genotypes, people[single & inside], options.work / continent)
-        strangers = np.flatnonzero(checked & single & ~inside)
+        strangers = np.flatnonzero(checked & single & ~inside)[::2]
         theirs, snps = thinned_calls(genotypes.select(strangers), alone)
         table = judge(theirs, alone.thinned, snps)
         for home, own_rows in table.groupby(people["continent"].to_numpy()[strangers]):

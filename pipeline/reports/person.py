@@ -42,8 +42,8 @@ _LEAST_DAMAGE, _LEAST_ERRORS = 0.005, 0.003
 # With fewer SNPs than this, the page warns that the estimate is less certain.
 _FEW_SNPS = 10_000
 # By method, how many times in 100 a region's range held its true share where that was not zero, in
-# the hardest of the real test sets. docs/ancestry.md has the measurement.
-_COVERAGE = {"calibrated": 85}
+# the hardest of the real test sets. Each method's page under docs/ has the measurement.
+_COVERAGE = {"calibrated": 85, "supervised": 56}
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,8 @@ def person_page(person: Person, atlas: Atlas) -> str:
         sure_from=SURE,
         likely_from=LIKELY,
         damage=_detected(person.sample, "damage", _LEAST_DAMAGE),
-        errors=_detected(person.sample, "error_rate", _LEAST_ERRORS),
+        # To the fit, alleles from a population that it lacks look like wrong calls.
+        errors=None if outside else _detected(person.sample, "error_rate", _LEAST_ERRORS),
         sparse=person.snps_used < _FEW_SNPS,
         close=_close_regions(shown, person.snps_used, atlas),
         possible=[each for each in unlisted if each.high >= _LEAST_POSSIBLE],

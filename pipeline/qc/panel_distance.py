@@ -35,8 +35,8 @@ _RUN_EVIDENCE, _RUN_CM = 3.0, 2.0
 # Wrong calls hide this many times the rate of opposite homozygotes, which distance does not raise.
 # Both are from real people given runs and errors.
 _UNSEEN_RUNS, _HIDDEN_BY_ERRORS = 0.18, 1.5
-# A region of n alleles has frequencies that are off by a variance of this over n. It would be 1 with
-# no shrinkage, and was 0.3 in regions of 12 people with close neighbours.
+# A region of n alleles has frequencies that are off by a variance of this over n. It would be 1
+# with no shrinkage, and was 0.3 in regions of 12 people with close neighbours.
 _SMALL_REGIONS = 0.5
 # Tracts are sought between windows of 1 cM that are this far apart: beyond linkage disequilibrium,
 # and within most tracts. At that distance, tracts 10 generations old keep this share of their sign.

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +12,9 @@ from cli import terminal
 from cli.options import AsJson, BatchName, Scheduler, Workers, Workspace, WorkspaceOverride
 from cli.text.batch import command, conclude, describe, show_status
 from pipeline.workspace.layout import DEFAULT_WORKSPACE
+
+if TYPE_CHECKING:
+    from pipeline.batch.plan import Plan
 
 
 def submit(
@@ -32,15 +35,7 @@ def submit(
 
     settings = load_settings(file, BatchSettings).overridden(workspace, scheduler, workers)
     if dry_run:
-        plan = check_batch(settings)
-        if as_json:
-            terminal.print_json(plan.model_dump(mode="json"))
-            return
-        panel = f" on panel {plan.panel.name} {plan.panel.version}" if plan.panel else ""
-        terminal.say(f"Batch {settings.name} would run{panel}, in {settings.workspace}:")
-        for plate in plan.plates:
-            terminal.say(f"  plate {plate.name}: {plate.genotypes or 'as stored'}")
-        terminal.say(*(f"  study {study['study']}" for study in plan.studies))
+        _describe_plan(check_batch(settings), as_json)
     elif detach:
         enter_batch(settings)
         _resume_in_background(settings.workspace, settings.name, as_json)
@@ -50,6 +45,29 @@ def submit(
         with terminal.watching() as progress:
             status = submit_batch(settings, progress)
         conclude(status, as_json)
+
+
+def _describe_plan(plan: "Plan", as_json: bool) -> None:
+    from pipeline.batch.overlap import plate_overlaps
+
+    if as_json:
+        described = plan.model_dump(mode="json")
+        for plate, overlap in zip(described["plates"], plate_overlaps(plan), strict=True):
+            plate |= {"shared_snps": overlap.shared_snps, "warning": overlap.warning}
+        terminal.print_json(described)
+        return
+    settings, panel = plan.settings, plan.panel
+    on_panel = f" on panel {panel.name} {panel.version}" if panel else ""
+    terminal.say(f"Batch {settings.name} would run{on_panel}, in {settings.workspace}:")
+    for overlap in plate_overlaps(plan):
+        shared = "would fail"
+        if panel and overlap.shared_snps is not None:
+            shared = f"shares {overlap.shared_snps:,} of the panel's {panel.snps:,} SNPs"
+        terminal.say(
+            f"  plate {overlap.plate.name}: {overlap.plate.genotypes or 'as stored'}",
+            "    " + "; ".join(filter(None, (shared, overlap.warning))),
+        )
+    terminal.say(*(f"  study {study['study']}" for study in plan.studies))
 
 
 def resume(

@@ -9,20 +9,65 @@ from cli import terminal
 from cli.options import AsJson, BatchName, Workspace
 from pipeline.workspace.layout import DEFAULT_WORKSPACE
 
-app = typer.Typer(help="Write plates as PLINK or VCF, and results as .Q.", no_args_is_help=True)
+app = typer.Typer(help="Write genotypes and results for other programs.", no_args_is_help=True)
+
+
+GenotypeFile = Annotated[Path, typer.Argument(metavar="FILE.bed|.vcf|.vcf.gz", show_default=False)]
+
+
+@app.command()
+def genotypes(
+    batch: BatchName,
+    output: GenotypeFile,
+    unrelated: Annotated[
+        bool, typer.Option("--unrelated", help="Leave no pair of the third degree or closer.")
+    ] = False,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    as_json: AsJson = False,
+) -> None:
+    """Write the genotypes and sexes of a batch's samples that passed, with its plates merged."""
+    from pipeline.workspace.export import export_genotypes
+
+    _show_files(export_genotypes(workspace, batch, output, unrelated=unrelated), as_json)
 
 
 @app.command()
 def plate(
     name: Annotated[str, typer.Argument(metavar="PLATE", show_default=False)],
-    output: Annotated[Path, typer.Argument(metavar="FILE.bed|.vcf|.vcf.gz", show_default=False)],
+    output: GenotypeFile,
+    include_failed: Annotated[
+        bool, typer.Option("--include-failed", help="Write every sample, whatever its status.")
+    ] = False,
     workspace: Workspace = DEFAULT_WORKSPACE,
     as_json: AsJson = False,
 ) -> None:
-    """Write a stored plate's genotypes, in the format that the file's ending names."""
+    """Write the genotypes and sexes of a stored plate's samples that passed."""
     from pipeline.workspace.export import export_plate
 
-    _show_files(export_plate(workspace, name, output), as_json)
+    _show_files(export_plate(workspace, name, output, include_failed=include_failed), as_json)
+
+
+@app.command()
+def results(
+    output: Annotated[Path, typer.Argument(metavar="FILE.tsv|.json|.parquet", show_default=False)],
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Only what has changed, or gone, from this time on."),
+    ] = None,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    as_json: AsJson = False,
+) -> None:
+    """Write everyone's current result, a row a person."""
+    from pipeline.workspace.export import export_results
+
+    written = export_results(workspace, output, since)
+    if as_json:
+        terminal.print_json(vars(written))
+    else:
+        terminal.log.info(
+            "People: %d. For what changes next: --since %s", written.people, written.as_of
+        )
+        terminal.say(str(output))
 
 
 @app.command()

@@ -16,15 +16,18 @@ Sample = Annotated[str, typer.Argument(metavar="SAMPLE", show_default=False)]
 
 
 def show(sample: Sample, workspace: Workspace = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
-    """Show one person's latest result."""
+    """Show one person's latest result, and how it differs from their earlier ones."""
+    from cli.text.history import describe_history
     from cli.text.person import describe_person
+    from pipeline.workspace.history import sample_history
     from pipeline.workspace.lookup import sample_result
 
     result = sample_result(workspace, sample)
+    history = sample_history(workspace, sample)
     if as_json:
-        terminal.print_json(vars(result))
+        terminal.print_json(vars(result) | {"history": vars(history)})
     else:
-        terminal.say(*describe_person(result))
+        terminal.say(*describe_person(result), *describe_history(history))
 
 
 def relatives(

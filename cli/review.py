@@ -32,8 +32,12 @@ Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why; kept
 
 @app.command("list")
 def list_queue(workspace: Workspace = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
-    """Show what waits for a decision."""
-    terminal.print_rows(review.review_queue(workspace), as_json, "Nothing waits for a decision.")
+    """Show what waits for a decision, and the evidence."""
+    if queue := review.review_queue(workspace):
+        from pipeline.workspace.evidence import with_evidence
+
+        queue = with_evidence(workspace, queue)
+    terminal.print_rows(queue, as_json, "Nothing waits for a decision.")
 
 
 @app.command()

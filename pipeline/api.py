@@ -1,6 +1,7 @@
 """The command line's operations, for Python. docs/python.md shows them at work."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -9,8 +10,10 @@ from pipeline.authenticity.design import Design
 from pipeline.authenticity.planning import plan as plan_study
 from pipeline.authenticity.studies import read_studies
 from pipeline.batch.nightly import Night, NightlySettings, load_nightly, run_nightly
-from pipeline.batch.settings import BatchSettings, EstimateSettings, PlateSettings
-from pipeline.batch.submit import resume_batch, run_transient, submit_batch
+from pipeline.batch.overlap import plate_overlaps
+from pipeline.batch.settings import BatchSettings, EstimateSettings, PlateSettings, ReportSettings
+from pipeline.batch.submit import check_batch, resume_batch, run_transient, submit_batch
+from pipeline.errors import UsageError
 from pipeline.evaluation.commands.batch_effect import evaluate_batch_effect
 from pipeline.evaluation.commands.panels import compare_panels, evaluate_leave_one_out
 from pipeline.evaluation.commands.people import (
@@ -24,6 +27,7 @@ from pipeline.execution.settings import ClusterSettings
 from pipeline.genotypes import read
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.panel import build
+from pipeline.panel.from_objects import build_from_objects
 from pipeline.panel.panel import PanelSummary
 from pipeline.panel.record import BuildRecord, read_record
 from pipeline.panel.settings import PanelSettings
@@ -32,8 +36,16 @@ from pipeline.results import BatchResults, read_results, shares_table
 from pipeline.settings import Settings, load_settings
 from pipeline.simulation.scenario import Scenario, simulate
 from pipeline.workspace import review
-from pipeline.workspace.export import export_ancestry, export_plate
+from pipeline.workspace.current import current_results
+from pipeline.workspace.evidence import with_evidence
+from pipeline.workspace.export import (
+    export_ancestry,
+    export_genotypes,
+    export_plate,
+    export_results,
+)
 from pipeline.workspace.forget import forget
+from pipeline.workspace.history import sample_history
 from pipeline.workspace.lookup import batch_results, sample_result, stored_plate
 from pipeline.workspace.relatives import sample_relatives
 from pipeline.workspace.repair import repair_workspace
@@ -50,6 +62,7 @@ __all__ = [
     "NightlySettings",
     "PanelSettings",
     "PlateSettings",
+    "ReportSettings",
     "Scenario",
     "Thresholds",
     "analyse_studies",
@@ -59,7 +72,9 @@ __all__ = [
     "build_panel",
     "cancel_batch",
     "compare_panels",
+    "current_results",
     "decide",
+    "dry_run",
     "estimate",
     "evaluate_batch_effect",
     "evaluate_known",
@@ -68,7 +83,9 @@ __all__ = [
     "evaluate_relatives",
     "evaluate_replicates",
     "export_ancestry",
+    "export_genotypes",
     "export_plate",
+    "export_results",
     "forget",
     "list_batches",
     "nightly",
@@ -81,6 +98,7 @@ __all__ = [
     "resume",
     "review_history",
     "review_queue",
+    "sample_history",
     "sample_relatives",
     "sample_result",
     "shares_table",
@@ -91,8 +109,27 @@ __all__ = [
 ]
 
 
-def build_panel(panel: PanelSettings | Path | str, progress: Progress = unwatched) -> PanelSummary:
-    """Build a panel from its settings or its YAML file."""
+def build_panel(
+    panel: Any,
+    samples: pd.DataFrame | Path | str | Progress | None = None,
+    progress: Progress = unwatched,
+    **settings: Any,
+) -> PanelSummary:
+    """Build a panel from its settings or its YAML file, or from genotypes and their labels.
+
+    Args:
+        panel: `PanelSettings` or their file. With `samples`, any genotypes that `estimate` takes.
+        samples: The samples table, with `sample_id` and `region`. After settings, `progress` may
+            stand here.
+        settings: With `samples`, the other keys of panel.yaml, of which only `output` is required.
+            `regions` may be a DataFrame too.
+    """
+    if callable(samples):
+        return build_panel(panel, progress=samples, **settings)
+    if samples is not None:
+        return build_from_objects(panel, samples, progress, **settings)
+    if settings or not isinstance(panel, PanelSettings | Path | str):
+        raise UsageError("pass a panel's settings alone, or genotypes, `samples` and `output`")
     return build.build_panel(_settings(panel, PanelSettings), progress)
 
 
@@ -105,6 +142,13 @@ def submit(batch: BatchSettings | Path | str, progress: Progress = unwatched) ->
     """Run a batch from its settings or its YAML file. `plates` tells of any that failed."""
     status = submit_batch(_settings(batch, BatchSettings), progress)
     return batch_results(status.workspace, status.name)
+
+
+def dry_run(batch: BatchSettings | Path | str) -> pd.DataFrame:
+    """Check a batch and run nothing. Returns each `plate`'s `shared_snps`, and any `warning`."""
+    overlaps = plate_overlaps(check_batch(_settings(batch, BatchSettings)))
+    rows = [(each.plate.name, each.shared_snps, each.warning) for each in overlaps]
+    return pd.DataFrame(rows, columns=["plate", "shared_snps", "warning"])
 
 
 def resume(workspace: Path | str, batch: str, progress: Progress = unwatched) -> BatchResults:
@@ -147,8 +191,9 @@ def read_genotypes(source: Path | str, manifest: Path | str | None = None) -> Ge
 
 
 def review_queue(workspace: Path | str) -> pd.DataFrame:
-    """The plates and samples that wait for a decision."""
-    return pd.DataFrame(review.review_queue(workspace), columns=review.QUEUE_COLUMNS)
+    """The plates and samples that wait for a decision, with the evidence in `note`."""
+    queue = with_evidence(workspace, review.review_queue(workspace))
+    return pd.DataFrame(queue, columns=review.QUEUE_COLUMNS)
 
 
 def review_history(workspace: Path | str) -> pd.DataFrame:

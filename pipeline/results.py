@@ -1,7 +1,7 @@
 """A batch's results, in memory and as the files of its folder."""
 
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,16 @@ from pipeline.arrays import Floats
 from pipeline.codes import PanelFit, Source
 from pipeline.errors import StorageError, require_format
 from pipeline.files import faults
-from pipeline.tables import reread_table, write_table
+from pipeline.tables import reread_table, reread_tables, write_table
 
 FORMAT_VERSION = 1
 TABLES = (
     *("samples", "plates", "relatives", "replicates", "alignment", "authenticity"),
     *("corrected_layout", "shared_segments", "segments", "parents"),
+    *("components", "reference_components"),
 )
 PAIR = ["sample_id", "plate", "other_id", "other_plate", "other_source"]
+COMPONENTS = [f"pc{number}" for number in range(1, 11)]
 COLUMNS = {
     "samples": [
         *("sample_id", "plate", "status", "reasons", "call_rate", "heterozygosity", "reported_sex"),
@@ -47,6 +49,8 @@ COLUMNS = {
         *("continent", "continent_probability"),
     ],
     "parents": ["sample_id", "plate", "side", "region", "estimate"],
+    "components": ["sample_id", "plate", *COMPONENTS],
+    "reference_components": ["region", "continent", *COMPONENTS],
     "replicates": [*PAIR, "snps", "concordance"],
     "alignment": ["plate"],
     "corrected_layout": [
@@ -134,6 +138,8 @@ class BatchResults:
     shared_segments: pd.DataFrame = field(default_factory=_empty("shared_segments"))
     segments: pd.DataFrame = field(default_factory=_empty("segments"))
     parents: pd.DataFrame = field(default_factory=_empty("parents"))
+    components: pd.DataFrame = field(default_factory=_empty("components"))
+    reference_components: pd.DataFrame = field(default_factory=_empty("reference_components"))
 
     @property
     def relatives_elsewhere(self) -> set[str]:
@@ -257,13 +263,35 @@ def write_results(results: BatchResults, folder: Path) -> None:
 def read_results(folder: Path | str) -> BatchResults:
     """Read a batch's folder, after checking its files against their checksums."""
     folder = Path(folder)
-    for name in (ANCESTRY_STORE, "provenance.json"):
-        _require_sound(folder, name)
+    results = read_tables(folder, TABLES)
+    _require_sound(folder, ANCESTRY_STORE)
+    ancestry = xr.open_zarr(folder / ANCESTRY_STORE, chunks=None).load()
+    return replace(results, ancestry=ancestry)
+
+
+def read_tables(folder: Path, names: Iterable[str]) -> BatchResults:
+    """Read a batch's provenance and some of its `TABLES`. The rest is left empty."""
+    _require_sound(folder, "provenance.json")
     provenance = json.loads((folder / "provenance.json").read_bytes())
     require_format(folder, provenance["format_version"], FORMAT_VERSION)
-    ancestry = xr.open_zarr(folder / ANCESTRY_STORE, chunks=None).load()
-    tables = {name: read_result_table(folder, name) for name in TABLES}
-    return BatchResults(ancestry=ancestry, provenance=provenance, **tables)
+    tables: dict[str, Any] = {name: read_result_table(folder, name) for name in names}
+    return BatchResults(provenance=provenance, **tables)
+
+
+def read_across(
+    folders: Mapping[str, Path], name: str, text: Sequence[str], numbers: Sequence[str]
+) -> pd.DataFrame:
+    """Read some columns of one TSV file from many batches, whose names become a column `batch`."""
+    for folder in folders.values():
+        _require_sound(folder, f"{name}.tsv")
+    paths = {batch: folder / f"{name}.tsv" for batch, folder in folders.items()}
+    return reread_tables(paths, "batch", text, numbers)
+
+
+def read_continents(folder: Path) -> dict[str, str]:
+    """Read each region's continent from a batch's folder."""
+    _require_sound(folder, ANCESTRY_STORE)
+    return dict(xr.open_zarr(folder / ANCESTRY_STORE, chunks=None)["region_continent"].to_pandas())
 
 
 def _require_sound(folder: Path, name: str) -> None:

@@ -174,6 +174,31 @@ def reread_table(path: Path, types: Mapping[str, str]) -> pd.DataFrame:
     return _unguard(table.fillna({name: "" for name, kind in types.items() if kind == "str"}))
 
 
+def reread_tables(
+    paths: Mapping[str, Path], key: str, text: Sequence[str], numbers: Sequence[str]
+) -> pd.DataFrame:
+    """Some columns of many files that `write_table` wrote, with each file's name under `key`.
+
+    A column that a file lacks is empty. Arrow reads a small file in a fraction of pandas' time.
+    """
+    import pyarrow as pa
+    from pyarrow import csv as arrow
+
+    types = dict.fromkeys(text, pa.string()) | dict.fromkeys(numbers, pa.float64())
+    options = {
+        "parse_options": arrow.ParseOptions(delimiter="\t", newlines_in_values=True),
+        "convert_options": arrow.ConvertOptions(
+            column_types=types, include_columns=list(types), include_missing_columns=True
+        ),
+    }
+    tables = [pa.schema(types | {key: pa.string()}).empty_table()]
+    for name, path in paths.items():
+        table = arrow.read_csv(path, **options)
+        tables.append(table.append_column(key, pa.repeat(name, len(table))))
+    joined = pa.concat_tables(tables).to_pandas()
+    return joined.assign(**_unguard(joined[list(text)].fillna("")))
+
+
 def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     """The rows as plain data, with None for what is missing."""
     return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))

@@ -56,8 +56,9 @@ class Lab:
         return {"name": name, "genotypes": stem.with_suffix(".bed"), "samples": table}
 
     def settings(self, name, *plates, **more):
-        given = {"panel": self.panel, "workspace": self.workspace, "plates": list(plates)} | more
-        return api.BatchSettings(name=name, **given)
+        given = {"panel": self.panel, "workspace": self.workspace, "plates": list(plates)}
+        quick = {"reports": {"figures": False}}
+        return api.BatchSettings(name=name, **given | quick | more)
 
     def submit(self, name, *plates, **more):
         return api.submit(self.settings(name, *plates, **more))

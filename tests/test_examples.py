@@ -24,6 +24,7 @@ BLOCKS = [block for page in PAGES for block in blocks(page)]
 AFTER_THE_DEMO = {
     "authenticity.md": '"gamma_low"',
     "evaluation.md": "report.html are in on-references",
+    "exports.md": "changes.json",
     "formats.md": "matched",
     "operations.md": "Swapped with C00087",
     "panels.md": "Panel example 2027.1",

@@ -52,7 +52,7 @@ def tabulate(
 ) -> BatchResults:
     """The tables of samples, plates and pairs. `matches` is `Identities.pairs`."""
     return BatchResults(
-        samples=_samples_table(samples, kinship),
+        samples=_samples_table(samples, kinship, batch.plan.settings.reports.personal_pages),
         plates=plates.assign(note=(plates["note"] + " " + families.notice).str.strip())[
             COLUMNS["plates"]
         ],
@@ -120,7 +120,7 @@ def record_outcome(
         batch.workspace.clear_work(batch.name)
 
 
-def _samples_table(samples: pd.DataFrame, kinship: Kinship) -> pd.DataFrame:
+def _samples_table(samples: pd.DataFrame, kinship: Kinship, pages: bool) -> pd.DataFrame:
     excluded = kinship.in_panel.groupby("row")["reference_id"].agg(";".join)
     estimated = samples["status"] == Status.ESTIMATED
     # A control is on every plate, and each of its assays has a page.
@@ -129,7 +129,7 @@ def _samples_table(samples: pd.DataFrame, kinship: Kinship) -> pd.DataFrame:
     page = "reports/" + samples["sample_id"].map(file_stem) + plate + ".html"
     return samples.assign(
         excluded_references=excluded.reindex(samples.index).where(estimated).fillna(""),
-        page=page.where(estimated, ""),
+        page=page.where(estimated & pages, ""),
         label="",
     )[COLUMNS["samples"]]
 

@@ -17,7 +17,7 @@ _PAGES_PER_TASK = 96
 
 def write_pages(batch: Batch, results: BatchResults, folder: Path) -> None:
     """Write the pages that samples.tsv names, in the draft of the results' `folder`."""
-    if pages := people(results, folder):
+    if batch.plan.settings.reports.personal_pages and (pages := people(results, folder)):
         for parent in {path.parent for path, _ in pages}:
             batch.workspace.make_folder(parent)
         jobs = [pages[some] for some in spans(len(pages), _PAGES_PER_TASK)]

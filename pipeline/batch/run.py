@@ -5,6 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from pipeline.batch.authenticity import analyse_studies
+from pipeline.batch.components import project_samples
 from pipeline.batch.duplicates import check_identities
 from pipeline.batch.fit import estimate_ancestry
 from pipeline.batch.ingest import take_in
@@ -46,8 +47,9 @@ def run_batch(batch: Batch) -> None:
             samples, plates = reach_verdicts(batch, measured, identities, intake.notes)
         # separate-runs; phase and paint, or fit; bootstrap
         samples, estimated = estimate_ancestry(batch, samples, kinship, qc.parts, earlier)
+        components = project_samples(batch, samples, kinship, qc.parts)  # components
         results = tabulate(batch, samples, plates, kinship, families, identities.pairs)
-        results = replace(results, alignment=qc.alignment, **vars(estimated))
+        results = replace(results, alignment=qc.alignment, **vars(estimated), **components)
         corrected = identities.corrected
     results = replace(results, authenticity=analyse_studies(batch, samples))  # authenticity
     results = publish(batch, results, qc.failures, earlier)  # report

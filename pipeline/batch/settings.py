@@ -51,6 +51,13 @@ class AuthenticitySettings(Settings):
     level: float = Field(0.95, gt=0, lt=1)
 
 
+class ReportSettings(Settings):
+    """What is drawn besides the operator's report: a page a person, and figures for papers."""
+
+    personal_pages: bool = True
+    figures: bool = True
+
+
 class LabSettings(Settings):
     """What batch.yaml and nightly.yaml have in common."""
 
@@ -61,6 +68,7 @@ class LabSettings(Settings):
     estimate: EstimateSettings = Field(default_factory=EstimateSettings)
     qc: Thresholds = Field(default_factory=Thresholds)
     authenticity: AuthenticitySettings = Field(default_factory=AuthenticitySettings)
+    reports: ReportSettings = Field(default_factory=ReportSettings)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
 
     @field_validator("workspace_group")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pipeline.arrays import Floats, Integers
 from pipeline.panel.advice import split_region
-from pipeline.panel.pca import Components, principal_components, robust_sd
+from pipeline.panel.pca import MIN_FREQUENCY, Components, principal_components, robust_sd
 from pipeline.panel.record import SMALL_REGION, Removal
 from pipeline.panel.refinement import Candidates, Refinement
 
@@ -46,8 +46,6 @@ _LEVELS = {
     "population": ["region", "population"],
 }
 _RECORDED_COMPONENTS = 4  # The columns of pca.tsv.
-# The least minor allele frequency: a rare allele's few carriers would get their own component.
-_MIN_FREQUENCY = 0.05
 
 
 class _Analysis(NamedTuple):
@@ -67,9 +65,7 @@ def remove_outliers(state: Refinement) -> None:
         # A group with the same populations as one of a higher level is not analysed again.
         groups = [group for group in _groups(candidates, level) if group[2] not in analyses]
         jobs = [candidates.bits.select(rows) for _, rows, _ in groups]
-        results = state.stages.map(
-            f"pca-{level}", principal_components, jobs, count, _MIN_FREQUENCY
-        )
+        results = state.stages.map(f"pca-{level}", principal_components, jobs, count, MIN_FREQUENCY)
         for (name, rows, key), components in zip(groups, results, strict=True):
             analyses[key] = _Analysis(level, name, candidates.samples.iloc[rows], components)
             table = points[key] = _score_table(analyses[key], limit)

@@ -14,6 +14,9 @@ from pipeline.panel.bits import BitSource
 INDEPENDENT_SHARE = 0.5
 """The effective number of independent SNPs, as a share of all: thinning leaves some LD."""
 
+MIN_FREQUENCY = 0.05
+"""A panel's PCA leaves out rarer alleles, whose few carriers would get their own component."""
+
 # The quantile behind `robust_sd`. It lies above the median, so that a subgroup of over 15% of a
 # population widens the estimate and is not removed as outliers.
 _SPREAD_QUANTILE = 0.85
@@ -90,13 +93,13 @@ def principal_components(bits: BitSource, count: int, min_frequency: float = 0) 
     scale = used / np.sqrt(np.where(used, 2 * frequency * (1 - frequency) * snps, 1))
 
     def blocks() -> Iterator[Floats]:
-        return _blocks(bits, scale, 2 * frequency * scale)
+        return standardised_blocks(bits, scale, 2 * frequency * scale)
 
     if samples <= _MAX_EXACT_SAMPLES:
         relationship = np.zeros((samples, samples), np.float32)
         for block in blocks():
             relationship += block @ block.T
-        values, vectors = _top_eigenpairs(relationship, count)
+        values, vectors = top_eigenpairs(relationship, count)
         total = float(relationship.trace())
     else:
         values, vectors = _block_lanczos(blocks, samples, count)
@@ -105,7 +108,8 @@ def principal_components(bits: BitSource, count: int, min_frequency: float = 0) 
     return Components(vectors * np.sqrt(values), values, total, snps)
 
 
-def _top_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+def top_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """Return a symmetric matrix's `count` largest eigenvalues, and their vectors as columns."""
     values, vectors = np.linalg.eigh(matrix.astype(np.float64))
     return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
 
@@ -128,7 +132,7 @@ def _block_lanczos(
         for block in blocks():
             product += block @ (single.T @ block).T
         basis, products = np.hstack([basis, directions]), np.hstack([products, product])
-        values, mixtures = _top_eigenpairs(basis.T @ products, count)
+        values, mixtures = top_eigenpairs(basis.T @ products, count)
         vectors, directions = basis @ mixtures, product
         errors = np.linalg.norm(products @ mixtures - vectors * values, axis=0)
         if (errors <= _TOLERANCE * values).all():
@@ -139,12 +143,14 @@ def _block_lanczos(
 def _column_sums(bits: BitSource, scale: float, shift: float) -> Floats:
     everywhere = np.ones(bits.shape[2] * WORD)
     ones = np.ones(bits.shape[0], np.float32)
-    return np.concatenate([ones @ b for b in _blocks(bits, scale * everywhere, shift * everywhere)])
+    blocks = standardised_blocks(bits, scale * everywhere, shift * everywhere)
+    return np.concatenate([ones @ block for block in blocks])
 
 
-def _blocks(bits: BitSource, scale: Floats, shift: Floats) -> Iterator[Floats]:
+def standardised_blocks(bits: BitSource, scale: Floats, shift: Floats) -> Iterator[Floats]:
     """Yield `call * scale - shift`, 0 where missing, in blocks shaped (samples, some SNPs)."""
     samples, planes, words = bits.shape
+    scale, shift = (np.pad(each, (0, words * WORD - len(each))) for each in (scale, shift))
     for read in spans(words, max(1, _READ_BYTES // (samples * planes * 8))):
         held = bits[:, :, read]
         for some in spans(held.shape[2], max(4, _BLOCK_CALLS // (samples * WORD))):

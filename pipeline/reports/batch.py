@@ -10,7 +10,15 @@ import xarray as xr
 from pipeline.authenticity.verdicts import ASSUMPTIONS
 from pipeline.codes import PanelFit, Reason, Role, Status
 from pipeline.qc.sex import FEMALE, MALE
-from pipeline.reports.charts import Axis, Chart, Series, ancestry_bar_plot, scatter_plot
+from pipeline.reports.charts import (
+    Axis,
+    Chart,
+    Series,
+    ancestry_bar_plot,
+    save_figure,
+    scatter_plot,
+)
+from pipeline.reports.components import component_plots, components_figure
 from pipeline.reports.families import LINES, families
 from pipeline.reports.pages import counted, macro, percent_down, render
 from pipeline.reports.plates import count_statuses, failed_check, plate_views
@@ -23,10 +31,30 @@ _MOST_NAMED = 5
 type Anchors = Mapping[tuple[str, str], str]
 """The ID of each sample's row in the report's index, by sample ID and plate."""
 
+_PAGE_WIDTH = 7  # Inches.
+
 
 def write_batch_page(results: BatchResults, workspace: Path | None, folder: Path) -> None:
-    """Write report.html into `folder`. It suggests commands if there is a `workspace`."""
+    """Write report.html and its figures into `folder`. It suggests commands given a `workspace`."""
+    if _has_figures(results):
+        write_figures(results, folder / "figures")
     (folder / "report.html").write_text(batch_page(results, workspace), encoding="utf-8")
+
+
+def _has_figures(results: BatchResults) -> bool:
+    wanted = results.provenance["settings"].get("reports", {}).get("figures")
+    return bool(wanted and results.ancestry.sizes["sample"] > 1)
+
+
+def write_figures(results: BatchResults, folder: Path) -> None:
+    """Write the bar plot and the components as SVG and PDF, as wide as a journal's page."""
+    charts = {
+        "ancestry": bar_plot(results.ancestry, _PAGE_WIDTH),
+        "components": components_figure(results, _PAGE_WIDTH),
+    }
+    for name, chart in charts.items():
+        if chart:
+            save_figure(chart.figure, folder / f"{name}.svg", folder / f"{name}.pdf")
 
 
 def batch_page(results: BatchResults, workspace: Path | None) -> str:
@@ -58,6 +86,8 @@ def batch_page(results: BatchResults, workspace: Path | None) -> str:
         replicates=_pairs(results.replicates, anchors),
         runs=_runs(samples),
         bar_plot=bar_plot(results.ancestry) if estimated else None,
+        components=component_plots(results),
+        has_figures=_has_figures(results),
         regions=_region_summary(results.ancestry) if estimated else None,
         assumptions=ASSUMPTIONS,
     )

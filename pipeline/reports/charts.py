@@ -148,11 +148,12 @@ def house_style() -> Iterator[None]:
 
 
 @house_style()
-def save_figure(figure: Figure, path: Path) -> None:
-    """Write a figure in the format that the path's ending names: .svg, .pdf or .png."""
-    undated = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}.get(path.suffix)
-    with atomic(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:], metadata=undated)
+def save_figure(figure: Figure, *paths: Path) -> None:
+    """Write a figure in the format that each path's ending names: .svg, .pdf or .png."""
+    for path in paths:
+        undated = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}.get(path.suffix)
+        with atomic(path) as draft:
+            figure.savefig(draft, format=path.suffix[1:], metadata=undated)
 
 
 @house_style()
@@ -162,7 +163,7 @@ def scatter_plot(
     """Return a scatter plot of the series, with the line y = x if `diagonal`."""
     series = [each for each in series if np.isfinite(np.add(each.x, each.y)).any()]
     labels = [each.label for each in series if each.label]
-    axes = _axes(_WIDTH, 2.5, left=0.75, bottom=0.5, labels=labels)
+    axes = new_axes(_WIDTH, 2.5, left=0.75, bottom=0.5, labels=labels)
     size = 3 if sum(np.size(each.x) for each in series) > _MOST_POINTS else 4.5
     keys: list[Artist] = []
     tooltips: dict[str, str] = {}
@@ -188,7 +189,7 @@ def scatter_plot(
     axes.set(xlabel=x.label, ylabel=y.label, xlim=x.range, ylim=y.range)
     axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
     axes.grid()
-    return Chart(title, caption, _with_legend(axes, keys, labels), tooltips)
+    return Chart(title, caption, with_legend(axes, keys, labels), tooltips)
 
 
 @house_style()
@@ -241,12 +242,15 @@ def ancestry_bar_plot(
     Args:
         groups: Each strip's name and proportions: a row per person and a column per region.
         colours: Each region's colour, in the order of stacking.
-        width: In inches.
+        width: In inches. One that is wider than a phone has a scale.
     """
     from matplotlib.patches import PathPatch
     from matplotlib.path import Path as Outline
 
-    axes = _axes(width, 0.8 * len(groups), left=0.1, bottom=0.05, labels=list(colours))
+    scaled = width > _WIDTH
+    axes = new_axes(
+        width, 0.8 * len(groups), left=0.5 if scaled else 0.1, bottom=0.05, labels=list(colours)
+    )
     pitch, bars = 1.45, []
     for strip, (name, members) in enumerate(groups.items()):
         shares = members[list(colours)].to_numpy()
@@ -256,6 +260,8 @@ def ancestry_bar_plot(
         corners = [(left, bottom), (right, bottom), (right, top), (left, top)]
         bars.append(np.transpose(corners, (2, 3, 0, 1)))
         axes.text(0, 1.1 - strip * pitch, textwrap.fill(name, 50, max_lines=1, placeholder="…"))
+        for end in (0, 1) if scaled else ():
+            axes.text(-0.01, end - strip * pitch, f"{end:.0%}", ha="right", va="center", size=7)
     rectangles = np.concatenate(bars)  # (person, region, corner, x and y)
     visible = np.ptp(rectangles[..., 1], axis=2) > 0.001
     keys: list[Artist] = []
@@ -265,15 +271,17 @@ def ancestry_bar_plot(
         keys.append(axes.add_artist(patch))
     axes.set(xlim=(0, 1), ylim=(pitch * (1 - len(groups)), pitch))
     axes.set_axis_off()
-    return Chart(title, caption, _with_legend(axes, keys, list(colours)), {})
+    return Chart(title, caption, with_legend(axes, keys, list(colours)), {})
 
 
-def _axes(width: float, height: float, left: float, bottom: float, labels: Sequence[str]) -> Axes:
+def new_axes(
+    width: float, height: float, left: float, bottom: float, labels: Sequence[str], top: float = 0.1
+) -> Axes:
     """Axes of this height on a new figure, with these margins and room for a legend beneath."""
     from matplotlib.figure import Figure
 
     bottom += _LEGEND_LINE * -(-len(labels) // _legend_columns(width, labels)) + 0.1 * bool(labels)
-    total = height + bottom + 0.1
+    total = height + bottom + top
     figure = Figure((width, total))
     return figure.add_axes((left / width, bottom / total, 1 - (left + 0.2) / width, height / total))
 
@@ -283,7 +291,8 @@ def _legend_columns(width: float, labels: Sequence[str]) -> int:
     return max(int(width / entry), 1)
 
 
-def _with_legend(axes: Axes, keys: Sequence[Artist], labels: Sequence[str]) -> Figure:
+def with_legend(axes: Axes, keys: Sequence[Artist], labels: Sequence[str]) -> Figure:
+    """Return the figure of these axes, with a legend of as many columns as fit across it."""
     figure = axes.get_figure(root=True)
     assert figure
     if labels:

@@ -114,7 +114,7 @@ def rewrite_results(
 ) -> None:
     """Replace a batch's folder. Only tables, stores, pages and provenance are carried over.
 
-    The rest is the operator's report, which is drawn again. A damaged file could hide the person,
+    The rest is the operator's report and figures, drawn again. A damaged file could hide them,
     so it is dropped; it stays in the listing, for `verify` to report and `resume` to write again.
     """
     folder = workspace.results(name)
@@ -131,7 +131,7 @@ def rewrite_results(
             if listing and not any(file.startswith(store.name) for file in damaged):
                 _copy_store(store, draft / store.name, sample_id, redact)
         seal(draft)
-        if all(file.startswith("report") for file in damaged):
+        if all(file.startswith(("report", "figures/")) for file in damaged):
             results = read_results(draft)
             write_batch_page(results, workspace.root, draft)
             seal(draft)

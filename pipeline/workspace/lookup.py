@@ -47,10 +47,15 @@ class SampleResult:
 
 
 def batch_results(workspace: Path | str, name: str) -> BatchResults:
+    return read_results(results_folder(workspace, name))
+
+
+def results_folder(workspace: Path | str, name: str) -> Path:
+    """The folder of a batch that has published its results."""
     status = batch_status(workspace, name)
     if status.results is None:
         raise UsageError(f"batch {name} is {status.state} and has no results; resume it")
-    return read_results(status.results)
+    return status.results
 
 
 def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:

@@ -76,8 +76,14 @@ def test_the_review_queue_and_its_history(old):
 
 
 def test_exports_give_what_went_in_and_came_out(old):
-    exported, *_ = api.export_plate(old.workspace, "P001", old.home / "out.bed")
+    exported, *_ = api.export_plate(
+        old.workspace, "P001", old.home / "out.bed", include_failed=True
+    )
     assert exported.read_bytes() == (old.folder / "plates/P001.bed").read_bytes()
+    people = api.current_results(old.workspace, since="2000-01-01").people
+    assert (
+        (people["status"] == "estimated").sum() == people.filter(like="_estimate").count().max() > 0
+    )
     shares, *_ = api.export_ancestry(old.workspace, "simulated", old.home / "out.Q")
     np.testing.assert_allclose(np.loadtxt(shares), published(old), atol=2e-6)
 

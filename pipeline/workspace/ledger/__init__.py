@@ -10,6 +10,7 @@ from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger.batches import Batches
 from pipeline.workspace.ledger.database import Database, connect
 from pipeline.workspace.ledger.erasure import Erasure
+from pipeline.workspace.ledger.outcomes import Outcomes
 from pipeline.workspace.ledger.plates import Plates
 from pipeline.workspace.ledger.relatives import Relatives
 from pipeline.workspace.ledger.review import Review
@@ -23,6 +24,7 @@ class Ledger:
         self.batches = Batches(database)
         self.plates = Plates(database)
         self.samples = Samples(database)
+        self.outcomes = Outcomes(database)
         self.review = Review(database)
         self.relatives = Relatives(database)
         self.erasure = Erasure(database)

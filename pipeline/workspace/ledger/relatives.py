@@ -5,21 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from pipeline.workspace.ledger.database import Database
-
-# An assay as its newest published batch has it, if that gave an estimate which nobody withdrew.
-_CURRENT = """
-    status = 'estimated' AND NOT EXISTS (
-        SELECT 1 FROM samples AS later WHERE later.digest = samples.digest
-        AND later.sample_id = samples.sample_id AND later.batch > samples.batch
-        AND later.status != ''
-    ) AND 'recollect' IS NOT (
-        SELECT action FROM decisions WHERE digest = samples.digest AND kind = 'sample'
-        AND subject = samples.sample_id ORDER BY id DESC LIMIT 1
-    ) AND 'recollect' IS NOT (
-        SELECT action FROM decisions WHERE digest = samples.digest AND kind = 'plate'
-        AND subject = samples.sheet_plate ORDER BY id DESC LIMIT 1
-    )
-"""
+from pipeline.workspace.ledger.outcomes import CURRENT
 
 
 @dataclass(frozen=True)
@@ -44,13 +30,13 @@ class Relatives:
         """
         query = "SELECT sample_id FROM samples WHERE digest = ? AND role != 'control'"
         for digest in self.db.column("SELECT digest FROM plates ORDER BY arrival, digest"):
-            if ids := self.db.column(f"{query} AND {_CURRENT}", digest):
+            if ids := self.db.column(f"{query} AND {CURRENT}", digest):
                 yield digest, ids
 
     def current_assays(self, sample_id: str, *, controls: bool = True) -> list[str]:
         """The digests of the plates on which an ID has a current estimate."""
         query = "SELECT digest FROM samples WHERE sample_id = ? AND (? OR role != 'control')"
-        return self.db.column(f"{query} AND {_CURRENT}", sample_id, controls)
+        return self.db.column(f"{query} AND {CURRENT}", sample_id, controls)
 
     def set_parents(self, digest: str, parents: Mapping[str, Iterable[str]]) -> None:
         """Replace the reported parents of some of a plate's samples."""

@@ -22,6 +22,7 @@ class SampleRecord:
         sheet_plate: Its `Sample_Plate`, which renaming the file does not change.
         positive: As the sample sheet says, if it does.
         status: None until the batch has published.
+        changed: When `status` or `reasons` last did.
     """
 
     batch: str
@@ -38,6 +39,7 @@ class SampleRecord:
     call_rate: float | None
     status: Status | None
     reasons: str
+    changed: str
 
 
 def _record(name: str, role: str, status: str, positive: int | None, **others: Any) -> SampleRecord:

@@ -1,0 +1,116 @@
+"""Several plates as one dataset for other programs, with one row for each SNP.
+
+`combine` keeps what each file said, for alignment to judge. Here that judgement is made.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pipeline.arrays import Flags
+from pipeline.errors import InputError
+from pipeline.genotypes.align import align
+from pipeline.genotypes.combine import Merger
+from pipeline.genotypes.dataset import ABSENT, FIELDS, Genotypes, LazyArray, swap_alleles
+from pipeline.genotypes.matching import NOWHERE, OTHER, Letters, snp_names, snp_places
+from pipeline.genotypes.store import open_store, write_store
+
+log = logging.getLogger(__name__)
+
+_SITE = ["id", "contig", "position"]
+# Files of one build place all but a few names alike, and files of two builds almost none.
+_MOST_MOVED = 0.01
+
+
+def pool(plates: Sequence[Genotypes], scratch: Path) -> Genotypes:
+    """Return everyone on these plates, whose IDs must differ. One plate is in memory at a time.
+
+    Plates of one array keep every variant, in the first plate's order of alleles. Otherwise each
+    is aligned to the union of their SNPs, and kept in the folder `scratch` until it is read.
+
+    Raises:
+        InputError: Someone's SNPs cannot be matched to the others'.
+    """
+    union, swapped = _union(plates, scratch)
+    sites = plates[0].variants[_SITE]
+    if len(union) == len(sites) and all(
+        not plate.merged and "end" not in plate.variants and plate.variants[_SITE].equals(sites)
+        for plate in plates
+    ):
+        return _side_by_side(union, plates, swapped.T)
+    target, aligned = _one_row_each(union, plates), []
+    for number, plate in enumerate(plates):
+        found = align(plate, target)
+        for name in plate.samples["sample_id"][(found.calls < 0).all(axis=0)][:1]:
+            raise InputError(
+                f"the SNPs of sample {name!r} cannot be matched to the others'; "
+                "use `pipeline export plate` for each plate"
+            )
+        fields: dict[str, Any] = {"phase": found.phase, "likelihoods": found.likelihoods}
+        store = scratch / f"{number}.zarr"
+        write_store(Genotypes(target, plate.samples, found.calls, **fields), store)
+        aligned.append(replace(open_store(store), variants=target))
+    return _side_by_side(target, aligned, np.zeros((len(plates), len(target)), bool))
+
+
+def _union(plates: Sequence[Genotypes], source: Path) -> tuple[pd.DataFrame, Flags]:
+    """Every variant, with the letters that any plate saw, and where each plate has them swapped."""
+    merger = Merger(source)
+    for number, plate in enumerate(plates):
+        # This stand-in has the plate's `ref` throughout, so a 2 in the result is a swap.
+        nobody = pd.DataFrame({"sample_id": [str(number)], "sex": ""})
+        merger.add(Genotypes(plate.variants, nobody, np.zeros((len(plate.variants), 1), np.int8)))
+    merged = merger.result()
+    return merged.variants, np.asarray(merged.calls) == 2
+
+
+def _one_row_each(union: pd.DataFrame, plates: Sequence[Genotypes]) -> pd.DataFrame:
+    """The SNPs of the union in genome order: of rows that share a name or a place, the first."""
+    letters = Letters.of(union)
+    table = union.assign(name=snp_names(union).to_pandas(), place=snp_places(union))
+    table = table.assign(place=table["place"].astype("Int64").replace(NOWHERE, None))
+    longest = np.maximum(letters.ref, letters.alt)
+    usable = (longest > 0) & (longest < OTHER) & (table.get("end", 0) == 0)
+    table = table.assign(lone=~letters.are_snps)[usable].sort_values("lone", kind="stable")
+    places = table.groupby("name")["place"].nunique()
+    if (places > 1).mean() > _MOST_MOVED or len({p.build for p in plates} - {None}) > 1:
+        first = plates[0].select(slice(1))
+        own = first.variants[first.calls[:, :][:, 0] != ABSENT]
+        table = table[pd.MultiIndex.from_frame(table[_SITE]).isin(own[_SITE].itertuples(False))]
+        log.warning("The files are on different builds, so only the first sample's SNPs are kept")
+    for key in ("name", "place"):
+        table = table[~table[key].duplicated() | table[key].isna()]
+    return table.sort_values("place", kind="stable", ignore_index=True)[[*_SITE, "ref", "alt"]]
+
+
+def _side_by_side(variants: pd.DataFrame, parts: Sequence[Genotypes], swapped: Flags) -> Genotypes:
+    """The parts' people in turn, lazily. `swapped` is shaped (parts, variants)."""
+    samples = pd.concat([part.samples[["sample_id", "sex"]] for part in parts], ignore_index=True)
+    fields: dict[str, Any] = {
+        name: LazyArray(
+            partial(_read, name, parts, swapped),
+            (len(variants), len(samples), *field.axes),
+            field.dtype,
+            getattr(parts[0].calls, "chunk_height", None),
+        )
+        for name, field in FIELDS.items()
+        if all(name in part.fields for part in parts)
+    }
+    return Genotypes(variants, samples, **fields)
+
+
+def _read(
+    name: str, parts: Sequence[Genotypes], swapped: Flags, rows: slice, people: slice
+) -> NDArray[Any]:
+    blocks = [
+        swap_alleles(name, part.fields[name][rows, :], turned[rows])
+        for part, turned in zip(parts, swapped, strict=True)
+    ]
+    return np.concatenate(blocks, axis=1)[:, people]

@@ -1,0 +1,44 @@
+"""Building a panel from genotypes and tables that are already open in Python."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pipeline.errors import UsageError
+from pipeline.execution.progress import Progress
+from pipeline.genotypes.interop import as_genotypes
+from pipeline.genotypes.store import write_store
+from pipeline.panel.build import _scratch_folder, build_panel
+from pipeline.panel.panel import PanelSummary
+from pipeline.panel.settings import PanelSettings
+
+
+def build_from_objects(
+    genotypes: object, samples: pd.DataFrame | Path | str, progress: Progress, **settings: Any
+) -> PanelSummary:
+    """Build a panel of one source. Each object is saved beside the output until the build ends.
+
+    Args:
+        genotypes: A path, or anything that `as_genotypes` takes.
+        samples: The source's samples table. A named index counts as a column.
+        settings: The other keys of panel.yaml, in which any table may be a DataFrame.
+    """
+    if "output" not in settings:
+        raise UsageError("a panel needs a folder; pass `output`")
+    output = Path(settings["output"])
+    with _scratch_folder(output) as folder:
+
+        def saved(name: str, value: object) -> object:
+            if not isinstance(value, pd.DataFrame):
+                return value
+            path = Path(folder, f"{name}.tsv")
+            value.to_csv(path, sep="\t", index=value.index.name not in (None, *value.columns))
+            return path
+
+        if not isinstance(genotypes, Path | str):
+            write_store(as_genotypes(genotypes), genotypes := Path(folder, "genotypes.zarr"))
+        source = {"genotypes": genotypes, "samples": saved("samples", samples)}
+        given: dict[str, Any] = {"name": output.name, "version": "1", "sources": [source]}
+        given |= {key: saved(key, value) for key, value in settings.items()}
+        return build_panel(PanelSettings(**given), progress)

@@ -78,11 +78,14 @@ def paintings(
     return {key: Painting(stretches[key], sides[key], certainty[key]) for key in stretches}
 
 
-def chromosomes(segments: Sequence[Segment], colours: Palette) -> list[Chromosome]:
+def chromosomes(
+    segments: Sequence[Segment], colours: Palette, doubtful: Collection[str]
+) -> list[Chromosome]:
     """Lay out each chromosome, from its first painted base to its last, with side 1 on top.
 
     A region is a thick bar. A continent, or an unsure stretch, is a thin one, so that the two can
-    be told apart without colour.
+    be told apart without colour. The `doubtful` regions, whose ranges reach 0%, are shown only as
+    their continents, so that the picture claims no more than the table.
     """
     by_name = defaultdict[str, list[Segment]](list)
     for segment in segments:
@@ -96,7 +99,7 @@ def chromosomes(segments: Sequence[Segment], colours: Palette) -> list[Chromosom
     for name, (start, stop) in spans.items():
         paths = defaultdict[Paint, str](str)
         for segment in by_name[name]:
-            paint = _paint(segment, colours)
+            paint = _paint(segment, colours, doubtful)
             left, right = (round(scale * (at - start)) for at in (segment.start, segment.end + 1))
             top, height = (0, 10) if paint.is_region else (3, 4)
             paths[paint] += f"M{left} {12 * (segment.side - 1) + top}H{right}v{height}H{left}z"
@@ -147,8 +150,8 @@ def certainty_in_words(certainty: float | None) -> str:
     )
 
 
-def _paint(segment: Segment, colours: Palette) -> Paint:
-    if segment.probability >= SURE:
+def _paint(segment: Segment, colours: Palette, doubtful: Collection[str]) -> Paint:
+    if segment.probability >= SURE and segment.region not in doubtful:
         return Paint(segment.region, colours.regions[segment.region], True)
     if segment.continent_probability >= LIKELY:
         return Paint(segment.continent, colours.continents[segment.continent], False)

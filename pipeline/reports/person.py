@@ -145,6 +145,7 @@ def person_page(person: Person, atlas: Atlas) -> str:
     shown = {each.code: each for total in continents for each in total.regions if each.code}
     unlisted = [each for each in regions if each.code not in shown]
     painting, sure = person.painting, [code for code, each in shown.items() if each.is_sure]
+    doubtful = {each.code for each in regions if each.may_be_absent}
     return render(
         "person.html",
         person=person,
@@ -156,7 +157,7 @@ def person_page(person: Person, atlas: Atlas) -> str:
         coverage=_COVERAGE.get(person.sample.get("method", "")),
         ranged=not np.isnan(person.regions).any(),
         map=maps.region_map(atlas.shapes, {code: each.estimate for code, each in shown.items()}),
-        chromosomes=painting and chromosomes(painting.segments, atlas.colours),
+        chromosomes=painting and chromosomes(painting.segments, atlas.colours, doubtful),
         sides=painting and side_rows(painting.sides, atlas.colours, sure),
         certainty=painting and certainty_in_words(painting.side_certainty),
         sure_from=SURE,

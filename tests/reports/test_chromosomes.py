@@ -13,9 +13,10 @@ from tests.reports.reading import checked, read, rows, text
 
 SEGMENTS = [
     Segment(1, "1", 1001, 1500, "North", 0.95, "C", 1),
-    Segment(1, "1", 1501, 2000, "South", 0.89, "C", 1),
+    Segment(1, "1", 1501, 2000, "North", 0.89, "C", 1),
     Segment(2, "1", 1001, 2000, "East", 1, "East", 1),
-    Segment(1, "2", 1, 250, "West", 0.3, "C", 0.6),
+    Segment(1, "2", 1, 100, "West", 0.3, "C", 0.6),
+    Segment(1, "2", 101, 250, "South", 0.95, "C", 1),  # The range for South reaches 0%.
     Segment(2, "2", 1, 250, "East", 0.8, "East", 0.8),
 ]
 SIDES = [{"North": 0.5, "South": 0.334, "East": 0.166}, {"West": 0.004, "East": 0.996}]
@@ -40,7 +41,11 @@ def test_a_region_is_painted_only_where_it_is_sure(atlas):
         "C, region not sure": [500, 3, 1000, 4],
         "East": [0, 12, 1000, 10],
     }
-    assert bars(second) == {"Not sure": [0, 3, 250, 4], "Probably East": [0, 15, 250, 4]}
+    assert bars(second) == {
+        "Not sure": [0, 3, 100, 4],
+        "C, region not sure": [100, 3, 250, 4],
+        "Probably East": [0, 15, 250, 4],
+    }
     assert second.get("style") == "width:25.0%"
 
 

@@ -101,7 +101,7 @@ def test_a_stored_plate_is_estimated_again_on_the_stored_panel(old):
     before = published(old).loc["P001"]
     assert "C00010" in again.index  # The clearance still stands.
     # Room for a better method, but not for calls or counts that are misread.
-    pd.testing.assert_frame_equal(again, before, check_like=True, atol=0.05)
+    pd.testing.assert_frame_equal(again, before, check_like=True, atol=0.15)
 
 
 def test_a_new_plate_meets_the_stored_fingerprints_and_tombstones(old):

@@ -75,6 +75,8 @@ def cases(options: argparse.Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
         inside = (people["continent"] == continent).to_numpy()
         others = whole.without(rows_of(inside), thinned=True)
         yield f"{continent} left out", judge(calls[:, checked & single & inside], others, variants)
+        if options.alone and continent not in options.alone:
+            continue
         alone = panel_of(options.genotypes, people[single & inside], options.work / continent)
         strangers = np.flatnonzero(checked & single & ~inside)[::2]
         theirs, snps = thinned_calls(genotypes.select(strangers), alone)
@@ -89,6 +91,7 @@ def main() -> None:
     parser.add_argument("samples", type=Path, help="a TSV of sample_id, region and continent")
     parser.add_argument("work", type=Path, help="a folder for the panels, and a table of everyone")
     parser.add_argument("--admixed", nargs="*", default=["ACB", "ASW", "CLM", "MXL", "PUR"])
+    parser.add_argument("--alone", nargs="+", help="the only continents to build panels of")
     parser.add_argument("--half", type=int, choices=(0, 1), default=1, help="1 for the odd rows")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)

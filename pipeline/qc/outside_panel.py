@@ -13,8 +13,8 @@ from pipeline.qc.thresholds import Thresholds
 # `Thresholds.panel_distance` allows for this standard error, which is that of 24,000 SNPs. The
 # limit rises by this many times any more.
 _USUAL_ERROR, _STANDARD_ERRORS = 0.013, 4.0
-# With a larger standard error, people of most continents that a panel lacks would pass.
-_LARGEST_ERROR = 0.04
+# With a larger standard error, the people of a neighbouring continent would mostly pass.
+_LARGEST_ERROR = 0.025
 
 
 def panel_fit(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:

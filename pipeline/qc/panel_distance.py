@@ -105,8 +105,15 @@ def distance_metrics(
         excess -= _SMALL_REGIONS * shares @ (1 / np.maximum(reference.alleles, 2))
         excess -= _UNSEEN_RUNS * (1 - called[kept].sum() / called.sum())
         untracted = 0.0
-        if genome.length:
-            untracted = _untracted(scores[person], information[person], shares, called, places)
+        if genome.length and len(present) > 1:
+            gaps = (likelihood.frequencies[present] - expected) * (likelihood.calls[person] >= 0)
+            mixture = (
+                shares[present] @ np.vecdot(gaps, gaps) / table[:, _SUMS.index("variance")].sum()
+            )
+            in_tracts = _in_tracts(scores[person], information[person], shares, called, places)
+            untracted = mixture * (1 - in_tracts)
+        # Tracts that both sides have in the same places show twice as much, and add homozygotes.
+        excess, untracted = excess + min(untracted, 0), max(untracted, 0)
         figures[person] = excess, untracted, error, _reference_fill(sums, excess)
     columns = "scattered_homozygosity", "untracted_mixture", "panel_distance_error"
     table = pd.DataFrame(figures, columns=[*columns, "reference_fill"])
@@ -141,10 +148,10 @@ def _ratio(above: Floats, below: Floats) -> tuple[float, float]:
     return float(ratio), float(np.linalg.norm(residuals) / below.sum())
 
 
-def _untracted(
+def _in_tracts(
     scores: Floats, information: Floats, shares: Floats, called: Floats, places: Integers
 ) -> float:
-    """The variance among one person's regions, less the part that nearby windows have in common.
+    """How far nearby windows lean the same way, as a multiple of what a real mixture gives.
 
     Args:
         scores: The log-likelihood's slope towards each region, (windows, regions).
@@ -159,8 +166,7 @@ def _untracted(
     shown = sum(np.vdot(leaning[lag:], leaning[:-lag]) for lag in _LAGS)
     pairs = sum(weight[lag:] @ weight[:-lag] for lag in _LAGS)
     expected = 2 * pairs * _KEPT_AT_LAGS * (shares @ per_allele**2 @ shares)
-    in_tracts = np.clip(shown / expected, 0, 1) if expected > 0 else 1
-    return float(shares @ per_allele.diagonal() * (1 - in_tracts))
+    return float(np.clip(shown / expected, 0, 2)) if expected > 0 else 1.0
 
 
 def _reference_fill(sums: dict[str, Floats], excess: float) -> float:

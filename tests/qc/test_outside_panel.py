@@ -61,11 +61,12 @@ def test_it_is_flagged_on_a_panel_of_one_continent(data, variants, panel, home):
 
 
 def test_real_mixtures_related_parents_and_errors_raise_no_alarm(data, variants, rng):
-    calls = strangers(data)
+    calls, first_half = strangers(data), np.arange(len(variants))[:, None] // 300 % 2 == 0
     cases = {
         "held out": calls,
         "admixed": real_calls(data, *ADMIXED)[:, 1::12],
         "parents from two places": gametes(calls, rng) + gametes(calls[:, ::-1], rng),
+        "both sides from one person at a time": np.where(first_half, calls, calls[:, ::-1]),
         "first cousins": inbred(calls, variants, 6, rng)[0],
         "siblings": inbred(calls[:, :10], variants, 4, rng)[0],
         "errors": with_errors(calls[:, :10], 0.01, rng),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cli import terminal
-from cli.options import AsJson, BatchName, Workspace
+from cli.options import AsJson, BatchName, Scheduler, Workers, Workspace, cluster
 from pipeline.workspace.layout import DEFAULT_WORKSPACE
 
 app = typer.Typer(help="Write genotypes and results for other programs.", no_args_is_help=True)
@@ -81,6 +81,33 @@ def ancestry(
     from pipeline.workspace.export import export_ancestry
 
     _show_files(export_ancestry(workspace, batch, output), as_json)
+
+
+@app.command()
+def phased(
+    batch: BatchName,
+    output: Annotated[Path, typer.Argument(metavar="FILE.vcf|.vcf.gz", show_default=False)],
+    by_continent: Annotated[
+        bool, typer.Option("--continents", help="Give each allele's continent, not its region.")
+    ] = False,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a painted batch as phased VCF, with each allele's ancestry in AN1 and AN2."""
+    from pipeline.workspace.export_phased import export_phased
+
+    with terminal.watching() as progress:
+        files = export_phased(
+            workspace,
+            batch,
+            output,
+            by_continent=by_continent,
+            cluster=cluster(scheduler, workers),
+            progress=progress,
+        )
+    _show_files(files, as_json)
 
 
 def _show_files(files: list[Path], as_json: bool) -> None:

@@ -44,6 +44,7 @@ from pipeline.workspace.export import (
     export_plate,
     export_results,
 )
+from pipeline.workspace.export_phased import export_phased
 from pipeline.workspace.forget import forget
 from pipeline.workspace.history import sample_history
 from pipeline.workspace.lookup import batch_results, sample_result, stored_plate
@@ -84,6 +85,7 @@ __all__ = [
     "evaluate_replicates",
     "export_ancestry",
     "export_genotypes",
+    "export_phased",
     "export_plate",
     "export_results",
     "forget",

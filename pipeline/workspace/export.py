@@ -87,16 +87,7 @@ def export_genotypes(
         bed, bim, fam = export_genotypes("workspace", "night-1", "cohort.bed", unrelated=True)
     """
     folder, opened = results_folder(workspace, batch), Workspace.open(workspace)
-    with open_ledger(opened) as ledger:
-        outcomes = ledger.outcomes.of_batch(ledger.batches.get(batch).id)
-    estimated = [outcome for outcome in outcomes if outcome.passed]
-    ranked = sorted(estimated, key=lambda outcome: outcome.call_rate or 0)
-    best = {outcome.sample_id: outcome for outcome in ranked}
-    people = [outcome for outcome in estimated if best[outcome.sample_id] is outcome]
-    if not people:
-        raise UsageError(f"no sample of batch {batch} has passed, so it has nothing to export")
-    if failed := len(outcomes) - len(estimated):
-        log.info("Samples left out, as they have not passed: %d", failed)
+    people = passed_samples(opened, batch)
     if unrelated:
         people = _unrelated(people, read_result_table(folder, "relatives"))
     by_plate: dict[str, list[Outcome]] = {}
@@ -107,6 +98,21 @@ def export_genotypes(
         for digest, own in by_plate.items()
     ]
     return _write_genotypes(lambda scratch: pool(plates, scratch), Path(output))
+
+
+def passed_samples(workspace: Workspace, batch: str) -> list[Outcome]:
+    """Return a batch's samples that passed: for each ID, the assay with the best call rate."""
+    with open_ledger(workspace) as ledger:
+        outcomes = ledger.outcomes.of_batch(ledger.batches.get(batch).id)
+    estimated = [outcome for outcome in outcomes if outcome.passed]
+    ranked = sorted(estimated, key=lambda outcome: outcome.call_rate or 0)
+    best = {outcome.sample_id: outcome for outcome in ranked}
+    people = [outcome for outcome in estimated if best[outcome.sample_id] is outcome]
+    if not people:
+        raise UsageError(f"no sample of batch {batch} has passed, so it has nothing to export")
+    if failed := len(outcomes) - len(estimated):
+        log.info("Samples left out, as they have not passed: %d", failed)
+    return people
 
 
 def _unrelated(people: Sequence[Outcome], relatives: pd.DataFrame) -> list[Outcome]:

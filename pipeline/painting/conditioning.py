@@ -1,7 +1,9 @@
 """Choosing the reference haplotypes that one person is phased against, word by word.
 
 A haplotype that a person shares cannot differ from them where they are homozygous. Counting those
-differences needs no phase, and is quick enough to do for every reference.
+differences needs no phase, and is quick enough to do for every reference. But the many matches of
+one side can then crowd out the few of the other, as in anyone with parents from two continents.
+So once there is a rough phase, each side gets half of the places.
 """
 
 import numpy as np
@@ -12,53 +14,76 @@ from pipeline.compiled import exact_kernel, popcount, read_only
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF
 from pipeline.painting.haplotypes import Haplotypes
 
-_EXCLUDED = np.uint16(2**16 - 1)
+# A score is at most seven times the 16 * 68 of a word that mismatches throughout.
+_SCORE_BITS = 13
+_EXCLUDED = np.uint16(2**_SCORE_BITS)
+# How many quarters of a word's cost count in the next word. Homozygotes say little, so they are
+# followed far; a rough phase holds only nearby. Both were chosen on held-out references.
+_UNPHASED_REACH, _PHASED_REACH = 3, 1
+# About this many haplotypes are enough to estimate the score that a side's places reach.
+_SAMPLED = 512
 
 
-def choose_haplotypes(planes: Integers, panel: Haplotypes, allowed: Flags, states: int) -> Integers:
-    """The `allowed` haplotypes that best match a person's homozygotes around each word.
+def choose_haplotypes(
+    planes: Integers, panel: Haplotypes, allowed: Flags, states: int, pair: Haplotypes | None = None
+) -> Integers:
+    """The `allowed` haplotypes that best match a person around each word.
 
     Args:
         planes: The person's packed calls, shaped (2, words).
         panel: The reference haplotypes, at the same words.
         allowed: Which of them may be chosen.
         states: How many to choose, if there are so many.
+        pair: A rough phase of the person. Without one, only their homozygotes are matched.
 
     Returns:
         Columns of `panel`, shaped (words, states). A haplotype keeps its place while it is chosen.
     """
     if allowed.sum() <= states:
         return np.tile(np.flatnonzero(allowed).astype(np.int32), (len(panel), 1))
-    excluded = np.where(allowed, 0, _EXCLUDED).astype(np.uint16)
-    scores = mismatch_scores(read_only(planes[HAS_ALT]), read_only(planes[HAS_REF]), panel)
-    return _best_places(np.bitwise_or(scores, excluded, out=scores), states)
+    alt, ref = planes[HAS_ALT], planes[HAS_REF]
+    if pair is None:
+        scores = mismatch_scores(read_only(alt), read_only(alt ^ ref), panel, _UNPHASED_REACH)
+    else:
+        scores, other = (
+            mismatch_scores(read_only(side), read_only(alt | ref), panel, _PHASED_REACH)
+            for side in pair.T
+        )
+        sample = np.flatnonzero(allowed)[:: max(1, allowed.sum() // _SAMPLED)]
+        _merge_sides(scores, other, sample, 1 + states * len(sample) // (2 * allowed.sum()))
+    scores[:, ~allowed] = _EXCLUDED
+    return _best_places(scores, states)
 
 
 @exact_kernel
-def mismatch_scores(has_alt: Integers, has_ref: Integers, panel: Haplotypes) -> Integers:
-    """How badly each haplotype matches around each word, shaped as `panel`.
+def mismatch_scores(
+    alleles: Integers, compared: Integers, panel: Haplotypes, reach: int
+) -> Integers:
+    """How badly each haplotype matches `alleles` at the `compared` SNPs, shaped as `panel`.
 
-    A word costs about the square root of its mismatches, and counts for 3/4 as much with each word
-    of distance. Both were chosen on held-out references, where they beat plain counts.
+    A word costs about the square root of its mismatches, which chose better than their number. It
+    counts for `reach` quarters as much with each word of distance.
     """
     words, haplotypes = panel.shape
     scores = np.empty((words, haplotypes), np.uint16)
     costs = np.empty((words, haplotypes), np.uint8)
-    carried = np.zeros(haplotypes, np.uint16)
+    carried, quarters = np.zeros(haplotypes, np.uint16), np.uint16(reach)
     for word in range(words):
-        alt, homozygous = has_alt[word], has_alt[word] ^ has_ref[word]
+        own, mask = alleles[word], compared[word]
         for column in range(haplotypes):
-            mismatches = popcount((panel[word, column] ^ alt) & homozygous)
+            mismatches = popcount((panel[word, column] ^ own) & mask)
             costs[word, column] = min(4 * mismatches, mismatches + 4)
         for column in range(haplotypes):
             scores[word, column] = carried[column]
-            carried[column] = _fade(np.uint16(carried[column] + 16 * costs[word, column]))
+            carried[column] = (
+                np.uint16((carried[column] + 16 * costs[word, column]) * quarters) >> 2
+            )
     carried[:] = 0
     for word in range(words - 1, -1, -1):
         for column in range(haplotypes):
             onwards = np.uint16(carried[column] + 16 * costs[word, column])
             scores[word, column] += onwards
-            carried[column] = _fade(onwards)
+            carried[column] = np.uint16(onwards * quarters) >> 2
     return scores
 
 
@@ -86,8 +111,19 @@ def fill_missing(
 
 
 @exact_kernel
-def _fade(cost: np.uint16) -> np.uint16:
-    return np.uint16(cost - (cost >> 2))
+def _merge_sides(scores: Integers, other: Integers, sample: Integers, places: int) -> None:
+    """Put in `scores` the better of two sides', once level at the last of their `places`."""
+    sampled = np.empty((2, len(sample)), np.uint16)
+    for word in range(len(scores)):
+        for place, column in enumerate(sample):
+            sampled[0, place], sampled[1, place] = scores[word, column], other[word, column]
+        first, second = _least_limit(sampled[0], places)[0], _least_limit(sampled[1], places)[0]
+        raised, other_raised = max(first, second) - first, max(first, second) - second
+        for column in range(scores.shape[1]):
+            scores[word, column] = min(
+                np.uint16(scores[word, column] + raised),
+                np.uint16(other[word, column] + other_raised),
+            )
 
 
 @exact_kernel
@@ -138,8 +174,7 @@ def _best_places(scores: Integers, states: int) -> Integers:
 def _least_limit(row: Integers, states: int) -> tuple[np.uint16, np.int32]:
     """The score of the last of the best `states`, by bisection, and how many are below it."""
     limit, below = np.uint16(0), np.int32(0)
-    # A score is under 2**14: seven times the 16 * 68 of a word that mismatches throughout.
-    for bit in range(13, -1, -1):
+    for bit in range(_SCORE_BITS - 1, -1, -1):
         trial, count = np.uint16(limit | (1 << bit)), np.int32(0)
         for column in range(len(row)):
             count = np.int32(count + (row[column] < trial))

@@ -35,11 +35,13 @@ class Effort:
 
 # The constants were chosen on references held out of HapMap 3 and 1000 Genomes, and of 3,000 people
 # simulated by the coalescent. Twice this effort removes under 3% of the real sets' switch errors.
-THOROUGH = Effort(384, 12)
-# Half the time, for 10% more errors.
+THOROUGH = Effort(288, 10)
+# Enough for a first phase.
 ROUGH = Effort(128, 6)
 # The searches that each unphased reference gets. Twice as many remove under 4% of the errors.
-_ROUNDS = (ROUGH,) * 4 + (THOROUGH,)
+_ROUNDS = (ROUGH,) * 3 + (THOROUGH,)
+# The first of them choose haplotypes by homozygotes alone, as nobody's phase is known yet.
+_UNPHASED_ROUNDS = 2
 # With fewer SNPs a centimorgan than this, only the nearest neighbours can be phased at all.
 _SPARSE = 25
 _SPARSE_ROUNDS = (Effort(64, 2),) * 2
@@ -132,11 +134,15 @@ def phase(
         references = read_only(panel[chromosome.words])
         for person, planes in enumerate(calls[:, :, chromosome.words] & chromosome.mask):
             allowed = _allowed(panel, left_out[person] if left_out is not None else [])
-            chosen = choose_haplotypes(planes, references, allowed, effort.states)
-            sides = _given_sides(planes, given, person, chromosome.words)
-            phased[chromosome.words, 2 * person : 2 * person + 2] |= _phase_one(
-                planes, chromosome.cm, sides, references, chosen, allowed, effort
-            )
+            # Two searches among some haplotypes cost as much as one among twice as many.
+            few = allowed.sum() <= 2 * effort.states
+            pair = None
+            for each in [Effort(2 * effort.states, effort.width)] if few else [ROUGH, effort]:
+                chosen = choose_haplotypes(planes, references, allowed, each.states, pair)
+                trusted = given if few or pair is not None else None
+                sides = _given_sides(planes, trusted, person, chromosome.words)
+                pair = _phase_one(planes, chromosome.cm, sides, references, chosen, allowed, each)
+            phased[chromosome.words, 2 * person : 2 * person + 2] |= pair
     return phased
 
 
@@ -175,10 +181,10 @@ def phase_references(
         for person in np.flatnonzero(~settled | (incomplete & (number == len(rounds)))).tolist():
             planes, columns = calls[person], slice(2 * person, 2 * person + 2)
             allowed = _allowed(panel, [person])
-            chosen = choose_haplotypes(planes, panel, allowed, effort.states)
-            if settled[person]:
-                pair = haplotypes[:, columns].copy()
-            else:
+            pair = haplotypes[:, columns].copy()
+            rough = pair if number > _UNPHASED_ROUNDS or settled[person] else None
+            chosen = choose_haplotypes(planes, panel, allowed, effort.states, rough)
+            if not settled[person]:
                 sides = _given_sides(planes, given, person, slice(None))
                 pair = _phase_one(planes, chromosome.cm, sides, panel, chosen, allowed, effort)
             fill_missing(pair, planes[HAS_ALT] | planes[HAS_REF], chromosome.mask, panel, chosen)

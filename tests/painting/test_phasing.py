@@ -88,7 +88,7 @@ def test_the_best_allowed_haplotypes_are_chosen_and_keep_their_places(seed, stat
     planes, panel = read_only(pack(calls[:, None])[0]), read_only(pack_haplotypes(references))
     allowed = rng.permutation(61) > 9
 
-    scores = mismatch_scores(*planes, panel)
+    scores = mismatch_scores(planes[0], read_only(planes[0] ^ planes[1]), panel, 3)
     assert scores == pytest.approx(slow.mismatch_scores(calls, references), abs=6)
     chosen = choose_haplotypes(planes, panel, allowed, states)
     for row, columns in zip(scores, chosen, strict=True):
@@ -97,6 +97,16 @@ def test_the_best_allowed_haplotypes_are_chosen_and_keep_their_places(seed, stat
         assert np.array_equal(np.sort(row[columns]), np.sort(row[allowed])[:states])
     for before, after in pairwise(chosen):
         assert np.array_equal(np.isin(before, after), before == after)
+
+
+def test_with_a_rough_phase_neither_side_crowds_out_the_other():
+    rng = np.random.default_rng(0)
+    pair = rng.integers(2, size=(200, 2), dtype=np.int8)
+    near, far = (pair[:, [n]] ^ (rng.random((200, 50)) < p) for n, p in enumerate([0.01, 0.2]))
+    planes = pack(pair.sum(axis=1, keepdims=True, dtype=np.int8))[0]
+    given = planes, read_only(pack_haplotypes(np.hstack([near, far]))), np.ones(100, bool), 20
+    assert (choose_haplotypes(*given) >= 50).mean() < 0.1
+    assert 0.4 < (choose_haplotypes(*given, pack_haplotypes(pair)) >= 50).mean() < 0.6
 
 
 def test_real_people_are_phased_well_despite_errors_and_gaps(people):

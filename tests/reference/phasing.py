@@ -33,7 +33,7 @@ def switch_probabilities(calls, references, steps, jump_odds):
 
 
 def mismatch_scores(calls, references):
-    """Every word's cost, faded by its distance from each word."""
+    """Every word's cost in homozygotes, faded by its distance from each word."""
     differs = np.isin(calls, (0, 2))[:, None] & (2 * references != calls[:, None])
     mismatches = np.add.reduceat(differs.astype(int), np.arange(0, len(calls), 64))
     words = np.arange(len(mismatches))

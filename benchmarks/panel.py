@@ -4,6 +4,7 @@ uv run python -m benchmarks.panel [--candidates N --snps N] [--genotypes SET.bed
 """
 
 import argparse
+import json
 import tempfile
 from pathlib import Path
 
@@ -13,7 +14,6 @@ import yaml
 from benchmarks.processes import run_command
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.ancestry.estimate import leave_one_out
-from pipeline.ancestry.reference import prepare_reference
 from pipeline.arrays import spans
 from pipeline.execution.settings import ClusterSettings
 from pipeline.execution.stages import open_stages
@@ -21,7 +21,7 @@ from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.packed import unpack
 from pipeline.panel.bits import BitFiles, save_bits
-from pipeline.panel.panel import Panel, open_panel
+from pipeline.panel.panel import LoadedPanel, Panel, open_panel
 from pipeline.panel.pca import principal_components
 from pipeline.panel.record import read_record
 from pipeline.panel.refinement import Candidates
@@ -47,6 +47,7 @@ def whole_build(folder: Path, genotypes: Path, samples: Path) -> None:
     (folder / "panel.yaml").write_text(yaml.safe_dump(settings))
     cost = run_command(["panel", "build", "panel.yaml", "--workers=2"], folder)
     print(read_record(folder / "panel").steps.drop(columns=["reason", "rule"]).to_string())
+    print("Seconds:", json.loads((folder / "panel/provenance.json").read_text())["seconds"])
     print(
         f"Whole build on two workers: {cost.cpu:.0f} CPU s, "
         f"{cost.wall:.0f} s in all, {cost.memory / 1e9:.2f} GB over all processes"
@@ -71,12 +72,12 @@ def beside_plink(folder: Path, pool: Candidates, plink2: str) -> None:
 
 
 def leave_out(panel: Panel, people: int) -> None:
-    reference = prepare_reference(panel.counts, panel.variants, panel.region_continent)
+    reference = LoadedPanel(panel).thinned
     rows = np.linspace(0, len(panel.samples) - 1, min(people, len(panel.samples))).astype(int)
 
     def run() -> None:
         for some in spans(len(rows), 96):
-            calls = unpack(panel.bits[rows[some]], len(panel.variants))
+            calls = unpack(panel.thinned_bits[rows[some]], len(panel.thinning.usual))
             leave_one_out(calls, panel.sample_region[rows[some]], reference)
 
     print(f"Leave-one-out of {len(rows):,} people: {time_call(run):.1f} CPU s")
@@ -101,9 +102,10 @@ def main() -> None:
         if options.build_only:
             return
         panel = open_panel(folder / "panel")
-        save_bits(panel.bits, folder / "bits.npy")
-        bits = BitFiles.of([folder / "bits.npy"], [len(panel.samples)], len(panel.variants))
-        pool = Candidates(panel.variants, panel.samples, panel.regions, bits)
+        variants = panel.variants.iloc[panel.thinning.usual].reset_index(drop=True)
+        save_bits(panel.thinned_bits, folder / "bits.npy")
+        bits = BitFiles.of([folder / "bits.npy"], [len(panel.samples)], len(variants))
+        pool = Candidates(variants, panel.samples, panel.regions, bits)
         beside_plink(folder, pool, options.plink2)
         leave_out(panel, options.leave_out)
 

@@ -15,6 +15,8 @@ regions: panel-regions.csv      # optional
 pedigrees: panel-pedigrees.csv  # optional
 # snps: array-snps.txt          # only these SNPs: a name on each line, or genotypes of the array
 # exclude_snps: poor_snps.txt   # not these: such a list, as `pipeline evaluate replicates` writes
+# build: GRCh38                 # by default it is told from the first source's positions
+# genetic_map: maps/chr*.map    # by default the shipped HapMap map of that build
 
 refine: true                    # false keeps every admitted sample and every usable SNP
 keep: []                        # sample IDs that no step may remove, except for lack of consent

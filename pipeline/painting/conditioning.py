@@ -11,7 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pipeline.arrays import Flags, Integers
 from pipeline.compiled import exact_kernel, popcount, read_only
-from pipeline.genotypes.packed import HAS_ALT, HAS_REF
+from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
 from pipeline.painting.haplotypes import Haplotypes
 
 # A score is at most seven times the 16 * 68 of a word that mismatches throughout.
@@ -22,6 +22,8 @@ _EXCLUDED = np.uint16(2**_SCORE_BITS)
 _UNPHASED_REACH, _PHASED_REACH = 3, 1
 # About this many haplotypes are enough to estimate the score that a side's places reach.
 _SAMPLED = 512
+# The middle 8, 16, 32 and 64 bits of a word.
+_RINGS = tuple(np.uint64((2**width - 1) << (WORD - width) // 2) for width in (8, 16, 32, 64))
 
 
 def choose_haplotypes(
@@ -39,7 +41,7 @@ def choose_haplotypes(
     Returns:
         Columns of `panel`, shaped (words, states). A haplotype keeps its place while it is chosen.
     """
-    if allowed.sum() <= states:
+    if (count := int(allowed.sum())) <= states:
         return np.tile(np.flatnonzero(allowed).astype(np.int32), (len(panel), 1))
     alt, ref = planes[HAS_ALT], planes[HAS_REF]
     if pair is None:
@@ -49,8 +51,8 @@ def choose_haplotypes(
             mismatch_scores(read_only(side), read_only(alt | ref), panel, _PHASED_REACH)
             for side in pair.T
         )
-        sample = np.flatnonzero(allowed)[:: max(1, allowed.sum() // _SAMPLED)]
-        _merge_sides(scores, other, sample, 1 + states * len(sample) // (2 * allowed.sum()))
+        sample = np.flatnonzero(allowed)[:: max(1, count // _SAMPLED)]
+        _merge_sides(scores, other, sample, 1 + states * len(sample) // (2 * count))
     scores[:, ~allowed] = _EXCLUDED
     return _best_places(scores, states)
 
@@ -93,21 +95,32 @@ def fill_missing(
 ) -> None:
     """Copy the `wanted` alleles that are not `called` from each haplotype's nearest reference.
 
-    Nearest is by mismatches in the word, and then in the words on either side.
+    Nearest is by mismatches among the 64 SNPs around, of which the closer count for more.
     """
-    words = len(pair)
-    for word in range(words):
+    for word in range(len(pair)):
         missing = wanted[word] & ~called[word]
-        for side in range(2 if missing else 0):
-            nearest, least = 0, 1 << 30
-            for column in chosen[word]:
-                cost = 0
-                for near in range(max(word - 1, 0), min(word + 2, words)):
-                    mismatches = popcount((panel[near, column] ^ pair[near, side]) & called[near])
-                    cost += 4 * mismatches if near == word else mismatches
-                if cost < least:
-                    nearest, least = column, cost
-            pair[word, side] |= panel[word, nearest] & missing
+        while missing:
+            bit = int(np.int64(trailing_zeros(missing)))
+            missing &= missing - np.uint64(1)
+            # The 64 SNPs around it start in word `low`, at bit `start`.
+            low, start = divmod(word * WORD + bit - WORD // 2, WORD)
+            before, after = max(low, 0), min(low + 1, len(pair) - 1)
+            seen_before = called[before] if before == low else np.uint64(0)
+            seen_after = called[after] if after == low + 1 else np.uint64(0)
+            for side in range(2):
+                nearest, least = 0, 1 << 30
+                for column in chosen[word]:
+                    lower = (panel[before, column] ^ pair[before, side]) & seen_before
+                    upper = (panel[after, column] ^ pair[after, side]) & seen_after
+                    around = lower >> np.uint64(start) | upper << np.uint64(
+                        63 - start
+                    ) << np.uint64(1)
+                    cost = 0
+                    for ring in _RINGS:
+                        cost = 2 * cost + popcount(around & ring)
+                    if cost < least:
+                        nearest, least = column, cost
+                pair[word, side] |= panel[word, nearest] & (np.uint64(1) << np.uint64(bit))
 
 
 @exact_kernel

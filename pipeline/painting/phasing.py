@@ -34,11 +34,12 @@ class Effort:
 
 
 # The constants were chosen on references held out of HapMap 3 and 1000 Genomes, and of 3,000 people
-# simulated by the coalescent. Twice this effort removes under 3% of the real sets' switch errors.
+# simulated by the coalescent. It is what a plate's time allows: copying from every haplotype
+# removes up to a tenth of the real sets' switch errors, and a third of the simulated set's.
 THOROUGH = Effort(288, 10)
 # Enough for a first phase.
 ROUGH = Effort(128, 6)
-# The searches that each unphased reference gets. Twice as many remove under 4% of the errors.
+# The searches that each unphased reference gets. Twice as many remove under 5% of the errors.
 _ROUNDS = (ROUGH,) * 3 + (THOROUGH,)
 # The first of them choose haplotypes by homozygotes alone, as nobody's phase is known yet.
 _UNPHASED_ROUNDS = 2
@@ -134,15 +135,18 @@ def phase(
         references = read_only(panel[chromosome.words])
         for person, planes in enumerate(calls[:, :, chromosome.words] & chromosome.mask):
             allowed = _allowed(panel, left_out[person] if left_out is not None else [])
+            sides = _given_sides(planes, given, person, chromosome.words)
             # Two searches among some haplotypes cost as much as one among twice as many.
-            few = allowed.sum() <= 2 * effort.states
-            pair = None
-            for each in [Effort(2 * effort.states, effort.width)] if few else [ROUGH, effort]:
-                chosen = choose_haplotypes(planes, references, allowed, each.states, pair)
-                trusted = given if few or pair is not None else None
-                sides = _given_sides(planes, trusted, person, chromosome.words)
-                pair = _phase_one(planes, chromosome.cm, sides, references, chosen, allowed, each)
-            phased[chromosome.words, 2 * person : 2 * person + 2] |= pair
+            if allowed.sum() <= 2 * effort.states:
+                chosen = choose_haplotypes(planes, references, allowed, 2 * effort.states)
+            else:
+                chosen = choose_haplotypes(planes, references, allowed, ROUGH.states)
+                free = np.full_like(sides, NOT_GIVEN)
+                rough = _phase_one(planes, chromosome.cm, free, references, chosen, allowed, ROUGH)
+                chosen = choose_haplotypes(planes, references, allowed, effort.states, rough)
+            phased[chromosome.words, 2 * person : 2 * person + 2] |= _phase_one(
+                planes, chromosome.cm, sides, references, chosen, allowed, effort
+            )
     return phased
 
 

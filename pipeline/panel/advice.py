@@ -18,7 +18,7 @@ _CONFUSED_SHARE = 0.15
 _INDISTINCT_FST = 0.001
 # The gap between two clusters, in within-cluster standard deviations, from which a split is
 # advised. It lies above the gaps from cutting one normal distribution (2.7) or a cline (3.5).
-_SPLIT_SEPARATION = 4.5
+SPLIT_SEPARATION = 4.5
 # Each cluster needs this many members and this share of its region, so outliers do not count.
 _MIN_CLUSTER = 5
 _MIN_CLUSTER_SHARE = 0.1
@@ -94,8 +94,8 @@ def split_region(region: str, scores: Floats, populations: pd.Series) -> Iterato
     """Advise splitting a region whose members form two clusters on a column of PCA `scores`."""
     least = max(_MIN_CLUSTER, int(np.ceil(_MIN_CLUSTER_SHARE * len(scores))))
     for number, column in enumerate(scores.T if len(scores) >= 2 * least else (), start=1):
-        upper, separation = _two_clusters(column, least)
-        if separation >= _SPLIT_SEPARATION:
+        upper, separation = two_clusters(column, least)
+        if separation >= SPLIT_SEPARATION:
             sides = [_describe(populations, side) for side in (upper, ~upper)]
             text = (
                 f"{region} falls into clusters of {sides[0]} and {sides[1]} on its component "
@@ -118,7 +118,7 @@ def small_regions(sample_region: Integers, regions: Sequence[str]) -> Iterator[A
             yield Advice(AdviceKind.SMALL, region, "", size, text)
 
 
-def _two_clusters(values: Floats, least: int) -> tuple[Flags, float]:
+def two_clusters(values: Floats, least: int) -> tuple[Flags, float]:
     """Split `values` by exact two-means. Return the upper cluster, and the standardised gap."""
     ordered = np.sort(values - values.mean())
     below = np.arange(least, len(values) - least + 1)

@@ -15,6 +15,7 @@ from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.stages import Stages, open_stages
 from pipeline.files import seal
 from pipeline.panel.admission import admit
+from pipeline.panel.clusters import find_sources, merge_small_sources
 from pipeline.panel.counts import panel_of_counts
 from pipeline.panel.finish import finish_panel
 from pipeline.panel.genotype_qc import filter_samples, filter_snps, thin_snps
@@ -112,8 +113,10 @@ def _run_steps(
         thinning = thin_snps(state, priority=frequencies)
         with_relatives = state.candidates
         remove_relatives(state)
+        find_sources(state)
         remove_outliers(state)
         remove_mislabelled(state)
+        merge_small_sources(state)
     removals.warn_of_small_regions()
 
     thinned = state.candidates
@@ -142,6 +145,9 @@ def _report(
 
 def _record(state: Refinement, snps: int) -> BuildRecord:
     samples, kept = state.removals.sample_table(), state.candidates
+    if "cluster" in kept.samples:
+        clusters = kept.samples.set_index("sample_id")["cluster"]
+        samples["cluster"] = samples["sample_id"].map(clusters).fillna(0)
     regions = kept.regions.assign(
         candidates=kept.regions["region"].map(samples["region"].value_counts()),
         references=kept.regions["region"].map(kept.samples["region"].value_counts()),

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.estimate import leave_one_out
-from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Flags, Floats, Integers, spans
 from pipeline.panel.advice import (
@@ -110,7 +109,7 @@ def resolvable_fst(samples: int, snps: int) -> float:
 
 
 type _Samples = tuple[BitFiles, Integers]
-"""Some references' calls and regions."""
+"""Some references' calls, and their regions or sources."""
 
 
 def remove_mislabelled(state: Refinement) -> None:
@@ -121,7 +120,7 @@ def remove_mislabelled(state: Refinement) -> None:
     """
     candidates, counts = state.candidates, state.count_alleles()
     up_to_date = np.ones(len(candidates.samples), np.bool_)
-    shares = _estimate(state, counts, up_to_date)
+    shares = _estimate(state, up_to_date)
     before = _long_table(candidates, shares, "before")
     while True:
         fst = hudson_fst(counts)
@@ -139,7 +138,7 @@ def remove_mislabelled(state: Refinement) -> None:
         else:
             candidates, counts, shares = state.candidates, state.count_alleles(), shares[stay]
             again = up_to_date = recovery.borderline[stay]
-        shares[again] = _estimate(state, counts, again)
+        shares[again] = _estimate(state, again)
     regions = list(candidates.regions["region"])
     state.tables["leave_one_out"] = pd.concat([before, _long_table(candidates, shares, "after")])
     state.tables["fst"] = fst_table(fst, regions)
@@ -159,15 +158,20 @@ def own_shares_without_relatives(state: Refinement, kin: Mapping[int, Integers])
         for row, rest in kin.items()
     ]
     jobs = [families[some] for some in spans(len(families), _SAMPLES_PER_TASK)]
-    counts = state.count_alleles()
-    return np.concatenate(state.map_with_reference("check-labels", _own_shares, jobs, counts))
+    return np.concatenate(state.map_with_reference("check-labels", _own_shares, jobs))
 
 
-def _estimate(state: Refinement, counts: AlleleCounts, samples: Flags) -> Floats:
+def _estimate(state: Refinement, samples: Flags) -> Floats:
+    """Return these samples' leave-one-out shares of each source, summed into regions."""
     candidates, rows = state.candidates, np.flatnonzero(samples)
-    jobs = [_samples(candidates, rows[some]) for some in spans(len(rows), _SAMPLES_PER_TASK)]
-    parts = state.map_with_reference("leave-one-out", _leave_out, jobs, counts)
-    return np.concatenate([np.empty((0, len(candidates.regions))), *parts])
+    source, region = candidates.sample_source, candidates.source_region
+    jobs = [
+        (candidates.bits.select(rows[some]), source[rows[some]])
+        for some in spans(len(rows), _SAMPLES_PER_TASK)
+    ]
+    parts = state.map_with_reference("leave-one-out", _leave_out, jobs, by_source=True)
+    shares = np.concatenate([np.empty((0, len(region))), *parts])
+    return shares @ np.eye(len(candidates.regions))[region]
 
 
 def _samples(candidates: Candidates, rows: Integers) -> _Samples:

@@ -107,8 +107,10 @@ def _groups(
 
 def _score_table(analysis: _Analysis, limit: float) -> pd.DataFrame:
     samples, components = analysis.samples, analysis.components
+    # Each source of a region is measured from its own median.
     region, population = (
-        samples.groupby(_LEVELS[level]).ngroup().to_numpy() for level in ("region", "population")
+        samples.groupby([*_LEVELS[level], "cluster"]).ngroup().to_numpy()
+        for level in ("region", "population")
     )
     distance = deviations(components, region, population)
     scores = pd.DataFrame(components.scores, samples.index).reindex(

@@ -24,7 +24,7 @@ SMALL_REGION = 10
 _COLUMNS = {
     "steps": "step reason samples_removed:i snps_removed:i samples_left:i snps_left:i rule",
     "samples": "sample_id region status reasons explanation population continent latitude:f "
-    "longitude:f source:i call_rate:f",
+    "longitude:f source:i call_rate:f cluster:i",
     "regions": "region continent latitude:f longitude:f description candidates:i references:i name",
     "ibd_pairs": "region population sample_id other_id ibd1:f ibd2:f kinship:f related:b",
     "ibd_thresholds": "region population pairs:i ibd1:f ibd2:f",

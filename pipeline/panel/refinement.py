@@ -27,7 +27,8 @@ class Candidates:
 
     Attributes:
         variants, regions: As in `Panel`.
-        samples: A row per sample, with `sample_id`, `region`, `population`, `continent`, `source`.
+        samples: A row per sample, with `sample_id`, `region`, `population`, `continent`, `source`,
+            and `cluster` once `find_sources` has run.
         bits: Their packed calls, on disk.
         phase: If any source is phased, each call's first allele, packed as a homozygote would be.
     """
@@ -142,12 +143,16 @@ class Refinement:
         return count_groups(self.stages, self.candidates.bits, self.candidates.sample_region)
 
     def map_with_reference[T](
-        self, stage: str, function: Callable[..., T], jobs: Sequence[Any], counts: AlleleCounts
+        self, stage: str, function: Callable[..., T], jobs: Sequence[Any], by_source: bool = False
     ) -> list[T]:
-        """Run `function(job, reference)` for every job, on one `Reference` made from `counts`."""
+        """Run `function(job, reference)` for every job, on a `Reference` of regions or sources."""
         if not jobs:
             return []
-        variants, continents = self.candidates.variants, continent_numbers(self.candidates.regions)
+        candidates = self.candidates
+        variants, continents = candidates.variants, continent_numbers(candidates.regions)
+        group = candidates.sample_source if by_source else candidates.sample_region
+        continents = continents[candidates.source_region] if by_source else continents
+        counts = count_groups(self.stages, candidates.bits, group)
         reference = self.stages.submit(stage, prepare_reference, counts, variants, continents)
         return self.stages.map(stage, function, jobs, reference)
 

@@ -74,7 +74,7 @@ def validate_panel(
         jobs.append(partial(_relatives, members, record.continent))
     if len(run):
         jobs.append(partial(_batch_effect, samples[run], ids[run]))
-    return sections + state.map_with_reference("evaluate", call, jobs, state.count_alleles())
+    return sections + state.map_with_reference("evaluate", call, jobs)
 
 
 def _pedigrees(ancestors: pd.DataFrame, record: BuildRecord) -> Markup:

@@ -157,7 +157,7 @@ def test_references_phase_one_another_and_phased_ones_keep_their_phase(people):
 
     same = phased[:, ::2] + phased[:, 1::2] == calls
     assert same[~missing].all()
-    assert same[missing].mean() > 0.85
+    assert same[missing].mean() > 0.88
     assert (phased[:, :40:2] == truth[:, :40:2])[~missing[:, :20]].all()
     assert switch_errors(truth[:, 40:42], phased[:, 40:42]) < 0.15
     assert switch_errors(truth[:, 42:], phased[:, 42:]) < 0.1

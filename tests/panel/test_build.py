@@ -14,7 +14,11 @@ from cli.main import app
 from pipeline.ancestry.frequencies import count_alleles
 from pipeline.errors import InputError, StorageError, UsageError
 from pipeline.files import faults
+from pipeline.genotypes.align import align
 from pipeline.genotypes.packed import unpack
+from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.store import write_store
+from pipeline.painting.haplotypes import unpack_haplotypes
 from pipeline.panel.panel import open_panel
 from pipeline.panel.record import read_record
 from pipeline.panel.settings import PanelSettings, PanelThresholds
@@ -153,3 +157,46 @@ def test_the_example_builds_from_the_command_line(tmp_path):
     shown = CliRunner().invoke(app, ["panel", "show", printed["path"]]).stdout
     assert "6 references in 3 regions" in shown
     assert "Ireland has only 2 references" in shown
+
+
+def test_a_phased_source_keeps_its_phase_beside_an_unphased_one(data, tmp_path):
+    whole = read_genotypes(data / "painting/1kg_chr22/phased.bcf").select(slice(60))
+    people = whole.at(np.arange(1500))
+    labels = people.samples[["sample_id"]].assign(region=["A", "B"] * 30)
+    labels[:40].to_csv(tmp_path / "phased.csv", index=False)
+    write_store(people.select(slice(40)), tmp_path / "phased.zarr")
+    phased = {"genotypes": tmp_path / "phased.zarr", "samples": tmp_path / "phased.csv"}
+    unphased = source(tmp_path, "unphased", people.variants, people.calls[:, 40:], labels[40:])
+    summary = build(tmp_path / "panel", phased, unphased, qc={"min_shared_snps": 100})
+
+    panel = open_panel(tmp_path / "panel")
+    truth = align(people.named(panel.samples["sample_id"]), panel.variants)
+    alleles = unpack_haplotypes(panel.haplotypes, len(panel.variants))
+    given = panel.samples["sample_id"].isin(labels["sample_id"][:40]).to_numpy()
+    assert (alleles[:, 0::2] + alleles[:, 1::2] == truth.calls).all()
+    assert (alleles[:, 0::2] == truth.phase)[:, given].all()
+    switches = [
+        np.diff((alleles[:, 2 * person] ^ truth.phase[:, person])[truth.calls[:, person] == 1])
+        for person in np.flatnonzero(~given)
+    ]
+    assert np.concatenate(switches).astype(bool).mean() < 0.35
+    assert (summary.build, summary.genetic_map) == ("GRCh37", "HapMap II on GRCh37")
+    assert len(panel.thinning.usual) < 0.8 * len(panel.variants)
+    assert (
+        unpack(panel.thinned_bits, len(panel.thinning.usual)) == truth.calls[panel.thinning.usual]
+    ).all()
+    with pytest.raises(InputError, match="on GRCh37, not GRCh38"):
+        build(tmp_path / "other", unphased, build="hg38")
+
+
+def test_a_named_map_must_cover_every_chromosome(built, tmp_path):
+    def write_maps(chromosomes):
+        for name in chromosomes:
+            (tmp_path / f"chr{name}.map").write_text(f"{name} . 0 1\n{name} . 600 300000001\n")
+        return {"refine": False, "genetic_map": tmp_path / "chr*.map"}
+
+    with pytest.raises(InputError, match="has no chromosome 22"):
+        build(tmp_path / "panel", built[1], **write_maps(range(1, 22)))
+    build(tmp_path / "panel", built[1], **write_maps([22]))
+    expected = (VARIANTS["position"].to_numpy() - 1) * 2e-6
+    assert open_panel(tmp_path / "panel").centimorgans == pytest.approx(expected)

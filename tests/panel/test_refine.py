@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 
 from pipeline.ancestry.estimate import fit, resample
-from pipeline.ancestry.reference import prepare_reference
 from pipeline.genotypes.align import align
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.read import read_genotypes
-from pipeline.panel.panel import open_panel, region_numbers
+from pipeline.panel.panel import LoadedPanel, open_panel, region_numbers
 from pipeline.panel.record import read_record
 from tests.panels import build, real_calls, run_plink, source, thousand_genomes
 
@@ -125,11 +124,12 @@ def test_leave_one_out_alone_removes_wrong_labels_and_equals_rebuilding(data, tm
     # The most mixed estimate is the most sensitive one.
     person = shares.loc["after"].max(axis=1).idxmin()
     others = (panel.samples["sample_id"] != person).to_numpy()
-    calls = unpack(panel.bits, len(panel.variants))
+    thinned = panel.variants.iloc[panel.thinning.usual]
+    calls = unpack(panel.thinned_bits, len(thinned))
     rest = labels.merge(panel.samples[others][["sample_id"]])
     build(
         tmp_path / "rebuilt",
-        source(tmp_path, "rest", panel.variants, calls[:, others], rest),
+        source(tmp_path, "rest", thinned, calls[:, others], rest),
         refine=False,
     )
     expected = estimates(open_panel(tmp_path / "rebuilt"), calls[:, ~others])[0]
@@ -137,8 +137,7 @@ def test_leave_one_out_alone_removes_wrong_labels_and_equals_rebuilding(data, tm
 
 
 def estimates(panel, calls):
-    reference = prepare_reference(panel.counts, panel.variants, panel.region_continent)
-    return resample(fit(calls, reference), 0).regions.estimate
+    return resample(fit(calls[panel.thinning.usual], LoadedPanel(panel).thinned), 0).regions.estimate
 
 
 def shared_source(data, name):
@@ -215,7 +214,7 @@ def test_less_linkage_is_left_than_plink_leaves(full_size, program, tmp_path):
     region = region_numbers(plain.samples[people], plain.regions)
     run_plink(program("plink2"), tmp_path, plain.variants, calls, "--indep-pairwise", 50, 5, 0.2)
     theirs = calls[np.loadtxt(tmp_path / "out.prune.in", int)]
-    ours = unpack(refined.bits, len(refined.variants))
+    ours = unpack(refined.thinned_bits, len(refined.thinning.usual))
 
     def linkage(members):
         """Mean r-squared with the next ten SNPs, and the share of such pairs above 0.5."""

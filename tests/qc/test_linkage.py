@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.genotypes.packed import pack
 from pipeline.panel.thinning import Thinning
 from pipeline.qc.snps import Covariation
 from tests.reference import panel as twin
@@ -50,3 +51,12 @@ def test_unlinked_snps_survive_many_small_or_very_different_populations():
         frequencies = rng.beta(0.5, 0.5, (populations, 2000, 1))
         calls = rng.binomial(2, frequencies, (populations, 2000, people)).astype(np.int8)
         assert thin(Covariation.within(calls, 50).linked(0.2), np.zeros(2000)).mean() > 0.97
+
+
+def test_people_are_thinned_among_their_own_snps():
+    linked = np.ones((200, 1), bool) & (np.arange(200) % 2 == 0)[:, None]
+    thinning = Thinning.of(linked, -np.arange(200.0))
+    calls = np.zeros((200, 3), np.int8)
+    calls[:10, 1] = calls[:100:2, 2] = -1
+    subsets = {tuple(people): list(snps) for people, snps in thinning.subsets(pack(calls))}
+    assert subsets == {(0, 1): [*range(0, 200, 2)], (2,): [*range(1, 100, 2), *range(100, 200, 2)]}

@@ -14,7 +14,6 @@ from cli.main import app
 from pipeline.ancestry.frequencies import count_alleles
 from pipeline.errors import InputError, StorageError, UsageError
 from pipeline.files import faults
-from pipeline.genotypes.align import align
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import write_store
@@ -170,7 +169,8 @@ def test_a_phased_source_keeps_its_phase_beside_an_unphased_one(data, tmp_path):
     summary = build(tmp_path / "panel", phased, unphased, qc={"min_shared_snps": 100})
 
     panel = open_panel(tmp_path / "panel")
-    truth = align(people.named(panel.samples["sample_id"]), panel.variants)
+    rows = np.flatnonzero(people.variants["position"].isin(panel.variants["position"]))
+    truth = people.named(panel.samples["sample_id"]).at(rows)
     alleles = unpack_haplotypes(panel.haplotypes, len(panel.variants))
     given = panel.samples["sample_id"].isin(labels["sample_id"][:40]).to_numpy()
     assert (alleles[:, 0::2] + alleles[:, 1::2] == truth.calls).all()

@@ -137,7 +137,9 @@ def test_leave_one_out_alone_removes_wrong_labels_and_equals_rebuilding(data, tm
 
 
 def estimates(panel, calls):
-    return resample(fit(calls[panel.thinning.usual], LoadedPanel(panel).thinned), 0).regions.estimate
+    return resample(
+        fit(calls[panel.thinning.usual], LoadedPanel(panel).thinned), 0
+    ).regions.estimate
 
 
 def shared_source(data, name):

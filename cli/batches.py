@@ -1,5 +1,6 @@
 """Commands that run batches: submit, resume and nightly."""
 
+import shlex
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import typer
 from cli import terminal
 from cli.options import AsJson, BatchName, Scheduler, Workers, Workspace, WorkspaceOverride
 from cli.text.batch import command, conclude, describe, show_status
+from pipeline.errors import PipelineError, UsageError
 from pipeline.workspace.layout import DEFAULT_WORKSPACE
 
 if TYPE_CHECKING:
@@ -33,7 +35,15 @@ def submit(
     from pipeline.batch.submit import check_batch, enter_batch
     from pipeline.settings import load_settings
 
-    settings = load_settings(file, BatchSettings).overridden(workspace, scheduler, workers)
+    try:
+        settings = load_settings(file, BatchSettings).overridden(workspace, scheduler, workers)
+    except UsageError as error:
+        if _is_genotypes(file):
+            raise UsageError(
+                f"{file}: holds genotypes, and submit takes a batch's settings; for their "
+                f"ancestry, run: {shlex.join(['pipeline', 'estimate', str(file)])}"
+            ) from error
+        raise
     if dry_run:
         _describe_plan(check_batch(settings), as_json)
     elif detach:
@@ -109,6 +119,16 @@ def nightly(
         terminal.say(*lines, *night.notes)
     if not night.succeeded:
         raise typer.Exit(1)
+
+
+def _is_genotypes(path: Path) -> bool:
+    from pipeline.genotypes.formats.detect import holds_genotypes
+    from pipeline.genotypes.sources import pieces
+
+    try:
+        return holds_genotypes(pieces(path)[0][0])
+    except (PipelineError, OSError):
+        return False
 
 
 def _resume_in_background(workspace: Path, name: str, as_json: bool) -> None:

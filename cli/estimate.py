@@ -13,7 +13,7 @@ import typer
 from cli import terminal
 from cli.options import AsJson, Output, file_option
 from pipeline.errors import UsageError
-from pipeline.execution.progress import unwatched
+from pipeline.execution.progress import Progress, unwatched
 from pipeline.panel.builtin import BUILT_IN_PANEL
 
 
@@ -56,7 +56,7 @@ def estimate(
             files = [Path(stack.enter_context(TemporaryDirectory()), "example.vcf")]
             truth = write_example(handle.load().panel, files[0])
         stack.enter_context(_without_batch_log())
-        progress = unwatched
+        progress: Progress = unwatched
         if sys.stderr.isatty():
             progress = stack.enter_context(terminal.watching(transient=True))
         estimated = estimate_files(files, folder, output, manifest, progress)

@@ -36,7 +36,7 @@ RUN = {*AFTER_THE_DEMO, "simulation.md", "tutorial.md"}
 
 # By page and first words. Their `pipeline` and benchmark commands are still parsed.
 NOT_RUN = {
-    "README.md: uv run pipeline demo": "starts these tests; the tutorial runs the demo",
+    "README.md: uv run pipeline estimate": "starts these tests; the tutorial runs the demo",
     "README.md: uv tool install": "changes the user's PATH; test_install.py installs a wheel",
     "ancestry.md: uv run python -m benchmarks": "a benchmark",
     "architecture.md: read -> store": "a diagram",
@@ -45,6 +45,8 @@ NOT_RUN = {
     "clusters.md: docker build": "needs Docker",
     "clusters.md: deploy/certificates.sh": "needs Kubernetes",
     "clusters.md: sudo cp": "needs root and systemd",
+    "estimate.md: pipeline estimate": "needs the reader's file; test_estimate.py runs both",
+    "estimate.md: uv run python -m benchmarks": "a benchmark",
     "formats.md: uv run python -m benchmarks": "a benchmark",
     "quality-control.md: uv run python -m benchmarks": "a benchmark",
 }

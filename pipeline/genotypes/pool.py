@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 _SITE = ["id", "contig", "position"]
 # Files of one build place all but a few names alike, and files of two builds almost none.
 _MOST_MOVED = 0.01
+# Two builds have about 1% of their positions in common. Under this share, files do not match.
+_LEAST_SHARED = 0.03
 
 
 def pool(plates: Sequence[Genotypes], scratch: Path) -> Genotypes:
@@ -46,12 +48,15 @@ def pool(plates: Sequence[Genotypes], scratch: Path) -> Genotypes:
     ):
         return _side_by_side(union, plates, swapped.T)
     target, aligned = _one_row_each(union, plates), []
+    common = _of_first_sample(target, plates[0])
     for number, plate in enumerate(plates):
         found = align(plate, target)
-        for name in plate.samples["sample_id"][(found.calls < 0).all(axis=0)][:1]:
+        called = found.calls >= 0
+        least = _LEAST_SHARED * np.minimum(called.sum(axis=0), common.sum())
+        for name in plate.samples["sample_id"][called[common].sum(axis=0) <= least][:1]:
             raise InputError(
-                f"the SNPs of sample {name!r} cannot be matched to the others'; "
-                "use `pipeline export plate` for each plate"
+                f"the SNPs of sample {name!r} cannot be matched to the first sample's, as with "
+                "another build and no rsIDs; use `pipeline export plate` for each plate"
             )
         fields: dict[str, Any] = {"phase": found.phase, "likelihoods": found.likelihoods}
         store = scratch / f"{number}.zarr"
@@ -81,13 +86,18 @@ def _one_row_each(union: pd.DataFrame, plates: Sequence[Genotypes]) -> pd.DataFr
     table = table.assign(lone=~letters.are_snps)[usable].sort_values("lone", kind="stable")
     places = table.groupby("name")["place"].nunique()
     if (places > 1).mean() > _MOST_MOVED or len({p.build for p in plates} - {None}) > 1:
-        first = plates[0].select(slice(1))
-        own = first.variants[first.calls[:, :][:, 0] != ABSENT]
-        table = table[pd.MultiIndex.from_frame(table[_SITE]).isin(own[_SITE].itertuples(False))]
+        table = table[_of_first_sample(table, plates[0])]
         log.warning("The files are on different builds, so only the first sample's SNPs are kept")
     for key in ("name", "place"):
         table = table[~table[key].duplicated() | table[key].isna()]
     return table.sort_values("place", kind="stable", ignore_index=True)[[*_SITE, "ref", "alt"]]
+
+
+def _of_first_sample(variants: pd.DataFrame, plate: Genotypes) -> Flags:
+    """Which of the variants are in the file of a plate's first sample."""
+    own = plate.variants[plate.calls[:, :1][:, 0] != ABSENT] if plate.merged else plate.variants
+    ours, theirs = (pd.MultiIndex.from_frame(table[_SITE]) for table in (variants, own))
+    return np.asarray(ours.isin(theirs))
 
 
 def _side_by_side(variants: pd.DataFrame, parts: Sequence[Genotypes], swapped: Flags) -> Genotypes:

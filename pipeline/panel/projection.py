@@ -141,7 +141,7 @@ def project(calls: Bits, relatives: Sequence[Sequence[int]], axes: Axes, panel: 
 
     Returns:
         A column for each of `COMPONENTS`. It is NaN where the panel has no such component, and for
-        someone with no calls to speak of.
+        someone who has no calls to speak of or is related to half of the references.
     """
     snps, count = panel.thinning.usual, len(axes.eigenvalues)
     scores = np.full((len(calls), len(COMPONENTS)), np.nan)
@@ -153,7 +153,7 @@ def project(calls: Bits, relatives: Sequence[Sequence[int]], axes: Axes, panel: 
             loadings = loadings - theirs @ (axes.scores[rows] / axes.eigenvalues)
         own = take_calls(calls[person : person + 1], snps)
         called = np.flatnonzero((own[:, 0] >= 0) & (axes.scale > 0))
-        if len(called) > count:
+        if len(called) > count and 2 * len(rows) < len(axes.scores):
             seen, values = loadings.take(called, axis=0), _standardised(own, axes)[called, 0]
             fitted = np.linalg.lstsq(seen.T @ seen, values @ seen)[0]
             scores[person, :count] = fitted / axes.shrinkage

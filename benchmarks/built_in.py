@@ -14,8 +14,6 @@ import pandas as pd
 
 from pipeline import api
 from pipeline.ancestry.frequencies import AlleleCounts, count_alleles
-from pipeline.batch.transient import run_transient
-from pipeline.execution.progress import unwatched
 from pipeline.files import seal
 from pipeline.genotypes.align import align
 from pipeline.genotypes.dataset import Genotypes
@@ -60,9 +58,7 @@ def score(people: Genotypes, labels: pd.Series, panel: Panel, folder: Path, snps
     typed = np.flatnonzero((people.calls >= 0).mean(axis=1) > 0.9)
     rows = np.sort(np.random.default_rng(0).permutation(typed)[:snps])
     some = replace(people.at(rows), samples=people.samples[["sample_id"]].assign(sex=""))
-    results = run_transient(
-        some, None, unwatched, panel=folder, qc=api.Thresholds(accept_outside_panel=True)
-    )
+    results = api.estimate(some, folder, qc=api.Thresholds(accept_outside_panel=True))
     continent = panel.regions.set_index("region")["continent"].to_dict() | CONTINENTS
     regions, continents = (api.shares_table(results.ancestry, by) for by in ("region", "continent"))
     own = regions[regions["region"] == regions["sample_id"].map(labels)]

@@ -12,7 +12,8 @@ from pipeline.authenticity.studies import read_studies
 from pipeline.batch.nightly import Night, NightlySettings, load_nightly, run_nightly
 from pipeline.batch.overlap import plate_overlaps
 from pipeline.batch.settings import BatchSettings, EstimateSettings, PlateSettings, ReportSettings
-from pipeline.batch.submit import check_batch, resume_batch, run_transient, submit_batch
+from pipeline.batch.submit import check_batch, resume_batch, submit_batch
+from pipeline.batch.transient import run_transient
 from pipeline.errors import UsageError
 from pipeline.evaluation.commands.batch_effect import evaluate_batch_effect
 from pipeline.evaluation.commands.panels import compare_panels, evaluate_leave_one_out
@@ -27,6 +28,7 @@ from pipeline.execution.settings import ClusterSettings
 from pipeline.genotypes import read
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.panel import build
+from pipeline.panel.builtin import BUILT_IN_PANEL
 from pipeline.panel.from_objects import build_from_objects
 from pipeline.panel.panel import PanelSummary
 from pipeline.panel.record import BuildRecord, read_record
@@ -135,7 +137,7 @@ def build_panel(
     return build.build_panel(_settings(panel, PanelSettings), progress)
 
 
-def panel_record(panel: Path | str) -> BuildRecord:
+def panel_record(panel: Path | str = BUILT_IN_PANEL) -> BuildRecord:
     """A panel's regions, what each step of its build removed and why, and advice."""
     return read_record(Path(panel))
 
@@ -167,7 +169,7 @@ def nightly(settings: NightlySettings | Path | str, progress: Progress = unwatch
 
 def estimate(
     genotypes: object,
-    panel: Path | str,
+    panel: Path | str = BUILT_IN_PANEL,
     settings: EstimateSettings | None = None,
     qc: Thresholds | None = None,
     *,
@@ -178,6 +180,7 @@ def estimate(
 
     Args:
         genotypes: A path, an sgkit Dataset, a pandas-plink DataArray or `Genotypes`.
+        panel: A panel's folder. By default, the built-in one.
         manifest: The array's, for a Final Report that needs one.
 
     Raises:

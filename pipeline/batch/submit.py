@@ -6,16 +6,13 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 from pipeline.batch.plan import Batch, Plan, make_plan
 from pipeline.batch.sample_sheet import check_sheet
-from pipeline.batch.settings import BatchSettings, PlateSettings
+from pipeline.batch.settings import BatchSettings
 from pipeline.codes import BatchState
 from pipeline.errors import (
     CancelledError,
-    InputError,
     PipelineError,
     StorageError,
     UsageError,
@@ -24,13 +21,9 @@ from pipeline.errors import (
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
 from pipeline.files import DRAFT, faults, recover, remove
-from pipeline.genotypes.interop import as_genotypes
-from pipeline.genotypes.store import write_store
-from pipeline.results import BatchResults
 from pipeline.workspace.inputs import relocated
 from pipeline.workspace.layout import Workspace, batch_lock, lock
 from pipeline.workspace.ledger import Ledger, open_ledger
-from pipeline.workspace.lookup import batch_results
 from pipeline.workspace.redaction import mask_forgotten
 from pipeline.workspace.status import BatchStatus, batch_status
 from pipeline.workspace.verify import stray_batches
@@ -302,24 +295,3 @@ def _recording_failure(ledger: Ledger, name: str) -> Iterator[None]:
         message = mask_forgotten(str(error) or repr(error), ledger.erasure.tombstones())
         ledger.batches.update(name, state=BatchState.FAILED, message=message)
         raise
-
-
-def run_transient(
-    genotypes: object, manifest: Path | str | None, progress: Progress, **settings: Any
-) -> BatchResults:
-    """Run a path's genotypes, or any that `as_genotypes` takes, under these batch `settings`.
-
-    Raises:
-        InputError: The genotypes cannot be read.
-    """
-    with TemporaryDirectory() as folder:
-        if isinstance(genotypes, Path | str):
-            source = Path(genotypes)
-        else:
-            write_store(as_genotypes(genotypes), source := Path(folder, "genotypes.zarr"))
-        plate = PlateSettings(name="plate", genotypes=source, manifest=manifest)
-        workspace = Path(folder, "workspace")
-        batch = BatchSettings(name="estimate", workspace=workspace, plates=[plate], **settings)
-        if (status := submit_batch(batch, progress)).message:
-            raise InputError(status.message)
-        return batch_results(workspace, batch.name)

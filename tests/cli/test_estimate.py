@@ -105,3 +105,16 @@ def test_the_example_person_is_recovered_on_a_named_panel(tmp_path):
     assert len(answer["truth"]) == 3
     for name, share in answer["truth"].items():
         assert found[name]["low"] - 0.01 <= share <= found[name]["high"] + 0.01
+
+
+def test_the_built_in_panel_is_the_default_everywhere(luhya):
+    shares = api.estimate(luhya).ancestry["estimate"]
+    assert shares.idxmax("region").item() == "LWK"
+    assert api.BatchSettings(name="b", plates=[{"name": "p"}]).panel == BUILT_IN_PANEL
+    assert api.NightlySettings(inbox="inbox").panel == BUILT_IN_PANEL
+
+
+def test_submit_points_a_genotype_file_to_estimate(luhya, tmp_path):
+    file = writers.download(named(luhya, "my genome"), tmp_path).name
+    with pytest.raises(UsageError, match=r"run: pipeline estimate 'my genome\.txt'"):
+        CliRunner().invoke(app, ["submit", file], catch_exceptions=False)

@@ -306,6 +306,15 @@ def test_reference_blocks_are_expanded(sequenced, through, tmp_path):
         assert (aligned.calls[0] == MISSING).all()
 
 
+def test_blocks_are_expanded_on_a_targets_other_build(sequenced, tmp_path):
+    plate, positions = (
+        read_genotypes(gvcf(sequenced.select(slice(1)), tmp_path)),
+        sequenced.variants["position"],
+    )
+    target = sequenced.variants.assign(position=positions + 500, other_position=positions)
+    assert_array_equal(align(plate, target).calls[1:], sequenced.calls[1:, :1])
+
+
 @pytest.mark.parametrize("fault", ["alleles reordered", "another build"])
 def test_blocks_are_not_expanded_unless_the_genomes_base_is_known(sequenced, fault, tmp_path):
     plate = read_genotypes(gvcf(sequenced.select(slice(1)), tmp_path))

@@ -169,7 +169,7 @@ def _genotypes(
             snps = called[rows]
             words = slice(snps[0] // WORD, snps[-1] // WORD + 1)
             snps = snps - words.start * WORD
-            return unpack(bits[samples, :, words], int(snps[-1]) + 1).take(snps, axis=0)
+            return np.asarray(unpack(bits[samples, :, words], int(snps[-1]) + 1).take(snps, axis=0))
 
         return LazyArray(read, (len(called), len(sample_ids)))
 

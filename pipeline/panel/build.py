@@ -26,6 +26,7 @@ from pipeline.panel.outliers import remove_outliers
 from pipeline.panel.panel import SUMMARY_FILE, PanelSummary, describe_panel, verify_panel
 from pipeline.panel.placement import place_snps
 from pipeline.panel.polygons import outline_regions, write_outlines
+from pipeline.panel.projection import write_axes
 from pipeline.panel.record import BuildRecord, write_record
 from pipeline.panel.refinement import Refinement
 from pipeline.panel.relatives import remove_relatives
@@ -67,7 +68,7 @@ def build_panel(settings: PanelSettings, progress: Progress = unwatched) -> Pane
 
     size = sum(path.stat().st_size for path in inputs.files)
     large = size > (_LARGE_BYTES_TO_REFINE if settings.refine else _LARGE_BYTES)
-    with _scratch_folder(output) as name:
+    with scratch_folder(output) as name:
         scratch = Path(name)
         draft = scratch / "panel"
         if inputs.counts:
@@ -130,6 +131,7 @@ def _run_steps(
     sections = []
     if with_relatives:
         sections = validate_panel(state, with_relatives, record, inputs.pedigrees)
+    stages.map("components", write_axes, [draft])
     stages.map("report", _report, [record], summary, sections, draft)
     return summary
 
@@ -172,7 +174,7 @@ def _already_built(output: Path, recipe: object) -> bool:
     return True
 
 
-def _scratch_folder(output: Path) -> tempfile.TemporaryDirectory[str]:
+def scratch_folder(output: Path) -> tempfile.TemporaryDirectory[str]:
     """Make a private folder on the output's file system, so that the draft can be renamed."""
     parent = next(folder for folder in output.resolve().parents if folder.exists())
     try:

@@ -9,7 +9,7 @@ from pipeline.errors import UsageError
 from pipeline.execution.progress import Progress
 from pipeline.genotypes.interop import as_genotypes
 from pipeline.genotypes.store import write_store
-from pipeline.panel.build import _scratch_folder, build_panel
+from pipeline.panel.build import build_panel, scratch_folder
 from pipeline.panel.panel import PanelSummary
 from pipeline.panel.settings import PanelSettings
 
@@ -27,7 +27,7 @@ def build_from_objects(
     if "output" not in settings:
         raise UsageError("a panel needs a folder; pass `output`")
     output = Path(settings["output"])
-    with _scratch_folder(output) as folder:
+    with scratch_folder(output) as folder:
 
         def saved(name: str, value: object) -> object:
             if not isinstance(value, pd.DataFrame):

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from pipeline import api
+from pipeline.files import read_listing
 from pipeline.genotypes.align import align
 from pipeline.genotypes.packed import pack
 from pipeline.panel.panel import open_panel
-from pipeline.panel.projection import find_axes, project, reference_scores
+from pipeline.panel.projection import AXES_FILE, find_axes, project, read_axes, reference_scores
 from pipeline.results import COMPONENTS
 
 
@@ -49,3 +50,12 @@ def test_a_reference_falls_on_their_own_place(europe):
     axes, rows = find_axes(panel), np.arange(len(panel.samples))
     own, scores = axes.scores[:, 0], project(panel.bits, rows[:, None], axes, panel)[:, 0]
     assert scores @ own / (own @ own) == pytest.approx(1, abs=0.1)
+
+
+def test_a_build_stores_the_axes_that_a_batch_would_compute(europe):
+    panel, *_ = europe
+    folder = panel.stored.store.parent
+    assert AXES_FILE in read_listing(folder)
+    np.testing.assert_allclose(
+        read_axes(folder, panel).loadings, find_axes(panel).loadings, atol=1e-6
+    )

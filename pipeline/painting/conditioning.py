@@ -17,9 +17,6 @@ from pipeline.painting.haplotypes import Haplotypes
 # A score is at most seven times the 16 * 68 of a word that mismatches throughout.
 _SCORE_BITS = 13
 _EXCLUDED = np.uint16(2**_SCORE_BITS)
-# How many quarters of a word's cost count in the next word. Homozygotes say little, so they are
-# followed far; a rough phase holds only nearby. Both were chosen on held-out references.
-_UNPHASED_REACH, _PHASED_REACH = 3, 1
 # About this many haplotypes are enough to estimate the score that a side's places reach.
 _SAMPLED = 512
 # The middle 8, 16, 32 and 64 bits of a word.
@@ -45,11 +42,10 @@ def choose_haplotypes(
         return np.tile(np.flatnonzero(allowed).astype(np.int32), (len(panel), 1))
     alt, ref = planes[HAS_ALT], planes[HAS_REF]
     if pair is None:
-        scores = mismatch_scores(read_only(alt), read_only(alt ^ ref), panel, _UNPHASED_REACH)
+        scores = mismatch_scores(read_only(alt), read_only(alt ^ ref), panel, False)
     else:
         scores, other = (
-            mismatch_scores(read_only(side), read_only(alt | ref), panel, _PHASED_REACH)
-            for side in pair.T
+            mismatch_scores(read_only(side), read_only(alt | ref), panel, True) for side in pair.T
         )
         sample = np.flatnonzero(allowed)[:: max(1, count // _SAMPLED)]
         _merge_sides(scores, other, sample, 1 + states * len(sample) // (2 * count))
@@ -59,17 +55,17 @@ def choose_haplotypes(
 
 @exact_kernel
 def mismatch_scores(
-    alleles: Integers, compared: Integers, panel: Haplotypes, reach: int
+    alleles: Integers, compared: Integers, panel: Haplotypes, phased: bool
 ) -> Integers:
     """How badly each haplotype matches `alleles` at the `compared` SNPs, shaped as `panel`.
 
     A word costs about the square root of its mismatches, which chose better than their number. It
-    counts for `reach` quarters as much with each word of distance.
+    fades with distance.
     """
     words, haplotypes = panel.shape
     scores = np.empty((words, haplotypes), np.uint16)
     costs = np.empty((words, haplotypes), np.uint8)
-    carried, quarters = np.zeros(haplotypes, np.uint16), np.uint16(reach)
+    carried = np.zeros(haplotypes, np.uint16)
     for word in range(words):
         own, mask = alleles[word], compared[word]
         for column in range(haplotypes):
@@ -77,15 +73,13 @@ def mismatch_scores(
             costs[word, column] = min(4 * mismatches, mismatches + 4)
         for column in range(haplotypes):
             scores[word, column] = carried[column]
-            carried[column] = (
-                np.uint16((carried[column] + 16 * costs[word, column]) * quarters) >> 2
-            )
+            carried[column] = _fade(np.uint16(carried[column] + 16 * costs[word, column]), phased)
     carried[:] = 0
     for word in range(words - 1, -1, -1):
         for column in range(haplotypes):
             onwards = np.uint16(carried[column] + 16 * costs[word, column])
             scores[word, column] += onwards
-            carried[column] = np.uint16(onwards * quarters) >> 2
+            carried[column] = _fade(onwards, phased)
     return scores
 
 
@@ -121,6 +115,17 @@ def fill_missing(
                     if cost < least:
                         nearest, least = column, cost
                 pair[word, side] |= panel[word, nearest] & (np.uint64(1) << np.uint64(bit))
+
+
+@exact_kernel
+def _fade(cost: np.uint16, phased: bool) -> np.uint16:
+    """What a cost counts for one word further on: 1/4 with a rough phase, and 3/4 without.
+
+    Homozygotes say little, so they are followed far; a rough phase holds only nearby. Both were
+    chosen on held-out references. A multiplication here would not vectorise.
+    """
+    quarter = np.uint16(cost >> 2)
+    return quarter if phased else np.uint16(cost - quarter)
 
 
 @exact_kernel

@@ -1,3 +1,3 @@
 """Genotyping plates to ancestry estimates and ancient-DNA authenticity, on Dask."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

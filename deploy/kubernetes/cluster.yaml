@@ -22,7 +22,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: scheduler
-          image: pipeline:0.1.0
+          image: pipeline:0.2.0
           command: [dask, scheduler, --protocol, tls, --port, "8786",
                     --dashboard-address, "127.0.0.1:8787"]
           ports:
@@ -52,7 +52,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: pipeline:0.1.0
+          image: pipeline:0.2.0
           command: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1",
                     --memory-limit, 4GiB,
                     --no-dashboard, --dashboard-address, "127.0.0.1:0"]

@@ -23,7 +23,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: nightly
-              image: pipeline:0.1.0
+              image: pipeline:0.2.0
               command: [pipeline, nightly, /lab/nightly.yaml,
                         --scheduler, "tls://pipeline-scheduler:8786"]
               resources:

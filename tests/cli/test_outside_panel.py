@@ -13,7 +13,7 @@ from tests.cli.test_batches import run, write_batch
 from tests.lab import Lab, column
 from tests.panels import build, source, thousand_genomes
 from tests.qc.outsiders import filled, inbred
-from tests.reports.reading import of_class, read, text
+from tests.reports.reading import of_class, read, rows, text
 
 REGIONS = ("GBR", "CEU", "FIN", "CHB")
 CALIBRATED = {"method": "calibrated"}
@@ -39,15 +39,15 @@ def lab(real_lab, tmp_path, monkeypatch):
 def people(data, **regions):
     """People who are not in the panel, by ID."""
     everyone, labels = thousand_genomes(data)
-    rows = [
+    chosen = [
         np.flatnonzero(labels["region"] == each)[40 + n] for n, each in enumerate(regions.values())
     ]
-    chosen = everyone.select(np.array(rows)).load()
+    chosen = everyone.select(np.array(chosen)).load()
     return replace(chosen, samples=chosen.samples.assign(sample_id=list(regions)))
 
 
 def lede(lab, name):
-    page = read(lab.workspace / f"batches/night/reports/{name}.html")
+    page = read(api.sample_result(lab.workspace, name).page)
     return text(of_class(page, "lede")[0]), text(page)
 
 
@@ -65,7 +65,8 @@ def test_review_clear_and_what_is_then_said(data, lab):
     assert "set to homozygous reference" in column(results, "note")["Filled"]
     assert 0.4 < column(results, "roh_share")["Cousins"] / truth[0] < 1.2
     report = read(lab.workspace / "batches/night/report.html")
-    assert "EUR 1" in text(report.find(".//section[@id='outside-the-panel']"))
+    (need,) = rows(report.find(".//section[@id='outside-the-panel']")).values()
+    assert (need[0], need[-1]) == ("1", "Yoruba")
     assert "older than the people it was compared with" in lede(lab, "Bone")[0]
 
     groups = pd.read_csv(lab.workspace / "batches/night/groups.tsv", sep="\t", index_col=0)
@@ -83,6 +84,7 @@ def test_review_clear_and_what_is_then_said(data, lab):
     assert "the closest regions, not a mixture" in run(lab, "show", "Yoruba").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["calibrated", "supervised"])
 def test_a_setting_accepts_them_but_not_filled_calls(data, lab, method):
     plate = people(data, Tamil="STU", Filled="CHB")
@@ -94,6 +96,7 @@ def test_a_setting_accepts_them_but_not_filled_calls(data, lab, method):
     assert "that the reference panel lacks" in lede(lab, "Tamil")[0]
 
 
+@pytest.mark.slow
 def test_variant_sites_and_turned_snps_give_the_clean_result(data, lab):
     clean = people(data, **{f"S{n}": REGIONS[n % 4] for n in range(8)})
     sites = clean.at(np.flatnonzero((clean.calls > 0).any(axis=1)))

@@ -116,6 +116,8 @@ def _why_not_cleared(workspace: Workspace, item: QueueItem, reasons: set[str]) -
     if Reason.TURNED in reasons:
         layout = workspace.results(item.batch) / "corrected_layout.tsv"
         state, sheet = "turned by 180 degrees", f"the corrected layout, `samples: {layout}`"
+        if not layout.exists():
+            sheet = "only its `name`, to have that batch write its `corrected_layout.tsv`"
     return (
         f"{name} looks {state}, so the samples that pass the sex check are the wrong people too; "
         f"send it for recollection, or submit it under a new batch name with {sheet}"

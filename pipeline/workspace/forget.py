@@ -8,6 +8,7 @@ attempt finishes one that was interrupted.
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from pipeline.files import (
 )
 from pipeline.genotypes.formats.names import person_names, set_of
 from pipeline.panel.panel import open_panel
+from pipeline.results import read_tables
 from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.forget_results import plan_edit, rewrite_results
 from pipeline.workspace.inputs import locations
@@ -176,8 +178,13 @@ def _unpublished_copies(
         or on a failed reading of the same files. Then the IDs that match on other failed plates.
     """
     valid = {a.digest for a in ledger.samples.with_id(sample_id) if a.reasons != Reason.SUPERSEDED}
-    superseded = ledger.samples.superseded_assays()
-    failed = [digest for digest in stored if not ledger.samples.ids_on(digest)]
+    superseded, published = ledger.samples.superseded_assays(), set[str]()
+    if stray_batches(workspace, ledger):  # An old ledger does not know of later corrections.
+        published, replaced = _published_assays(workspace, stored)
+        superseded |= replaced
+        valid |= {digest for digest in published if sample_id in (stored.get(digest) or ())}
+        valid = {digest for digest in valid if (digest, sample_id) not in superseded}
+    failed = [d for d in stored if d not in published and not ledger.samples.ids_on(d)]
     others = sorted({*failed, *(digest for digest, _ in superseded)})
     files = {
         plate["digest"]: {file["sha256"] for file in plate["files"]}
@@ -198,6 +205,25 @@ def _unpublished_copies(
             elif digest in failed and other != sample_id:
                 on_failed.add(other)
     return dict(mislabelled), on_failed
+
+
+def _published_assays(
+    workspace: Workspace, stored: StoredIds
+) -> tuple[set[str], set[tuple[str, str]]]:
+    """From the results alone: the digests of plates that have any, and the superseded assays."""
+    current, replaced = set[tuple[str, str]](), set[tuple[str, str]]()
+    for name in workspace.published_batches():
+        with suppress(StorageError):
+            results = read_tables(workspace.results(name), ["samples"])
+            ids, gone = (
+                results.samples["sample_id"],
+                results.samples["reasons"] == Reason.SUPERSEDED,
+            )
+            for digest in results.provenance["plates"].values():
+                here = ids.isin(stored.get(digest) or ())
+                current.update((digest, other) for other in ids[here & ~gone])
+                replaced.update((digest, other) for other in ids[here & gone])
+    return {digest for digest, _ in current | replaced}, replaced - current
 
 
 def _unread_ids(workspace: Workspace, ledger: Ledger, stored: StoredIds) -> StoredIds:

@@ -83,12 +83,12 @@ def _disagreements(workspace: Workspace, ledger: Ledger) -> Iterator[str]:
     for time in ledger.erasure.unfinished().values():
         yield f"the `pipeline forget` of {time} did not finish; run it again, or run {_REPAIR}"
     if lost := lost_tombstones(workspace, ledger):
-        yield f"the ledger does not know that {len(lost)} people were forgotten; run {_REPAIR}"
+        yield f"the ledger does not know of some forgotten people ({len(lost)}); run {_REPAIR}"
     stored = stored_ids(workspace)
     for digest in _mismatched(workspace, ledger, stored):
         yield f"{workspace.plates / digest} is another plate than the ledger's; restore it"
     if erased := half_erased(workspace, ledger, stored):
-        yield f"{len(erased)} forgotten people are back after a restore; {_REPAIR} erases them"
+        yield f"forgotten people are back after a restore ({len(erased)}); {_REPAIR} erases them"
 
 
 def damaged_snp_lists(workspace: Workspace) -> list[Path]:

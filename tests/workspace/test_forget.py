@@ -238,6 +238,23 @@ def test_calls_that_a_corrected_plate_held_under_another_id_are_erased(lab):
     assert api.verify_workspace(lab.workspace).faults == []
 
 
+def test_a_ledger_from_before_a_correction_does_not_hide_the_mislabelled_calls(lab):
+    plate = lab.plate("P1", lab.people([0, 1, 2], [PERSON, "B", "C"]))
+    lab.submit("swapped", plate)
+    old_ledger = (ledger := lab.workspace / "ledger.sqlite").read_bytes()
+    (sheet := lab.home / "layout.csv").write_text(
+        f"genotype_id,sample_id\n{PERSON},B\nB,{PERSON}\nC,C\n"
+    )
+    lab.submit("corrected", plate | {"samples": sheet})
+    folders = [plate_folder(lab, batch) for batch in ("swapped", "corrected")]
+    ledger.write_bytes(old_ledger)
+
+    assert api.forget(lab.workspace, PERSON).duplicates == []
+    old, new = (open_store(folder / "genotypes.zarr").load() for folder in folders)
+    assert (old.named(["B", "C"]).load().calls >= 0).any(axis=0).tolist() == [False, True]
+    assert (new.named(["B", "C"]).load().calls >= 0).mean() > 0.9
+
+
 def test_a_childs_pedigree_no_longer_names_them(used):
     plate = used.plate("P3", used.people([7, 8], ["child", "Papa"]))
     pedigree = f"F child Papa {PERSON} 0 -9\nF Papa 0 0 0 -9\n"

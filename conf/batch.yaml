@@ -17,7 +17,7 @@ plates:
 studies: studies.csv              # optional ancient-DNA studies
 
 estimate:
-  method: calibrated              # or supervised, the white paper's joint fit
+  method: painted                 # or calibrated; or supervised, the white paper's joint fit
   bootstrap: 40
   seed: 0
   run_size: 96

@@ -43,7 +43,7 @@ _LEAST_DAMAGE, _LEAST_ERRORS = 0.005, 0.003
 _FEW_SNPS = 10_000
 # By method, how many times in 100 a region's range held its true share where that was not zero, in
 # the hardest of the real test sets. Each method's page under docs/ has the measurement.
-_COVERAGE = {"calibrated": 85, "supervised": 56}
+_COVERAGE = {"painted": 89, "calibrated": 85, "supervised": 56}
 
 
 @dataclass(frozen=True)

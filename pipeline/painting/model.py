@@ -17,12 +17,14 @@ from pipeline.painting.copying import copied
 from pipeline.painting.frequency import frequency_evidence, thin
 from pipeline.painting.haplotypes import Haplotypes, haplotype_columns
 from pipeline.painting.linkage import Linkage, linkage_evidence, measure_linkage
-from pipeline.painting.phasing import GivenPhase, phase
+from pipeline.painting.phasing import ROUGH, THOROUGH, GivenPhase, phase
 from pipeline.painting.windows import Windows, cut_windows
 
 # Sources closer than this in F_ST share a pattern of linkage, which makes groups of about the size
 # of continents. Each group costs time and memory, so there are at most this many.
 _GROUP_DISTANCE, _MOST_GROUPS = 0.025, 6
+# Against more references than this, thorough phasing would be most of a plate's time.
+_MOST_FOR_THOROUGH = 1_000
 # Distances between sources are taken from about this many SNPs.
 _DISTANCE_SNPS = 20_000
 # A window's rough groups come from the frequency evidence around it, with these weights.
@@ -130,10 +132,9 @@ class Model:
         """Phase people against the references but those in `without`. See `phasing.phase`."""
         panel = self.panel
         assert panel.haplotypes is not None
-        left_out = [without] * len(calls)
-        return phase(
-            calls, panel.haplotypes, panel.chromosomes, panel.centimorgans, left_out, given
-        )
+        effort = ROUGH if len(panel.sample_source) > _MOST_FOR_THOROUGH else THOROUGH
+        places, left_out = (panel.chromosomes, panel.centimorgans), [without] * len(calls)
+        return phase(calls, panel.haplotypes, *places, left_out, given, effort)
 
     def copied_unphased(self, calls: Bits) -> Floats:
         """What people's homozygous calls copy from each source, (people, windows, sources)."""

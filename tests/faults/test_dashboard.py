@@ -20,14 +20,14 @@ STREAM = """() => [...Bokeh.documents[0].all_models]
 
 @pytest.mark.slow
 def test_the_dashboard_shows_the_stages_by_name(trial, program):
-    with trial.submit(gates=["fit"]) as submitter, sync_playwright() as playwright:
-        gate = trial.held("fit", submitter)
+    with trial.submit(gates=["paint"]) as submitter, sync_playwright() as playwright:
+        gate = trial.held("paint", submitter)
         browser = playwright.chromium.launch(executable_path=program("chromium"))
         page, hosts = browser.new_page(viewport={"width": 1400, "height": 900}), set()
         page.set_default_timeout(PATIENCE * 1000)
         page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
         assert page.goto(batch_status(trial.workspace, "night").dashboard).ok
-        assert {"fit", "bootstrap"} <= set(page.wait_for_function(LABELS).json_value())
+        assert {"paint", "bootstrap"} <= set(page.wait_for_function(LABELS).json_value())
         page.wait_for_function(f"() => ({STREAM})().length")
         assert {"ingest", "sample-qc", "duplicates", "kinship"} <= set(page.evaluate(STREAM))
         page.screenshot(path=trial.home / "dashboard.png")

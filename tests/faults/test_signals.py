@@ -14,11 +14,11 @@ pytestmark = pytest.mark.slow
 
 STAGES = [
     *("ingest", "sample-qc", "duplicates", "kinship", "shared-segments", "separate-runs"),
-    *("fit", "bootstrap", "authenticity", "report"),
+    *("phase", "paint", "bootstrap", "components", "authenticity", "report"),
 ]
-# The stage after which each is on disk. A fit is kept only with its resamples.
-SAVED_BY = {"sample-qc": "sample-qc", "duplicates": "duplicates", "kinship": "kinship"}
-SAVED_BY |= {"shared-segments": "shared-segments", "fit": "bootstrap", "bootstrap": "bootstrap"}
+# The stage after which each is not run again. A saved phase or painting is still loaded by a task.
+SAVED_BY = {name: name for name in ("sample-qc", "duplicates", "kinship", "shared-segments")}
+SAVED_BY |= dict.fromkeys(("phase", "paint", "bootstrap"), "bootstrap")
 
 
 def holder(gate):
@@ -143,8 +143,8 @@ def test_a_second_ctrl_c_does_not_wait_for_the_task(trial):
 
 
 def test_a_second_submitter_is_turned_away(trial):
-    with trial.submit(gates=["fit"]) as first:
-        gate = trial.held("fit", first)
+    with trial.submit(gates=["paint"]) as first:
+        gate = trial.held("paint", first)
         with trial.submit() as second:
             status, line = trial.ending(second)
         assert (status, trial.state) == (2, "running")

@@ -43,7 +43,7 @@ def small_disk(tmp_path, program):
 
 
 @pytest.mark.parametrize(
-    ("stage", "workers"), [("ingest", 1), ("sample-qc", 2), ("fit", 1), ("report", 1)]
+    ("stage", "workers"), [("ingest", 1), ("sample-qc", 2), ("paint", 1), ("report", 1)]
 )
 def test_a_disk_that_fills_up(trial, small_disk, stage, workers):
     inside, disk = small_disk

@@ -26,6 +26,7 @@ from pipeline.relatedness.segments import (
     count_sites,
     find_runs,
     lengths,
+    runs_of_homozygosity,
 )
 
 # The constants here and in `segments` were chosen on families bred from HapMap 3 haplotypes with
@@ -46,6 +47,10 @@ _SITES_PER_CM_TO_MEASURE, _SITES_TO_CONFIRM = 2.5, 1000
 _CHANCE_GAPS, _MIN_CLUSTERING = 1.5, 12
 # Between distant relatives, most segments that are only just detectable are chance.
 _DISTANT_CM, _DISTANT_EVIDENCE = 60, 20
+# Tumours, aged blood and cell lines can lose a haplotype along a chromosome arm, which may be the
+# one that a parent passed on. That is looked for in pairs who share between these parts of the
+# genome, as only a parent and child do, in runs of homozygosity that outbred people seldom have.
+_NEARLY_ALL, _ALL, _LOST_CM = 0.9, 0.995, 15
 
 # The screen counts in whole numbers: an eighth of a supporting site is 1.
 _SUPPORT, _CONFLICT = 8, 80
@@ -97,6 +102,9 @@ def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments
         strong = ibd1[ibd1["evidence"] >= _DISTANT_EVIDENCE]
         if lengths(strong).sum() < _DISTANT_CM and lengths(ibd1).sum() < 1.5 * _DISTANT_CM:
             ibd1 = strong
+        if _NEARLY_ALL * covered < lengths(ibd1).sum() < _ALL * covered:
+            lost = _lost_heterozygosity(first, genome) | _lost_heterozygosity(second, genome)
+            ibd1 = find_runs(support | (called & lost), conflict & ~lost, genome, _IBD1)
         resolution = Resolution.MEASURE
         related = evidence >= _MIN_EVIDENCE and lengths(ibd1).sum() >= MIN_SHARED_CM
     else:
@@ -106,6 +114,18 @@ def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments
     if related:
         ibd2 = _within(find_runs(support, called & (a ^ b | r ^ s), genome, _IBD2), ibd1)
     return SharedSegments(resolution, bool(related), ibd1, ibd2, covered)
+
+
+def _lost_heterozygosity(person: Bits, genome: Genome) -> Sites:
+    """The SNPs in a person's long runs of homozygosity, where calls may show one haplotype only."""
+    runs = runs_of_homozygosity(person, genome)
+    runs = runs[lengths(runs) >= _LOST_CM]
+    starts = genome.snps_at(runs["chromosome"], runs["start_cm"], "left")
+    ends = genome.snps_at(runs["chromosome"], runs["end_cm"], "right")
+    inside = np.zeros(person.shape[1] * WORD, np.bool_)
+    for start, end in zip(starts, ends, strict=True):
+        inside[start : end + 1] = True
+    return np.packbits(inside, bitorder="little").view(np.uint64)
 
 
 def _conflicts_cluster(support: Sites, conflict: Sites, genome: Genome) -> bool:

@@ -114,6 +114,19 @@ def test_a_stretch_with_no_calls_is_no_segment(family):
     assert lengths(shared_segments(*bits, family.genome).ibd1).sum() < 15
 
 
+def test_a_parent_who_has_lost_a_haplotype_still_shares_the_whole_map(family):
+    def shared(first, second):
+        return lengths(shared_segments(first, second, family.genome).ibd1).sum()
+
+    parent, spouse, child = family.bits[:3].copy()
+    arm = slice(20, 140)
+    parent[:, arm] = family_on(family.genome, seed=1).bits[0, :, arm]
+    assert shared(parent, child) < 0.98 * family.genome.length
+    parent[1, arm] = ~parent[0, arm]
+    assert shared(parent, child) == pytest.approx(family.genome.length, rel=0.005)
+    assert shared(parent, spouse) < 15
+
+
 def test_a_stretch_that_matches_in_too_many_pairs_is_discounted():
     pairs = [(n, 100, *[np.nan] * 3, 3500, True) for n in range(80)]
     piled = [(n, 100, 6, 1, 0, 45, 70) for n in range(40)]

@@ -171,10 +171,12 @@ def _dosages(calls: NDArray[np.int8], assay: Assays) -> Floats:
     """One person's share of alternate alleles at each SNP, less the bias of errors and damage."""
     changes = np.array([0, 1, -1])  # As in `Assays.transitions`, which indexes them.
     up, down = (assay.allele_error[0] + assay.damage[0] * (changes == way) for way in (1, -1))
-    table = ((np.array([[0], [0.5], [1], [np.nan]]) - up) / (1 - up - down)).astype(np.float32)
+    table: Floats = ((np.array([[0], [0.5], [1], [np.nan]]) - up) / (1 - up - down)).astype(
+        np.float32
+    )
     if assay.transitions is None or not assay.damage[0]:
-        return table[:, 0].take(calls)
-    return table[calls, assay.transitions]
+        return np.asarray(table[:, 0].take(calls))
+    return np.asarray(table[calls, assay.transitions])
 
 
 def _groups(distances: Floats) -> Integers:

@@ -115,7 +115,8 @@ def sparser_draws(sizes: Integers) -> Integers:
     sparse = _size_chance(sizes, _SPARSE_UNMIXED, _SPARSE_ONE_MORE)
     totals = np.cumsum(sparse / _size_chance(sizes, _UNMIXED, _ONE_MORE))
     # Offset by an irrational fraction, so that no point falls on a boundary.
-    return np.searchsorted(totals, (np.arange(len(sizes)) + 0.5**0.5) * totals[-1] / len(sizes))
+    points: Floats = (np.arange(len(sizes)) + 0.5**0.5) * totals[-1] / len(sizes)
+    return np.asarray(np.searchsorted(totals, points))
 
 
 def _size_chance(sizes: Integers, unmixed: float, one_more: float) -> Floats:

@@ -38,7 +38,6 @@ RUN = {*AFTER_THE_DEMO, "simulation.md", "tutorial.md"}
 NOT_RUN = {
     "README.md: uv run pipeline estimate": "starts these tests; the tutorial runs the demo",
     "README.md: uv tool install": "changes the user's PATH; test_install.py installs a wheel",
-    "ancestry.md: uv run python -m benchmarks": "a benchmark",
     "architecture.md: read -> store": "a diagram",
     "architecture.md: uv run pytest": "starts these tests",
     "clusters.md: dask scheduler": "needs a standing cluster; tests/deploy starts one",
@@ -46,16 +45,14 @@ NOT_RUN = {
     "clusters.md: deploy/certificates.sh": "needs Kubernetes",
     "clusters.md: sudo cp": "needs root and systemd",
     "estimate.md: pipeline estimate": "needs the reader's file; test_estimate.py runs both",
-    "estimate.md: uv run python -m benchmarks": "a benchmark",
-    "formats.md: uv run python -m benchmarks": "a benchmark",
-    "quality-control.md: uv run python -m benchmarks": "a benchmark",
 }
 # What a block of YAML is added to, if it is only a section of batch.yaml.
 BATCH = "name: night\npanel: panel\nplates: [{name: P1}]\n"
 
 
 def is_excused(block):
-    return str(block).startswith(tuple(NOT_RUN))
+    is_benchmark = block.code.startswith("uv run python -m benchmarks")
+    return is_benchmark or str(block).startswith(tuple(NOT_RUN))
 
 
 def is_run(block):

@@ -52,7 +52,7 @@ def test_result_files_agree_with_each_other(whole):
     provenance = json.loads((folder / "provenance.json").read_text())
     assert provenance["code_digest"] == CODE_DIGEST
     assert len(provenance["input_checksums"]) == 2 * 4 + 1
-    assert {"ingest", "sample-qc", "kinship", "fit", "bootstrap"} <= provenance[
+    assert {"ingest", "sample-qc", "kinship", "paint", "bootstrap"} <= provenance[
         "stage_seconds"
     ].keys()
 
@@ -86,6 +86,15 @@ def test_a_customer_in_the_panel_is_estimated_as_if_they_were_not(lab):
     outside = lab.submit("outside", {"name": "P"}, panel=lab.home / "smaller")
     assert column(within, "excluded_references") == {"customer": labels["sample_id"][0]}
     assert column(outside, "excluded_references") == {"customer": ""}
+    # Painting's weights and the references' phase are learnt with everyone, so only `calibrated`
+    # gives the very same ranges.
+    np.testing.assert_allclose(
+        within.ancestry["estimate"], outside.ancestry["estimate"], atol=0.001
+    )
+    within, outside = (
+        lab.submit(panel.name, {"name": "P"}, panel=panel, estimate={"method": "calibrated"})
+        for panel in (lab.panel, lab.home / "smaller")
+    )
     xr.testing.assert_allclose(within.ancestry, outside.ancestry, atol=0.001)
 
 
@@ -162,7 +171,8 @@ def test_a_sample_that_did_not_converge_is_not_published(lab, monkeypatch):
         return replace(estimates, converged=np.arange(len(estimates.converged)) > 0)
 
     monkeypatch.setattr(estimate, "resample", first_fails)
-    results = lab.submit("night", lab.plate("P", lab.people([0, 1], ["A", "B"])))
+    plate = lab.plate("P", lab.people([0, 1], ["A", "B"]))
+    results = lab.submit("night", plate, estimate={"method": "calibrated"})
     assert column(results, "reasons") == {"A": "not_converged", "B": ""}
     assert results.ancestry["sample_id"].values.tolist() == ["B"]
 

@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 from pipeline import api
-from pipeline.batch import fit as estimate
+from pipeline.batch import paint as stage
 from pipeline.errors import UsageError
 from pipeline.workspace.review import review_history
 from tests.lab import column, with_wrong_sex
@@ -19,9 +19,9 @@ def test_clearing_a_plate_and_then_a_sample(lab, monkeypatch):
         *([sample, "review"] for sample in "ABC"),
     ]
 
-    fitted, fit = [], estimate.fit
+    fitted, paint = [], stage.paint
     monkeypatch.setattr(
-        estimate, "fit", lambda c, *rest: fitted.append(c.shape[1]) or fit(c, *rest)
+        stage, "paint", lambda c, *rest: fitted.append(c.shape[1]) or paint(c, *rest)
     )
     api.decide(lab.workspace, "clear", "the sheet was mistyped", plate="P1")
     results = api.resume(lab.workspace, "night")

@@ -2,7 +2,7 @@
 # Only `name`, `panel` and `plates` are needed; the other values shown are the defaults.
 
 name: night-1                     # results go to <workspace>/batches/night-1
-panel: panels/world               # made by `pipeline panel build`
+panel: panels/world               # made by `pipeline panel build`; without it, the built-in one
 workspace: workspace
 
 plates:

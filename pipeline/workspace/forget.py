@@ -22,12 +22,13 @@ from pipeline.files import (
 )
 from pipeline.genotypes.formats.names import person_names, set_of
 from pipeline.panel.panel import open_panel
-from pipeline.results import read_tables
+from pipeline.results import read_result_table, read_tables
 from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.forget_results import plan_edit, rewrite_results
 from pipeline.workspace.inputs import locations
 from pipeline.workspace.layout import Workspace, added_files, exclusive
 from pipeline.workspace.ledger import Ledger, open_ledger
+from pipeline.workspace.ledger.samples import SampleRecord
 from pipeline.workspace.plates import (
     StoredIds,
     read_source,
@@ -123,6 +124,8 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
 
     found = [alias for edit in edits.values() for alias in edit.aliases]
     mislabelled, on_failed = _unpublished_copies(workspace, ledger, stored, sample_id)
+    for digest, other in _opposite_wells(workspace, ledger, assays):
+        mislabelled.setdefault(digest, set()).add(other)
     found += [[other, "earlier"] for other in on_failed]
     aliases = ledger.erasure.begin(tombstone(sample_id), found)
     for path in workspace.scratch_files():
@@ -166,6 +169,26 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
         added_files=[str(path) for folder in folders for path in added_files(folder)],
         faults=list(faults.values()),
     )
+
+
+def _opposite_wells(
+    workspace: Workspace, ledger: Ledger, assays: list[SampleRecord]
+) -> list[tuple[str, str]]:
+    """The digest and ID under which each turned plate has stored the DNA meant for an assay."""
+    wells = []
+    for assay in assays:
+        with suppress(StorageError):
+            layout = read_result_table(workspace.results(assay.batch), "corrected_layout")
+            own = layout[layout["sample_id"] == assay.sample_id]
+            own = own[own["sample_plate"] == assay.plate]
+            places = set(own["well"]) - {""}
+            wells += [
+                (assay.digest, other.sample_id)
+                for other in (ledger.samples.of_plate(assay.digest) if len(own) else ())
+                if other.sheet_plate == assay.sheet_plate
+                and (other.well in places if places else other.sample_id in {*own["genotype_id"]})
+            ]
+    return wells
 
 
 def _unpublished_copies(

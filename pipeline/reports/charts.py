@@ -170,7 +170,12 @@ def scatter_plot(
     for each in series:
         xs, ys = np.asarray(each.x, float), np.asarray(each.y, float)
         look: dict[str, Any] = {"linestyle": "", "marker": each.marker, "color": each.colour}
-        look |= {"ms": 8, "mew": 1.2, "mfc": "none"} if each.names else {"ms": size, "mew": 0}
+        if each.names:
+            look |= {"ms": 8, "mew": 1.2, "mfc": "none"}
+        elif each.marker in MARKERS:
+            look |= {"ms": size, "mew": 0}
+        else:  # A cross has no face: it is all edge.
+            look |= {"ms": 6, "mew": 1}
         if 0 < len(each.names) <= _MOST_TOOLTIPS:
             for *point, name in zip(xs, ys, each.names, strict=True):
                 tooltips[gid := f"point_{len(tooltips)}"] = name

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.image import imread
 
 from pipeline.reports.charts import (
     Axis,
@@ -96,6 +97,14 @@ def test_threads_draw_the_same_chart_and_leave_the_users_settings_alone():
         with ThreadPoolExecutor(4) as threads:
             assert set(threads.map(lambda name: scatter(name).svg(), "aaaa")) == {alone}
         assert dict(matplotlib.rcParams.copy()) == before
+
+
+@pytest.mark.parametrize("marker", "o+x")
+def test_a_point_of_any_shape_can_be_seen(marker, tmp_path):
+    series = [Series("", [0.5], [0.5], "#ff0000", marker)]
+    save_figure(scatter_plot("", "", series, Axis("x"), Axis("y")).figure, tmp_path / "plot.png")
+    pixels = imread(tmp_path / "plot.png")
+    assert (pixels[..., 0] - pixels[..., 1] > 0.5).sum() > 50
 
 
 def test_a_crowd_of_points_does_not_swell_the_page():

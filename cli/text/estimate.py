@@ -95,7 +95,7 @@ def _named_shares(
     }
     return {
         level: table.filter(
-            [*_PERSON, "region", "group", "continent", "name", *RANGED]
+            [*_PERSON, "region", "group", "regions", "continent", "name", *RANGED]
         ).sort_values("estimate", ascending=False, kind="stable")
         for level, table in tables.items()
     }

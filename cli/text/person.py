@@ -7,7 +7,9 @@ from cli.text.batch import nearby
 from pipeline.ancestry.groups import is_sure
 from pipeline.codes import PanelFit, Role
 from pipeline.reports.chromosomes import certainty_in_words, side_rows
+from pipeline.reports.pages import Row, whole_percentages
 from pipeline.reports.regions import LEAST_SHOWN, palette
+from pipeline.results import RANGED
 from pipeline.workspace.lookup import SampleResult
 
 _WIDTH = 30
@@ -50,30 +52,33 @@ def ancestry_lines(sample: Any, continents: Any, regions: Any, groups: Any) -> l
 
 
 def share_lines(continents: Any, regions: Any, groups: Any = None) -> list[str]:
-    """A bar for each continent, sure group and region. A table's `name` is shown if it has one."""
-    rows = []
-    for continent in _largest_first(continents):
-        rows.append((continent.get("name", continent["continent"]), continent))
-        own = regions[regions["continent"] == continent["continent"]]
-        rows += [
-            (f"  {each.get('name', each['group'])}", each)
-            for each in ([] if groups is None else groups.to_dict("records"))
-            if each["continent"] == continent["continent"] != each["group"]
-        ]
-        if list(own["region"]) != [continent["continent"]]:
-            rows += [
-                (f"  {each.get('name', each['region'])}", each) for each in _largest_first(own)
-            ]
-    if not rows:
+    """A bar for each continent, sure group and region, indented so that each level adds up.
+
+    A table's `name` is shown if it has one.
+    """
+    if continents.empty:
         return []
+    rows = []
+    for continent in _largest_first(continents, 100):
+        code = continent.get("continent", "")
+        rows.append((continent.get("name", code), continent))
+        own = regions[regions["continent"] == code]
+        if own.empty or list(own["region"]) == [code]:
+            continue
+        rest = _largest_first(own, continent["percent"])
+        for group in [] if groups is None else groups.to_dict("records"):
+            if group["continent"] == code != group["group"]:
+                codes = group["regions"].split(";")
+                members = [each for each in rest if each.get("region") in codes]
+                rest = [each for each in rest if each not in members]
+                group["percent"] = sum(each["percent"] for each in members)
+                rows.append((f"  {group.get('name', group['group'])}", group))
+                rows += [(f"    {each.get('name', each['region'])}", each) for each in members]
+        rows += [(f"  {each.get('name', each.get('region'))}", each) for each in rest]
     width = max(len(label) for label, _ in rows)
     bars = (f"{label:<{width}}  {_share(share)}" for label, share in rows)
-    return [
-        "",
-        *bars,
-        "",
-        "Genetic similarity to each reference region: █▓ estimate, ▓░ likely range",
-    ]
+    key = ": █▓ estimate, ▓░ likely range" if continents["low"].notna().any() else ""
+    return ["", *bars, "", f"Genetic similarity to each reference region{key}"]
 
 
 def _side_lines(result: SampleResult) -> list[str]:
@@ -100,16 +105,24 @@ def _side_lines(result: SampleResult) -> list[str]:
     ]
 
 
-def _largest_first(shares: Any) -> list[dict[str, Any]]:
-    shown = shares[shares["estimate"] >= LEAST_SHOWN]
-    return list(shown.sort_values("estimate", ascending=False).to_dict("records"))
+def _largest_first(shares: Any, total: int) -> list[Row]:
+    """The shares to show, then the traces, each with a `percent`. These add up to `total`."""
+    shown = shares["estimate"] >= LEAST_SHOWN
+    rows = shares[shown].sort_values("estimate", ascending=False, kind="stable").to_dict("records")
+    traces = {"name": "Traces", "estimate": shares["estimate"][~shown].sum()}
+    percents = whole_percentages([each["estimate"] for each in (*rows, traces)], total)
+    rows += [traces] if percents[-1] else []
+    return [row | {"percent": percent} for row, percent in zip(rows, percents, strict=False)]
 
 
-def _share(share: dict[str, Any]) -> str:
-    estimate, low, high = share["estimate"], share["low"], share["high"]
+def _share(share: Row) -> str:
+    estimate, low, high = (share.get(name, math.nan) for name in RANGED)
     known = not math.isnan(low)
     sure, likely, possible = (
         round(_WIDTH * value) for value in ((low, estimate, high) if known else [estimate] * 3)
     )
     bar = "█" * sure + "▓" * (likely - sure) + "░" * (possible - likely)
-    return f"{estimate:4.0%} {bar:·<{_WIDTH}}" + (f" {low:.0%} to {high:.0%}" if known else "")
+    # Rounding the rows to add up must not put an estimate outside its range.
+    rounded = share["percent"] / 100
+    ends = f" {min(low, rounded):.0%} to {max(high, rounded):.0%}" if known else ""
+    return f"{share['percent'] or '<1':>3}% {bar:·<{_WIDTH}}{ends}"

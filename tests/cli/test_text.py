@@ -1,0 +1,30 @@
+import re
+
+import pandas as pd
+
+from cli.text.person import share_lines
+
+
+def ranged(estimates, **columns):
+    table = pd.DataFrame({"estimate": estimates, **columns})
+    return table.assign(low=table["estimate"], high=table["estimate"])
+
+
+def test_each_level_of_a_persons_bars_adds_up():
+    continents = ranged([0.496, 0.496, 0.004, 0.004], continent=[*"ABCD"])
+    regions = ranged(
+        [0.167, 0.166, 0.163, 0.496, 0.004, 0.004],
+        region=["A1", "A2", "A3", *"BCD"],
+        continent=[*"AAABCD"],
+    )
+    groups = ranged([0.33], group="A1 or A3", regions="A1;A3", continent="A")
+    lines = share_lines(continents, regions, groups)[1:-2]
+    assert [re.sub(r" +(\d+)% [█·]+", r": \1,", line, count=1) for line in lines] == [
+        "A: 50, 50% to 50%",
+        "  A1 or A3: 33, 33% to 33%",
+        "    A1: 17, 17% to 17%",
+        "    A3: 16, 16% to 16%",
+        "  A2: 17, 17% to 17%",
+        "B: 49, 49% to 50%",
+        "Traces: 1,",
+    ]

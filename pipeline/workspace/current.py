@@ -22,7 +22,7 @@ ERASED = "erased"
 ASSAY = ["batch", "sample_id", "plate"]
 _COLUMNS = [
     *("key", "sample_id", "status", "reasons", "changed", "role", "batch", "plate"),
-    *("panel", "panel_version", "panel_checksum", "method", "label"),
+    *("panel", "panel_version", "panel_checksum", "method", "label", "panel_fit"),
 ]
 
 
@@ -90,12 +90,14 @@ def outcome_table(ledger: Ledger, outcomes: Sequence[Outcome]) -> pd.DataFrame:
 
 
 def with_labels(workspace: Workspace, assays: pd.DataFrame) -> pd.DataFrame:
-    """Give an `outcome_table` each estimate's `label`, and the `method` that it came from."""
-    found = _rows(workspace, assays, "samples", ["method", "label"], []).replace("", None)
-    method = found["method"].reindex(assays.index).fillna(assays["method"])
+    """Give an `outcome_table` each estimate's `method`, `label` and `panel_fit`."""
+    found = _rows(workspace, assays, "samples", ["method", "label", "panel_fit"], [])
+    found = found.replace("", None).reindex(assays.index)
+    method = found["method"].fillna(assays["method"])
     return assays.assign(
         method=method.where(assays["status"] == Status.ESTIMATED, ""),
-        label=found["label"].reindex(assays.index).fillna(""),
+        label=found["label"].fillna(""),
+        panel_fit=found["panel_fit"].fillna(""),
     )
 
 

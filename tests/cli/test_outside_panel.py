@@ -82,6 +82,8 @@ def test_review_clear_and_what_is_then_said(data, lab):
     assert "only the closest ones, not a mixture" in page
     assert "Likely range" not in page
     assert "the closest regions, not a mixture" in run(lab, "show", "Yoruba").stdout
+    exported = api.current_results(lab.workspace).people.set_index("sample_id")["panel_fit"]
+    assert list(exported[["Briton", "Yoruba"]]) == ["inside", "outside"]
 
 
 @pytest.mark.slow

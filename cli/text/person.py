@@ -61,7 +61,7 @@ def share_lines(continents: Any, regions: Any, groups: Any = None) -> list[str]:
     rows = []
     for continent in _largest_first(continents, 100):
         code = continent.get("continent", "")
-        rows.append((continent.get("name", code), continent))
+        rows.append((str(continent.get("name", code)), continent))
         own = regions[regions["continent"] == code]
         if own.empty or list(own["region"]) == [code]:
             continue

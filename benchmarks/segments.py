@@ -136,9 +136,9 @@ def time_plate(pool, stored, folder, distinct=8):
             index.write_bytes(encode_index(pool.as_plate(pool.strangers(PLATE)), workspace.arrays))
         else:
             index.hardlink_to(workspace.plates / str(1 + number % distinct) / SEGMENT_INDEX)
-    search_plates(Tile(workspace, (plates[0],), (plates[1],), None))
+    search_plates(Tile(workspace.root, (plates[0],), (plates[1],), None))
     seconds = time_call(
-        lambda: search_plates(Tile(workspace, (plates[0],), (*plates[1:],), None)), 1
+        lambda: search_plates(Tile(workspace.root, (plates[0],), (*plates[1:],), None)), 1
     )
     print(f"A plate against {stored:,} people at {len(pool.genome.cm):,} SNPs: {seconds:.1f} CPU s")
     print(f"Stored: {index.stat().st_size // PLATE:,} bytes a person")

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import batched, combinations_with_replacement, product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,7 @@ class Members:
 class Tile:
     """Some people against others. `proposed` has the `kinship` stage's pairs, if it saw both."""
 
-    workspace: Workspace
+    workspace: Path
     ours: tuple[Members, ...]
     theirs: tuple[Members, ...]
     proposed: _Proposed | None
@@ -101,7 +102,7 @@ def find_shared_segments(
 
     jobs = [
         Tile(
-            batch.workspace,
+            batch.workspace.root,
             _members(a),
             _members(b),
             _proposed(kinship.in_batch, "other_row", a, b),
@@ -109,7 +110,7 @@ def find_shared_segments(
         for (_, a), (_, b) in combinations_with_replacement(tiles, 2)
         if len(people) > 1
     ] + [
-        Tile(batch.workspace, _members(own), plates, None)
+        Tile(batch.workspace.root, _members(own), plates, None)
         for (_, own), plates in product(tiles, batched(stored, _PLATES_PER_TASK))
     ]
     searched = batch.stages.map_saved("shared-segments", search_plates, jobs, batch.work)
@@ -178,7 +179,7 @@ def _stored_relatives(batch: Batch, stored: Sequence[Members], pairs: pd.DataFra
 
 def search_plates(tile: Tile) -> tuple[Relatives, set[str]]:
     """One task. Returns the relatives, and the digests of plates that could not be searched."""
-    read, damaged, found = open_indexes(tile.workspace), set[str](), []
+    read, damaged, found = open_indexes(Workspace(tile.workspace)), set[str](), []
     ours = [group for members in tile.ours for group in _groups(members, read, damaged)]
     # Our few people are moved to each other array, so that the many are used as they are stored.
     movers = [lru_cache(2)(group.at) for group, _ in ours]

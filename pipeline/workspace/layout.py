@@ -72,6 +72,10 @@ class Workspace:
         self.plates = root / "plates"
         self.work = root / "work"
 
+    def __repr__(self) -> str:
+        # Checkpoints are keyed on the `repr` of a task's inputs.
+        return f"Workspace({self.root!r})"
+
     @classmethod
     def open(cls, root: Path | str) -> Self:
         """Open an existing workspace, and settle any write that a kill interrupted."""

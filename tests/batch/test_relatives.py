@@ -68,7 +68,7 @@ def test_a_family_over_two_nights_and_two_arrays(lab, family):
     assert ("Grandad", "Gran") not in pairs.index
     segments = results.shared_segments.groupby(["sample_id", "other_id"])
     np.testing.assert_allclose(segments["cm"].sum()[pairs.index], pairs["shared_cm"], rtol=1e-4)
-    whole = segments.get_group(("Bob", "Gran")).query("chromosome == 1")
+    whole = segments.get_group(("Bob", "Gran")).query("chromosome == '1'")
     ends = later.variants.query("contig == '1'")["position"].agg(["min", "max"])
     np.testing.assert_allclose([whole["start"].min(), whole["end"].max()], ends, atol=1e6)
     assert "A family of" in (lab.workspace / "batches/second/report.html").read_text()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.ancestry.estimate import fit, resample
+from pipeline.ancestry.estimate import fit, leave_one_out, resample
 from pipeline.genotypes.align import align
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.read import read_genotypes
@@ -133,7 +133,12 @@ def test_leave_one_out_alone_removes_wrong_labels_and_equals_rebuilding(data, tm
         refine=False,
     )
     expected = estimates(open_panel(tmp_path / "rebuilt"), calls[:, ~others])[0]
-    np.testing.assert_allclose(shares.loc["after", person], expected, atol=0.005)
+    own = calls[:, ~others], panel.sample_region[~others]
+    np.testing.assert_allclose(
+        leave_one_out(*own, LoadedPanel(panel).thinned)[0], expected, atol=0.005
+    )
+    # The build fits a region's sources apart, whereas `calibrated` pools them.
+    np.testing.assert_allclose(shares.loc["after", person], expected, atol=0.03)
 
 
 def estimates(panel, calls):

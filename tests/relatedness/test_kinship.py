@@ -4,6 +4,7 @@ import pytest
 
 from pipeline.genotypes.packed import pack
 from pipeline.relatedness import kinship
+from pipeline.relatedness.estimators import FIRST_DEGREE
 from pipeline.relatedness.kinship import Cohort, find_relatives
 from tests.relatedness.cohorts import (
     People,
@@ -198,7 +199,7 @@ def test_1000_genomes_has_its_few_close_pairs_and_no_more(people):
     found = panel.relatives(people.calls)
     regions = people.table["region"].to_numpy()
     ids = people.table["sample_id"].to_numpy()
-    close = found[found["kinship"] > kinship.FIRST_DEGREE]
+    close = found[found["kinship"] > FIRST_DEGREE]
     assert ("NA20882", "NA20900") in zip(ids[close["first"]], ids[close["second"]], strict=True)
     assert len(close) == 12
     assert len(found) < 60

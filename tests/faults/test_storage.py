@@ -33,7 +33,7 @@ def a_chunk(trial):
 def small_disk(tmp_path, program):
     """Words that run a command where `tmp_path/disk` is a tmpfs, and that folder from outside."""
     (disk := tmp_path / "disk").mkdir()
-    mount = 'mount -t tmpfs -o size=16m tmpfs "$0" && echo mounted && exec sleep infinity'
+    mount = 'mount -t tmpfs -o size=64m tmpfs "$0" && echo mounted && exec sleep infinity'
     command = program("unshare"), "--map-root-user", "--mount", "sh", "-c", mount, disk
     with running(*command, stdout=subprocess.PIPE) as keeper:
         if not keeper.stdout.readline():
@@ -51,7 +51,7 @@ def test_a_disk_that_fills_up(trial, small_disk, stage, workers):
     with trial.submit(*options, gates=[stage], prefix=inside) as submitter:
         gate = trial.held(stage, submitter)
         with pytest.raises(OSError, match="No space"):
-            (disk / "ballast").write_bytes(bytes(2**24))
+            (disk / "ballast").write_bytes(bytes(2**26))
         with suppress(OSError), (disk / "workspace/logs/night.log").open("ab", 0) as log:
             log.write(bytes(2**16))  # The log's last block still had room.
         gate.unlink()

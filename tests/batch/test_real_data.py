@@ -78,8 +78,13 @@ def test_people_on_another_build_are_recognised_in_the_panel(data, tmp_path):
     sources = (data / f"builds/1kg_phase1_grch37{ending}" for ending in (".bed", "_samples.tsv"))
     lab = lab_with_panel(tmp_path, *sources)
     plate = {"name": "hapmap3", "genotypes": data / "builds/hapmap3_ncbi36.bed"}
-    samples = lab.submit("hapmap3", plate).samples.set_index("sample_id")
+    results = lab.submit("hapmap3", plate, estimate={"method": "calibrated"})
+    samples = results.samples.set_index("sample_id")
     people = pd.read_csv(data / "builds/hapmap3_ncbi36_samples.tsv", sep="\t", index_col=0)
-    assert (samples["status"] == "estimated").mean() > 0.99
+    outside = (samples["reasons"] == "outside_panel").groupby(people["region"]).mean()
+    # The panel has no South Asians, and the Luhya are its nearest people to the Maasai.
+    assert outside["GIH"] > 0.95, outside
+    represented = samples[~people["region"].isin(["GIH", "MKK"])]
+    assert (represented["status"] == "estimated").mean() > 0.99, outside
     members = samples[people["in_1kg_phase1"] & (samples["status"] == "estimated")]
     assert all(name in left.split(";") for name, left in members["excluded_references"].items())

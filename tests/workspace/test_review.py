@@ -20,9 +20,7 @@ def test_clearing_a_plate_and_then_a_sample(lab, monkeypatch):
     ]
 
     fitted, paint = [], stage.paint
-    monkeypatch.setattr(
-        stage, "paint", lambda c, *rest: fitted.append(c.shape[1]) or paint(c, *rest)
-    )
+    monkeypatch.setattr(stage, "paint", lambda c, *rest: fitted.append(len(c)) or paint(c, *rest))
     api.decide(lab.workspace, "clear", "the sheet was mistyped", plate="P1")
     results = api.resume(lab.workspace, "night")
     assert results.samples["status"].tolist() == ["review"] * 3 + ["estimated"] * 3

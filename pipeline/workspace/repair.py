@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.authenticity.analysis import COUNTS
 from pipeline.batch.sample_sheet import describe_samples
-from pipeline.codes import RECOLLECT_REASONS, Action, BatchState, Kind, PlateStatus, Status
+from pipeline.codes import RECOLLECT_REASONS, Action, BatchState, Kind, PlateStatus, Reason, Status
 from pipeline.errors import StorageError
 from pipeline.files import faults, remove
 from pipeline.genotypes.store import open_store
@@ -215,7 +215,10 @@ def _take_in_samples(
     ledger.samples.add(batch, records(samples[columns].fillna({"call_rate": 0})))
     keys = samples.drop_duplicates("plate")[["digest", "sheet_plate", "plate"]]
     physical = records(plates.merge(keys))
-    held = (plate for plate in physical if plate["status"] == PlateStatus.HELD)
+    held = [plate for plate in physical if plate["status"] == PlateStatus.HELD]
+    for plate in held:  # Results of version 1 say only in the note that a plate was turned.
+        if "180 degrees would explain" in plate["note"] and Reason.TURNED not in plate["reasons"]:
+            plate["reasons"] += f";{Reason.TURNED}"
     fields = ("digest", "sheet_plate", "plate", "reasons", "note")
     ledger.review.set_holds(batch, (Hold(*(plate[key] for key in fields)) for plate in held))
     # A lost decision must not let `resume` publish what was withdrawn, or undo a clearance.

@@ -15,8 +15,8 @@ from benchmarks.processes import run_command
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.ancestry.estimate import leave_one_out
 from pipeline.arrays import spans
+from pipeline.execution.on_dask import open_stages
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.packed import unpack

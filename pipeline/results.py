@@ -113,7 +113,8 @@ def no_ancestry() -> xr.Dataset:
 
 
 def _empty(table: str) -> Callable[[], pd.DataFrame]:
-    return lambda: pd.DataFrame(columns=COLUMNS.get(table, []))
+    columns = COLUMNS.get(table, [])  # From an array, it takes a tenth of the time.
+    return lambda: pd.DataFrame(np.empty((0, len(columns)), object), columns=columns)
 
 
 @dataclass(frozen=True)

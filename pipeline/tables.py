@@ -171,7 +171,8 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 def reread_table(path: Path, types: Mapping[str, str]) -> pd.DataFrame:
     """Read what `write_table` wrote, given some columns' types. Empty text stays text."""
     table = pd.read_csv(path, sep="\t", dtype=types, keep_default_na=False, na_values=[""])
-    return _unguard(table.fillna({name: "" for name, kind in types.items() if kind == "str"}))
+    gaps = [name for name in table.columns[table.isna().any()] if types.get(name) == "str"]
+    return _unguard(table.fillna(dict.fromkeys(gaps, "")))
 
 
 def reread_tables(
@@ -210,10 +211,13 @@ def _unguard(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _replace_in_text(frame: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
-    result = frame.rename(columns=lambda name: re.sub(pattern, replacement, str(name)))
-    for name in result.columns:
-        if pd.api.types.infer_dtype(result[name]) in ("string", "categorical"):
-            result[name] = result[name].astype(str).str.replace(pattern, replacement, regex=True)
+    found = re.compile(pattern)
+    result = frame.set_axis([found.sub(replacement, str(name)) for name in frame], axis=1)
+    for name, cells in frame.set_axis(result.columns, axis=1).items():
+        is_text = pd.api.types.infer_dtype(cells) in ("string", "categorical")
+        # Hardly any column needs it, and looking takes a fraction of the time of replacing.
+        if is_text and any(found.match(str(cell)) for cell in cells.unique()):
+            result[name] = cells.astype(str).str.replace(pattern, replacement, regex=True)
     return result
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from pydantic import BaseModel
@@ -13,6 +13,7 @@ from pipeline.authenticity.studies import read_studies
 from pipeline.batch.sample_sheet import describe_samples, relabelled_digest
 from pipeline.batch.settings import BatchSettings, PlateSettings
 from pipeline.errors import InputError, PipelineError, UsageError
+from pipeline.execution.stages import Stages
 from pipeline.files import digest
 from pipeline.genotypes.formats.names import person_names, set_of, source_name
 from pipeline.genotypes.read import read_genotypes
@@ -29,9 +30,6 @@ from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import Ledger
 from pipeline.workspace.ledger.plates import FORGOTTEN, not_stored
 from pipeline.workspace.redaction import mask_forgotten, tombstone
-
-if TYPE_CHECKING:
-    from pipeline.execution.stages import Stages
 
 _STATED = ("reported_sex", "role", "study")
 
@@ -229,7 +227,7 @@ class Batch:
     plan: Plan
     workspace: Workspace
     ledger: Ledger
-    stages: "Stages"
+    stages: Stages
     flag_duplicates: bool = True
     operator_page: bool = True
 

@@ -240,7 +240,7 @@ def _run(
 ) -> BatchStatus:
     # Imported here, so that `--dry-run` and `--detach` do not wait for Dask.
     from pipeline.batch.run import run_batch
-    from pipeline.execution.stages import open_stages
+    from pipeline.execution.on_dask import open_stages
 
     row = ledger.batches.get(name)
     recover(workspace.results(name))

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -18,8 +18,7 @@ from pipeline.batch.settings import BatchSettings, PlateSettings
 from pipeline.codes import PlateStatus
 from pipeline.errors import InputError, UsageError
 from pipeline.execution.progress import Progress, unwatched
-from pipeline.execution.stages import open_stages
-from pipeline.execution.threads import thread_stages
+from pipeline.execution.stages import Stages, thread_stages
 from pipeline.files import LISTING, atomic, file_stem, new_files, seal
 from pipeline.genotypes.interop import as_genotypes
 from pipeline.genotypes.store import write_store
@@ -137,11 +136,11 @@ def _published(
         plan = plan.model_copy(update={"plates": [p for p in plan.plates if first[p.digest] is p]})
         workspace = Workspace.create(root)
         shared = [workspace.make_folder(workspace.work / settings.name), *plan.shared_paths]
-        executor = (
-            open_stages(settings.cluster, progress, shared)
-            if "cluster" in chosen
-            else thread_stages(progress)
-        )
+        executor: AbstractContextManager[Stages] = thread_stages(progress)
+        if "cluster" in chosen:
+            from pipeline.execution.on_dask import open_stages  # Others are spared its 0.3 s.
+
+            executor = open_stages(settings.cluster, progress, shared)
         with open_ledger(workspace) as ledger, executor as stages:
             ledger.batches.add(settings.name, plan.model_dump(mode="json"))
             batch = Batch(ledger.batches.get(settings.name).id, plan, workspace, ledger, stages)

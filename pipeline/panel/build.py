@@ -11,8 +11,9 @@ import pandas as pd
 from markupsafe import Markup
 
 from pipeline.errors import UsageError
+from pipeline.execution.on_dask import open_stages
 from pipeline.execution.progress import Progress, unwatched
-from pipeline.execution.stages import Stages, open_stages
+from pipeline.execution.stages import Stages
 from pipeline.files import seal
 from pipeline.panel.admission import admit
 from pipeline.panel.clusters import find_sources, merge_small_sources

@@ -16,9 +16,9 @@ from pipeline.arrays import Bits, Calls, Integers, spans
 from pipeline.errors import UsageError
 from pipeline.evaluation.commands.results import Estimated, excluded_references
 from pipeline.evaluation.segments import covering_segments, genome_coordinates, segment_bounds
+from pipeline.execution.on_dask import open_stages
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
 from pipeline.files import new_files
 from pipeline.genotypes.align import align
 from pipeline.genotypes.dataset import Genotypes, LazyArray

@@ -162,7 +162,7 @@ def test_ctrl_c_cancels_the_jobs(slurm, lab):
 LOSING_A_JOB = """
 import os, subprocess, sys, time
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
+from pipeline.execution.on_dask import open_stages
 
 def cancel_own_job_once(marker):
     if not os.path.exists(marker):

@@ -16,8 +16,8 @@ from threadpoolctl import threadpool_info
 from pipeline import __version__
 from pipeline.errors import ClusterError, InputError, UsageError
 from pipeline.execution.checkpoint import CODE_DIGEST
+from pipeline.execution.on_dask import open_stages
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
 from tests.processes import ROOT, StandingCluster, client_tls, make_certificates, until
 
 pytestmark = pytest.mark.slow

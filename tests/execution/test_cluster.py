@@ -20,8 +20,8 @@ from pipeline.errors import CancelledError, ClusterError, InputError, UsageError
 from pipeline.execution import clusters, tasks
 from pipeline.execution.clusters import machine_workers
 from pipeline.execution.dashboard import SCHEDULER_OPTIONS
+from pipeline.execution.on_dask import open_stages
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
 from pipeline.settings import load_settings
 from tests.processes import PATIENCE, ROOT, listening, running, session, until
 
@@ -305,7 +305,7 @@ def refuse_strangers(event, arguments):
 
 sys.addaudithook(refuse_strangers)
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
+from pipeline.execution.on_dask import open_stages
 
 for workers in (None, 2):
     with open_stages(ClusterSettings(workers=workers)) as stages:

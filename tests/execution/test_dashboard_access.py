@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from pipeline.execution import dashboard
+from pipeline.execution.on_dask import open_stages
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
 from tests.conftest import unavailable
 
 PAGES = "/status", "/json/identity.json", "/info/main/workers.html", "/metrics"

@@ -18,7 +18,7 @@ _task = threading.local()
 
 def main():
     from cli.main import main as command_line
-    from pipeline.execution.stages import ClusterStages
+    from pipeline.execution.on_dask import ClusterStages
 
     gates, submit = Path(os.environ["GATES"]), ClusterStages.submit
     ClusterStages.submit = lambda self, stage, *call: submit(

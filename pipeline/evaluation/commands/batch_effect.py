@@ -22,9 +22,9 @@ from pipeline.evaluation.batch_effect import (
     plan_trials,
 )
 from pipeline.evaluation.commands.results import Estimated, excluded_references, publishing
+from pipeline.execution.on_dask import open_stages
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
 from pipeline.genotypes.align import align
 from pipeline.genotypes.store import open_store
 from pipeline.panel.fitting import fit_thinned

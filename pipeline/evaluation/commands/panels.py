@@ -25,9 +25,9 @@ from pipeline.evaluation.comparison import (
 from pipeline.evaluation.measures import one_hot
 from pipeline.evaluation.recovery import LeaveOneOut, measure_recovery
 from pipeline.evaluation.truth import read_truth, skipped_table
+from pipeline.execution.on_dask import open_stages
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES

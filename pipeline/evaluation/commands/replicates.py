@@ -15,9 +15,9 @@ from pipeline.evaluation import array
 from pipeline.evaluation.array import MIN_CALL_RATE, MIN_CONCORDANCE, ArrayPerformance
 from pipeline.evaluation.commands.results import publishing
 from pipeline.evaluation.measures import misassigned
+from pipeline.execution.on_dask import open_stages
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
-from pipeline.execution.stages import open_stages
 from pipeline.genotypes.store import open_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.reports.evaluation import replicates_page

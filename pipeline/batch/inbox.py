@@ -13,7 +13,6 @@ from pathlib import Path
 import psutil
 
 from pipeline.batch.plan import new_downloads
-from pipeline.batch.sample_sheet import relabelled_digest
 from pipeline.batch.settings import PlateSettings
 from pipeline.errors import PipelineError, UsageError
 from pipeline.genotypes.formats.names import finished_name, is_clutter, source_name
@@ -21,6 +20,7 @@ from pipeline.genotypes.sources import find_sources, refuse_unfinished, source_f
 from pipeline.tables import SPREADSHEET_ENDINGS
 from pipeline.workspace.inputs import InputFile, hash_files, plate_digest, plate_files, signature
 from pipeline.workspace.ledger import Ledger
+from pipeline.workspace.sample_sheet import relabelled_digest
 from pipeline.workspace.status import NIGHTLY_PREFIX
 
 _TABLE_ENDINGS = (".csv", ".tsv", ".txt", *SPREADSHEET_ENDINGS)

@@ -8,15 +8,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.batch import sample_sheet
 from pipeline.batch.plan import Batch, PlannedPlate
 from pipeline.errors import InputError, PipelineError, StorageError
 from pipeline.files import faults, recover
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store
+from pipeline.workspace import sample_sheet
 from pipeline.workspace.inputs import require_unchanged
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.plates import count_left_out, plate_lock, rewrite_plate, write_plate
+from pipeline.workspace.publishing import publishing
 from pipeline.workspace.redaction import mask_forgotten, tombstone
 
 
@@ -49,7 +50,7 @@ def ingest(
             if damage := faults(folder):
                 if plate.genotypes is None:
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
-                with workspace.publishing(folder, scratch) as draft:
+                with publishing(workspace, folder, scratch) as draft:
                     require_unchanged(plate.files)
                     only = {file.path for file in plate.files} if plate.only_new else None
                     offered = read_genotypes(

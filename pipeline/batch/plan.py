@@ -10,7 +10,6 @@ import pandas as pd
 from pydantic import BaseModel
 
 from pipeline.authenticity.studies import read_studies
-from pipeline.batch.sample_sheet import describe_samples, relabelled_digest
 from pipeline.batch.settings import BatchSettings, PlateSettings
 from pipeline.errors import InputError, PipelineError, UsageError
 from pipeline.execution.stages import Stages
@@ -30,6 +29,7 @@ from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import Ledger
 from pipeline.workspace.ledger.plates import FORGOTTEN, not_stored
 from pipeline.workspace.redaction import mask_forgotten, tombstone
+from pipeline.workspace.sample_sheet import describe_samples, relabelled_digest
 
 _STATED = ("reported_sex", "role", "study")
 

@@ -16,7 +16,6 @@ from pipeline.batch.kinship import Kinship
 from pipeline.batch.plan import Batch
 from pipeline.batch.relatives import Families
 from pipeline.batch.report import write_pages
-from pipeline.batch.sample_sheet import file_names
 from pipeline.codes import (
     BatchState,
     PlateStatus,
@@ -33,6 +32,8 @@ from pipeline.reports.batch import write_batch_page
 from pipeline.results import COLUMNS, BatchResults, read_results, with_labels, write_results
 from pipeline.workspace.ledger.database import now
 from pipeline.workspace.ledger.review import Hold, failure_line
+from pipeline.workspace.publishing import publishing
+from pipeline.workspace.sample_sheet import file_names
 
 
 def published_results(batch: Batch) -> BatchResults:
@@ -79,7 +80,7 @@ def publish(
         for decision in [batch.ledger.review.dismissal(batch.id, name)]
     ]
     plates = pd.DataFrame([*results.plates.to_dict("records"), *failed], columns=COLUMNS["plates"])
-    with batch.workspace.publishing(batch.workspace.results(batch.name), batch.work) as draft:
+    with publishing(batch.workspace, batch.workspace.results(batch.name), batch.work) as draft:
         write_pages(batch, results, draft)
         results = replace(results, plates=plates, provenance=_provenance(batch, results, earlier))
         write_results(results, draft)

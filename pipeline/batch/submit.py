@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from pipeline.batch.plan import Batch, Plan, make_plan
-from pipeline.batch.sample_sheet import check_sheet
 from pipeline.batch.settings import BatchSettings
 from pipeline.codes import BatchState
 from pipeline.errors import (
@@ -25,6 +24,7 @@ from pipeline.workspace.inputs import relocated
 from pipeline.workspace.layout import Workspace, batch_lock, lock
 from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.redaction import mask_forgotten
+from pipeline.workspace.sample_sheet import check_sheet
 from pipeline.workspace.status import BatchStatus, batch_status
 from pipeline.workspace.verify import stray_batches
 

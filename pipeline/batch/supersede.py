@@ -18,6 +18,7 @@ from pipeline.reports.batch import write_batch_page
 from pipeline.results import BatchResults, read_results, without_findings, write_results
 from pipeline.workspace.layout import batch_lock, lock
 from pipeline.workspace.ledger.samples import SampleRecord
+from pipeline.workspace.publishing import own_files, publishing
 
 log = logging.getLogger(__name__)
 
@@ -149,13 +150,13 @@ def _withdraw(batch: Batch, name: str, records: list[SampleRecord]) -> None:
         results = _without(read_results(folder), {(r.sample_id, r.plate) for r in records})
     except StorageError:
         # `resume` writes damaged results again, less these samples.
-        for record in records:
-            stem = file_stem(record.sample_id)
-            for page in (stem, f"{stem}@{file_stem(record.plate)}"):
-                (folder / "reports" / f"{page}.html").unlink(missing_ok=True)
+        stems = [(file_stem(record.sample_id), file_stem(record.plate)) for record in records]
+        pages = {f"reports/{page}.html" for one in stems for page in (one[0], "@".join(one))}
+        for page in pages.intersection(own_files(folder)):
+            (folder / page).unlink(missing_ok=True)
     else:
         counts = results.counts
-        with workspace.publishing(folder, batch.work) as draft:
+        with publishing(workspace, folder, batch.work) as draft:
             for page in filter(None, results.samples["page"]):
                 workspace.make_folder((draft / page).parent)
                 shutil.copyfile(folder / page, draft / page)

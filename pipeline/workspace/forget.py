@@ -26,7 +26,7 @@ from pipeline.results import read_result_table, read_tables
 from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.forget_results import plan_edit, rewrite_results
 from pipeline.workspace.inputs import locations
-from pipeline.workspace.layout import Workspace, added_files, exclusive
+from pipeline.workspace.layout import Workspace, exclusive
 from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.ledger.samples import SampleRecord
 from pipeline.workspace.plates import (
@@ -37,6 +37,7 @@ from pipeline.workspace.plates import (
     stored_ids,
     unsearchable,
 )
+from pipeline.workspace.publishing import added_files
 from pipeline.workspace.redaction import ID_COLUMNS, LIST_COLUMNS, TEXT_COLUMNS, Redactor, tombstone
 from pipeline.workspace.verify import read_provenance, restore_displaced, stray_batches
 

@@ -1,7 +1,7 @@
 """Erasing one person from a batch's results.
 
-Every table and Zarr store in the folder is edited by its columns' names (see `redaction`), so a new
-table needs no code here.
+Our tables and the Zarr store are edited by their columns' names (see `redaction`), so a new table
+needs no code here.
 """
 
 import json
@@ -20,12 +20,15 @@ from pipeline.files import (
     write_listing,
 )
 from pipeline.reports.batch import write_batch_page
-from pipeline.results import read_results
+from pipeline.results import ANCESTRY_STORE, read_results
 from pipeline.tables import reread_table
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import Ledger
+from pipeline.workspace.publishing import own_files, publishing
 from pipeline.workspace.redaction import ID_COLUMNS, LIST_COLUMNS, TEXT_COLUMNS, Redactor
 from pipeline.workspace.verify import PROVENANCE, read_provenance
+
+_NO_CHECKSUM = "0" * 64
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,14 @@ class ResultsEdit:
 
 def plan_edit(folder: Path, sample_id: str, redact: Redactor) -> ResultsEdit:
     """Work out the changes. Tables are edited as text, so others' figures keep every digit."""
-    stem = file_stem(sample_id)
-    pages = (page for page in folder.glob("reports/*.html") if page.stem.split("@")[0] == stem)
-    files: dict[str, str | None] = {f"reports/{page.name}": None for page in pages}
+    ours, stem = own_files(folder), f"reports/{file_stem(sample_id)}"
+    pages = (page for page in ours if page.removesuffix(".html").partition("@")[0] == stem)
+    files: dict[str, str | None] = dict.fromkeys(pages)
     has_rows, aliases = bool(files), list[list[str]]()
     if (old := read_provenance(folder)) and (new := redact.record(old)) != old:
         files[PROVENANCE] = json.dumps(new, indent=2, ensure_ascii=False) + "\n"
-    listing, written = read_listing(folder), sample_id.replace('"', '""').casefold()
-    paths = [path for path in folder.glob("*.tsv") if path.name in listing or not listing]
+    written = sample_id.replace('"', '""').casefold()
+    paths = [path for path in folder.glob("*.tsv") if path.name in ours]
     mentioning = [p for p in paths if written in p.read_text("utf-8", "replace").casefold()]
     if not mentioning:
         return ResultsEdit(files, has_rows, aliases)
@@ -116,29 +119,33 @@ def rewrite_results(
 
     The rest is the operator's report and figures, drawn again. A damaged file could hide them,
     so it is dropped; it stays in the listing, for `verify` to report and `resume` to write again.
+    A file that a damaged listing omits is edited, and is reported likewise.
     """
     folder = workspace.results(name)
     listing, damaged = read_listing(folder), changed_files(folder)
-    with workspace.publishing(folder, sealed=True) as draft:
-        for file in set(listing).difference(damaged):
+    unlisted = dict.fromkeys(set(own_files(folder)).difference(listing), _NO_CHECKSUM)
+    doubtful = [*damaged, *unlisted]
+    with publishing(workspace, folder, sealed=True) as draft:
+        for file in {*listing, *unlisted}.difference(damaged):
             if file == PROVENANCE or file.endswith(".tsv") or file.startswith("reports/"):
                 (draft / file).parent.mkdir(exist_ok=True)
                 if file not in edit.files:
                     shutil.copyfile(folder / file, draft / file)
                 elif (content := edit.files[file]) is not None:
                     (draft / file).write_text(content, encoding="utf-8")
-        for store in folder.glob("*.zarr"):
-            if listing and not any(file.startswith(store.name) for file in damaged):
-                _copy_store(store, draft / store.name, sample_id, redact)
+        if listing and not any(file.startswith(ANCESTRY_STORE) for file in doubtful):
+            _copy_store(folder / ANCESTRY_STORE, draft / ANCESTRY_STORE, sample_id, redact)
         seal(draft)
-        if all(file.startswith(("report", "figures/")) for file in damaged):
+        if all(file.startswith(("report", "figures/")) for file in doubtful):
             results = read_results(draft)
             write_batch_page(results, workspace.root, draft)
             seal(draft)
             ledger.batches.update(name, counts=results.counts)
         own_pages = {file for file in edit.files if file.startswith("reports/")}
         lost = set(listing).intersection(damaged) - own_pages
-        write_listing(draft, {file: listing[file] for file in sorted(lost)} | read_listing(draft))
+        checksums = {file: listing[file] for file in lost} | read_listing(draft)
+        checksums |= {file: unlisted[file] for file in unlisted.keys() - own_pages}
+        write_listing(draft, dict(sorted(checksums.items())))
 
 
 def _copy_store(source: Path, target: Path, sample_id: str, redact: Redactor) -> None:

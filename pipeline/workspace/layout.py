@@ -17,15 +17,10 @@ from typing import Self
 from pipeline.errors import BusyError, UsageError, require_local
 from pipeline.files import (
     DRAFT,
-    LISTING,
-    atomic,
-    file_digest,
     interrupted_in,
     read_listing,
     recover,
     remove,
-    seal,
-    write_listing,
 )
 
 STORE = "genotypes.zarr"
@@ -34,11 +29,9 @@ WORKSPACE_VARIABLE = "PIPELINE_WORKSPACE"
 
 _FOLDERS = ("arrays", "batches", "locks", "logs", "plates", "work")
 # The system puts these in folders that are otherwise empty.
-_SYSTEM_FILES = ("lost+found", ".DS_Store")
+SYSTEM_FILES = ("lost+found", ".DS_Store")
 _PLATE = re.compile(r"[0-9a-f]{32}")
 _CHECKPOINT = re.compile(r"[a-z-]+-[0-9a-f]{32}")
-# What is ours in a sealed folder even if a damaged listing omits it.
-_ALWAYS_OURS = re.compile(rf"reports/[^/]+\.html|[^/]+\.zarr/.*|(.*/)?{DRAFT.pattern}")
 
 _OWNER_ONLY = 0o700
 _OWNER_AND_GROUP = 0o2770  # With the set-group-ID bit, so that what is made inside joins the group.
@@ -143,7 +136,7 @@ class Workspace:
                     "who can read it; move it out"
                 )
         for path in (self.root, *self.root.rglob("*")):
-            if not path.is_symlink() and path.name not in _SYSTEM_FILES:
+            if not path.is_symlink() and path.name not in SYSTEM_FILES:
                 shutil.chown(path, group=group)
         self.root.chmod(_OWNER_AND_GROUP)
         self.restrict(self.root)
@@ -205,37 +198,6 @@ class Workspace:
         with suppress(OSError):
             (self.work / batch).rmdir()
 
-    @contextmanager
-    def publishing(
-        self, folder: Path, scratch: Path | None = None, *, sealed: bool = False
-    ) -> Iterator[Path]:
-        """Yield an empty draft of a plate's or a batch's folder, which then replaces `folder`.
-
-        Files that users have added to `folder` are carried over, and are not checksummed.
-
-        Args:
-            scratch: As for `atomic`.
-            sealed: The caller writes the draft's listing itself.
-        """
-        recover(folder)
-        # A folder that was moved to another disk and linked to is replaced where it is.
-        with atomic(folder.resolve(), None if folder.is_symlink() else scratch) as draft:
-            draft.mkdir()
-            yield draft
-            if not sealed:
-                seal(draft)
-            self.restrict(draft)
-            for path in added_files(folder):
-                if not os.path.lexists(copy := draft / path.relative_to(folder)):
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(path, copy, follow_symlinks=False)
-
-    def add_file(self, folder: Path, name: str, content: bytes) -> None:
-        """Add a derived file to a sealed folder. The caller is the folder's only writer."""
-        with atomic(folder / name) as draft:
-            draft.write_bytes(content)
-        write_listing(folder, read_listing(folder) | {name: file_digest(folder / name)})
-
     def restrict(self, path: Path) -> None:
         """Give whatever is ours at and below `path` the workspace's permissions."""
         mode = stat.S_IMODE(self.root.stat().st_mode) & _OWNER_AND_GROUP
@@ -244,20 +206,8 @@ class Workspace:
                 entry.chmod(mode if entry.is_dir() else mode & 0o660)
 
 
-def added_files(folder: Path) -> list[Path]:
-    """The files in a sealed folder that we did not put there."""
-    ours = {*read_listing(folder), LISTING}
-    names = {path: path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*"))}
-    return [
-        path
-        for path, name in names.items()
-        if (path.is_symlink() or path.is_file())
-        and not (name in ours or _ALWAYS_OURS.fullmatch(name) or path.name in _SYSTEM_FILES)
-    ]
-
-
 def _entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if path.name not in _SYSTEM_FILES)
+    return sorted(path for path in folder.glob("*") if path.name not in SYSTEM_FILES)
 
 
 def _scratch_in(folder: Path) -> list[Path]:

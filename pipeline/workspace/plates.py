@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.batch.sample_sheet import relabel, relabelled_digest
 from pipeline.errors import PipelineError, StorageError
 from pipeline.files import faults, read_listing, recover
 from pipeline.genotypes.dataset import FIELDS, Genotypes
@@ -27,15 +26,14 @@ from pipeline.workspace.fingerprints import (
 from pipeline.workspace.inputs import InputFile, hash_files, plate_digest, plate_files, relocated
 from pipeline.workspace.layout import STORE, Workspace, lock
 from pipeline.workspace.ledger import Ledger
+from pipeline.workspace.publishing import LEFT_OUT, TOMBSTONES, add_file, publishing
 from pipeline.workspace.redaction import tombstone
+from pipeline.workspace.sample_sheet import relabel, relabelled_digest
 
 log = logging.getLogger(__name__)
 
 type StoredIds = dict[str, list[str] | None]
 """Plates' sample IDs by digest. None for a plate that is too damaged to say."""
-
-_LEFT_OUT = "left_out.txt"
-_TOMBSTONES = "tombstones.txt"
 
 
 def plate_lock(workspace: Workspace, digest: str) -> AbstractContextManager[None]:
@@ -68,24 +66,24 @@ def write_plate(
     write_fingerprints(genotypes, draft, workspace.arrays)
     (draft / SEGMENT_INDEX).write_bytes(encode_index(genotypes, workspace.arrays))
     if left_out := len(dropped) + (count_left_out(replaces) if replaces else 0):
-        (draft / _LEFT_OUT).write_text(f"{left_out}\n", encoding="ascii")
+        (draft / LEFT_OUT).write_text(f"{left_out}\n", encoding="ascii")
         dropped |= plate_tombstones(replaces) if replaces else set()
         lines = (f"{one}\n" for one in sorted(dropped))
-        (draft / _TOMBSTONES).write_text("".join(lines), encoding="ascii")
+        (draft / TOMBSTONES).write_text("".join(lines), encoding="ascii")
     return genotypes
 
 
 def count_left_out(folder: Path) -> int:
     """How many of a plate's samples were dropped because their IDs were forgotten."""
-    path = folder / _LEFT_OUT
+    path = folder / LEFT_OUT
     count = path.read_bytes().strip() if path.exists() else b""
     return int(count) if count.isdigit() else 0
 
 
 def plate_tombstones(folder: Path) -> set[str]:
     """A plate's copy of the tombstones that apply to it, which outlasts a lost ledger."""
-    path = folder / _TOMBSTONES
-    sound = path.exists() and not faults(folder, _TOMBSTONES)
+    path = folder / TOMBSTONES
+    sound = path.exists() and not faults(folder, TOMBSTONES)
     return set(path.read_text(encoding="ascii").split()) if sound else set()
 
 
@@ -109,7 +107,7 @@ def rewrite_plate(
         genotypes, columns = genotypes.load(), genotypes.samples["sample_id"].isin(blanked)
         for name, values in genotypes.fields.items():
             np.asarray(values)[:, columns] = FIELDS[name].fill
-    with workspace.publishing(folder) as draft:
+    with publishing(workspace, folder) as draft:
         return write_plate(genotypes, draft, workspace, tombstones, folder)
 
 
@@ -125,7 +123,7 @@ def rebuild_plate(workspace: Workspace, ledger: Ledger, digest: str) -> None:
     except StorageError:
         if (genotypes := read_source(workspace, ledger, digest)) is None:
             raise
-        with workspace.publishing(workspace.plates / digest) as draft:
+        with publishing(workspace, workspace.plates / digest) as draft:
             write_plate(genotypes, draft, workspace, tombstones)
 
 
@@ -234,7 +232,7 @@ def open_indexes(workspace: Workspace) -> Callable[[str], Plate]:
             if damage := faults(folder, STORE):
                 raise StorageError(damage[0])
             content = encode_index(open_store(workspace.store(digest)), workspace.arrays)
-            workspace.add_file(folder, SEGMENT_INDEX, content)
+            add_file(folder, SEGMENT_INDEX, content)
         return read(folder)
 
     return open_index

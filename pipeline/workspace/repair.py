@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from pipeline.authenticity.analysis import COUNTS
-from pipeline.batch.sample_sheet import describe_samples
 from pipeline.codes import RECOLLECT_REASONS, Action, BatchState, Kind, PlateStatus, Reason, Status
 from pipeline.errors import StorageError
 from pipeline.files import faults, remove
@@ -30,6 +29,7 @@ from pipeline.workspace.plates import (
     unreadable_indexes,
 )
 from pipeline.workspace.redaction import tombstone
+from pipeline.workspace.sample_sheet import describe_samples
 
 _PUBLISHED = ["sample_id", "plate", "reported_sex", "well", "role", "study"]
 _ONLY_IN_SHEET = ["sheet_plate", "extraction_id", "positive"]

@@ -156,6 +156,14 @@ def test_damaged_results_are_erased_and_still_count_as_damaged(used, command, fi
     assert command("verify").status == 0
 
 
+def test_a_lost_listing_neither_keeps_the_person_nor_costs_others_their_results(used):
+    (used.workspace / "batches/monday" / LISTING).unlink()
+    assert api.forget(used.workspace, PERSON).added_files == []
+    assert mentions(used.workspace) == []
+    assert "\nC\t" in (used.workspace / "batches/monday/ancestry.tsv").read_text()
+    assert "`pipeline resume monday`" in api.verify_workspace(used.workspace).faults[0]
+
+
 def test_any_table_with_sample_ids_is_erased_digit_for_digit(used):
     folder = used.workspace / "batches/monday"
     rows = ["sample_id\tother_id\tend\n", "A\tC\t249250621\n", "C\tA\t\n", f"A\t{PERSON}\t1\n"]

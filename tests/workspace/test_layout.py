@@ -2,13 +2,17 @@
 
 import grp
 import os
+import shutil
 
 import pytest
 import yaml
 
 from pipeline import api
 from pipeline.errors import UsageError
-from tests.workspace.traces import PERSON, mentions
+from pipeline.files import LISTING, seal
+from pipeline.workspace.layout import Workspace
+from pipeline.workspace.publishing import added_files, publishing
+from tests.workspace.traces import PERSON, mentions, plate_folder
 
 
 def test_a_folder_that_holds_other_things_is_not_adopted(lab, command):
@@ -28,20 +32,47 @@ def test_users_files_in_a_workspace_are_safe(used, command):
     theirs = [
         *("plates/raw.bed", f"plates/{'a' * 32}/raw.bed", "work/notes.txt", "work/monday/.todo"),
         *("work/ab/cd.txt", "logs/mine.log", "logs/old/x", "arrays/gsa.csv", "batches/mine/a.tsv"),
-        *("batches/monday/checked.tsv", "batches/monday/reports/A.pdf"),
     ]
+    plate = plate_folder(used, "monday").relative_to(used.workspace)
+    added = [
+        *(f"batches/monday/{name}" for name in ("checked.tsv", "reports/A.pdf", "reports/B.html")),
+        *(f"batches/monday/ancestry.zarr/{name}" for name in ("notes.txt", "low/why", "mine/0")),
+        *("batches/monday/mine.zarr/.zgroup", f"{plate}/genotypes.zarr/call_mine/0.0"),
+    ]
+    theirs += added
     for path in (used.workspace / name for name in theirs):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(PERSON)
+    pages = used.workspace / "batches/monday/reports"
+    added.append(shutil.copy(api.sample_result(used.workspace, PERSON).page, pages / "copy.html"))
     (used.workspace / "logs/.DS_Store").write_bytes(b"\0\xff\xfe")
 
     gone = command("forget", PERSON, "--json")
     assert gone.status == 0
-    assert gone.json["added_files"] == [str(used.workspace / name) for name in theirs[-2:]]
+    assert set(gone.json["added_files"]) == {str(used.workspace / name) for name in added}
     api.decide(used.workspace, "recollect", "swapped", sample="C")
     assert command("resume", "monday").status == command("verify", "--repair").status == 0
     with pytest.raises(UsageError, match="mine: already exists"):
         used.submit("mine", {"name": "P1"})
     with pytest.raises(UsageError, match="would change who can read it"):
         used.submit("shared", {"name": "P1"}, workspace_group=grp.getgrgid(os.getgid()).gr_name)
-    assert set(mentions(used.workspace)) == {used.workspace / name for name in theirs}
+    assert set(mentions(used.workspace)) == {used.workspace / name for name in theirs + added}
+
+
+def test_our_files_are_recognised_without_their_listing(used):
+    for folder in used.workspace / "batches/monday", plate_folder(used, "monday"):
+        (folder / LISTING).unlink()
+        assert added_files(folder) == []
+
+
+def test_a_users_file_gives_way_to_a_new_one_of_ours_and_is_kept(tmp_path):
+    workspace = Workspace.create(tmp_path)
+    (folder := workspace.results("night")).mkdir()
+    seal(folder)
+    for name in "parents.tsv", "figures":
+        (folder / name).write_text("theirs")
+    with publishing(workspace, folder) as draft:
+        (draft / "parents.tsv").write_text("ours")
+        (draft / "figures").mkdir()
+    kept = {path.name: path.read_text() for path in added_files(folder)}
+    assert kept == {"kept-parents.tsv": "theirs", "kept-figures": "theirs"}

@@ -3,8 +3,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pipeline.batch.sample_sheet import describe_samples
 from pipeline.errors import InputError
+from pipeline.workspace.sample_sheet import describe_samples
 
 
 def describe(sheet, *ids):

@@ -30,7 +30,7 @@ def test_links_resolve(page):
 
 
 def test_the_tests_named_for_the_papers_exist():
-    named = re.findall(r"`([\w/]+\.py)::(\w+)`", prose(DOCS / "papers.md"))
+    named = re.findall(r"`([\w/]+\.py)::(\w+)`", prose(DOCS / "architecture.md"))
     assert named
     for file, name in named:
         assert f"\ndef {name}(" in (ROOT / "tests" / file).read_text(), f"{file}::{name}"

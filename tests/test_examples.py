@@ -22,28 +22,23 @@ BLOCKS = [block for page in PAGES for block in blocks(page)]
 
 # Pages that start from the demo, and some of what their examples must print.
 AFTER_THE_DEMO = {
-    "authenticity.md": '"gamma_low"',
-    "evaluation.md": "report.html are in on-references",
-    "exports.md": "changes.json",
-    "formats.md": "matched",
-    "operations.md": "Swapped with C00087",
-    "panels.md": "Panel example 2027.1",
+    "ancestry.md": "references.10.Q_se",
+    "ancient-dna.md": '"gamma_low"',
+    "cohort.md": "cohort.anc.vcf.gz",
+    "evaluation.md": "report.html are in known",
     "python.md": "Bog bodies",
     "relatives.md": "parent_child",
-    "supervised.md": "references.10.Q_se",
 }
-RUN = {*AFTER_THE_DEMO, "simulation.md", "tutorial.md"}
+RUN = {*AFTER_THE_DEMO, "lab.md"}
 
 # By page and first words. Their `pipeline` and benchmark commands are still parsed.
 NOT_RUN = {
-    "README.md: uv run pipeline estimate": "starts these tests; the tutorial runs the demo",
+    "README.md: uv run pipeline estimate": "starts these tests; the pages' examples run the demo",
     "README.md: uv tool install": "changes the user's PATH; test_install.py installs a wheel",
-    "architecture.md: read -> store": "a diagram",
     "architecture.md: uv run pytest": "starts these tests",
     "clusters.md: dask scheduler": "needs a standing cluster; tests/deploy starts one",
     "clusters.md: docker build": "needs Docker",
     "clusters.md: deploy/certificates.sh": "needs Kubernetes",
-    "clusters.md: sudo cp": "needs root and systemd",
     "estimate.md: pipeline estimate": "needs the reader's file; test_estimate.py runs both",
 }
 # What a block of YAML is added to, if it is only a section of batch.yaml.
@@ -153,24 +148,10 @@ def test_examples_run_after_the_demo(page, after_the_demo):
 
 
 @pytest.mark.slow
-def test_the_simulated_lab_runs(tmp_path):
-    assert "Batch simulated: done" in run_page("simulation.md", tmp_path)
+def test_the_labs_examples_do_what_the_page_says(after_the_demo):
+    printed = run_page("lab.md", after_the_demo)
 
-
-def tutorial():
-    """Its commands for the demo, and those for the reader's own files."""
-    first, start, second = examples("tutorial.md", "sh").partition("unset PIPELINE_WORKSPACE")
-    assert start
-    assert not examples("tutorial.md", "python")
-    return first, start + second
-
-
-@pytest.mark.slow
-def test_the_tutorial_runs(tmp_path):
-    printed = run_shell(tutorial()[0], tmp_path)
-
-    # What the text says of the outcome.
-    workspace = tmp_path / "demo/workspace"
+    workspace = after_the_demo / "demo/workspace"
     assert printed.count("No new plates.") == 1
     cleared = api.sample_result(workspace, "C00103")
     assert (cleared.batch, cleared.sample["status"]) == ("on-world-2", "estimated")
@@ -178,14 +159,4 @@ def test_the_tutorial_runs(tmp_path):
     assert first.provenance["panel"]["version"] == "1"
     assert "C00007" not in set(first.samples["sample_id"])
     assert "Panels that still hold them" in printed
-    assert (tmp_path / "comparison/report.html").exists()
-
-
-@pytest.mark.slow
-def test_the_tutorial_starts_a_lab_from_ones_own_files(simulated_lab, tmp_path):
-    for given, name in ("references/references", "references"), ("plates/P001", "P1"):
-        for file in simulated_lab.folder.glob(f"{given}.*"):
-            shutil.copy(file, tmp_path / f"{name}{file.suffix}")
-    shutil.copy(simulated_lab.folder / "references/samples.tsv", tmp_path / "labels.tsv")
-    run_shell(tutorial()[1], tmp_path)
-    assert api.batch_status(tmp_path / "workspace", "first").samples == {"estimated": 96}
+    assert (after_the_demo / "comparison/report.html").exists()

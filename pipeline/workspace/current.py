@@ -28,7 +28,7 @@ _COLUMNS = [
 
 @dataclass(frozen=True)
 class CurrentResults:
-    """A row for each person, which docs/exports.md describes.
+    """A row for each person, which docs/lab.md describes.
 
     Attributes:
         as_of: When the workspace was read. Give it as the next `since`, and no change is missed.

@@ -16,8 +16,8 @@ import pandas as pd
 
 from pipeline.arrays import Floats, Integers
 from pipeline.errors import InputError, require_file
-from pipeline.genotypes.dataset import AUTOSOMES
-from pipeline.genotypes.normalise import contig_name
+from pipeline.genotypes.dataset import AUTOSOMES, CONTIGS
+from pipeline.genotypes.normalise import contig_name, contig_numbers
 from pipeline.spelling import bare
 
 type Build = Literal["GRCh37", "GRCh38"]
@@ -117,13 +117,18 @@ def detect_build(variants: pd.DataFrame) -> Build | None:
     It needs no names or alleles, and about 500 SNPs of an array. None means another build, such
     as NCBI36, a mixture of builds, made-up positions or too few SNPs.
     """
+    positions = variants["position"].to_numpy(np.int64)
+    multiples = variants[["contig", "position"]].iloc[positions % LANDMARK_SPACING == 0]
     tested, found = 0, dict.fromkeys(BUILDS, 0)
-    for contig, _, positions in _placed(variants):
+    for contig, _, at in _placed(multiples):
         if contig in MAPPED_CONTIGS:
-            multiples = np.unique(positions[positions % LANDMARK_SPACING == 0]) // LANDMARK_SPACING
-            tested += len(multiples)
+            ours = np.sort(at) // LANDMARK_SPACING
+            ours = ours[np.diff(ours, prepend=0) > 0]
+            tested += len(ours)
             for build in BUILDS:
-                found[build] += len(np.intersect1d(multiples, _stored(build, "landmarks")[contig]))
+                known = _stored(build, "landmarks")[contig]
+                nearest = known.take(np.searchsorted(known, ours), mode="clip")
+                found[build] += int(np.count_nonzero(nearest == ours))
     other, best = sorted(BUILDS, key=found.__getitem__)
     needed = max(_LEAST_LANDMARKS, _LEAST_LANDMARK_SHARE * tested, _LANDMARK_LEAD * found[other])
     return best if found[best] >= needed else None
@@ -217,13 +222,17 @@ def _map_rows(path: Path) -> pd.DataFrame:
 def _placed(variants: pd.DataFrame) -> Iterator[tuple[str, Integers, Integers]]:
     """Each contig, with the rows of its variants that have a position, and those positions."""
     positions = variants["position"].to_numpy(np.int64)
-    for contig, rows in variants.groupby("contig", observed=True).indices.items():
-        if len(placed := rows[positions[rows] > 0]):
-            yield str(contig), placed, positions[placed]
+    numbers = np.where(positions > 0, contig_numbers(variants["contig"]), np.int8(len(CONTIGS)))
+    order = np.argsort(numbers, kind="stable")
+    starts = np.searchsorted(numbers[order], np.arange(1, len(CONTIGS) + 1, dtype=np.int8))
+    for contig, rows in zip(CONTIGS, np.split(order, starts), strict=False):
+        if len(rows):
+            yield contig, rows, positions[rows]
 
 
 @cache
 def _stored(build: Build, name: str) -> dict[str, Integers]:
     """One of a shipped map's arrays, by contig. They are stored as differences."""
     with np.load(MAPS_FOLDER / f"{build}.npz") as arrays:
-        return {c: np.cumsum(arrays[f"{name}_{c}"], dtype=np.int64) for c in MAPPED_CONTIGS}
+        values, starts = np.cumsum(arrays[name], dtype=np.int64), arrays[f"{name}_counts"].cumsum()
+    return dict(zip(MAPPED_CONTIGS, np.split(values, starts[:-1]), strict=True))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pipeline.arrays import Flags, Integers
 from pipeline.genotypes.dataset import CONTIGS
-from pipeline.genotypes.normalise import contig_name, contig_numbers
+from pipeline.genotypes.normalise import contig_numbers
 from pipeline.genotypes.strings import as_text, map_text, string_bytes
 
 UNSEEN, A, C, G, T, PLACEHOLDER_A, PLACEHOLDER_B, OTHER = range(8)
@@ -188,8 +188,7 @@ class SiteList:
 
     def holds(self, ids: pa.Array, contigs: pa.Array, positions: Integers) -> Flags:
         """Which of a file's records, in its own spelling, alignment could match to these."""
-        numbers = map_text(contigs, lambda name: CONTIGS.index(contig_name(name)), pa.int8())
-        places = _places(np.asarray(numbers), positions)
+        places = _places(contig_numbers(contigs), positions)
         held: Flags = self.places[np.searchsorted(self.places, places)] == places
         held |= places == NOWHERE
         if len(self.rs_numbers) > 1:
@@ -229,9 +228,8 @@ def _places(contigs: Integers, positions: Integers) -> Integers:
 
 def _places_in_names(names: pa.Array) -> Integers:
     parts = pc.extract_regex(names, _PLACE_IN_NAME)
-    contigs = map_text(pc.struct_field(parts, "contig"), contig_name, pa.string())
     positions = pc.struct_field(parts, "position").cast(pa.int64()).fill_null(0)
-    return _places(contig_numbers(contigs), np.asarray(positions))
+    return _places(contig_numbers(pc.struct_field(parts, "contig")), np.asarray(positions))
 
 
 def _find(keys: pa.Array, among: pa.Array) -> Integers:

@@ -32,8 +32,8 @@ _SEXES |= {"FEMALE": "female"}
 
 
 def contig_numbers(contigs: Text) -> Integers:
-    """Each contig's place in `CONTIGS`."""
-    return np.asarray(map_text(contigs, CONTIGS.index, pa.int8()))
+    """Each contig's place in `CONTIGS`, however it is spelled."""
+    return np.asarray(map_text(contigs, lambda name: CONTIGS.index(contig_name(name)), pa.int8()))
 
 
 def contig_name(text: str) -> str:

@@ -1,6 +1,6 @@
 """Several plates as one dataset for other programs, with one row for each SNP.
 
-`combine` keeps what each file said, for alignment to judge. Here that judgement is made.
+`merge` keeps what each file said, for alignment to judge. Here that judgement is made.
 """
 
 import logging
@@ -17,10 +17,11 @@ from numpy.typing import NDArray
 from pipeline.arrays import Flags
 from pipeline.errors import InputError
 from pipeline.genotypes.align import align
-from pipeline.genotypes.combine import Merger
 from pipeline.genotypes.dataset import ABSENT, FIELDS, Genotypes, LazyArray, swap_alleles
 from pipeline.genotypes.matching import NOWHERE, OTHER, Letters, snp_names, snp_places
+from pipeline.genotypes.merge import Merger
 from pipeline.genotypes.store import open_store, write_store
+from pipeline.genotypes.zarr_arrays import CHUNK_VARIANTS
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +109,7 @@ def _side_by_side(variants: pd.DataFrame, parts: Sequence[Genotypes], swapped: F
             partial(_read, name, parts, swapped),
             (len(variants), len(samples), *field.axes),
             field.dtype,
-            getattr(parts[0].calls, "chunk_height", None),
+            CHUNK_VARIANTS,
         )
         for name, field in FIELDS.items()
         if all(name in part.fields for part in parts)

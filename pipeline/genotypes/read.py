@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import batched, chain
 from pathlib import Path
 from typing import Self
 
 import pandas as pd
 
 from pipeline.errors import InputError, PipelineError
-from pipeline.genotypes.combine import Merger, stack
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.compression import further_sheets, in_memory, unpacked
 from pipeline.genotypes.formats.detect import FORMATS, Other, detect
@@ -22,12 +21,17 @@ from pipeline.genotypes.formats.sets import FAM, IND, read_samples
 from pipeline.genotypes.formats.vcf import VCF
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.sources import count_strays, pieces
+from pipeline.genotypes.stack import stack
 from pipeline.genotypes.strings import joined
 
 type _Read = tuple[Path, Genotypes]
 
 # Files of one person share a SNP or two at a border. Past this share they are the same stretch.
 _MOST_SHARED = 0.1
+# To pass on and merge a group's table of SNPs costs as much as to read three downloads, and 30 MB.
+_DOWNLOADS_IN_GROUP = 24
+_MOST_GROUPS = 16
+_STRAYS = "files or empty folders in which no genotypes were found"
 
 
 def read_genotypes(
@@ -63,7 +67,38 @@ def read_genotypes(
     """
     found = pieces(source)
     options = Options(read_manifest(manifest) if manifest else None, sites, hashcheck)
-    return _read_pieces(source, found, options, only)
+    return _with_strays(source, found, _read_pieces(source, found, options, only))
+
+
+@dataclass(frozen=True)
+class Downloads:
+    """A source of many downloads, in `groups` that can be read side by side."""
+
+    source: Path
+    found: list[Piece]
+    groups: list[list[Path]]
+
+    @classmethod
+    def of(cls, source: Path, only: Collection[Path] | None = None) -> Self | None:
+        """None for few downloads, or any other source. Arguments are as for `read_genotypes`."""
+        found = pieces(source)
+        names = person_names(source, [piece[0] for piece in found])
+        paths = [path for path in names if only is None or path in only]
+        if len(paths) <= _DOWNLOADS_IN_GROUP or len(set(names.values())) < len(names):
+            return None
+        size = max(_DOWNLOADS_IN_GROUP, -(-len(paths) // _MOST_GROUPS))
+        groups = list(map(list, batched(paths, size)))
+        return cls(source, found, groups) if all(detect(p) is DOWNLOAD for p in paths) else None
+
+    def read(self, group: list[Path]) -> Genotypes:
+        """The people of one group."""
+        return _read_pieces(self.source, self.found, Options(), group)
+
+    def merge(self, groups: Sequence[Genotypes]) -> Genotypes:
+        """Everyone, from what `read` gave for each group."""
+        skipped = sum((Counter(group.skipped) for group in groups), Counter[str]())
+        merged = replace(_merge(self.source, iter(groups)), skipped=dict(skipped))
+        return _with_strays(self.source, self.found, merged)
 
 
 def listed_samples(source: Path) -> pd.DataFrame | None:
@@ -109,9 +144,13 @@ def _read_pieces(
         if not source.is_dir() or set(formats.values()) != {VCF}:
             raise
         genotypes = _merge(source, _same_people(files(named_by_file=True)))
-    if genotypes.from_downloads and (strays := count_strays(source, found)):
-        skipped["files or empty folders in which no genotypes were found"] += strays
     return replace(genotypes, skipped=dict(skipped))
+
+
+def _with_strays(source: Path, found: Sequence[Piece], genotypes: Genotypes) -> Genotypes:
+    """Add to `skipped` what lies among downloads, and might have been someone's."""
+    strays = count_strays(source, found) if genotypes.from_downloads else 0
+    return replace(genotypes, skipped=dict(Counter(genotypes.skipped) + Counter({_STRAYS: strays})))
 
 
 def _format(path: Path) -> Format:
@@ -135,7 +174,9 @@ def _read_bundle(piece: Piece, options: Options) -> Genotypes:
             found = pieces(folder)
             if any(detect(inner[0]) == Other.BUNDLE for inner in found):
                 raise InputError(f"{folder}: holds further archives of several files; unpack it")
-            return in_memory(path, _read_pieces(folder, found, options))
+            return in_memory(
+                path, _with_strays(folder, found, _read_pieces(folder, found, options))
+            )
         except PipelineError as error:
             raise InputError(str(error).replace(str(folder), str(path))) from error
 
@@ -147,6 +188,8 @@ def _merge(source: Path, groups: Iterator[Genotypes]) -> Genotypes:
     first = next(groups)
     if (second := next(groups, None)) is None:
         return first
+    from pipeline.genotypes.merge import Merger  # which loads numba
+
     merger = Merger(source)
     for group in chain((first, second), groups):
         merger.add(group)

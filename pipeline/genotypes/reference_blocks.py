@@ -14,7 +14,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Integers
-from pipeline.genotypes.combine import stack
 from pipeline.genotypes.dataset import ABSENT, FIELDS, Genotypes, rows_of
 from pipeline.genotypes.matching import (
     NOWHERE,
@@ -25,6 +24,7 @@ from pipeline.genotypes.matching import (
     snp_places,
     unpack_places,
 )
+from pipeline.genotypes.stack import stack
 
 # A panel whose alleles were reordered by frequency disagrees with REF at about a third of a
 # person's variants. Of this many records, this share must agree.

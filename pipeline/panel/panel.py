@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pipeline.ancestry.bootstrap import block_length
 from pipeline.ancestry.frequencies import AlleleCounts, count_alleles
@@ -26,7 +25,7 @@ from pipeline.errors import StorageError, UsageError, require_format
 from pipeline.files import faults
 from pipeline.genotypes.matching import OTHER_POSITION
 from pipeline.genotypes.packed import WORD, unpack
-from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES, open_dataset, read_text, reading_store
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES, StoreReader, reading_store
 from pipeline.painting.haplotypes import Haplotypes
 from pipeline.painting.model import PaintingPanel
 from pipeline.painting.weights import Weights
@@ -117,8 +116,8 @@ class StoredArrays:
                 for part in (".", f"{name}/"):
                     verify_panel(folder, only=f"{self.store.name}/{part}")
                 with reading_store(self.store):
-                    dataset = open_dataset(self.store) if self.store.exists() else {}
-                    self._read[name] = dataset[name].to_numpy() if name in dataset else None
+                    store = StoreReader.of(self.store) if self.store.exists() else None
+                    self._read[name] = store.numbers(name) if store and name in store else None
             return self._read[name]
 
 
@@ -247,17 +246,17 @@ def open_panel(path: Path) -> Panel:
     summary = describe_panel(path)
     verify_panel(path, only="panel.")
     with reading_store(path / STORE):
-        dataset = open_dataset(path / STORE)
-        variants, samples, regions = (_table(path / STORE, dataset, kind) for kind in TABLES)
-        names = dataset.attrs.get("region_names", {})
+        store = StoreReader.of(path / STORE)
+        variants, samples, regions = (_table(store, kind) for kind in TABLES)
+        names = store.attributes.get("region_names", {})
         regions["name"] = [names.get(region, "") for region in regions["region"]]
 
         def numbers(name: str, default: Any = None) -> Any:
-            return dataset[name].to_numpy() if name in dataset else default
+            return store.numbers(name) if name in store else default
 
         if (other := numbers(array_name("variant", OTHER_POSITION))) is not None:
             variants[OTHER_POSITION] = other
-        first_format, weights = "call_bits" in dataset, dataset.attrs.get("weights")
+        first_format, weights = "call_bits" in store, store.attributes.get("weights")
         links = numbers("thinning_links")
         return Panel(
             summary.name,
@@ -291,15 +290,12 @@ def array_name(kind: str, column: str) -> str:
     return f"{kind}_{'id' if column in (kind, f'{kind}_id') else column}"
 
 
-def _table(store: Path, dataset: xr.Dataset, kind: str) -> pd.DataFrame:
-    arrays = {column: dataset[array_name(kind, column)] for column in TABLES[kind]}
-    return pd.DataFrame({column: _column(store, array) for column, array in arrays.items()})
+def _table(store: StoreReader, kind: str) -> pd.DataFrame:
+    def column(name: str) -> pd.Series:
+        numeric = store.arrays[name].dtype.kind in "if"
+        return pd.Series(store.numbers(name)) if numeric else store.text(name)[0].to_pandas()
 
-
-def _column(store: Path, array: xr.DataArray) -> pd.Series:
-    if array.dtype.kind in "if":
-        return pd.Series(array.to_numpy())
-    return read_text(store / str(array.name), len(array), array.encoding["chunks"])[0].to_pandas()
+    return pd.DataFrame({name: column(array_name(kind, name)) for name in TABLES[kind]})
 
 
 _LOADING = threading.Lock()

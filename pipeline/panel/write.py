@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import zarr
 from numpy.typing import NDArray
 
 from pipeline.ancestry.frequencies import AlleleCounts
 from pipeline.arrays import Integers
 from pipeline.genotypes.matching import OTHER_POSITION
-from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES, create_array, put_numbers, write_text
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES, StoreWriter
 from pipeline.painting.haplotypes import Haplotypes
 from pipeline.panel.bits import BitSource, sample_blocks
 from pipeline.panel.panel import (
@@ -70,9 +69,18 @@ def write_panel(
         The summary, whose checksum covers all the contents.
     """
     checksum = hashlib.sha256()
-    _write_store(folder / STORE, contents, checksum)
+    given = zip(contents.regions["region"], contents.regions.get("name", ()), strict=False)
+    attributes = {
+        "format_version": FORMAT_VERSION,
+        "region_names": {region: name for region, name in given if name},
+        "weights": contents.weights,
+    }
+    checksum.update(json.dumps(attributes).encode())
+    with StoreWriter.of(folder / STORE, attributes) as store:
+        _put_contents(store, contents, checksum)
     if contents.references:
-        _write_references(folder / REFERENCES_STORE, contents.references, checksum)
+        with StoreWriter.of(folder / REFERENCES_STORE, {}) as store:
+            _put_references(store, contents.references, checksum)
     sizes = len(contents.variants), len(contents.samples), len(contents.regions)
     place = contents.placement.build or "", contents.placement.genetic_map
     summary = PanelSummary(name, version, checksum.hexdigest(), *sizes, *place, lacks)
@@ -81,31 +89,20 @@ def write_panel(
     return summary
 
 
-def _write_store(store: Path, contents: Contents, checksum: "hashlib._Hash") -> None:
-    regions = contents.regions
-    given = zip(regions["region"], regions.get("name", ()), strict=False)
-    attributes = {
-        "format_version": FORMAT_VERSION,
-        "region_names": {region: name for region, name in given if name},
-        "weights": contents.weights,
-    }
-    group = zarr.create_group(store, zarr_format=2, attributes=attributes)
-    checksum.update(json.dumps(attributes).encode())
-
-    tables = contents.variants, contents.samples, regions
+def _put_contents(store: StoreWriter, contents: Contents, checksum: "hashlib._Hash") -> None:
+    tables = contents.variants, contents.samples, contents.regions
     for (kind, columns), table in zip(TABLES.items(), tables, strict=True):
         for column in columns:
             values, array = table[column].to_numpy(), array_name(kind, column)
-            stored = create_array(group, array, values.shape, values.dtype, (f"{kind}s",))
             if values.dtype.kind == "O":
-                write_text(store / array, [table[column]], stored.chunks)
+                store.put_text(array, [table[column]], f"{kind}s")
             else:
-                stored[...] = values
+                store.put_numbers(array, values, f"{kind}s")
             checksum.update(repr(values.tolist()).encode())
 
     def put(array: str, values: NDArray[Any] | None, *dimensions: str) -> None:
         if values is not None:
-            put_numbers(group, array, values, *dimensions)
+            store.put_numbers(array, values, *dimensions)
             checksum.update(values.tobytes())
 
     if OTHER_POSITION in contents.variants:
@@ -120,21 +117,18 @@ def _write_store(store: Path, contents: Contents, checksum: "hashlib._Hash") -> 
         put("thinning_order", contents.thinning.order, "variants")
     if contents.references:
         put("sample_source", contents.references.sample_source, "samples")
-    zarr.consolidate_metadata(store, zarr_format=2)
 
 
-def _write_references(store: Path, references: References, checksum: "hashlib._Hash") -> None:
-    group, word = zarr.create_group(store, zarr_format=2), np.dtype(np.uint64)
+def _put_references(store: StoreWriter, references: References, checksum: "hashlib._Hash") -> None:
     for array, words, bits in (
         ("call_bits", "words", references.bits),
         ("thinned_call_bits", "thinned_words", references.thinned_bits),
     ):
         if bits is not None:
-            stored = create_array(group, array, bits.shape, word, ("samples", "planes", words))
+            stored = store.create(array, bits.shape, np.uint64, "samples", "planes", words)
             for rows, block in sample_blocks(bits, CHUNK_SAMPLES):
                 stored[rows] = block
                 checksum.update(block.tobytes())
     if (haplotypes := references.haplotypes) is not None:
-        put_numbers(group, "haplotype_bits", haplotypes, "words", "haplotypes")
+        store.put_numbers("haplotype_bits", haplotypes, "words", "haplotypes")
         checksum.update(haplotypes.data)
-    zarr.consolidate_metadata(store, zarr_format=2)

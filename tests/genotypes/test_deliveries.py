@@ -1,6 +1,7 @@
 """Deliveries as labs get them: nothing partial is read, and nobody vanishes."""
 
 import gzip
+import re
 import shutil
 import subprocess
 
@@ -11,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 from pipeline.errors import InputError, PipelineError, UsageError
 from pipeline.genotypes.align import align
-from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.read import Downloads, read_genotypes
 from pipeline.genotypes.store import open_store, write_store
 from tests.genotypes import writers
 from tests.genotypes.people import letters, make_people
@@ -28,9 +29,15 @@ def ids(plate):
     return plate.samples["sample_id"].tolist()
 
 
-@pytest.mark.parametrize("kept", [{1}, {1, 2, 5}, {1, 2, 3, 4, 5, 6}])
-def test_some_of_a_reports_files(kept, tmp_path):
+@pytest.mark.parametrize(
+    ("kept", "counted"), [({1}, 44), ({1, 2, 5}, 44), ({1, 2, 3, 4, 5, 6}, 44), ({1, 2, 3}, 50)]
+)
+def test_some_of_a_reports_files(kept, counted, tmp_path):
     source = writers.split_report(FEW, tmp_path)
+    for path in tmp_path.glob("*.csv"):
+        text, changed = re.subn(r"(Num SNPs\W+)44", rf"\g<1>{counted}", path.read_text())
+        assert changed == path.name.count("FinalReport")
+        path.write_text(text)
     for number in set(range(1, 8)) - kept:
         (tmp_path / f"plate_FinalReport{number}.csv").unlink()
     missing = ", ".join(str(n) for n in range(1, 8) if n not in kept)
@@ -124,6 +131,28 @@ def test_kits_however_they_were_filed(archive, tmp_path):
     assert letters(plate.named(ids(FEW)[:5])) == letters(FEW.select(slice(5)))
     assert list(plate.skipped.values()) == [1, 1]
     assert sorted(ids(read_genotypes(kits / "*"))) == ids(FEW)[:5]
+
+
+def test_many_downloads_are_read_in_groups_with_the_same_result(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.genotypes.read._DOWNLOADS_IN_GROUP", 3)
+    for number in range(7):
+        own = one(number).at(np.arange(number % 2, 44))
+        path = writers.download(own, tmp_path, "ancestry" if number == 4 else "23andme")
+        path.write_text(path.read_text() + "rs9\t22\t5\tCTGG\n" * (number in (0, 6)))
+    (tmp_path / "S8.bam").write_bytes(b"BAM\0")
+    downloads = Downloads.of(tmp_path)
+    assert list(map(len, downloads.groups)) == [3, 3, 1]
+    merged = downloads.merge([downloads.read(group) for group in downloads.groups])
+    whole = read_genotypes(tmp_path)
+    assert merged.variants.equals(whole.variants)
+    assert merged.samples.equals(whole.samples)
+    assert_array_equal(merged.calls, whole.calls)
+    assert merged.skipped == whole.skipped
+    assert list(merged.skipped.values()) == [2, 1]
+
+    writers.download(one(0), tmp_path / "again")
+    writers.download(one(1), tmp_path / "again")
+    assert Downloads.of(tmp_path) is None
 
 
 @pytest.mark.parametrize("name", ["Bob.7z", "Bob.xlsx", "sub/Bob.txt", "link.txt"])

@@ -7,7 +7,7 @@ import pytest
 from pipeline import api
 from pipeline.errors import InputError
 from pipeline.genotypes.align import align
-from pipeline.genotypes.combine import Merger
+from pipeline.genotypes.merge import Merger
 from pipeline.genotypes.pool import pool
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from pipeline.errors import StorageError
-from pipeline.genotypes import store, zarr_arrays
+from pipeline.genotypes import store
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.sources import source_files
 from pipeline.genotypes.store import open_store, write_store
@@ -29,7 +29,7 @@ def plate():
 
 @pytest.fixture
 def path(plate, tmp_path, monkeypatch):
-    monkeypatch.setitem(zarr_arrays._CHUNKS, "variants", 50)
+    monkeypatch.setattr("pipeline.genotypes.store.CHUNK_VARIANTS", 50)
     write_store(plate, tmp_path / "plate.zarr")
     return tmp_path / "plate.zarr"
 

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.arrays import Integers
-from pipeline.compiled import kernel
+from pipeline.compiled import kernel, read_only
 from pipeline.genotypes.formats.text import NOT_TEXT, PADDING, Block
 from pipeline.genotypes.strings import string_bytes
 
 TAB, NEWLINE, RETURN, SPACE = b"\t\n\r "
 _IS_PADDING = np.isin(np.arange(256), list(PADDING))
+_IS_BLANK = np.isin(np.arange(256), (TAB, SPACE))
 
 
 @dataclass(frozen=True)
@@ -25,41 +26,45 @@ class Cells:
     Attributes:
         data: The block's bytes, which end with a line end.
         rows: Each row's number in the block.
-        bounds: Where each cell starts and stops, (rows, cells, 2). One that a row lacks is empty.
-        widths: How many of those cells each row has.
-        ends: Where each row stops.
+        columns: Those cells, as bytes. One that a row lacks is empty.
+        widths: How many of them each row has.
+        rests: Where in `data` the rest of each row starts and stops, (rows, 2).
     """
 
     block: Block
     data: Integers
     rows: Integers
-    bounds: Integers
+    columns: list[pa.Array]
     widths: Integers
-    ends: Integers
+    rests: Integers
 
     @classmethod
     def of(cls, block: Block, separator: str, count: int) -> Self:
         """Find up to `count` cells in each row. A space as `separator` is any run of blanks."""
         text = block.data if block.data.endswith(b"\n") else block.data + b"\n"
         data = np.frombuffer(text, np.uint8)
-        found = _find_cells(data, np.flatnonzero(data == NEWLINE), ord(separator), count)
-        return cls(block, data, np.arange(len(found[0])), *found)
+        line_ends = np.flatnonzero(data == NEWLINE)
+        contents, offsets, widths, rests = _split(data, line_ends, ord(separator), count)
+        columns = []
+        for content, bounds in zip(contents, offsets, strict=True):
+            own = bounds[: len(widths) + 1].tobytes(), content[: bounds[len(widths)]].tobytes()
+            buffers = [None, *map(pa.py_buffer, own)]
+            columns.append(pa.Array.from_buffers(pa.large_binary(), len(widths), buffers))
+        return cls(block, data, np.arange(len(widths)), columns, widths, rests)
 
-    def __getitem__(self, chosen: Integers | slice) -> Self:
-        parts = {name: getattr(self, name)[chosen] for name in ("rows", "bounds", "widths", "ends")}
-        return replace(self, **parts)
+    def __getitem__(self, chosen: Integers) -> Self:
+        parts = {name: getattr(self, name)[chosen] for name in ("rows", "widths", "rests")}
+        return replace(self, columns=[column.take(chosen) for column in self.columns], **parts)
 
-    def raw(self, number: int) -> pa.Array:
-        """One cell of each row, as bytes."""
-        content, offsets = _gather(self.data, self.bounds, number)
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
-        return pa.Array.from_buffers(pa.large_binary(), len(self.rows), buffers)
+    def lengths(self, number: int) -> Integers:
+        """The length of one cell of each row."""
+        return np.diff(string_bytes(self.columns[number])[1])
 
     def text(self, number: int) -> pa.Array:
-        """The same as text, which must be UTF-8."""
-        cells = self.raw(number)
+        """That cell as text, which must be UTF-8."""
+        cells = self.columns[number]
         if string_bytes(cells)[0].max(initial=0) < 0x80:
-            return pa.Array.from_buffers(pa.large_string(), len(cells), cells.buffers())
+            return cells.view(pa.large_string())
         try:
             return cells.cast(pa.large_string())
         except pa.ArrowInvalid:
@@ -68,60 +73,51 @@ class Cells:
             self.block.fail(0, NOT_TEXT)
 
     def whole_numbers(self, number: int) -> Integers:
-        """The same as numbers, or -1 where a cell is anything but up to 18 digits."""
-        return _whole_numbers(self.data, self.bounds, number)
+        """That cell as a number, or -1 where it is anything but up to 18 digits."""
+        return _whole_numbers(*map(read_only, string_bytes(self.columns[number])))
 
 
 @kernel
-def _find_cells(
+def _split(
     data: Integers, line_ends: Integers, separator: int, count: int
-) -> tuple[Integers, Integers, Integers]:
-    bounds = np.empty((len(line_ends), count, 2), np.uint32)
-    widths, ends = np.empty(len(line_ends), np.int32), np.empty(len(line_ends), np.uint32)
+) -> tuple[Integers, Integers, Integers, Integers]:
+    """Each column's bytes and their offsets, as Arrow has them; then `widths` and `rests`."""
+    contents = np.empty((count, len(data)), np.uint8)
+    offsets = np.empty((count, len(line_ends) + 1), np.int64)
+    offsets[:, 0] = 0
+    widths, rests = np.empty(len(line_ends), np.int32), np.empty((len(line_ends), 2), np.int32)
     other = TAB if separator == SPACE else separator
     row, start = 0, 0
     for line_end in line_ends:
         at, stop, start = start, line_end, line_end + 1
         first = at
-        while first < stop and _IS_PADDING[data[first]]:
+        while first < stop and _IS_PADDING[data[np.uint64(first)]]:
             first += 1
         if first == stop:
             continue
-        while data[stop - 1] == RETURN:
+        while data[np.uint64(stop - 1)] == RETURN:
             stop -= 1
         width = 0
         for cell in range(count):
-            while separator == SPACE and at < stop and (data[at] == SPACE or data[at] == TAB):
+            while separator == SPACE and at < stop and _IS_BLANK[data[np.uint64(at)]]:
                 at += 1
             width += at < stop or (at == stop and separator != SPACE)
-            bounds[row, cell, 0] = min(at, stop)
+            shift = offsets[cell, row] - at
             while at < stop and data[np.uint64(at)] != separator and data[np.uint64(at)] != other:
+                contents[cell, np.uint64(at + shift)] = data[np.uint64(at)]
                 at += 1
-            bounds[row, cell, 1] = min(at, stop)
+            offsets[cell, row + 1] = at + shift
             at += 1
-        widths[row], ends[row] = width, stop
+        widths[row], rests[row, 0], rests[row, 1] = width, at, stop
         row += 1
-    return bounds[:row], widths[:row], ends[:row]
+    return contents, offsets, widths[:row], rests[:row]
 
 
 @kernel
-def _gather(data: Integers, bounds: Integers, cell: int) -> tuple[Integers, Integers]:
-    offsets = np.zeros(len(bounds) + 1, np.int64)
-    for row in range(len(bounds)):
-        offsets[row + 1] = offsets[row] + bounds[row, cell, 1] - bounds[row, cell, 0]
-    content = np.empty(offsets[-1], np.uint8)
-    for row in range(len(bounds)):
-        shift = offsets[row] - bounds[row, cell, 0]
-        for at in range(bounds[row, cell, 0], bounds[row, cell, 1]):
-            content[np.uint64(at + shift)] = data[np.uint64(at)]
-    return content, offsets
-
-
-@kernel
-def _whole_numbers(data: Integers, bounds: Integers, cell: int) -> Integers:
-    numbers = np.empty(len(bounds), np.int64)
-    for row in range(len(bounds)):
-        start, stop = np.int64(bounds[row, cell, 0]), np.int64(bounds[row, cell, 1])
+def _whole_numbers(data: Integers, offsets: Integers) -> Integers:
+    numbers = np.empty(len(offsets) - 1, np.int64)
+    for row in range(len(numbers)):
+        start, stop = offsets[row], offsets[row + 1]
         value, valid = np.int64(0), 0 < stop - start <= 18
         for at in range(start, stop):
             digit = np.int64(data[np.uint64(at)]) - 48

@@ -209,7 +209,7 @@ def _too_large(path: Path) -> InputError:
 class _Guarded(io.RawIOBase):
     """A decompressor that yields at most `allowance` bytes and reports damage as InputError."""
 
-    def __init__(self, path: Path, stream: IO[bytes], allowance: int) -> None:
+    def __init__(self, path: Path, stream: io.BufferedIOBase, allowance: int) -> None:
         self._path, self._stream, self._allowance = path, stream, allowance
 
     def readable(self) -> bool:
@@ -217,12 +217,11 @@ class _Guarded(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with _reading(self._path):
-            data = self._stream.read(len(buffer))
-        self._allowance -= len(data)
+            count = self._stream.readinto(buffer)
+        self._allowance -= count
         if self._allowance < 0:
             raise _too_large(self._path)
-        buffer[: len(data)] = data
-        return len(data)
+        return count
 
 
 @contextmanager

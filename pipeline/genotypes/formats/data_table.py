@@ -66,7 +66,7 @@ def read_data_table(piece: Piece, options: Options) -> Genotypes:
 
 def _names(lines: Iterable[bytes]) -> tuple[int, bytes]:
     """The first line with content, below any title, and its number."""
-    return next(iter(content_rows(lines, re.compile(rb"(?i)\bName\b.*(\bChr|\.GType)"))), (0, b""))
+    return next(content_rows(lines, re.compile(rb"(?i)\bName\b.*(\bChr|\.GType)")), (0, b""))
 
 
 DATA_TABLE = Format(

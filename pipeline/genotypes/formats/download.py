@@ -4,8 +4,10 @@ All have an ID, a chromosome and a position, and then a genotype in one column o
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +16,7 @@ import pyarrow.compute as pc
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import AUTOSOMES, Genotypes
 from pipeline.genotypes.formats.names import source_name
-from pipeline.genotypes.formats.reader import Format, Options, Piece, one_by_one
+from pipeline.genotypes.formats.reader import Format, Options, Piece
 from pipeline.genotypes.formats.spelled import (
     INVALID,
     NOT_LISTED,
@@ -64,7 +66,7 @@ class _Header:
 
 def _header(lines: Iterable[bytes]) -> _Header | None:
     """How a download is laid out, or None if these are not the first lines of one."""
-    rows = content_rows(lines, _COLUMN_NAMES)[:_ROWS_TO_JUDGE]
+    rows = islice(content_rows(lines, _COLUMN_NAMES), _ROWS_TO_JUDGE)
     body = [(number, line.replace(b'"', b"")) for number, line in rows]
     names = body.pop(0)[1] if body and re.search(rb"(?i)chr.*pos", body[0][1]) else b""
     if not body:
@@ -81,12 +83,25 @@ def _header(lines: Iterable[bytes]) -> _Header | None:
     return _Header(body[0][0], names.strip(), Layout(separator, width), two_columns)
 
 
-def read_download(piece: Piece, options: Options) -> Genotypes:
-    """Read a download. The file's name, less its endings, is the sample's ID.
+def read_downloads(pieces: Sequence[Piece], options: Options) -> Iterator[Genotypes]:
+    """Read each download. The file's name, less its endings, is the sample's ID.
 
     Spelled-out indels and a few rows that make no sense are counted in `skipped`.
     """
-    (path,) = piece
+    listed = None
+    for (path,) in pieces:
+        rows, skipped = _read_rows(path)
+        # Downloads from one array list the same SNPs, which are then normalised only once.
+        if listed is None or not listed.equals(rows.drop_columns("mask")):
+            listed = rows.drop_columns("mask")
+            sites = site_table([listed])
+        person, masks = sample_table(path, [source_name(path)]), np.column_stack([rows["mask"]])
+        genotypes = count_masks(sites, person, masks, categorical=len(pieces) > 1)
+        yield replace(genotypes, from_downloads=True, skipped=skipped)
+
+
+def _read_rows(path: Path) -> tuple[pa.Table, dict[str, int]]:
+    """The sites and masks of a download's SNPs, and how many other rows it has of each kind."""
     lines = list(first_lines(path))
     if any(map(_VARIANTS_ONLY.search, lines)):
         raise InputError(f"{path}: lists only the person's variants; use an array's raw data")
@@ -108,10 +123,8 @@ def read_download(piece: Piece, options: Options) -> Genotypes:
             )
         parts.append(rows.filter(masks < NOT_LISTED) if indels or odd else rows)
         check_size(path, variants=count)
-    masks = np.concatenate([part["mask"] for part in parts])[:, None]
-    genotypes = count_masks(site_table(parts), sample_table(path, [source_name(path)]), masks)
     skipped = {"rows of indels": indels, "rows that are not a SNP and its call": odd}
-    return replace(genotypes, from_downloads=True, skipped={k: n for k, n in skipped.items() if n})
+    return pa.concat_tables(parts), {kind: number for kind, number in skipped.items() if number}
 
 
 def _rows(block: Block, header: _Header) -> pa.Table:
@@ -123,23 +136,22 @@ def _rows(block: Block, header: _Header) -> pa.Table:
     data = data.replace(header.names, b"") if header.names else data
     data = data if layout.separator == WHITESPACE else data.replace(b" ", b"")
     found = Cells.of(block.edited(data), layout.separator, max(5, layout.width + 1))
-    positions, masks = found.whole_numbers(2), masks_of_cells(found.raw(3))
+    positions, masks = found.whole_numbers(2), masks_of_cells(found.columns[3])
+    letters = found.lengths(3)
     if header.two_columns:
-        second = masks_of_cells(found.raw(4))
+        second = masks_of_cells(found.columns[4])
         worst = np.maximum(masks, second)
         masks = np.where(worst >= NOT_LISTED, worst, mask_of_pair(masks, second))
-    lengths = np.diff(found.bounds[:, 3 : 4 + header.two_columns], axis=2)[..., 0]
-    if header.two_columns:
-        masks[(lengths.max(axis=1) == 2) & (masks > 0) & (masks != INVALID)] = NOT_LISTED
-    surplus = found.bounds[:, layout.width]
-    odd = (found.widths < 3) | (surplus[:, 1] > surplus[:, 0])
+        longest, letters = np.maximum(letters, found.lengths(4)), letters + found.lengths(4)
+        masks[(longest == 2) & (masks > 0) & (masks != INVALID)] = NOT_LISTED
+    odd = (found.widths < 3) | (found.lengths(layout.width) > 0)
     if len(unclear := np.flatnonzero(positions < 0)):
         text = found[unclear].text(2)
         values = block.numbers(pc.if_else(pc.is_in(text, _NO_POSITION), "0", text))
         positions[unclear] = np.nan_to_num(values).clip(0, 2**53)
         odd[unclear] |= np.isnan(values)
     # One letter above an odd row may be half of a call that was broken in two.
-    half = lengths.sum(axis=1) < 2
+    half = letters < 2
     odd[:-1] |= odd[1:] & half[:-1]
     masks[odd] = INVALID
 
@@ -153,6 +165,6 @@ def _rows(block: Block, header: _Header) -> pa.Table:
 
 DOWNLOAD = Format(
     "a raw-data download",
-    one_by_one(read_download),
+    read_downloads,
     recognises=lambda lines: bool(_header(lines) or _START.search(b"\n".join(lines))),
 )

@@ -51,6 +51,9 @@ _START = re.compile(rb'(?is)"?\[Header\].*\b((GSGT|BSGT) Version|Num SNPs)')
 _MATRIX_CELL = re.compile(r"[ACGTBDIN0-]{2}([^A-Za-z].*)?")
 _COUNTS = (("numsnps", -1), ("numsamples", -1), ("file", 0), ("file", -1))
 _MATRIX_CORNER = ("", "snp", "snpname", "name")
+# Files with under this share of their headers' SNPs were cut by hand, and the headers no longer
+# describe them. No filter on an array's SNPs leaves so few.
+_EXCERPT = 0.01
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ class ReportHeader:
 
 def report_header(lines: Iterable[bytes]) -> ReportHeader | None:
     """None unless the lines begin a report, standard or matrix, with or without `[Header]`."""
-    rows = iter(content_rows(lines, _FIRST_LINE))
+    rows = content_rows(lines, _FIRST_LINE)
     facts: dict[str, str] = {}
     in_header = False
     for number, line in rows:
@@ -264,9 +267,8 @@ def _with_room(extremes: Masks, shape: tuple[int, int]) -> Masks:
 def read_reports(pieces: Sequence[Piece], options: Options) -> Iterator[Genotypes]:
     """Read each file, and after the last, refuse a delivery that holds less than its headers count.
 
-    Fewer SNPs are no truncation if several samples or files have the same number: those files are
-    an extract, which the headers do not describe. Fewer samples are none if the report was split
-    and the other files make up the count.
+    Fewer SNPs are no truncation if several samples or files have the same number. Fewer samples are
+    none if the report was split and the other files make up the count.
     """
     few_snps: list[tuple[Path, int, int]] = []
     few_samples: list[tuple[Path, int, int]] = []
@@ -281,10 +283,12 @@ def read_reports(pieces: Sequence[Piece], options: Options) -> Iterator[Genotype
         genotypes = count_masks(body.sites, sample_table(path, body.ids), body.masks)
         yield with_letters(path, genotypes, options.manifest, strand)
 
-    if len(few_snps) == len(pieces) > 1 and len({found for _, found, _ in few_snps}) == 1:
-        return
     if few_snps:
-        raise _truncated(*few_snps[0], "SNPs")
+        _, kept, declared = few_snps[0]
+        if len(pieces) == 1 or [found for _, found, _ in few_snps] != [kept] * len(pieces):
+            raise _truncated(*few_snps[0], "SNPs")
+        if kept < _EXCERPT * declared:
+            return
     for parts, files in splits.items():
         _require_all_parts(parts, files)
     if few_samples and sum(found for _, found, _ in few_samples) < few_samples[0][2]:

@@ -43,7 +43,6 @@ _SCORED = re.compile(r"[A-Z0-]{2}[^A-Za-z/](\d|NaN)")
 _BITS = np.full(256, INVALID, np.uint8)
 _BITS[list(_NO_LETTER)] = NO_CALL
 _BITS[list(LETTERS.encode())] = _BITS[list(LETTERS.lower().encode())] = 1 << np.arange(len(LETTERS))
-_BIT_NUMBER = np.array([mask.bit_length() for mask in range(256)])
 
 
 def masks_of_alleles(block: Block, first: pa.Array, second: pa.Array) -> Masks:
@@ -182,12 +181,16 @@ def count_masks(
     samples: pd.DataFrame,
     masks: Masks,
     spellings: tuple[list[str], Integers] | None = None,
+    *,
+    categorical: bool = False,
 ) -> Genotypes:
     """The dataset for `masks`, shaped (sites, samples), which are overwritten.
 
     Bits stand for `LETTERS`, unless `spellings` gives a list of alleles that starts with the empty
     one and, shaped (sites, bits), each bit's place in that list. A site with more than two alleles
     gets a row for each pair, so that one person's odd letter costs nobody else the SNP.
+
+    With `categorical`, the alleles are not spelled out, which suits a dataset made to be merged.
     """
     masked = None
     if masks.max(initial=0) == LOW_SCORE:
@@ -215,11 +218,13 @@ def count_masks(
         calls[rows] = _count(masks[rows], ref[rows, None], alt[rows, None])
 
     def names(bits: Masks) -> pd.Series:
-        number = _BIT_NUMBER[bits]
-        if spellings is None:
-            return as_text(["", *LETTERS]).take(number).to_pandas()
-        alleles, places = spellings
-        return as_text(alleles).take(np.where(number, places[numbers, number - 1], 0)).to_pandas()
+        alleles, codes = ["", *LETTERS], np.bitwise_count(2 * bits - (bits > 0)).view(np.int8)
+        if spellings:
+            alleles, places = spellings
+            codes = np.where(codes, places[numbers, codes - 1], 0)
+        if categorical:
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(alleles)))
+        return as_text(alleles).take(codes).to_pandas()
 
     return Genotypes(sites.assign(ref=names(ref), alt=names(alt)), samples, calls, masked=masked)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 import numpy as np
@@ -23,29 +23,35 @@ def spool(path: Path, samples: int, blocks: Iterable[Mapping[str, NDArray[Any]]]
     A field that never says anything is left out. `path` names the source in messages.
     """
     with ExitStack() as stack:
+        held: dict[str, bytearray] = {}
         files: dict[str, IO[bytes]] = {}
+
+        def append(name: str, values: NDArray[Any]) -> None:
+            held[name] += np.ascontiguousarray(values, FIELDS[name].dtype).ravel().data
+            if name not in files and len(held[name]) > IN_MEMORY_BYTES:
+                files[name] = stack.enter_context(TemporaryFile())
+            if name in files:
+                files[name].write(held[name])
+                held[name].clear()
+
         variants = 0
         for block in blocks:
             for name, values in block.items():
-                if name not in files and (name == "calls" or (values != FIELDS[name].fill).any()):
-                    files[name] = stack.enter_context(SpooledTemporaryFile(IN_MEMORY_BYTES))
+                if name not in held and (name == "calls" or (values != FIELDS[name].fill).any()):
+                    held[name] = bytearray()
                     for rows in spans(variants, block_height(samples)):
-                        files[name].write(FIELDS[name].filled(rows.stop - rows.start, samples).data)
+                        append(name, FIELDS[name].filled(rows.stop - rows.start, samples))
             height = len(block["calls"])
-            for name, file in files.items():
-                values = block[name] if name in block else FIELDS[name].filled(height, samples)
-                file.write(np.ascontiguousarray(values, FIELDS[name].dtype).ravel().data)
+            for name in held:
+                append(name, block[name] if name in block else FIELDS[name].filled(height, samples))
             variants += height
             check_size(path, variants=variants, samples=samples, spooled=True)
-        return {name: _contents(file, name, variants, samples) for name, file in files.items()}
 
+        def contents(name: str) -> NDArray[Any]:
+            shape, dtype = (variants, samples, *FIELDS[name].axes), FIELDS[name].dtype
+            if name not in files:
+                return np.frombuffer(held[name], dtype).reshape(shape)
+            files[name].flush()  # The map stays valid once the file is closed.
+            return np.asarray(np.memmap(files[name], dtype, "c", shape=shape))
 
-def _contents(file: IO[bytes], name: str, variants: int, samples: int) -> NDArray[Any]:
-    """All that was written. It stays valid once the file is closed."""
-    shape, size = (variants, samples, *FIELDS[name].axes), file.tell()
-    file.seek(0)
-    if size > IN_MEMORY_BYTES:
-        return np.asarray(np.memmap(file, FIELDS[name].dtype, "c", shape=shape))
-    values = np.empty(shape, FIELDS[name].dtype)
-    file.readinto(values.ravel().data)  # type: ignore[attr-defined]
-    return values
+        return {name: contents(name) for name in held}

@@ -235,11 +235,11 @@ def first_lines(path: Path) -> Iterator[bytes]:
     return (line.rstrip(b"\r") for line in islice(lines, HEADER_LINES))
 
 
-def content_rows(lines: Iterable[bytes], header: re.Pattern[bytes]) -> list[tuple[int, bytes]]:
+def content_rows(lines: Iterable[bytes], header: re.Pattern[bytes]) -> Iterator[tuple[int, bytes]]:
     """The numbered lines, less blank ones, comments, `sep=` and any title above the `header`."""
     numbered = list(enumerate(lines))
     top = next((n for n, line in numbered[:_TITLE_LINES] if header.search(line[:_HEADER_START])), 0)
-    return [(n, line) for n, line in numbered[top:] if not _NO_CONTENT.match(line)]
+    return ((n, line) for n, line in numbered[top:] if not _NO_CONTENT.match(line))
 
 
 def separator_of(line: bytes) -> str:

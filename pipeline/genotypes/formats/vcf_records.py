@@ -34,6 +34,7 @@ _PASS = np.frombuffer(b"PASS", np.uint8)
 _WHOLE_CALL = re.compile(rb"[/|]?[0-9.]+[/|][0-9.]+|.*[:,].*")
 _DAMAGED = "does not hold one call per sample; the file is truncated or damaged, so copy it again"
 _LACKING = -1
+_UNNAMED = pa.array([b"<", b"."], pa.large_binary())
 _LOCAL_KEYS = {"PL": "LPL", "AD": "LAD"}
 
 
@@ -66,7 +67,7 @@ def parse_records(block: Block, samples: int, sites: SiteList | None, gencall: b
     if sites is not None:
         wanted = sites.holds(cells.text(_ID), cells.text(_CHROM), positions)
         # A record with no named alternate allele may be a block that covers one.
-        wanted |= np.isin(cells.data[cells.bounds[:, _ALT, 0]], list(b"<."))
+        wanted |= np.asarray(pc.is_in(pc.binary_slice(cells.columns[_ALT], 0, 1), _UNNAMED))
         cells, positions, layout = cells[np.flatnonzero(wanted)], positions[wanted], layout[wanted]
 
     listed = cells.text(_ALT)
@@ -77,7 +78,7 @@ def parse_records(block: Block, samples: int, sites: SiteList | None, gencall: b
     plain = all(keys == ["GT"] for keys in layouts)
     starts = np.empty((0 if plain else len(alts), samples), np.int64)
     has_gt = np.array([keys[0] == "GT" for keys in layouts], bool)[layout]
-    spans = np.stack([cells.bounds[:, _FORMAT, 1] + 1, cells.ends], axis=1).astype(np.int64)
+    spans = cells.rests.astype(np.int64)
     alleles = np.stack([split.alleles * has_gt, split.listed], axis=1).astype(np.int64)
     if (bad := _parse_genotypes(cells.data, spans, alleles, calls, phase, starts)) >= 0:
         block.fail(cells.rows[bad], _DAMAGED)
@@ -95,7 +96,7 @@ def parse_records(block: Block, samples: int, sites: SiteList | None, gencall: b
 def _check(cells: Cells) -> Integers:
     """The rows' positions, if they have samples and the file does not stop within the last."""
     block, positions = cells.block, cells.whole_numbers(_POS)
-    if (short := cells.bounds[:, _FORMAT, 1] >= cells.ends).any():
+    if (short := cells.rests[:, 0] > cells.rests[:, 1]).any():
         block.fail(int(short.argmax()), _DAMAGED)
     if (positions < 0).any():
         positions = block.positions(cells.text(_POS))

@@ -2,6 +2,7 @@
 
 import sys
 import tarfile
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def rebuild(source: Path) -> None:
     """Write a file for each build, from the folder of `genetic_maps.b37.tar.gz` and its twin."""
     for build in BUILDS:
         tag = build.replace("GRCh", "b")
-        arrays: dict[str, Any] = {}
+        parts = defaultdict(list)
         with tarfile.open(source / f"genetic_maps.{tag}.tar.gz") as archive:
             for contig in MAPPED_CONTIGS:
                 file = archive.extractfile(f"chr{contig}.{tag}.gmap.gz")
@@ -53,7 +54,11 @@ def rebuild(source: Path) -> None:
                     "landmarks": positions[positions % LANDMARK_SPACING == 0] // LANDMARK_SPACING,
                 }
                 for name, values in columns.items():
-                    arrays[f"{name}_{contig}"] = np.diff(values, prepend=0).astype(np.int32)
+                    parts[name].append(values)
+        arrays: dict[str, Any] = {}
+        for name, chromosomes in parts.items():
+            arrays[name] = np.diff(np.concatenate(chromosomes), prepend=0).astype(np.int32)
+            arrays[f"{name}_counts"] = np.array(list(map(len, chromosomes)))
         np.savez_compressed(MAPS_FOLDER / f"{build}.npz", **arrays)
 
 

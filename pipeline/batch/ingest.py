@@ -3,15 +3,19 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from pipeline.batch.plan import Batch, PlannedPlate
 from pipeline.errors import InputError, PipelineError, StorageError
+from pipeline.execution.stages import Task
 from pipeline.files import faults, recover
-from pipeline.genotypes.read import read_genotypes
+from pipeline.genotypes.dataset import Genotypes
+from pipeline.genotypes.read import Downloads, read_genotypes
 from pipeline.genotypes.store import open_store
 from pipeline.workspace import sample_sheet
 from pipeline.workspace.inputs import require_unchanged
@@ -37,11 +41,20 @@ class StoredPlate:
 
 
 def ingest(
-    plate: PlannedPlate, workspace: Workspace, scratch: Path, tombstones: Collection[str]
+    plate: PlannedPlate,
+    workspace: Workspace,
+    scratch: Path,
+    tombstones: Collection[str],
+    downloads: Downloads | None = None,
+    *groups: Genotypes | None,
 ) -> StoredPlate | PipelineError:
     """Store a plate, unless it is stored and sound.
 
     One plate's failure must not stop the others, so it is returned and not raised.
+
+    Args:
+        groups: What `_read_group` made of each group of the plate's `downloads`. If one failed,
+            the plate is read here, which says why.
     """
     folder = workspace.plates / plate.digest
     try:
@@ -52,10 +65,15 @@ def ingest(
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
                 with publishing(workspace, folder, scratch) as draft:
                     require_unchanged(plate.files)
-                    only = {file.path for file in plate.files} if plate.only_new else None
-                    offered = read_genotypes(
-                        plate.genotypes, plate.manifest, hashcheck=plate.hashcheck, only=only
-                    )
+                    if downloads and all(groups):
+                        offered = downloads.merge(list(filter(None, groups)))
+                    else:
+                        offered = read_genotypes(
+                            plate.genotypes,
+                            plate.manifest,
+                            hashcheck=plate.hashcheck,
+                            only=_only(plate),
+                        )
                     if plate.relabelled and plate.sheet:
                         require_unchanged([plate.sheet])
                         offered = sample_sheet.relabel(offered, plate.sheet.path)
@@ -78,6 +96,26 @@ def ingest(
         raise  # The machine's trouble, which `resume` may get past.
     except Exception as error:  # A library has met damage that no reader foresaw.
         return InputError(f"{plate.genotypes}: could not be read ({error!r:.200}); check the file")
+
+
+def _only(plate: PlannedPlate) -> set[Path] | None:
+    return {file.path for file in plate.files} if plate.only_new else None
+
+
+def _read_group(downloads: Downloads, group: list[Path]) -> Genotypes | None:
+    with suppress(Exception):
+        return downloads.read(group)
+    return None
+
+
+def _start(batch: Batch, plate: PlannedPlate, tombstones: Collection[str]) -> Task:
+    """Submit a plate's task, after one for each group of its downloads if it has many."""
+    submit, downloads = partial(batch.stages.submit, "ingest"), None
+    if plate.genotypes and not (batch.workspace.plates / plate.digest).exists():
+        with suppress(PipelineError, OSError):
+            downloads = Downloads.of(plate.genotypes, _only(plate))
+    groups = [submit(_read_group, downloads, g) for g in downloads.groups] if downloads else []
+    return submit(ingest, plate, batch.workspace, batch.work, tombstones, downloads, *groups)
 
 
 log = logging.getLogger(__name__)
@@ -106,7 +144,7 @@ class Intake:
 def take_in(batch: Batch) -> Intake:
     plates, failures = _distinct([plate for plate in batch.plan.plates if not plate.forgotten])
     tombstones = batch.ledger.erasure.tombstones()
-    outcomes = batch.stages.map("ingest", ingest, plates, batch.workspace, batch.work, tombstones)
+    outcomes = batch.stages.gather("ingest", [_start(batch, one, tombstones) for one in plates])
     left_out = sum(plate.forgotten for plate in batch.plan.plates)
     left_out += sum(outcome.left_out for outcome in outcomes if isinstance(outcome, StoredPlate))
     batch.ledger.batches.update(batch.name, left_out=left_out)

@@ -8,7 +8,8 @@ from cli.main import app
 from tests.genotypes import writers
 
 
-def test_awkward_deliveries_through_the_command(lab):
+def test_awkward_deliveries_through_the_command(lab, monkeypatch):
+    monkeypatch.setattr("pipeline.genotypes.read._DOWNLOADS_IN_GROUP", 1)
     home = lab.home
 
     def people(*rows):
@@ -18,6 +19,10 @@ def test_awkward_deliveries_through_the_command(lab):
     writers.download(people(0), home / "kits")
     late = writers.download(people(1), home / "kits" / "late")
     late.write_text(late.read_text() + "rs9\t22\t5\tCTGG\n")
+
+    writers.download(people(9), home / "cut")
+    cut = writers.download(people(10), home / "cut")
+    cut.write_bytes(cut.read_bytes().rstrip()[:-1])
 
     for name, rows in ("sorted", (2, 3)), ("renamed", (4, 5)):
         (home / name).mkdir()
@@ -31,7 +36,7 @@ def test_awkward_deliveries_through_the_command(lab):
     lines[3::4] = [line.rpartition("GT")[0] + "GT:DP\t0/0:0" for line in lines[3::4]]
     writers.save(home / "plate.vcf", lines)
 
-    plates = [f"- {{name: {name}, genotypes: {name}}}" for name in ("kits", "sorted", "report")]
+    plates = [f"- {{name: {n}, genotypes: {n}}}" for n in ("kits", "cut", "sorted", "report")]
     plates += ["- {name: renamed, genotypes: renamed, hashcheck: false}"]
     plates += ["- {name: shallow, genotypes: plate.vcf}"]
     batch = writers.save(
@@ -46,6 +51,8 @@ def test_awkward_deliveries_through_the_command(lab):
     assert "hashcheck: false" in outcome["sorted"]
     assert "these are missing: 2;" in outcome["report"]
     assert "rows of indels: 1" in outcome["kits"]
+    assert cut.name in outcome["cut"]
+    assert "ends within a call" in outcome["cut"]
     assert "labelled Ignore: 1" in outcome["renamed"]
     samples = table("samples")
     assert sorted(samples.index) == ["kits", "kits", "renamed", "shallow"]

@@ -23,7 +23,7 @@ from pipeline.simulation.scenario import Scenario, simulate
 from pipeline.tables import write_table
 
 WELLS, REGIONS = 96, 26
-LAB = Scenario(700_000, 100_000, REGIONS, 3000, plates=10, ancient=0, faults=False)
+LAB = Scenario(700_000, 100_000, REGIONS, 1000, plates=10, ancient=0, faults=False)
 # The wells of C00010 and C00011 on the first plate. A third conflict of sex would hold a plate.
 _MISREPORTED = [9, 10]
 

@@ -46,14 +46,21 @@ _SEVERAL = 12, 96, 960
 SUBMIT = Job("submit batch.yaml", partial(api.submit, "batch.yaml"))
 
 _WORKSPACE = [
-    Job("submit batch.yaml --dry-run"),
+    Job("submit batch.yaml --dry-run", partial(api.dry_run, "batch.yaml")),
     SUBMIT,
     Job(SUBMIT.command, SUBMIT.call, "when done already"),
     Job("status", _stored(api.list_batches)),
     Job("status batch", _stored(api.batch_status, "batch")),
     Job("logs batch", _stored(api.batch_log, "batch")),
     Job("show C00001", _stored(api.sample_result, "C00001")),
+    Job(call=_stored(api.sample_history, "C00001")),
+    Job("relatives C00001", _stored(api.sample_relatives, "C00001")),
     Job("verify", _stored(api.verify_workspace)),
+    Job("verify --repair", _stored(api.repair_workspace)),
+    Job("export results out.tsv", _stored(api.export_results, "out.tsv")),
+    Job(call=_stored(api.current_results)),
+    Job("export genotypes batch out.bed", _stored(api.export_genotypes, "batch", "out.bed")),
+    Job("export phased batch out.vcf.gz", _stored(api.export_phased, "batch", "out.vcf.gz")),
     Job("export ancestry batch out.Q", _stored(api.export_ancestry, "batch", "out.Q")),
     Job(call=_stored(api.batch_results, "batch")),
     Job(
@@ -85,7 +92,7 @@ _REVIEW = [
 ]
 _PLATE = [
     Job(call=partial(api.read_genotypes, "plate.bed")),
-    Job(call=partial(api.estimate, "plate.bed", "panel")),
+    Job("estimate plate.bed --panel panel", partial(api.estimate, "plate.bed", "panel")),
     Job(SUBMIT.command, SUBMIT.call, "of one plate"),
     Job(call=_stored(api.stored_plate, "plate")),
     Job("export plate plate out.bed", _stored(api.export_plate, "plate", "out.bed")),

@@ -15,6 +15,7 @@ from pipeline.reports.charts import (
     Chart,
     Series,
     ancestry_bar_plot,
+    house_style,
     save_figure,
     scatter_plot,
 )
@@ -46,17 +47,19 @@ def _has_figures(results: BatchResults) -> bool:
     return bool(wanted and results.ancestry.sizes["sample"] > 1)
 
 
+@house_style()
 def write_figures(results: BatchResults, folder: Path) -> None:
     """Write the bar plot and the components as SVG and PDF, as wide as a journal's page."""
-    charts = {
-        "ancestry": bar_plot(results.ancestry, _PAGE_WIDTH),
+    figures = {
+        "ancestry": bar_plot(results.ancestry, _PAGE_WIDTH).figure,
         "components": components_figure(results, _PAGE_WIDTH),
     }
-    for name, chart in charts.items():
-        if chart:
-            save_figure(chart.figure, folder / f"{name}.svg", folder / f"{name}.pdf")
+    for name, figure in figures.items():
+        if figure:
+            save_figure(figure, folder / f"{name}.svg", folder / f"{name}.pdf")
 
 
+@house_style()
 def batch_page(results: BatchResults, workspace: Path | None) -> str:
     """Return the HTML of the operator's report."""
     samples, limits = results.samples, results.provenance["settings"]["qc"]

@@ -14,7 +14,7 @@ import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +27,6 @@ from pipeline.files import atomic
 from pipeline.reports.regions import INK, NEUTRAL
 
 if TYPE_CHECKING:
-    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -57,17 +56,25 @@ _STYLE: dict[Any, object] = {
     "svg.hashsalt": "pipeline",
     "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
 }
-_STYLE_LOCK = threading.RLock()
+_STYLE_LOCK = threading.Lock()
+_in_style = threading.local()
 _ID = re.compile(r' id="|href="#|url\(#')
 
 # Inches. Margins are fixed, as constrained layout takes a scatter plot from 25 ms to 63 ms, and a
-# panel's report has about 70. A line of the legend, and a generous letter of it, are at 8.5 points.
-_WIDTH = 4.0
+# panel's report has about 70.
+_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 4.0, 0.75, 0.2, 0.1, 0.5
+# A line of the legend, a generous letter of it, and a key with its margins, at 8.5 points.
 _LEGEND_LINE, _LEGEND_LETTER, _LEGEND_KEY = 0.19, 0.072, 0.4
+_LONGEST_LABEL = 45
+# Above this many points, marks are small, and those that later ones cover are not drawn.
+_CROWD = 600
+# Cells along each side of a crowded plot. One is about as wide as a mark's radius.
+_CELLS = 120
 # A series with more marks than this is embedded as an image, which bounds the size of a page.
 _MOST_POINTS, _MOST_BARS = 600, 3000
 # A point with a tooltip is an artist of its own, which costs 1 ms.
 _MOST_TOOLTIPS = 100
+_DASHED: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.8, "alpha": 0.6}
 
 
 @dataclass(frozen=True)
@@ -141,10 +148,17 @@ def house_style() -> Iterator[None]:
     """
     import matplotlib
 
+    if getattr(_in_style, "entered", False):  # Each entry checks every setting, which takes 3 ms.
+        yield
+        return
     with _STYLE_LOCK, matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
-        yield
+        _in_style.entered = True
+        try:
+            yield
+        finally:
+            _in_style.entered = False
 
 
 @house_style()
@@ -162,39 +176,86 @@ def scatter_plot(
 ) -> Chart:
     """Return a scatter plot of the series, with the line y = x if `diagonal`."""
     series = [each for each in series if np.isfinite(np.add(each.x, each.y)).any()]
-    labels = [each.label for each in series if each.label]
-    axes = new_axes(_WIDTH, 2.5, left=0.75, bottom=0.5, labels=labels)
-    size = 3 if sum(np.size(each.x) for each in series) > _MOST_POINTS else 4.5
-    keys: list[Artist] = []
+    size = 3 if _is_crowded(series) else 4.5
+    figure = _figure(_WIDTH, _TOP + 2.5 + _BOTTOM, [each for each in series if each.label])
+    axes = _add_axes(figure, _LEFT, _TOP, _WIDTH - _LEFT - _RIGHT, 2.5)
+    tooltips = _scatter(axes, series, x, y, size)
+    if diagonal:
+        axes.axline((0, 0), slope=1, **_DASHED)
+    axes.grid()
+    return Chart(title, caption, figure, tooltips)
+
+
+@house_style()
+def scatter_panels(
+    panels: Sequence[tuple[Sequence[Series], Axis, Axis]], width: float, size: float
+) -> Figure:
+    """Return lettered scatter plots side by side, over the first one's legend, for a paper.
+
+    Args:
+        panels: Each plot's series and its x and y axes.
+        width: In inches.
+        size: Of a mark, in points.
+    """
+    top, height, pitch = 0.3, 2.7, (width - _RIGHT) / len(panels)
+    figure = _figure(width, top + height + _BOTTOM, panels[0][0])
+    for place, (series, x, y) in enumerate(panels):
+        axes = _add_axes(figure, _LEFT + place * pitch, top, pitch - _LEFT, height)
+        _scatter(axes, series, x, y, size)
+        # Not bold, since embedding a second font in a PDF takes 70 ms.
+        axes.text(0, 1.03, f"({chr(ord('a') + place)})", transform=axes.transAxes, size=11)
+    return figure
+
+
+def _scatter(axes: Axes, series: Sequence[Series], x: Axis, y: Axis, size: float) -> dict[str, str]:
+    """Draw the series and label the axes. Return the tooltips, by their artists' `gid`."""
     tooltips: dict[str, str] = {}
-    for each in series:
-        xs, ys = np.asarray(each.x, float), np.asarray(each.y, float)
-        look: dict[str, Any] = {"linestyle": "", "marker": each.marker, "color": each.colour}
-        if each.names:
-            look |= {"ms": 8, "mew": 1.2, "mfc": "none"}
-        elif each.marker in MARKERS:
-            look |= {"ms": size, "mew": 0}
-        else:  # A cross has no face: it is all edge.
-            look |= {"ms": 6, "mew": 1}
+    for each in _uncovered(series) if _is_crowded(series) else series:
+        xs, ys, look = np.asarray(each.x, float), np.asarray(each.y, float), _look(each, size)
         if 0 < len(each.names) <= _MOST_TOOLTIPS:
             for *point, name in zip(xs, ys, each.names, strict=True):
                 tooltips[gid := f"point_{len(tooltips)}"] = name
-                (line,) = axes.plot(*point, **look, gid=gid)
+                axes.plot(*point, **look, gid=gid)
         else:
-            (line,) = axes.plot(xs, ys, **look, alpha=0.8, rasterized=len(xs) > _MOST_POINTS)
-        keys += [line] if each.label else []
-    dashed: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.8, "alpha": 0.6}
+            axes.plot(xs, ys, **look, alpha=0.85, rasterized=len(xs) > _MOST_POINTS)
     for axis, own, rule in (x, axes.xaxis, axes.axvline), (y, axes.yaxis, axes.axhline):
         for threshold in axis.thresholds:
-            rule(threshold, **dashed)
+            rule(threshold, **_DASHED)
         if axis.percent:
             own.set_major_formatter(lambda value, _: f"{round(100 * value, 6):zg}%")
-    if diagonal:
-        axes.axline((0, 0), slope=1, **dashed)
     axes.set(xlabel=x.label, ylabel=y.label, xlim=x.range, ylim=y.range)
     axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
-    axes.grid()
-    return Chart(title, caption, with_legend(axes, keys, labels), tooltips)
+    # Left to themselves, the labels and the title would measure every tick to find their places.
+    width, height = axes.bbox.size / axes.figure.dpi
+    axes.xaxis.set_label_coords(0.5, -0.28 / height)
+    axes.yaxis.set_label_coords(-0.55 / width, 0.5)
+    axes.set_title("", y=1)
+    return tooltips
+
+
+def _look(series: Series, size: float) -> dict[str, Any]:
+    look = {"linestyle": "", "marker": series.marker, "color": series.colour}
+    if series.names:
+        return look | {"ms": 8, "mew": 1.2, "mfc": "none"}
+    if series.marker in MARKERS:
+        return look | {"ms": size, "mew": 0}
+    return look | {"ms": min(1.4 * size, 6), "mew": min(size / 4.5, 1)}  # A cross is all edge.
+
+
+def _is_crowded(series: Sequence[Series]) -> bool:
+    return sum(np.size(each.x) for each in series) > _CROWD
+
+
+def _uncovered(series: Sequence[Series]) -> list[Series]:
+    """The series without the filled marks that a later one covers: most of a panel's references."""
+    points = [np.column_stack([each.x, each.y]).astype(float) for each in series]
+    every = pd.DataFrame(np.concatenate(points))
+    cells = (_CELLS * (every - every.min()) / (every.max() - every.min())).round()
+    sizes = [len(each) for each in points]
+    filled = np.repeat([each.marker in MARKERS and not each.names for each in series], sizes)
+    covered = cells.assign(filled=filled).duplicated(keep="last").to_numpy() & filled
+    parts = zip(series, points, np.split(~covered, np.cumsum(sizes)[:-1]), strict=True)
+    return [replace(each, x=own[shown, 0], y=own[shown, 1]) for each, own, shown in parts]
 
 
 @house_style()
@@ -253,57 +314,60 @@ def ancestry_bar_plot(
     from matplotlib.path import Path as Outline
 
     scaled = width > _WIDTH
-    axes = new_axes(
-        width, 0.8 * len(groups), left=0.5 if scaled else 0.1, bottom=0.05, labels=list(colours)
-    )
+    left, height = 0.5 if scaled else 0.1, 0.8 * len(groups)
+    keys = [Series(region, (), (), colour, "s") for region, colour in colours.items()]
+    figure = _figure(width, _TOP + height + 0.05, keys)
+    axes = _add_axes(figure, left, _TOP, width - left - _RIGHT, height)
     pitch, bars = 1.45, []
     for strip, (name, members) in enumerate(groups.items()):
         shares = members[list(colours)].to_numpy()
         top = shares.cumsum(axis=1) - strip * pitch
-        left = np.indices(shares.shape)[0] / len(shares)
-        right, bottom = left + 1 / len(shares), top - shares
-        corners = [(left, bottom), (right, bottom), (right, top), (left, top)]
+        start = np.indices(shares.shape)[0] / len(shares)
+        stop, bottom = start + 1 / len(shares), top - shares
+        corners = [(start, bottom), (stop, bottom), (stop, top), (start, top)]
         bars.append(np.transpose(corners, (2, 3, 0, 1)))
         axes.text(0, 1.1 - strip * pitch, textwrap.fill(name, 50, max_lines=1, placeholder="…"))
         for end in (0, 1) if scaled else ():
             axes.text(-0.01, end - strip * pitch, f"{end:.0%}", ha="right", va="center", size=7)
     rectangles = np.concatenate(bars)  # (person, region, corner, x and y)
     visible = np.ptp(rectangles[..., 1], axis=2) > 0.001
-    keys: list[Artist] = []
     for region, colour in enumerate(colours.values()):
         outline = Outline.make_compound_path_from_polys(rectangles[visible[:, region], region])
         patch = PathPatch(outline, color=colour, lw=0, rasterized=visible.sum() > _MOST_BARS)
-        keys.append(axes.add_artist(patch))
+        axes.add_artist(patch)
     axes.set(xlim=(0, 1), ylim=(pitch * (1 - len(groups)), pitch))
     axes.set_axis_off()
-    return Chart(title, caption, with_legend(axes, keys, list(colours)), {})
+    return Chart(title, caption, figure, {})
 
 
-def new_axes(
-    width: float, height: float, left: float, bottom: float, labels: Sequence[str], top: float = 0.1
-) -> Axes:
-    """Axes of this height on a new figure, with these margins and room for a legend beneath."""
+def _figure(width: float, height: float, keys: Sequence[Series]) -> Figure:
+    """A figure with this many inches free at the top, above a legend of the series.
+
+    The legend is a plain grid. Matplotlib's own measures each label many times over, which for a
+    plate's charts takes 0.28 s in place of 0.06 s.
+    """
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
-    bottom += _LEGEND_LINE * -(-len(labels) // _legend_columns(width, labels)) + 0.1 * bool(labels)
-    total = height + bottom + top
-    figure = Figure((width, total))
-    return figure.add_axes((left / width, bottom / total, 1 - (left + 0.2) / width, height / total))
-
-
-def _legend_columns(width: float, labels: Sequence[str]) -> int:
+    labels = [
+        each.label if len(each.label) <= _LONGEST_LABEL else each.label[: _LONGEST_LABEL - 1] + "…"
+        for each in keys
+    ]
     entry = _LEGEND_KEY + _LEGEND_LETTER * max(map(len, labels), default=0)
-    return max(int(width / entry), 1)
-
-
-def with_legend(axes: Axes, keys: Sequence[Artist], labels: Sequence[str]) -> Figure:
-    """Return the figure of these axes, with a legend of as many columns as fit across it."""
-    figure = axes.get_figure(root=True)
-    assert figure
-    if labels:
-        shown = [label if len(label) <= 45 else label[:44] + "…" for label in labels]
-        columns = _legend_columns(figure.get_figwidth(), labels)
-        legend = figure.legend(keys, shown, loc="lower center", ncols=columns, borderaxespad=0)
-        for key in legend.get_lines():
-            key.set_markersize(6)
+    rows = -(-len(keys) // max(int(width / entry), 1))
+    figure = Figure((width, height + _LEGEND_LINE * rows + 0.1 * bool(keys)))
+    columns = [labels[first : first + rows] for first in range(0, len(keys), rows or 1)]
+    widths = [_LEGEND_KEY + _LEGEND_LETTER * max(map(len, column)) for column in columns]
+    lefts = np.cumsum([max(width - sum(widths), 0) / 2, *widths])
+    inches = figure.dpi_scale_trans
+    for number, (each, label) in enumerate(zip(keys, labels, strict=True)):
+        x, y = lefts[number // rows] + 0.12, _LEGEND_LINE * (rows - number % rows - 0.4)
+        figure.add_artist(Line2D([x], [y], transform=inches, **_look(each, 6) | {"ms": 6.5}))
+        figure.text(x + 0.12, y - 0.04, label, transform=inches, size=8.5)
     return figure
+
+
+def _add_axes(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
+    """Add axes, placed in inches from the figure's top left corner."""
+    across, up = figure.get_size_inches()
+    return figure.add_axes((left / across, 1 - (top + height) / up, width / across, height / up))

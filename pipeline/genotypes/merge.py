@@ -88,7 +88,7 @@ class Merger:
     def _codes(self, alleles: pd.Series) -> Integers:
         known, coded = self._alleles, alleles.astype("category").cat
         codes = [known.setdefault(allele, len(known)) for allele in coded.categories]
-        return np.array(codes, np.int32)[coded.codes.to_numpy(np.intp)]
+        return np.asarray(np.array(codes, np.int32).take(coded.codes.to_numpy()))
 
     def _first_rows(self, variants: pd.DataFrame) -> Integers:
         """The first row of each variant's site. A repeated probe is another site each time."""

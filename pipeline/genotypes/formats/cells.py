@@ -77,6 +77,45 @@ class Cells:
         return _whole_numbers(*map(read_only, string_bytes(self.columns[number])))
 
 
+def letters_after(text: bytes, starts: pa.Array, between: str) -> Integers | None:
+    """The two letters that end each line, (2, lines), if the lines begin with `starts` in turn.
+
+    None unless every line is empty or is just so. With nothing `between` the letters, there may be
+    only one, which stands for both.
+    """
+    data, (content, offsets) = np.frombuffer(text, np.uint8), map(read_only, string_bytes(starts))
+    letters, whole = _letters_after(data, content, offsets, ord(between or "\0"))
+    return letters if whole and text.endswith(b"\n") else None
+
+
+@kernel
+def _letters_after(
+    data: Integers, starts: Integers, offsets: Integers, between: int
+) -> tuple[Integers, bool]:
+    letters, row, at = np.empty((2, len(offsets)), np.uint8), 0, 0
+    while at < len(data):
+        if data[np.uint64(at)] == NEWLINE or data[np.uint64(at)] == RETURN:
+            at += 1
+            continue
+        if row + 1 == len(offsets):
+            break
+        shift, call = offsets[row] - at, at + offsets[row + 1] - offsets[row]
+        if call + (3 if between else 1) >= len(data):
+            break
+        differs = 0
+        for place in range(at, call):
+            differs |= data[np.uint64(place)] ^ starts[np.uint64(place + shift)]
+        last = call + (2 if between else data[np.uint64(call + 1)] > SPACE)
+        if differs or (between and data[call + 1] != between) or last + 1 == len(data):
+            break
+        end = last + 1 + (data[last + 1] == RETURN and last + 2 < len(data))
+        if data[end] != NEWLINE:
+            break
+        letters[0, row], letters[1, row] = data[call], data[last]
+        row, at = row + 1, end + 1
+    return letters[:, :row], at == len(data)
+
+
 @kernel
 def _split(
     data: Integers, line_ends: Integers, separator: int, count: int

@@ -4,12 +4,15 @@ All have an ID, a chromosome and a position, and then a genotype in one column o
 """
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,9 +23,11 @@ from pipeline.genotypes.formats.reader import Format, Options, Piece
 from pipeline.genotypes.formats.spelled import (
     INVALID,
     NOT_LISTED,
+    Masks,
     count_masks,
     mask_of_pair,
     masks_of_cells,
+    masks_of_letters,
 )
 from pipeline.genotypes.formats.text import (
     WHITESPACE,
@@ -36,6 +41,7 @@ from pipeline.genotypes.formats.text import (
 )
 from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import contig_name, sample_table, site_table
+from pipeline.genotypes.strings import joined
 
 _CALL = re.compile(r"[ACGTDI0N-](/?[ACGTDI0N-])?")
 # Or the comments that vendors put above the names.
@@ -51,6 +57,8 @@ _ROWS_TO_JUDGE = 20
 # Vendors' files have a handful of odd rows. Past this share, the layout was misunderstood.
 _MOST_ODD = 0.01
 _FEW_ODD = 10
+# A folder has a few versions of a few vendors' arrays. Each takes 100 MB to remember.
+_ARRAYS_REMEMBERED = 4
 _NO_POSITION = pa.array(["", "NA", "N/A", ".", "-", "--", "---", "null"], pa.large_string())
 
 
@@ -88,20 +96,56 @@ def read_downloads(pieces: Sequence[Piece], options: Options) -> Iterator[Genoty
 
     Spelled-out indels and a few rows that make no sense are counted in `skipped`.
     """
-    listed = None
+    arrays = deque[_Array](maxlen=_ARRAYS_REMEMBERED)
     for (path,) in pieces:
-        rows, skipped = _read_rows(path)
-        # Downloads from one array list the same SNPs, which are then normalised only once.
-        if listed is None or not listed.equals(rows.drop_columns("mask")):
-            listed = rows.drop_columns("mask")
-            sites = site_table([listed])
-        person, masks = sample_table(path, [source_name(path)]), np.column_stack([rows["mask"]])
-        genotypes = count_masks(sites, person, masks, categorical=len(pieces) > 1)
+        header, skipped = _checked_header(path), dict[str, int]()
+        for array in arrays:
+            if (masks := array.masks(path, header)) is not None:
+                break
+        else:
+            rows, skipped = _read_rows(path, header)
+            array, masks = _Array(header, rows, site_table([rows])), np.asarray(rows["mask"]).copy()
+            arrays.extendleft([] if skipped else [array])
+        person = sample_table(path, [source_name(path)])
+        genotypes = count_masks(array.sites, person, masks[:, None], categorical=len(pieces) > 1)
         yield replace(genotypes, from_downloads=True, skipped=skipped)
 
 
-def _read_rows(path: Path) -> tuple[pa.Table, dict[str, int]]:
-    """The sites and masks of a download's SNPs, and how many other rows it has of each kind."""
+@dataclass(frozen=True)
+class _Array:
+    """The SNPs of a download. Those from the same array differ only in their calls, and are read
+    three times as fast by checking that."""
+
+    header: _Header
+    rows: pa.Table
+    sites: pd.DataFrame
+
+    @cached_property
+    def line_starts(self) -> pa.Array:
+        columns = [self.rows[name] for name in ("id", "contig", "position")]
+        return joined([*columns, pa.repeat("", len(self.rows))], self.separator)
+
+    @property
+    def separator(self) -> str:
+        return self.header.layout.separator.replace(WHITESPACE, "\t")
+
+    def masks(self, path: Path, header: _Header) -> Masks | None:
+        """A file's masks, or None unless it has just these SNPs, each with a plain call."""
+        from pipeline.genotypes.formats.cells import letters_after  # which loads numba
+
+        if (header.layout, header.two_columns) != (self.header.layout, self.header.two_columns):
+            return None
+        between, parts, done = self.separator * header.two_columns, [], 0
+        for block in line_blocks(path, header.lines):
+            letters = letters_after(_cleaned(block, header), self.line_starts[done:], between)
+            if letters is None or (masks := masks_of_letters(*letters)).max(initial=0) == INVALID:
+                return None
+            parts.append(masks)
+            done += len(masks)
+        return np.concatenate(parts) if parts and done == len(self.rows) else None
+
+
+def _checked_header(path: Path) -> _Header:
     lines = list(first_lines(path))
     if any(map(_VARIANTS_ONLY.search, lines)):
         raise InputError(f"{path}: lists only the person's variants; use an array's raw data")
@@ -110,6 +154,11 @@ def _read_rows(path: Path) -> tuple[pa.Table, dict[str, int]]:
             f"{path}: its calls are missing, or are not rows of an ID, a chromosome, a position "
             "and a genotype; download it again"
         )
+    return header
+
+
+def _read_rows(path: Path, header: _Header) -> tuple[pa.Table, dict[str, int]]:
+    """The sites and masks of a download's SNPs, and how many other rows it has of each kind."""
     parts, count, indels, odd = [], 0, 0, 0
     for block in line_blocks(path, header.lines):
         rows = _rows(block, header)
@@ -127,14 +176,18 @@ def _read_rows(path: Path) -> tuple[pa.Table, dict[str, int]]:
     return pa.concat_tables(parts), {kind: number for kind, number in skipped.items() if number}
 
 
+def _cleaned(block: Block, header: _Header) -> bytes:
+    """MyHeritage doubles its quotes at times, and FamilyTreeDNA repeats the names above X."""
+    data = block.data.translate(None, b'"') if b'"' in block.data else block.data
+    data = data.replace(header.names, b"") if header.names else data
+    return data if header.layout.separator == WHITESPACE else data.replace(b" ", b"")
+
+
 def _rows(block: Block, header: _Header) -> pa.Table:
     """A block's sites, and their masks: `NOT_LISTED` for an indel and `INVALID` for an odd row."""
     from pipeline.genotypes.formats.cells import Cells  # which loads numba
 
-    # MyHeritage doubles its quotes at times, and FamilyTreeDNA repeats the names above X.
-    data, layout = block.data.replace(b'"', b""), header.layout
-    data = data.replace(header.names, b"") if header.names else data
-    data = data if layout.separator == WHITESPACE else data.replace(b" ", b"")
+    data, layout = _cleaned(block, header), header.layout
     found = Cells.of(block.edited(data), layout.separator, max(5, layout.width + 1))
     positions, masks = found.whole_numbers(2), masks_of_cells(found.columns[3])
     letters = found.lengths(3)

@@ -47,15 +47,22 @@ _BITS[list(LETTERS.encode())] = _BITS[list(LETTERS.lower().encode())] = 1 << np.
 
 def masks_of_alleles(block: Block, first: pa.Array, second: pa.Array) -> Masks:
     """From two columns of one letter each."""
-    bits = []
+    letters = []
     for column in (first, second):
         data, bounds = string_bytes(column)
-        letters = data[bounds[0] : bounds[-1]]
+        letters.append(data[bounds[0] : bounds[-1]])
         if (odd := np.diff(bounds) != 1).any():
             _refuse(block, column, odd & np.asarray(pc.not_equal(column, "--")))
-            letters = data[bounds[:-1]]
-        bits.append(np.frombuffer(letters.tobytes().translate(_BITS.data), np.uint8))
-        _refuse(block, column, bits[-1] == INVALID)
+            letters[-1] = data[bounds[:-1]]
+    if (masks := masks_of_letters(*letters)).max(initial=0) == INVALID:
+        for column, own in zip((first, second), letters, strict=True):
+            _refuse(block, column, _BITS[own] == INVALID)
+    return masks
+
+
+def masks_of_letters(first: Integers, second: Integers) -> Masks:
+    """From each call's two letters, as bytes. `INVALID` if either is no letter of a call."""
+    bits = (np.frombuffer(own.tobytes().translate(_BITS.data), np.uint8) for own in (first, second))
     return mask_of_pair(*bits)
 
 
@@ -161,8 +168,9 @@ def unplaced_sites(names: pa.Array) -> pa.Table:
 
 
 def mask_of_pair(first: Masks, second: Masks) -> Masks:
-    """A half call is no call."""
-    masks: Masks = (first | second) * ((first != NO_CALL) & (second != NO_CALL))
+    """A half call is no call, unless the other half is an indel or `INVALID`."""
+    both = first | second
+    masks: Masks = both * ((first != NO_CALL) & (second != NO_CALL) | (both >= NOT_LISTED))
     return masks
 
 

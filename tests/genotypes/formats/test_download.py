@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 
 from pipeline.errors import InputError
+from pipeline.genotypes.formats.download import read_downloads
+from pipeline.genotypes.formats.reader import Options
 from pipeline.genotypes.read import read_genotypes
-from tests.genotypes.people import letters
-from tests.genotypes.writers import save
+from tests.genotypes.people import letters, make_people
+from tests.genotypes.writers import download, save
 
 EIGHT_CALLS = """
     23andme.txt 23andme_allele.txt 23andme_win.txt 23mofang.txt DNALand.txt ancestry.txt
@@ -62,3 +65,22 @@ def test_a_cut_within_the_last_call_is_no_haploid_call(tmp_path):
 def test_spaces_round_cells(tmp_path):
     path = save(tmp_path / "a.csv", ["rsid, chromosome, position, result", "rs1, 1, 5, AG "])
     assert letters(read_genotypes(path)) == [["AG"]]
+
+
+@pytest.mark.parametrize("vendor", ["23andme", "ancestry", "myheritage"])
+def test_a_download_reads_the_same_after_another_of_its_array(vendor, tmp_path):
+    first, second = (download(make_people(12).select([n]), tmp_path, vendor) for n in (0, 1))
+    sound, rng = second.read_bytes(), np.random.default_rng(0)
+
+    def outcome(*paths):
+        try:
+            *_, person = read_downloads([(path,) for path in paths], Options())
+        except InputError as error:
+            return str(error)
+        return person.variants.to_numpy().tolist(), person.calls.tolist(), person.skipped
+
+    # Each byte of the last lines is dropped, or another is put in its place or before it.
+    for at in range(len(sound) - 45, len(sound) + 1):
+        byte = bytes([rng.choice(list(b"AG-0N1?\t ,\r\n"))])
+        second.write_bytes(sound[:at] + byte * (at % 3 > 0) + sound[at + (at % 3 < 2) :])
+        assert outcome(first, second) == outcome(second)

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.arrays import Bits, Flags
-from pipeline.genotypes.align import usable_variants
-from pipeline.genotypes.dataset import Genotypes, rows_of
+from pipeline.arrays import Bits, Flags, Integers
+from pipeline.genotypes.dataset import AUTOSOMES, Genotypes, rows_of
+from pipeline.genotypes.matching import NOWHERE, OTHER, UNSEEN, Letters, place_contigs, snp_places
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, pack
 from pipeline.relatedness.segments import Genome, count_sites, lengths, runs_of_homozygosity
 
@@ -28,13 +28,9 @@ def run_metrics(
         roh_cm, roh_count, roh_longest_cm: The runs' total length, their number and the longest.
         roh_share: Their share of the autosomes, which estimates the inbreeding coefficient.
     """
-    variants = genotypes.variants
-    # A file of letters shows one allele where everyone in it is homozygous. Those SNPs count too.
-    one_letter = (variants["alt"] == "") & ("end" not in variants)
-    other = pd.Series("A", variants.index).mask(variants["ref"] == "A", "G")
-    rows = usable_variants(variants.assign(alt=variants["alt"].mask(one_letter, other)))
-    rows = rows[genotypes.variants["position"].to_numpy()[rows] > 0]
-    if len(rows) and (genome := Genome.of(genotypes.variants.iloc[rows])).length:
+    rows = _placed_snps(genotypes.variants)
+    places = genotypes.variants[["contig", "position"]].iloc[rows]
+    if len(rows) and (genome := Genome.of(places)).length:
         bits = pack(rows_of(genotypes.calls, rows))
     else:
         bits, genome = aligned, Genome.of(panel)
@@ -49,3 +45,14 @@ def run_metrics(
             figures[person] = cm.sum(), len(cm), cm.max(initial=0), min(cm.sum() / covered, 1)
     table = pd.DataFrame(figures, columns=["roh_cm", "roh_count", "roh_longest_cm", "roh_share"])
     return table.round({"roh_cm": 1, "roh_longest_cm": 1}).astype({"roh_count": "Int64"})
+
+
+def _placed_snps(variants: pd.DataFrame) -> Integers:
+    """The first row at each autosomal position that has a SNP, in genome order."""
+    letters, places = Letters.of(variants), snp_places(variants)
+    # A file of letters shows one allele where everyone in it is homozygous. Those SNPs count too.
+    one_letter = (letters.alt == UNSEEN) & (letters.ref != OTHER) & ("end" not in variants)
+    placed = (variants["position"].to_numpy() > 0) & (places != NOWHERE)
+    autosomal = placed & (place_contigs(places) < len(AUTOSOMES))
+    rows = np.flatnonzero(autosomal & (letters.are_snps | one_letter))
+    return rows[np.unique(places[rows], return_index=True)[1]]

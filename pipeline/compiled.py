@@ -88,7 +88,7 @@ def _compile_cached(dispatcher: Any, compile_: Callable[[Any], Any], signature: 
     Each has its own entry: processes that add two to one numba index at once can mix them up.
     """
     with global_compiler_lock:
-        if signature in dispatcher.signatures or not (folder := _cache_folder()):
+        if signature in dispatcher.signatures or not (folder := cache_folder()):
             return compile_(signature)
         parts = [_toolchain(), *_contents((dispatcher, signature), (), set())]
         key = hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
@@ -131,7 +131,7 @@ class _Locator:
 
 
 @cache
-def _cache_folder() -> Path | None:
+def cache_folder() -> Path | None:
     """The first usual place that we can write to and no other user can: it holds code to run."""
     places: list[Callable[[], Path]] = [
         lambda: Path(os.environ["NUMBA_CACHE_DIR"], "pipeline-kernels"),

@@ -94,7 +94,7 @@ def places(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(folders[0]))
     monkeypatch.setenv("XDG_CACHE_HOME", str(folders[1]))
     monkeypatch.setattr("tempfile.tempdir", str(folders[2]))
-    monkeypatch.setattr(compiled, "_cache_folder", compiled._cache_folder.__wrapped__)
+    monkeypatch.setattr(compiled, "cache_folder", compiled.cache_folder.__wrapped__)
     return folders
 
 
@@ -102,11 +102,11 @@ def test_a_folder_that_others_can_write_to_is_passed_over(places):
     for folder in places[0], places[1] / "pipeline/kernels":
         folder.mkdir(parents=True)
         folder.chmod(0o777)
-    assert compiled._cache_folder().parent == places[2]
+    assert compiled.cache_folder().parent == places[2]
 
 
 def test_kernels_run_without_any_writable_cache(places):
     for place in places:
         place.write_text("not a folder")
-    assert compiled._cache_folder() is None
+    assert compiled.cache_folder() is None
     assert compiled.kernel(lambda x: x + 1)(1) == 2

@@ -7,7 +7,7 @@ from cli.text.batch import nearby
 from pipeline.ancestry.groups import is_sure
 from pipeline.codes import PanelFit, Role
 from pipeline.reports.chromosomes import certainty_in_words, side_rows
-from pipeline.reports.pages import Row, whole_percentages
+from pipeline.reports.pages import Row, likely_range, whole_percentages
 from pipeline.reports.regions import LEAST_SHOWN, palette
 from pipeline.results import RANGED
 from pipeline.workspace.lookup import SampleResult
@@ -21,7 +21,7 @@ def describe_person(result: SampleResult) -> list[str]:
     lines = [
         f"{sample['sample_id']}: {sample['status']}{reasons}",
         f"Plate {sample['plate']}, batch {result.batch}, panel {panel['name']} {panel['version']}",
-        *filter(None, [sample["note"]]),
+        *filter(None, [result.findings, sample["note"]]),
     ]
     if pending := result.pending:
         subject = "this sample" if pending["sample_id"] else "its plate"
@@ -122,7 +122,5 @@ def _share(share: Row) -> str:
         round(_WIDTH * value) for value in ((low, estimate, high) if known else [estimate] * 3)
     )
     bar = "█" * sure + "▓" * (likely - sure) + "░" * (possible - likely)
-    # Rounding the rows to add up must not put an estimate outside its range.
-    rounded = share["percent"] / 100
-    ends = f" {min(low, rounded):.0%} to {max(high, rounded):.0%}" if known else ""
-    return f"{share['percent'] or '<1':>3}% {bar:·<{_WIDTH}}{ends}"
+    ends = likely_range(share["percent"], low, high)
+    return f"{share['percent'] or '<1':>3}% {bar:·<{_WIDTH}} {ends}".rstrip()

@@ -1,6 +1,7 @@
 """The build record: a log of what each step removes, and the tables saved beside the store."""
 
 import logging
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum, auto
@@ -26,8 +27,9 @@ _COLUMNS = {
     "samples": "sample_id region status reasons explanation population continent latitude:f "
     "longitude:f source:i call_rate:f cluster:i",
     "regions": "region continent latitude:f longitude:f description candidates:i references:i name",
-    "ibd_pairs": "region population sample_id other_id ibd1:f ibd2:f kinship:f related:b",
-    "ibd_thresholds": "region population pairs:i ibd1:f ibd2:f",
+    "ibd_pairs": "region population sample_id other_id ibd1:f ibd2:f kinship:f related:b "
+    "ibd1_excess:f ibd2_excess:f",
+    "ibd_thresholds": "region population pairs:i ibd1:f ibd2:f ibd1_excess:f ibd2_excess:f",
     "pca": "level group sample_id region population pc1:f pc2:f pc3:f pc4:f deviations:f "
     "outlier:b cluster:i",
     "pca_axes": "level group component:i variance_share:f",
@@ -36,7 +38,7 @@ _COLUMNS = {
     "advice": "kind region other_region value:f advice",
 }
 # Columns that the first release did not write, with the value that they take then.
-_ADDED = {"name": "", "cluster": 0}
+_ADDED = {"name": "", "cluster": 0, "ibd1_excess": math.nan, "ibd2_excess": math.nan}
 _TYPES = {"": "str", "i": "int64", "f": "float64", "b": "bool"}
 
 

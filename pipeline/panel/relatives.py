@@ -35,6 +35,7 @@ _TILE = 1024  # Samples on each side of one task's block of pairs.
 _BACKGROUND_SAMPLES = 300  # The most that a population's background is measured on.
 _HIGHEST_SHOWN, _OTHERS_SHOWN = 500, 1500  # Unrelated pairs recorded per population, for plots.
 _RELATIVES_NAMED = 3  # In the explanation of a removal.
+_EXCESS = ["ibd1_excess", "ibd2_excess"]
 
 
 def screen_pairs(first: Bits, second: Bits, wanted: Flags, ibd1: float) -> pd.DataFrame:
@@ -71,10 +72,15 @@ def related_by_kinship(sharing: Sharing, ibd1: float) -> Flags:
 
 @dataclass(frozen=True)
 class IbdLimits:
-    """The P(IBD1) and P(IBD2) above which two members of one population are related."""
+    """The P(IBD1) and P(IBD2) above which two members of one population are related.
+
+    Attributes:
+        background: The P(IBD1) and P(IBD2) of the population's median pair.
+    """
 
     ibd1: float
     ibd2: float
+    background: tuple[float, float]
 
     @classmethod
     def above(cls, ibd1: Floats, ibd2: Floats, thresholds: PanelThresholds) -> Self:
@@ -89,7 +95,18 @@ class IbdLimits:
             np.multiply([thresholds.ibd1, thresholds.ibd2], 1 - background[1]),
             thresholds.ibd_deviations * robust_sd(shares - background),
         )
-        return cls(*(background + margins).tolist())
+        first, second = (background + margins).tolist()
+        return cls(first, second, tuple(background))
+
+    def excess(self, ibd1: Floats | float, ibd2: Floats | float) -> dict[str, Floats]:
+        """Return `ibd1_excess` and `ibd2_excess`: what is shared by descent, above the background.
+
+        PLINK counts monomorphic SNPs as shared on both chromosomes, which gives unrelated people a
+        P(IBD2) of up to 0.5. So the excess is divided by the share of SNPs that remain.
+        """
+        first, second = self.background
+        excess = np.divide([ibd1 - first, ibd2 - second], max(1 - second, 1e-9)).clip(0, 1)
+        return dict(zip(_EXCESS, excess, strict=True))
 
     def exceeded(self, ibd1: Floats, ibd2: Floats) -> Flags:
         """Flag the pairs that are over either limit."""
@@ -155,9 +172,10 @@ def find_pairs(
         names = candidates.samples.loc[rows[0], ["region", "population"]].to_dict()
         classified = _classify_within(suspects[within], population, len(rows), thresholds)
         table = pd.concat([classified, population.background.assign(related=False)])
-        tables.append(table.drop_duplicates(["first", "second"]).assign(**names))
+        table, limit = table.drop_duplicates(["first", "second"]), population.limits
+        tables.append(table.assign(**names, **limit.excess(table["ibd1"], table["ibd2"])))
         pairs = len(rows) * (len(rows) - 1) // 2
-        limits.append({**names, "pairs": pairs, **vars(population.limits)})
+        limits.append(names | {"pairs": pairs} | vars(limit) | limit.excess(limit.ibd1, limit.ibd2))
     tables.append(
         _classify_across(suspects[elsewhere], thresholds).assign(region="", population="")
     )
@@ -232,9 +250,9 @@ def _priority(state: Refinement, links: pd.DataFrame) -> Floats:
 
 def _explain(kin: pd.DataFrame, ids: np.ndarray) -> str:
     def describe(other: int, kinship: float, ibd1: float, ibd2: float) -> str:
-        shares = "" if np.isnan(ibd1) else f", P(IBD1) {ibd1:.2f}, P(IBD2) {ibd2:.2f}"
+        shares = "" if np.isnan(ibd1) else f", IBD1 {ibd1:.2f}, IBD2 {ibd2:.2f}"
         return f"{ids[other]} (kinship {kinship:.3f}{shares})"
 
-    named = kin[["second", "kinship", "ibd1", "ibd2"]].head(_RELATIVES_NAMED)
+    named = kin.reindex(columns=["second", "kinship", *_EXCESS]).head(_RELATIVES_NAMED)
     more = f" and {len(kin) - len(named)} more" if len(kin) > len(named) else ""
     return f"Related to {', '.join(describe(*row) for row in named.to_records(index=False))}{more}."

@@ -44,6 +44,7 @@ _STYLE: dict[Any, object] = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
+    "axes.unicode_minus": False,  # A PDF would embed the font a second time for it.
     "grid.color": "#eceef0",
     "xtick.color": "#58646f",
     "ytick.color": "#58646f",

@@ -7,12 +7,14 @@ import math
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import jinja2
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.bccache import Bucket
 from markupsafe import Markup
 
 from pipeline import __version__
@@ -31,6 +33,8 @@ _HEADINGS = {
     "fst": "Fst",
     "ibd1": "IBD1",
     "ibd2": "IBD2",
+    "ibd1_excess": "IBD1 excess",
+    "ibd2_excess": "IBD2 excess",
     "heterozygosity_excess": "Excess",
     "misassigned": "Mis-assigned",
     "continent_misassigned": "Mis-assigned, by continent",
@@ -85,6 +89,20 @@ def percent_down(value: float) -> str:
     ('94.99%', '95.00%')
     """
     return UNKNOWN if pd.isna(value) else f"{math.floor(round(1e4 * value, 6)) / 1e4:.2%}"
+
+
+def likely_range(shown: int, low: float, high: float) -> str:
+    """Format the range of a share that is `shown` as a whole percentage. It is empty if unknown.
+
+    Rounding shares so that they add up must not put one outside its range, so that is widened.
+
+    >>> likely_range(49, 0.496, 0.52), likely_range(50, 0.498, 0.503)
+    ('49% to 52%', 'about 50%')
+    """
+    if pd.isna(low):
+        return ""
+    least, most = min(round(100 * low), shown), max(round(100 * high), shown)
+    return f"{least}% to {most}%" if least < most else f"about {shown}%"
 
 
 def whole_percentages(shares: Sequence[float], total: int = 100) -> list[int]:
@@ -163,18 +181,30 @@ def _css_string(text: str) -> Markup:
     return Markup('"{}"').format("".join(f"\\{ord(character):x}" for character in text))
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Saves each process 0.2 s of compiling. A cache that cannot be written fails no page."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 @cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("pipeline.reports"),
+def _environment() -> jinja2.Environment:
+    from pipeline.compiled import cache_folder  # It imports numba, which `show` does not need.
+
+    folder, names = cache_folder(), f"{__version__}-{jinja2.__version__}-%s.jinja"
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pipeline.reports"),
+        bytecode_cache=_CompiledTemplates(str(folder), names) if folder else None,
         autoescape=True,
-        undefined=StrictUndefined,
+        undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        optimized=False,  # Folding constants takes longer than it saves in one batch.
     )
-    filters = number, percent, percent_down, counted, listed, words, tint, _sections, _css_string
+    filters: list[Any] = [number, percent, percent_down, likely_range, counted, listed, words]
+    filters += tint, _sections, _css_string
     environment.filters |= {each.__name__.lstrip("_"): each for each in filters}
     environment.filters |= {"shell": shlex.join, "records": lambda rows: rows.to_dict("records")}
     environment.tests["known"] = pd.notna

@@ -28,7 +28,7 @@ def panel_page(
     before, after = (Recovery(shares, origins[shares.index], colours) for shares in stages)
     failed = before.shares.drop(after.shares.index)
     own = record.leave_one_out.query("region == estimated_region")
-    shapes, ibd = maps.project_regions(outlines), _above_background(record)
+    shapes = maps.project_regions(outlines)
     return render(
         "panel.html",
         summary=summary,
@@ -42,44 +42,30 @@ def panel_page(
         failed={who: row[main_regions(row, origins[who])] for who, row in failed.iterrows()},
         sections=sections,
         splits=_splits(record),
-        related=ibd[ibd["related"]],
-        ibd_plots=list(_ibd_plots(ibd, colours)),
+        related=record.ibd_pairs[record.ibd_pairs["related"]],
+        ibd_plots=list(_ibd_plots(record, colours)),
         pca_plots=_pca_plots(record, colours),
     )
 
 
-def _above_background(record: BuildRecord) -> pd.DataFrame:
-    """ibd_pairs.tsv less each population's background, with its `ibd1_limit` and `ibd2_limit`.
-
-    PLINK's estimates count SNPs that do not vary in a population as shared on both chromosomes,
-    which gives unrelated people a P(IBD2) of up to 0.5. Taking off the median pair's, and dividing
-    by the share of SNPs that remain, leaves what is shared by descent.
-    """
-    keys, shares = ["region", "population"], ["ibd1", "ibd2"]
-    pairs = record.ibd_pairs.merge(record.ibd_thresholds, "left", keys, suffixes=("", "_limit"))
-    unrelated = pairs[shares].mask(pairs["related"]).groupby([pairs[key] for key in keys])
-    background = unrelated.transform("median").fillna(0)
-    for column in *shares, "ibd1_limit", "ibd2_limit":
-        excess = pairs[column] - background[column.removesuffix("_limit")]
-        pairs[column] = (excess / (1 - background["ibd2"])).clip(0, 1)
-    return pairs
-
-
-def _ibd_plots(ibd: pd.DataFrame, colours: Palette) -> Iterator[tuple[bool, Chart]]:
+def _ibd_plots(record: BuildRecord, colours: Palette) -> Iterator[tuple[bool, Chart]]:
     """The white paper's Figure 3.2 for each population, after whether it has any relatives."""
-    for (region, population), pairs in ibd[ibd["region"] != ""].groupby(["region", "population"]):
-        related, others, first = pairs[pairs["related"]], pairs[~pairs["related"]], pairs.iloc[0]
+    keys, ibd = ["region", "population"], record.ibd_pairs
+    thresholds = record.ibd_thresholds.set_index(keys)
+    for (region, population), pairs in ibd[ibd["region"] != ""].groupby(keys):
+        related, others = pairs[pairs["related"]], pairs[~pairs["related"]]
+        limits = thresholds.loc[region, population]
         names = list(related["sample_id"] + " and " + related["other_id"])
         series = [
-            Series("", others["ibd1"], others["ibd2"], colours.regions[region]),
-            Series("", related["ibd1"], related["ibd2"], ALERT, names=names),
+            Series("", others["ibd1_excess"], others["ibd2_excess"], colours.regions[region]),
+            Series("", related["ibd1_excess"], related["ibd2_excess"], ALERT, names=names),
         ]
         x, y = (
-            Axis(f"{name.upper()} above background", (-0.04, 1.04), False, [first[f"{name}_limit"]])
-            for name in ("ibd1", "ibd2")
+            Axis(f"IBD{n} excess", (-0.04, 1.04), thresholds=[limits[f"ibd{n}_excess"]])
+            for n in (1, 2)
         )
         title = population if population == region else f"{population}, {region}"
-        caption = f"{counted(len(related), 'related pair')} of {first['pairs']:,.0f}"
+        caption = f"{counted(len(related), 'related pair')} of {limits['pairs']:,.0f}"
         yield bool(names), scatter_plot(title, caption, series, x, y)
 
 

@@ -102,7 +102,7 @@ class Share:
 
     Attributes:
         percent: The estimate as shown, rounded so that the rows add up.
-        regions: A continent's rows.
+        regions: The rows of a continent's or a group's regions.
     """
 
     code: str
@@ -181,6 +181,7 @@ def _groups(person: Person, shown: Mapping[str, Share], atlas: Atlas) -> dict[st
         if not group.is_continent:
             continent, members = continents[group.continent], [codes[n] for n in group.regions]
             names = [atlas.names[code] for code in members]
+            rows = [share for code, share in shown.items() if code in members]
             groups[continent] = Share(
                 group.name(codes, continents),
                 " or ".join([", ".join(names[:-1]), names[-1]]) if names[1:] else names[0],
@@ -188,7 +189,8 @@ def _groups(person: Person, shown: Mapping[str, Share], atlas: Atlas) -> dict[st
                 group.estimate,
                 group.low,
                 group.high,
-                sum(shown[code].percent for code in members if code in shown),
+                sum(row.percent for row in rows),
+                rows,
             )
     return groups
 

@@ -10,6 +10,7 @@ from pipeline.codes import Action, Kind, Reason
 from pipeline.errors import UsageError
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.store import open_store
+from pipeline.reports.queue import findings
 from pipeline.results import BatchResults, groups_table, read_results, shares_table
 from pipeline.tables import records
 from pipeline.workspace.layout import Workspace
@@ -32,6 +33,7 @@ class SampleResult:
             of the review history. If it is to recollect, their ancestry and page are withheld.
         parents: Their rows of parents.tsv, if they were painted.
         groups: Their rows of groups.tsv.
+        findings: Why they are flagged, with each failed check's measurement and limit.
     """
 
     batch: str
@@ -44,6 +46,7 @@ class SampleResult:
     pending: Row | None = None
     parents: pd.DataFrame = field(default_factory=pd.DataFrame)
     groups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    findings: str = ""
 
 
 def batch_results(workspace: Path | str, name: str) -> BatchResults:
@@ -94,6 +97,7 @@ def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
         pending={key: str(getattr(pending, key)) for key in HISTORY_COLUMNS} if pending else None,
         parents=parents.iloc[: 0 if rejections else None].reset_index(drop=True),
         groups=groups_table(own),
+        findings=findings(sample, results.provenance["settings"]["qc"]),
     )
 
 

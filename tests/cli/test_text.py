@@ -20,11 +20,11 @@ def test_each_level_of_a_persons_bars_adds_up():
     groups = ranged([0.33], group="A1 or A3", regions="A1;A3", continent="A")
     lines = share_lines(continents, regions, groups)[1:-2]
     assert [re.sub(r" +(\d+)% [█·]+", r": \1,", line, count=1) for line in lines] == [
-        "A: 50, 50% to 50%",
-        "  A1 or A3: 33, 33% to 33%",
-        "    A1: 17, 17% to 17%",
-        "    A3: 16, 16% to 16%",
-        "  A2: 17, 17% to 17%",
+        "A: 50, about 50%",
+        "  A1 or A3: 33, about 33%",
+        "    A1: 17, about 17%",
+        "    A3: 16, about 16%",
+        "  A2: 17, about 17%",
         "B: 49, 49% to 50%",
         "Traces: 1,",
     ]

@@ -1,11 +1,14 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from pipeline.panel.panel import describe_panel, open_panel
 from pipeline.panel.record import read_record
+from pipeline.panel.relatives import IbdLimits
+from pipeline.panel.settings import PanelThresholds
 from pipeline.reports.pages import macro
 from pipeline.reports.panel import panel_page
 from tests.panels import build, source
@@ -57,19 +60,15 @@ def test_a_comparison_weighs_the_change_against_its_error(change, error, verdict
     assert verdict in macro("evaluations.html", "verdict", change, error)
 
 
-def test_unrelated_people_share_nothing_whatever_their_populations_background(simulated_lab):
-    record = read_record(simulated_lab.panel)
-    own = {"region": record.regions["region"][0], "population": "P"}
+def test_unrelated_people_share_nothing_whatever_their_populations_background():
     # Half the SNPs do not vary, so a parent and child show an IBD1 and an IBD2 of a half.
-    pairs = {"sample_id": [*"ABCD"], "other_id": "E", "ibd1": [0.5, 0, 0, 0], "ibd2": 0.5}
-    pairs = pd.DataFrame(pairs | own).assign(kinship=0.25, related=[True, False, False, False])
-    limits = pd.DataFrame([own | {"pairs": 4, "ibd1": 0.1, "ibd2": 0.6}])
-    record = replace(record, ibd_pairs=pairs, ibd_thresholds=limits)
-    page = checked(panel_page(describe_panel(simulated_lab.panel), record, []))
-    assert rows(page)["A"] == ["E", "P", "0.250", "1.000", "0.000"]
+    ibd1, ibd2 = np.array([0.5, 0, 0, 0]), np.full(4, 0.5)
+    excess = IbdLimits.above(ibd1, ibd2, PanelThresholds()).excess(ibd1, ibd2)
+    assert excess["ibd1_excess"].tolist() == [1, 0, 0, 0]
+    assert not excess["ibd2_excess"].any()
 
 
-def test_names_and_clusters_reach_the_report(simulated_lab, tmp_path):
+def test_names_clusters_and_relatives_reach_the_report(simulated_lab, tmp_path):
     labels = pd.read_csv(simulated_lab.folder / "references/samples.tsv", sep="\t")
     labels = labels.groupby("region").head(14)
     first, second, *_ = labels.drop_duplicates("continent")["region"]
@@ -78,7 +77,9 @@ def test_names_and_clusters_reach_the_report(simulated_lab, tmp_path):
     )
     merged = labels[["sample_id", "region"]].replace({second: first})
     (tmp_path / "regions.csv").write_text(f"region,name\n{first},Two peoples\n")
-    genotypes = source(tmp_path, "all", people.variants, people.calls, merged)
+    calls, twins = np.array(people.calls[:, :]), list(labels["sample_id"][-2:])
+    calls[:, -1] = calls[:, -2]
+    genotypes = source(tmp_path, "all", people.variants, calls, merged)
     build(tmp_path / "panel", genotypes, regions=tmp_path / "regions.csv")
 
     names = open_panel(tmp_path / "panel").regions.set_index("region")["name"]
@@ -91,3 +92,8 @@ def test_names_and_clusters_reach_the_report(simulated_lab, tmp_path):
     truth = labels.set_index("sample_id")["region"]
     found = {(truth[who], cluster) for who, (cluster, _) in rows(clusters).items()}
     assert len(found) == len(dict(found)) == len({cluster for _, cluster in found}) == 2
+
+    (pair,) = read_record(tmp_path / "panel").ibd_pairs.query("related").to_dict("records")
+    assert [pair["sample_id"], pair["other_id"]] == twins
+    assert (pair["ibd1_excess"], pair["ibd2_excess"]) == pytest.approx((0, 1), abs=0.01)
+    assert rows(page.find(".//section[@id='relatives']"))[twins[0]][-2:] == ["0.000", "1.000"]

@@ -82,9 +82,10 @@ def test_the_rows_add_up_and_each_is_within_a_point(atlas, weights):
         c for c, share in exact.items() if round(share, 6) >= 0.005
     }
     for code, percent, likely in listed:
-        low, high = (int(end.strip(" %")) for end in likely.split("to"))
+        ends = [int(end) for end in re.findall(r"\d+", likely)]
         assert abs(percent - 100 * exact[code]) <= 1
-        assert low <= percent <= high
+        assert ends[0] <= percent <= ends[-1]
+        assert len(set(ends)) == len(ends)
 
 
 def test_the_headline_has_only_what_is_sure(atlas):
@@ -96,6 +97,19 @@ def test_the_headline_has_only_what_is_sure(atlas):
     assert "East is a trace, and may be absent" in text(page)
     assert "firmest match is West (99%)" in text(page_of(atlas, [0, 0, 0.99, 0.01]))
     assert "No part of this estimate is certain" in text(page_of(atlas, [0, 0, 1, 0], margin=1))
+
+
+def test_only_its_members_sit_under_a_groups_row(atlas):
+    regions = np.array([[0.35, 0.25, 0.3, 0.1], [0, 0, 0.28, 0.09], [0.62, 0.62, 0.32, 0.11]])
+    continents = np.array([[0.9, 0.1], [0.89, 0.09], [0.91, 0.11]])
+    page = checked(person_page(Person("X", 10_000, regions, continents), atlas))
+    body = of_class(page, "shares")[0].find("tbody")
+    assert [(row.get("data-code"), row.get("class")) for row in body[1:]] == [
+        ("North or South", "group"),
+        ("North", "region member"),
+        ("South", "region member"),
+        ("West", "region"),
+    ]
 
 
 def test_names_replace_codes_everywhere(atlas):

@@ -138,6 +138,8 @@ def snp_names(variants: pd.DataFrame) -> pa.Array:
 def _rsids(names: pa.Array) -> pa.Array:
     plain = pc.ascii_is_decimal(pc.ascii_ltrim(names, "rs"))
     other = pc.invert(pc.and_(pc.starts_with(names, "rs"), plain))
+    if not other.true_count:
+        return names
     rest = names.filter(other)
     numbers = pc.struct_field(pc.extract_regex(rest, _RSID_IN_NAME), "number")
     rsids = pc.binary_replace_slice(numbers, 0, 0, "rs")
@@ -169,12 +171,12 @@ class SiteList:
     """Some variants, for skipping the rest of a large file.
 
     Attributes:
-        places, rs_numbers: Sorted, and closed by a number larger than any.
+        places: Sorted, and closed by a number larger than any.
         names: The IDs that are neither an rsID nor a position.
     """
 
     places: Integers
-    rs_numbers: Integers
+    rs_numbers: pd.Index
     names: pd.Index
 
     @classmethod
@@ -182,19 +184,19 @@ class SiteList:
         names = snp_names(variants).drop_null().unique()
         numbers = _rs_numbers(names)
         others = names.filter((numbers == NOWHERE) & (_places_in_names(names) == NOWHERE))
-        keys = (np.concatenate([*places_by_build(variants)]), numbers)
-        closed = (np.append(np.sort(k[k != NOWHERE]), np.iinfo(np.int64).max) for k in keys)
-        return cls(next(closed), next(closed), pd.Index(others.to_pylist(), object))
+        places = np.sort(np.concatenate([*places_by_build(variants), [np.iinfo(np.int64).max]]))
+        rs_numbers = pd.Index(numbers[numbers != NOWHERE]).unique()
+        return cls(places, rs_numbers, pd.Index(others.to_pylist(), object))
 
     def holds(self, ids: pa.Array, contigs: pa.Array, positions: Integers) -> Flags:
         """Which of a file's records, in its own spelling, alignment could match to these."""
         places = _places(contig_numbers(contigs), positions)
         held: Flags = self.places[np.searchsorted(self.places, places)] == places
         held |= places == NOWHERE
-        if len(self.rs_numbers) > 1:
-            named = np.flatnonzero(np.diff(string_bytes(ids)[1]) > len("rs"))
-            own = _rs_numbers(_rsids(ids.take(named)))
-            held[named] |= self.rs_numbers[np.searchsorted(self.rs_numbers, own)] == own
+        if len(self.rs_numbers):
+            named = np.diff(string_bytes(ids)[1]) > len("rs")
+            own = _rs_numbers(_rsids(ids if named.all() else ids.filter(named)))
+            held[named] |= self.rs_numbers.get_indexer(pd.Index(own)) >= 0
         if len(self.names):
             held |= self.names.get_indexer(pd.Index(ids.to_pylist(), object)) >= 0
         return held

@@ -233,8 +233,10 @@ def test_a_low_gencall_score_is_no_call(name, low, tmp_path):
 def test_only_the_wanted_sites_are_parsed(people, tmp_path):
     path, wanted = writers.vcf(people, tmp_path), people.variants[::50]
     path.write_text(path.read_text() + "1\t1\t.\tA\tG\t.\t.\t.\tGT\tnonsense\n")
+    binary = writers.bcf(people, tmp_path / "plate.bcf")
     for sites in (wanted.assign(id=""), wanted.assign(position=wanted["position"] + 1)):
         assert_array_equal(read_genotypes(path, sites=sites).calls, people.calls[::50])
+        assert_array_equal(read_genotypes(binary, sites=sites).calls, people.calls[::50])
 
 
 def test_blocks_by_end_or_by_each_samples_length(tmp_path):

@@ -5,9 +5,9 @@ plate took ten times as long as in plink2, and lines that were cut short went un
 """
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import batched
+from itertools import batched, compress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline.arrays import Flags
 from pipeline.errors import InputError
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.compression import compression, head, plain_file
@@ -25,10 +26,11 @@ from pipeline.genotypes.formats.text import Block, line_blocks
 from pipeline.genotypes.limits import MAX_LINE_BYTES
 from pipeline.genotypes.matching import SiteList
 from pipeline.genotypes.normalise import sample_table, variant_table
+from pipeline.genotypes.strings import as_text
 
 FIXED_COLUMNS = 9
 # Enough calls for a block of text that is worth a pass of the parser.
-_BCF_BLOCK_CALLS = 2**20
+_BCF_BLOCK_CALLS = 2**21
 # Illumina's GTCtoVCF and its like put a Phred-scaled GenCall score in GQ, where 3 is a sound call.
 _GENCALL_IN_GQ = re.compile(rb"(?im)^##FORMAT=<ID=GQ,.*GenCall|^##source=gtc_?to_?vcf")
 _PEDIGREE = re.compile(r"(?m)^##PEDIGREE=<(.*)>")
@@ -41,7 +43,8 @@ def read_vcf(piece: Piece, options: Options) -> Genotypes:
     (path,) = piece
     sites = None if options.sites is None else SiteList.of(options.sites)
     tables, genotyped = [], False
-    with closing(_bcf_blocks(path) if head(path).startswith(b"BCF") else line_blocks(path)) as text:
+    binary = head(path).startswith(b"BCF")
+    with closing(_bcf_blocks(path, sites) if binary else line_blocks(path)) as text:
         meta, names, body = _header(path, text)
         samples = sample_table(path, names, parents=_parents(meta, names)).assign(from_vcf=True)
         gencall = bool(_GENCALL_IN_GQ.search(meta))
@@ -55,7 +58,7 @@ def read_vcf(piece: Piece, options: Options) -> Genotypes:
                 yield records.fields
 
         fields = spool(path, len(names), blocks())
-    if not genotyped:
+    if not genotyped and (sites is None or any(map(len, tables))):
         raise InputError(
             f"{path}: holds no genotypes; export it again with GT, or with PL, GL, GP or DS"
         )
@@ -101,7 +104,7 @@ def _parents(meta: bytes, names: list[str]) -> list[list[str]]:
     return [[declared.get(n, {}).get(role, "") for n in names] for role in ("father", "mother")]
 
 
-def _bcf_blocks(path: Path) -> Generator[Block]:
+def _bcf_blocks(path: Path, sites: SiteList | None) -> Generator[Block]:
     import pysam
 
     pysam.set_verbosity(0)  # htslib would print its complaints among the program's own output.
@@ -111,13 +114,23 @@ def _bcf_blocks(path: Path) -> Generator[Block]:
             with pysam.VariantFile(str(readable.absolute())) as file:
                 yield Block(path, 0, str(file.header).encode())
                 size, place = 1 + _BCF_BLOCK_CALLS // (10 + len(file.header.samples)), "record 1"
-                for number, records in enumerate(batched(map(str, file), size), start=1):
-                    yield Block(path, 0, "".join(records).encode())
+                for number, records in enumerate(batched(file, size), start=1):
+                    kept = records if sites is None else compress(records, _wanted(records, sites))
+                    yield Block(path, 0, "".join(map(str, kept)).encode())
                     place = f"record {number * size + 1}"
         except (OSError, ValueError) as error:
             raise InputError(
                 f"{path}: is truncated or malformed, at or after {place}; copy or export it again"
             ) from error
+
+
+def _wanted(records: Sequence[Any], sites: SiteList) -> Flags:
+    """Which of pysam's records are worth turning into text, which is most of the work."""
+    ids, contigs, positions, lengths = zip(
+        *((record.id, record.chrom, record.pos, record.rlen) for record in records), strict=True
+    )
+    held = sites.holds(as_text(ids), as_text(contigs), np.array(positions))
+    return held | (np.array(lengths) > 1)  # A reference block may cover a site.
 
 
 VCF = Format(

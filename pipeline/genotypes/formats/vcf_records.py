@@ -26,7 +26,7 @@ from pipeline.genotypes.masking import (
 )
 from pipeline.genotypes.matching import SiteList
 from pipeline.genotypes.reference_blocks import join_blocks
-from pipeline.genotypes.strings import info_numbers
+from pipeline.genotypes.strings import info_numbers, string_bytes
 
 _CHROM, _POS, _ID, _REF, _ALT, _QUAL, _FILTER, _INFO, _FORMAT = range(FIXED_COLUMNS)
 _ZERO, _NINE, _DOT, _SLASH, _BAR, _COLON, _COMMA, _MINUS, _PLUS, _LOWER_E = b"09./|:,-+e"
@@ -34,7 +34,7 @@ _PASS = np.frombuffer(b"PASS", np.uint8)
 _WHOLE_CALL = re.compile(rb"[/|]?[0-9.]+[/|][0-9.]+|.*[:,].*")
 _DAMAGED = "does not hold one call per sample; the file is truncated or damaged, so copy it again"
 _LACKING = -1
-_UNNAMED = pa.array([b"<", b"."], pa.large_binary())
+_STARTS_UNNAMED = np.isin(np.arange(256), list(b"<."))
 _LOCAL_KEYS = {"PL": "LPL", "AD": "LAD"}
 
 
@@ -60,15 +60,16 @@ def parse_records(block: Block, samples: int, sites: SiteList | None, gencall: b
     """
     cells = Cells.of(block, "\t", FIXED_COLUMNS)
     positions = _check(cells)
+    if sites is not None:
+        wanted = sites.holds(cells.text(_ID), cells.text(_CHROM), positions)
+        # A record with no named alternate allele may be a block that covers one.
+        letters, bounds = string_bytes(cells.columns[_ALT])
+        wanted |= _STARTS_UNNAMED[np.append(letters, np.uint8(_DOT)).take(bounds[:-1])]
+        cells, positions = cells[np.flatnonzero(wanted)], positions[wanted]
     formats = cells.text(_FORMAT).dictionary_encode()
     layouts = [text.split(":") for text in formats.dictionary.to_pylist()]
     genotyped = any(not {"GT", "PL", "GL", "GP", "DS"}.isdisjoint(keys) for keys in layouts)
     layout = np.asarray(formats.indices)
-    if sites is not None:
-        wanted = sites.holds(cells.text(_ID), cells.text(_CHROM), positions)
-        # A record with no named alternate allele may be a block that covers one.
-        wanted |= np.asarray(pc.is_in(pc.binary_slice(cells.columns[_ALT], 0, 1), _UNNAMED))
-        cells, positions, layout = cells[np.flatnonzero(wanted)], positions[wanted], layout[wanted]
 
     listed = cells.text(_ALT)
     alts, split = Split.of(listed)

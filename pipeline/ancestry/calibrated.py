@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.bootstrap import Expansion, bootstrap, expand
-from pipeline.ancestry.posterior import Posterior, posterior
+from pipeline.ancestry.posterior import DRAWS, Posterior, posterior
 from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import (
     Estimates,
@@ -63,7 +63,7 @@ class CalibratedFit:
 
 
 def fit_calibrated(
-    calls: Calls, reference: Reference, assays: Assays | None = None
+    calls: Calls, reference: Reference, assays: Assays | None = None, draws: int = DRAWS
 ) -> CalibratedFit:
     """Estimate each person's ancestry and credible intervals, independently of the others.
 
@@ -71,6 +71,7 @@ def fit_calibrated(
         calls: Genotypes aligned to the reference, (variants, samples).
         reference: The panel.
         assays: How the calls came about; by default they are exact and diploid.
+        draws: From each posterior.
     """
     # In this order, each region meets the same random numbers and rounding under any name.
     order, given = reference.counts.order, reference.likelihood(calls, assays)
@@ -82,7 +83,7 @@ def fit_calibrated(
     continents = np.empty((3, calls.shape[1], continent.max() + 1))
     for person, optimum in enumerate(solution.proportions):
         sampled = posterior(
-            optimum, expansion.gradients[person], expansion.information[person], alleles
+            optimum, expansion.gradients[person], expansion.information[person], alleles, draws
         )
         regions[:, person, order], continents[:, person] = _summarise(sampled, continent[order])
     return CalibratedFit(regions, continents, expansion, order, continent, solution.converged)

@@ -1,18 +1,24 @@
 """From aligned calls to ancestry estimates with likely ranges: fit, resample, leave one out."""
 
+from collections.abc import Iterable
 from typing import Literal, Protocol
 
 import numpy as np
 
 from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.calibrated import fit_calibrated
+from pipeline.ancestry.posterior import DRAWS
 from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import Estimates
 from pipeline.ancestry.solver import solve
 from pipeline.ancestry.supervised import fit_supervised
-from pipeline.arrays import Calls, Floats, Integers
+from pipeline.arrays import Calls, Floats, Integers, spans
 
 type Method = Literal["calibrated", "supervised"]
+
+# Correcting the frequencies and drawing from the posterior both cost the square of the regions.
+# Past this many, leave-one-out updates the first, and draws only enough for a point estimate.
+_MOST_EXACT_REGIONS, _FEWER_DRAWS = 40, 400
 
 
 class Fit(Protocol):
@@ -54,11 +60,19 @@ def resample(fit: Fit, resamples: int = 40, seed: int = 0) -> Estimates:
 def leave_one_out(calls: Calls, sample_region: Integers, reference: Reference) -> Floats:
     """Calibrated estimates (samples, regions) for members of `reference`, each left out in turn.
 
-    Each is the estimate that the person would get from a panel built without them.
+    Each is the estimate that the person would get from a panel built without them: exactly with up
+    to `_MOST_EXACT_REGIONS` regions, and as a rule to within 0.01 with more.
     """
-    calls = np.asfortranarray(calls)
-    estimates = np.empty((len(sample_region), len(reference.region_continent)))
-    for person, others in enumerate(reference.without_each(calls, sample_region)):
-        alone = fit_calibrated(calls[:, person : person + 1], others)
-        estimates[person] = alone.regions[0, 0]
+    calls, regions = np.asfortranarray(calls), len(reference.region_continent)
+    people = list(spans(len(sample_region), 1))
+    if regions <= _MOST_EXACT_REGIONS:
+        others: Iterable[Reference] = (
+            reference.without(calls[:, p], sample_region[p]) for p in people
+        )
+        draws = DRAWS
+    else:
+        others, draws = reference.without_each(calls, sample_region), _FEWER_DRAWS
+    estimates = np.empty((len(people), regions))
+    for person, rest in zip(people, others, strict=True):
+        estimates[person] = fit_calibrated(calls[:, person], rest, draws=draws).regions[0]
     return estimates

@@ -9,7 +9,9 @@ results are the same on every processor.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +33,9 @@ FREQUENCY_FLOOR = 0.003
 _MIN_SIGNAL = 0.02  # The least that shrinkage keeps of a contrast, so that none vanishes.
 _LOW_CALL_RATE = 0.9  # Below this share of its usual calls, a region is down-weighted at a SNP.
 _MIN_OVERLAP = 0.02  # The share of SNPs that two regions must both have for a direct distance.
+# The rank to which a leave-one-out changes the shrinkage matrix. With 100 simulated regions, 8 gave
+# the estimates that 100 did, and 4 did not.
+_UPDATE_RANK = 8
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class AlleleCounts:
         """Each SNP's frequency in all the regions together; 1/2 if it has no call."""
         return np.asarray((self.alternate.sum(axis=1) + 0.5) / (self.called.sum(axis=1) + 1))
 
-    @property
+    @cached_property
     def order(self) -> Integers:
         """The regions in an order that their counts decide, and so their names do not."""
         halves = [part.sum(axis=0, dtype=np.int64) for part in np.array_split(self.alternate, 2)]
@@ -74,14 +79,57 @@ def corrected_frequencies(alternate: Integers, called: Integers) -> tuple[Floats
     """
     frequencies = np.empty(called.shape, np.float32)
     distances, noise, alleles = _drift_distances(alternate, called, frequencies)
-    # A region without references takes the mean of the others, and tells them nothing.
-    known = np.ix_(alleles > 0, alleles > 0)
-    shrinkage = np.tile((alleles > 0) / max(int((alleles > 0).sum()), 1), (len(alleles), 1))
-    shrinkage[known] = _shrinkage_matrix(_impute_distances(distances[known]), noise[alleles > 0])
-
     scratch = aligned_rows(len(called), TILE, np.float64)
-    _shrink(shrinkage, called, alleles, frequencies, scratch)
+    _shrink(_shrinkage(distances, noise, alleles), called, alleles, frequencies, scratch)
     return frequencies, alleles
+
+
+def corrected_without_each(
+    alternate: Integers, called: Integers, calls: Calls, sample_region: Integers
+) -> Iterator[tuple[Floats, Floats]]:
+    """`corrected_frequencies` less each of these references in turn. Each holds until the next.
+
+    A person changes one region's counts, so one row of the distances, and the shrinkage matrix by
+    little more than rank three. That costs regions x SNPs, where starting afresh costs regions
+    times as much. Only the SNPs' weights stay as they were. To keep the distances too would raise
+    a person's share of their own region by 0.2, where regions have five members.
+    """
+    regions, variants = called.shape
+    observed, frequencies = np.empty((2, regions, variants), np.float32)
+    whole = _drift_distances(alternate, called, observed)
+    shrinkage = _shrinkage(*whole)
+    shrunk, called = (shrinkage @ observed).astype(np.float32), called.copy()
+    pooled = AlleleCounts(alternate.T, called.T).pooled
+    weights = 1 / (pooled * (1 - pooled))
+    probes = np.random.default_rng(0).normal(size=(regions, _UPDATE_RANK))
+    scratch = aligned_rows(regions, TILE, np.float64)
+
+    for own, region in zip(calls.T, sample_region, strict=True):
+        distances, noise, alleles = (values.copy() for values in whole)
+        old, before = observed[region].astype(np.float64), called[region].copy()
+        left = before - 2 * (own >= 0)
+        new = np.where(left > 0, (alternate[region] - own.clip(0)) / np.maximum(left, 1), old)
+        was, variance = (
+            weights * p * (1 - p) * (n > 0) / np.maximum(n - 1, 1)
+            for p, n in ((old, before), (new, np.where(left > 0, left, before)))
+        )
+        change = weights @ (new**2 - old**2) - (variance - was).sum()
+        change -= 2 * (observed @ (weights * (new - old)).astype(np.float32))
+        change[region] = 0
+        distances[region] = distances[:, region] = distances[region] + change / variants
+        seen = np.count_nonzero(left)
+        alleles[region] = left.sum() / max(seen, 1)
+        noise[region] = (left @ variance or seen) / max(left.sum(), 1)
+
+        updated = _shrinkage(distances, noise, alleles)
+        basis = np.linalg.qr((updated - shrinkage) @ probes).Q
+        observed[region], called[region] = new, left
+        along = (basis.T @ (updated - shrinkage)).astype(np.float32) @ observed
+        mixtures = np.column_stack([shrinkage[:, region], basis]).astype(np.float32)
+        np.matmul(mixtures, np.vstack([new - old, along], dtype=np.float32), out=frequencies)
+        _add_and_settle(shrunk, updated, called, alleles, observed, frequencies, scratch)
+        yield frequencies, alleles
+        observed[region], called[region] = old, before
 
 
 def _drift_distances(
@@ -176,36 +224,65 @@ def _shrink(
     shrinkage: Floats, called: Integers, alleles: Floats, frequencies: Floats, shrunk: Floats
 ) -> None:
     """Replace the observed `frequencies` by their expectations. `shrunk` is scratch space."""
-    floor, ceiling = FREQUENCY_FLOOR, 1 - FREQUENCY_FLOOR
-    regions, variants = frequencies.shape
-    enough = np.empty(regions, np.int32)
-    for k in range(regions):
-        enough[k] = math.ceil(_LOW_CALL_RATE * alleles[k])
-    uneven = np.empty(TILE, np.bool_)
-    thin, system = np.empty(regions, np.int64), np.empty((regions, regions + 1))
-    for start in range(0, variants, TILE):
-        size = min(TILE, variants - start)
-        for j in range(size):
-            uneven[j] = False
-        for k in range(regions):
+    for start in range(0, frequencies.shape[1], TILE):
+        size = min(TILE, frequencies.shape[1] - start)
+        for k in range(len(frequencies)):
             combine_rows(shrinkage[k], frequencies, start, size, shrunk[k])
-            alleles_here, least = called[k, start:], enough[k]
+        _settle(shrinkage, called, alleles, frequencies, start, size, shrunk, frequencies)
+
+
+@kernel
+def _add_and_settle(
+    before: Floats,
+    shrinkage: Floats,
+    called: Integers,
+    alleles: Floats,
+    observed: Floats,
+    changes: Floats,
+    shrunk: Floats,
+) -> None:
+    """Replace `changes` in the shrunken frequencies by the results. `shrunk` is scratch space."""
+    for start in range(0, changes.shape[1], TILE):
+        size = min(TILE, changes.shape[1] - start)
+        for k in range(len(changes)):
+            old, change = before[k, start:], changes[k, start:]
             for j in range(size):
-                uneven[j] |= alleles_here[j] < least
+                shrunk[k, j] = old[j] + change[j]
+        _settle(shrinkage, called, alleles, observed, start, size, shrunk, changes)
+
+
+@kernel
+def _settle(
+    shrinkage: Floats,
+    called: Integers,
+    alleles: Floats,
+    observed: Floats,
+    start: int,
+    size: int,
+    shrunk: Floats,
+    frequencies: Floats,
+) -> None:
+    """Correct a tile of `shrunk` frequencies for missing calls, and store it within the floor."""
+    regions = len(frequencies)
+    enough, uneven = np.empty(regions, np.int32), np.zeros(size, np.bool_)
+    thin, system = np.empty(regions, np.int64), np.empty((regions, regions + 1))
+    for k in range(regions):
+        least = enough[k] = math.ceil(_LOW_CALL_RATE * alleles[k])
+        alleles_here = called[k, start:]
         for j in range(size):
-            if uneven[j]:
-                count = 0
-                for k in range(regions):
-                    thin[count] = k
-                    count += called[k, start + j] < enough[k]
-                here, observed = called[:, start + j], frequencies[:, start + j]
-                _correct_for_missing(
-                    shrinkage, here, alleles, observed, thin[:count], system, shrunk[:, j]
-                )
-        for k in range(regions):
-            frequency = frequencies[k, start:]
-            for j in range(size):
-                frequency[j] = min(max(shrunk[k, j], floor), ceiling)
+            uneven[j] |= alleles_here[j] < least
+    for j in range(size):
+        if uneven[j]:
+            count = 0
+            for k in range(regions):
+                thin[count] = k
+                count += called[k, start + j] < enough[k]
+            here, seen = called[:, start + j], observed[:, start + j]
+            _correct_for_missing(shrinkage, here, alleles, seen, thin[:count], system, shrunk[:, j])
+    for k in range(regions):
+        frequency = frequencies[k, start:]
+        for j in range(size):
+            frequency[j] = min(max(shrunk[k, j], FREQUENCY_FLOOR), 1 - FREQUENCY_FLOOR)
 
 
 @kernel
@@ -235,6 +312,14 @@ def _correct_for_missing(
     for a in range(count):
         for k in range(len(shrunk)):
             shrunk[k] += shrinkage[k, thin[a]] * system[a, count]
+
+
+def _shrinkage(distances: Floats, noise: Floats, alleles: Floats) -> Floats:
+    """`_shrinkage_matrix`. A region without references takes the mean of the others."""
+    known = np.ix_(alleles > 0, alleles > 0)
+    shrinkage = np.tile((alleles > 0) / max(int((alleles > 0).sum()), 1), (len(alleles), 1))
+    shrinkage[known] = _shrinkage_matrix(_impute_distances(distances[known]), noise[alleles > 0])
+    return shrinkage
 
 
 def _impute_distances(distances: Floats) -> Floats:

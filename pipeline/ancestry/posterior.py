@@ -13,7 +13,7 @@ from functools import cache
 
 import numpy as np
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, Integers
 from pipeline.compiled import kernel
 
 DRAWS = 1500
@@ -38,7 +38,7 @@ class Posterior:
     Attributes:
         optimum: The maximum-likelihood proportions, (regions,).
         precision: The precision of the contrast between each two regions, (regions, regions).
-        draws: (regions, DRAWS).
+        draws: (regions, draws).
     """
 
     optimum: Floats
@@ -47,13 +47,14 @@ class Posterior:
 
 
 def posterior(
-    optimum: Floats, gradients: Floats, information: Floats, alleles: Floats
+    optimum: Floats, gradients: Floats, information: Floats, alleles: Floats, draws: int = DRAWS
 ) -> Posterior:
     """Sample one person's posterior.
 
     Args:
         optimum, gradients, information: That person's rows of an `Expansion`.
         alleles: Each region's mean number of called alleles at a SNP.
+        draws: How many to make.
     """
     inflation = max(dispersion(gradients, information), 1.0)
     inflation *= 1 + _SMALL_PANEL * float((optimum / np.maximum(alleles, 2)).sum())
@@ -61,8 +62,8 @@ def posterior(
     information = information / inflation
     precision = pair_precision(information)
     odds = _prior_odds(optimum, precision)
-    draws = draw_proportions(optimum, gradient, information, odds, DRAWS)
-    return Posterior(optimum, precision, draws)
+    drawn = draw_proportions(optimum, gradient, information, odds, draws)
+    return Posterior(optimum, precision, drawn)
 
 
 def dispersion(gradients: Floats, information: Floats) -> float:
@@ -129,6 +130,14 @@ def _uniforms(regions: int) -> Floats:
 
 
 @kernel
+def _find_present(shares: Floats, next_present: Integers) -> None:
+    """From each region on, the first that has a share; or else the number of regions."""
+    found = next_present[-1] = len(shares)
+    for k in range(len(shares) - 1, -1, -1):
+        found = next_present[k] = k if shares[k] > 0 else found
+
+
+@kernel
 def _gibbs(
     states: Floats,
     slopes: Floats,
@@ -139,15 +148,20 @@ def _gibbs(
     visited: Floats,
 ) -> None:
     regions, chains, length = visited.shape
+    next_present = np.empty(regions + 1, np.int64)
     for sweep in range(chains * length):
         chain = sweep // length
         x, slope = states[chain], slopes[chain]
         window = uniforms[sweep * _STRIDE % _PERIOD :]
+        _find_present(x, next_present)
         for a in range(regions):
-            for b in range(a):
+            b = -1
+            while True:
+                # Two regions with no share have nothing to divide, and most pairs are such.
+                b = b + 1 if x[a] > 0 else next_present[b + 1]
+                if b >= a:
+                    break
                 total = x[a] + x[b]
-                if total == 0:
-                    continue
                 # Work from the likelier end, where tail areas are accurate: `minor` has the share
                 # that the likelihood would make the smaller, from `low` to `high` deviations out.
                 sd, u = deviation[a, b], window[a * regions + b]
@@ -183,7 +197,10 @@ def _gibbs(
 
                 moved = share - x[minor]
                 if moved != 0:
+                    both = x[a] > 0 and x[b] > 0
                     x[minor], x[major] = share, total - share
+                    if not (both and 0 < share < total):
+                        _find_present(x, next_present)
                     for k in range(regions):
                         slope[k] -= moved * (information[minor, k] - information[major, k])
         for k in range(regions):

@@ -1,14 +1,19 @@
 """A reference panel as the fit uses it: allele counts and shrunken frequencies per region."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.bootstrap import block_length
-from pipeline.ancestry.frequencies import AlleleCounts, corrected_frequencies, count_alleles
+from pipeline.ancestry.frequencies import (
+    AlleleCounts,
+    corrected_frequencies,
+    corrected_without_each,
+    count_alleles,
+)
 from pipeline.ancestry.likelihood import Likelihood
 from pipeline.arrays import Calls, Floats, Integers
 
@@ -50,18 +55,13 @@ class Reference:
         return _prepare(AlleleCounts(alternate, called), self.region_continent, self.block)
 
     def without_each(self, calls: Calls, sample_region: Integers) -> Iterator["Reference"]:
-        """The reference less each of these members in turn.
+        """Nearly `without` each of these members in turn, and far quicker if regions are many.
 
-        To save copying the counts, each one that is yielded holds only until the next.
+        Each holds only until the next, and its `counts` still include that member.
         """
-        counts = AlleleCounts(self.counts.alternate.copy("F"), self.counts.called.copy("F"))
-        for person, region in enumerate(sample_region):
-            own = count_alleles(calls[:, person : person + 1], np.zeros(1, np.intp), 1)
-            counts.alternate[:, region] -= own.alternate[:, 0]
-            counts.called[:, region] -= own.called[:, 0]
-            yield _prepare(counts, self.region_continent, self.block)
-            counts.alternate[:, region] = self.counts.alternate[:, region]
-            counts.called[:, region] = self.counts.called[:, region]
+        counts = self.counts.alternate.T, self.counts.called.T
+        for frequencies, alleles in corrected_without_each(*counts, calls, sample_region):
+            yield replace(self, frequencies=frequencies.T, alleles=alleles)
 
 
 def prepare_reference(

@@ -92,6 +92,26 @@ def test_leave_one_out_equals_rebuilding_for_each_person(small_panel):
 
 
 @pytest.mark.filterwarnings("error")
+def test_many_small_regions_are_updated_as_a_rebuild_would_have_them():
+    rng, sizes = np.random.default_rng(3), [1, 2, *[5] * 46]
+    region, truth = np.repeat(np.arange(48), sizes), drifted(rng, 48, 6000, drift=0.02)
+    calls = rng.binomial(2, truth[:, region]).astype(np.int8)
+    calls[rng.random(calls.shape) < 0.02] = -1
+    variants = pd.DataFrame({"contig": ["1"] * len(truth), "position": 0})
+    reference = prepare_reference(count_alleles(calls, region, 48), variants, np.arange(48) % 2)
+    people = [0, 1, *range(3, len(region), 30)]
+    quick = leave_one_out(calls[:, people], region[people], reference)
+    updates = reference.without_each(calls[:, people], region[people])
+    for person, estimate, updated in zip(people, quick, updates, strict=True):
+        rebuilt = reference.without(calls[:, [person]], region[[person]])
+        error, change = (one.frequencies - rebuilt.frequencies for one in (updated, reference))
+        assert error.std() < 0.25 * change.std()
+        np.testing.assert_array_equal(updated.alleles, rebuilt.alleles)
+        slow = resample(fit(calls[:, [person]], rebuilt), 0).regions.estimate[0]
+        np.testing.assert_allclose(estimate, slow, atol=0.06)
+
+
+@pytest.mark.filterwarnings("error")
 def test_a_region_that_loses_every_member_gets_no_share(small_panel):
     _, calls, region, reference = small_panel
     gone = region == 4

@@ -145,12 +145,16 @@ LEAST_SHARE = 0.01
 
 OTHER_PAIRS = "other_pairs"
 
-_CLOSEST_FIRST = (
-    *("duplicate", "parent_child", "full_siblings", "full_or_half_siblings", "half_siblings"),
-    *("second_degree", "first_cousins", "third_degree"),
-    *list(map(str, Relationship))[5:],
+# The relationships that only a table of parents gives, each after the degree that it belongs to.
+_PEDIGREE_KINDS = {
+    Relationship.FIRST_DEGREE: ["full_or_half_siblings"],
+    Relationship.SECOND_DEGREE: ["half_siblings"],
+    Relationship.THIRD_DEGREE: ["first_cousins"],
+}
+_CLOSEST_FIRST = [
+    *(kind for each in Relationship for kind in (each.value, *_PEDIGREE_KINDS.get(each, ()))),
     OTHER_PAIRS,
-)
+]
 _PEOPLE_IN_BASELINE = 200  # Up to 19,900 pairs.
 
 

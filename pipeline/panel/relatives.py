@@ -105,7 +105,7 @@ class IbdLimits:
         P(IBD2) of up to 0.5. So the excess is divided by the share of SNPs that remain.
         """
         first, second = self.background
-        excess = np.divide([ibd1 - first, ibd2 - second], max(1 - second, 1e-9)).clip(0, 1)
+        excess = (np.array([ibd1 - first, ibd2 - second]) / max(1 - second, 1e-9)).clip(0, 1)
         return dict(zip(_EXCESS, excess, strict=True))
 
     def exceeded(self, ibd1: Floats, ibd2: Floats) -> Flags:

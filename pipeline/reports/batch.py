@@ -66,7 +66,9 @@ def batch_page(results: BatchResults, workspace: Path | None) -> str:
     keys = zip(samples["sample_id"], samples["plate"], strict=True)
     anchors = {key: f"s{row}" for row, key in enumerate(keys)}
     closest = results.relatives.sort_values("kinship", ascending=False, kind="stable")
-    tested = samples[samples["status"] != Status.BLANK]
+    tested = samples[
+        (samples["status"] != Status.BLANK) & (samples["decision"] != Reason.SUPERSEDED)
+    ]
     estimated = results.ancestry.sizes["sample"]
     plates = plate_views(samples, results.plates, limits)
     everyone = [sample for plate in plates for sample in plate.samples]

@@ -344,8 +344,8 @@ def ancestry_bar_plot(
 def _figure(width: float, height: float, keys: Sequence[Series]) -> Figure:
     """A figure with this many inches free at the top, above a legend of the series.
 
-    The legend is a plain grid. Matplotlib's own measures each label many times over, which for a
-    plate's charts takes 0.28 s in place of 0.06 s.
+    The legend is a plain grid. Matplotlib's own measures each label many times over, which took a
+    fifth of the time of a batch's report and figures.
     """
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
@@ -363,7 +363,8 @@ def _figure(width: float, height: float, keys: Sequence[Series]) -> Figure:
     inches = figure.dpi_scale_trans
     for number, (each, label) in enumerate(zip(keys, labels, strict=True)):
         x, y = lefts[number // rows] + 0.12, _LEGEND_LINE * (rows - number % rows - 0.4)
-        figure.add_artist(Line2D([x], [y], transform=inches, **_look(each, 6) | {"ms": 6.5}))
+        look: dict[str, Any] = _look(each, 6) | {"ms": 6.5}
+        figure.add_artist(Line2D([x], [y], transform=inches, **look))
         figure.text(x + 0.12, y - 0.04, label, transform=inches, size=8.5)
     return figure
 

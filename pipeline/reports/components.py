@@ -63,7 +63,7 @@ def _plots(
         names.insert(-1, names[-2])
     rows = references.groupby(level).indices
     for x, y in zip(names[::2], names[1::2], strict=False):
-        scores = references[[x, y]].to_numpy()
-        series = [Series(name, *scores[rows[name]].T, *look) for name, look in looks.items()]
+        xs, ys = references[x].to_numpy(), references[y].to_numpy()
+        series = [Series(n, xs[rows[n]], ys[rows[n]], *look) for n, look in looks.items()]
         series.append(Series("Samples", samples[x], samples[y], INK, "+"))
         yield series, Axis(x.upper()), Axis(y.upper())

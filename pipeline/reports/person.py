@@ -143,7 +143,9 @@ def person_page(person: Person, atlas: Atlas) -> str:
         members = [each for each in regions if atlas.continent[each.code] == total.code]
         continents.append(replace(total, regions=_rows(members, total.percent)))
     shown = {each.code: each for total in continents for each in total.regions if each.code}
-    unlisted = [each for each in regions if each.code not in shown]
+    groups = _groups(person, {each.code: each for each in regions} | shown, atlas)
+    grouped = {each.code for group in groups.values() for each in group.regions}
+    unlisted = [each for each in regions if each.code not in shown.keys() | grouped]
     painting, sure = person.painting, [code for code, each in shown.items() if each.is_sure]
     doubtful = {each.code for each in regions if each.may_be_absent}
     return render(
@@ -153,7 +155,7 @@ def person_page(person: Person, atlas: Atlas) -> str:
         continents=continents,
         regions=shown,
         outside=outside,
-        groups=_groups(person, shown, atlas),
+        groups=groups,
         coverage=_COVERAGE.get(person.sample.get("method", "")),
         ranged=not np.isnan(person.regions).any(),
         map=maps.region_map(atlas.shapes, {code: each.estimate for code, each in shown.items()}),
@@ -172,8 +174,11 @@ def person_page(person: Person, atlas: Atlas) -> str:
     )
 
 
-def _groups(person: Person, shown: Mapping[str, Share], atlas: Atlas) -> dict[str, Share]:
-    """The sure group of regions in each continent that has one narrower than itself."""
+def _groups(person: Person, regions: Mapping[str, Share], atlas: Atlas) -> dict[str, Share]:
+    """The sure group of regions in each continent that has one narrower than itself.
+
+    Every member has a row, however small its estimate, since it could hold the group's share.
+    """
     codes, continents = list(atlas.continent), list(dict.fromkeys(atlas.continent.values()))
     numbers = np.array([continents.index(each) for each in atlas.continent.values()])
     groups = {}
@@ -181,7 +186,7 @@ def _groups(person: Person, shown: Mapping[str, Share], atlas: Atlas) -> dict[st
         if not group.is_continent:
             continent, members = continents[group.continent], [codes[n] for n in group.regions]
             names = [atlas.names[code] for code in members]
-            rows = [share for code, share in shown.items() if code in members]
+            rows = [share for code, share in regions.items() if code in members]
             groups[continent] = Share(
                 group.name(codes, continents),
                 " or ".join([", ".join(names[:-1]), names[-1]]) if names[1:] else names[0],

@@ -108,7 +108,9 @@ def plate_views(
         counts = count_statuses(members)
         maps = [WellMap("Status", list(counts), status)]
         for title, (legend, wells) in measures.items():
-            maps.append(WellMap(title, legend, [wells[row] for row in rows]))
+            own = [wells[row] for row in rows]
+            unmeasured = [_UNMEASURED] * any(look == _UNMEASURED for look, _ in own)
+            maps.append(WellMap(title, legend + unmeasured, own))
         layout = _layout([sample["well"] for sample in members])
         views.append(PlateView(plate, members, *layout, counts, maps))
     return sorted(views, key=_urgency, reverse=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pipeline.codes import UNCLEARABLE, PlateStatus, Reason, Status
-from pipeline.reports.pages import Row, number, percent, percent_down
+from pipeline.reports.pages import Row, percent, percent_down
 from pipeline.results import BatchResults
 
 
@@ -97,7 +97,7 @@ def findings(sample: Row, limits: Mapping[str, float]) -> str:
         Reason.IDENTITY_CONFLICT: "another assay of this ID has a different genome",
         Reason.PARENT_MISMATCH: "reported as a parent or a child of a sample whose DNA says "
         "otherwise, so either could have been swapped",
-        Reason.TOO_FEW_SNPS: f"only {number(sample['snps_used'], ',.0f')} usable SNPs",
+        Reason.TOO_FEW_SNPS: "too few usable SNPs",
         Reason.POOR_FIT: "calls fit the panel poorly, as with exchanged alleles or many errors",
         Reason.OUTSIDE_PANEL: "from a population that the panel lacks",
         Reason.FILLED_CALLS: "missing calls seem to have been filled in",

@@ -1,5 +1,7 @@
 """Who is related, and how their estimates agree."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -11,6 +13,7 @@ from pipeline.evaluation.relatives import (
     measure_relatives,
     read_parents,
 )
+from pipeline.relatedness.relationships import Relationship
 
 # The grandparents, g and h, have no rows.
 TABLE = """\
@@ -92,3 +95,11 @@ def test_overlap_and_new_regions(tmp_path):
     assert result.inheritance["new_per_child"].tolist() == [0.5, 0]
     assert result.inheritance["from_parents_mean"].tolist() == pytest.approx([0.1, 0])
     assert not measure_relatives(shares, continent, families, least=0.25).trios["new"].any()
+
+
+def test_every_relationship_has_its_row_in_the_summary():
+    shares = pd.DataFrame({"A": 1.0}, ["a", "b"])
+    pairs = pd.DataFrame([("a", "b", kind.value) for kind in Relationship], columns=PAIR)
+    families = replace(from_kinship(pairs), pairs=pairs)
+    summary = measure_relatives(shares, pd.Series({"A": "X"}), families).summary
+    assert list(summary["relationship"]) == list(Relationship)

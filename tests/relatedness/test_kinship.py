@@ -17,22 +17,6 @@ from tests.relatedness.cohorts import (
 )
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture(scope="module")
-def people(data):
-    return People.read(data / "1kg/1kg.bed", data / "1kg/samples.tsv")
-
-
-@pytest.fixture(scope="module")
-def world(people):
-    """Three continents, from populations other than those that the tests draw on."""
-    return people.panel(people.rows("ESN", "GWD", "CHS", "KHV", "GBR", "TSI"))
-
-
 @pytest.fixture(scope="module")
 def europe(people):
     return people.panel(people.rows("GBR", "TSI"))

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from pipeline.relatedness.kinship import find_relatives
 from pipeline.relatedness.mismatch import measure_mismatch
 from tests.ancestry.degraded import one_read
-from tests.relatedness.cohorts import People, by_pair
+from tests.relatedness.cohorts import by_pair
 from tests.relatedness.libraries import FOUNDERS, TRUTH, family, fitted, linked
 
 DEGREES = {"duplicate": 0, "second_degree": 2} | dict.fromkeys(
@@ -12,22 +14,9 @@ DEGREES = {"duplicate": 0, "second_degree": 2} | dict.fromkeys(
 )
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.fixture(scope="module")
-def people(data):
-    return People.read(data / "1kg/1kg.bed", data / "1kg/samples.tsv")
-
-
-@pytest.fixture(scope="module")
-def reference(people):
-    """Without the Americas, and without the populations that the tests draw on."""
-    regions = np.repeat(np.arange(3), 2)
-    panel = people.panel(people.rows("ESN", "GWD", "CHS", "KHV", "GBR", "TSI")).reference
-    return type(panel)(**vars(panel) | {"region_continent": regions})
+def reference(world):
+    return replace(world.reference, region_continent=np.repeat(np.arange(3), 2))
 
 
 def degrees(found):

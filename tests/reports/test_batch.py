@@ -8,8 +8,10 @@ from urllib.parse import unquote
 
 import pytest
 
+from cli.text.person import describe_person
 from pipeline import api
 from pipeline.reports.batch import batch_page
+from pipeline.reports.pages import percent_down
 from pipeline.reports.regions import ALERT
 from pipeline.workspace.review import review_history, review_queue
 from tests.reports.many_plates import many_plates
@@ -217,3 +219,16 @@ def test_a_hundred_plates_are_folded_with_the_held_one_first(lab):
     assert text(plates[0][0]).startswith("P70")
     assert sum("open" in plate.attrib for plate in plates) == 4
     assert len(html) < 8_000_000
+
+
+def test_show_gives_the_measurement_that_failed(night):
+    result = api.sample_result(night.workspace, "POOR")
+    rate = percent_down(result.sample["call_rate"])
+    assert f"Call rate {rate}, under the limit of 95%" in describe_person(result)
+
+
+def test_superseded_samples_are_not_plotted(folder):
+    results = api.read_results(folder)
+    assert "Sex check" in text(checked(batch_page(results, None)))
+    superseded = replace(results, samples=results.samples.assign(decision="superseded"))
+    assert "Sex check" not in text(checked(batch_page(superseded, None)))

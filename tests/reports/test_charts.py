@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.image import imread
+from scipy.spatial import KDTree
 
 from pipeline.reports.charts import (
     Axis,
@@ -109,6 +110,18 @@ def test_a_point_of_any_shape_can_be_seen(marker, tmp_path):
 
 def test_a_crowd_of_points_does_not_swell_the_page():
     assert len(scatter("a", 100_000).svg()) < 50_000
+
+
+def test_a_crowd_loses_only_marks_that_others_cover():
+    rng = np.random.default_rng(0)
+    below, above = rng.normal(0, 0.01, (2, 2, 2000))
+    below[:, 0] = 1
+    series = [Series("a", *below), Series("b", *above), Series("c", *above[:, :50], marker="+")]
+    lines = scatter_plot("", "", series, Axis("x"), Axis("y")).figure.axes[0].lines
+    drawn = np.concatenate([line.get_xydata() for line in lines[:2]])
+    assert len(drawn) < 200
+    assert KDTree(drawn).query(np.hstack([below, above]).T, p=np.inf)[0].max() < 0.01
+    assert len(lines[2].get_xydata()) == 50
 
 
 def test_a_box_plot_has_the_percentiles_and_the_mean():

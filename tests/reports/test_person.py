@@ -99,8 +99,11 @@ def test_the_headline_has_only_what_is_sure(atlas):
     assert "No part of this estimate is certain" in text(page_of(atlas, [0, 0, 1, 0], margin=1))
 
 
-def test_only_its_members_sit_under_a_groups_row(atlas):
-    regions = np.array([[0.35, 0.25, 0.3, 0.1], [0, 0, 0.28, 0.09], [0.62, 0.62, 0.32, 0.11]])
+@pytest.mark.parametrize("south", [0.25, 0])
+def test_all_its_members_and_no_others_sit_under_a_groups_row(atlas, south):
+    regions = np.array(
+        [[0.6 - south, south, 0.3, 0.1], [0, 0, 0.28, 0.09], [0.62, 0.62, 0.32, 0.11]]
+    )
     continents = np.array([[0.9, 0.1], [0.89, 0.09], [0.91, 0.11]])
     page = checked(person_page(Person("X", 10_000, regions, continents), atlas))
     body = of_class(page, "shares")[0].find("tbody")
@@ -110,6 +113,7 @@ def test_only_its_members_sit_under_a_groups_row(atlas):
         ("South", "region member"),
         ("West", "region"),
     ]
+    assert "could be up to" not in text(page)
 
 
 def test_names_replace_codes_everywhere(atlas):

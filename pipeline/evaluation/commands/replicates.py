@@ -112,9 +112,14 @@ def evaluate_replicates(
 
 
 def _usable_assays(history: pd.DataFrame) -> pd.DataFrame:
-    """Return the assays that test the array: a failed well or a mixture is not its fault."""
+    """Return the assays that test the array.
+
+    A failed well or a mixture is not its fault, and a superseded assay is often the same scan as
+    the one that replaced it.
+    """
     latest = history.drop_duplicates(ASSAY, keep="last")
-    failed = latest["reasons"].str.contains(f"{Reason.CALL_RATE}|{Reason.HETEROZYGOSITY}")
+    unusable = Reason.CALL_RATE, Reason.HETEROZYGOSITY, Reason.SUPERSEDED
+    failed = latest["reasons"].str.contains("|".join(unusable))
     return latest[latest["role"].isin([Role.CUSTOMER, Role.CONTROL]) & ~failed]
 
 

@@ -88,6 +88,16 @@ def test_women_reported_as_men_do_not_make_y_look_poor(lab):
     assert result.poor_snps.empty
 
 
+def test_a_corrected_copy_of_a_plate_is_no_replicate(lab):
+    people = lab.people(range(6))
+    lab.submit("first", lab.plate("P1", people), **QUICK)
+    people.calls[:10] = -1
+    lab.submit("corrected", lab.plate("P1", people), **QUICK)
+    result = api.evaluate_replicates(lab.workspace)
+    assert result.pairs.empty
+    assert result.snps["assays"].max() == 6
+
+
 @pytest.mark.slow
 def test_a_control_on_every_plate_pairs_with_its_last_assay(lab):
     people = lab.people(range(30))

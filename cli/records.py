@@ -80,6 +80,7 @@ def _describe_erasure(sample: str, gone: "Forgotten") -> None:
         "Samples with the same genome, which were not erased:": gone.duplicates,
         "Names that look like the ID, and were kept:": gone.kept_names,
         "Files that you added to their results, which were not opened:": gone.added_files,
+        "Shuffled plates that lost all calls; correct each from its source files:": gone.emptied,
         "NOT ERASED; mend these and run `pipeline forget` again:": gone.faults,
     }.items():
         if names:

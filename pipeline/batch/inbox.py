@@ -4,10 +4,11 @@ import os
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import psutil
@@ -16,10 +17,20 @@ from pipeline.batch.plan import new_downloads
 from pipeline.batch.settings import PlateSettings
 from pipeline.errors import PipelineError, UsageError
 from pipeline.genotypes.formats.names import finished_name, is_clutter, source_name
+from pipeline.genotypes.read import listed_samples
 from pipeline.genotypes.sources import find_sources, refuse_unfinished, source_files
 from pipeline.tables import SPREADSHEET_ENDINGS
-from pipeline.workspace.inputs import InputFile, hash_files, plate_digest, plate_files, signature
+from pipeline.workspace.inputs import (
+    InputFile,
+    hash_files,
+    is_download,
+    plate_digest,
+    plate_files,
+    signature,
+)
+from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import Ledger
+from pipeline.workspace.plates import holds_downloads
 from pipeline.workspace.sample_sheet import relabelled_digest
 from pipeline.workspace.status import NIGHTLY_PREFIX
 
@@ -28,6 +39,8 @@ _KIND_OF_FILE = re.compile(r"[\W_]*(final[\W_]?report|sample[\W_]?sheet|samples|
 # Some copiers set a file's length first, and fill it later. In a PLINK file of 96 samples, this
 # many zeros would be 2,700 SNPs in a row at which everyone has two copies of the first allele.
 _UNFILLED_BYTES = 2**16
+# A lab's habit with sheets is judged on 20 plates, sought among 500 that may mostly be downloads.
+_RECENT_PLATES, _RECENT_SUBMISSIONS = 20, 500
 
 
 @dataclass(frozen=True)
@@ -195,6 +208,42 @@ def new_plates(
         if not seen or (sheet and last not in (None, sheet)):
             new.setdefault(digest, plate)
     return [plate for plate in plates if plate in new.values()], errors
+
+
+def awaiting_sheets(
+    new: Sequence[PlateSettings], unused: Sequence[Path], workspace: Workspace, ledger: Ledger
+) -> list[PlateSettings]:
+    """The `new` plates that lack a sheet, in a lab where more plates come with one than without.
+
+    The sheets that have come tonight count, even if they are `unused`. A plate whose file has sexes
+    can be checked without a sheet, so it takes one more to make it wait.
+    """
+    earlier = ledger.plates.newest_sheets(NIGHTLY_PREFIX, _RECENT_SUBMISSIONS)
+    tonight = sum("sheet" in path.stem.casefold() for path in unused)
+    tonight += sum(bool(plate.samples) and not _is_downloads(plate) for plate in new)
+    if not (tonight or any(had for _, had in earlier)):
+        return []
+    plates = (had for digest, had in earlier if not holds_downloads(workspace, digest))
+    lead = tonight + sum(1 if had else -1 for had in islice(plates, _RECENT_PLATES))
+    return [plate for plate in without_sheets(new) if lead > _has_sexes(plate)]
+
+
+def without_sheets(plates: Sequence[PlateSettings]) -> list[PlateSettings]:
+    """The plates that have no sheet. Downloads need none, since they never shared a plate."""
+    return [plate for plate in plates if not (plate.samples or _is_downloads(plate))]
+
+
+def _is_downloads(plate: PlateSettings) -> bool:
+    assert plate.genotypes
+    return any(map(is_download, source_files(plate.genotypes)))
+
+
+def _has_sexes(plate: PlateSettings) -> bool:
+    assert plate.genotypes
+    with suppress(PipelineError):
+        listed = listed_samples(plate.genotypes)
+        return listed is not None and bool((listed["sex"] != "").mean() > 0.5)
+    return False
 
 
 def studies_changed(studies: Path | None, ledger: Ledger) -> bool:

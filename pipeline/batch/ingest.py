@@ -16,13 +16,26 @@ from pipeline.execution.stages import Task
 from pipeline.files import faults, recover
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.read import Downloads, read_genotypes
+from pipeline.genotypes.sources import source_files
 from pipeline.genotypes.store import open_store
 from pipeline.workspace import sample_sheet
-from pipeline.workspace.inputs import require_unchanged
+from pipeline.workspace.inputs import is_download, require_unchanged
 from pipeline.workspace.layout import Workspace
-from pipeline.workspace.plates import count_left_out, plate_lock, rewrite_plate, write_plate
+from pipeline.workspace.plates import (
+    Blanked,
+    count_left_out,
+    plate_lock,
+    rewrite_plate,
+    write_plate,
+)
 from pipeline.workspace.publishing import publishing
 from pipeline.workspace.redaction import mask_forgotten, tombstone
+
+log = logging.getLogger(__name__)
+
+_FORGOTTEN = "Left out {} of the file's samples for a forgotten ID; someone new needs a new ID."
+_EMPTIED = "its calls were erased, since it was shuffled and held someone who has been forgotten"
+_RECORDED = ["digest", "sample_id", "plate", *sample_sheet.COLUMNS]
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,10 @@ def ingest(
     try:
         with plate_lock(workspace, plate.digest):
             recover(folder)
-            if damage := faults(folder):
+            blanked, damage = Blanked.read(folder), faults(folder)
+            if blanked.suspects and plate.sheet and plate.sheet_digest not in blanked.sheets:
+                blanked, damage = Blanked(blanked.theirs), [_EMPTIED]
+            if damage:
                 if plate.genotypes is None:
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
                 with publishing(workspace, folder, scratch) as draft:
@@ -72,12 +88,14 @@ def ingest(
                             plate.genotypes,
                             plate.manifest,
                             hashcheck=plate.hashcheck,
-                            only=_only(plate),
+                            only=_only(plate, tombstones),
                         )
                     if plate.relabelled and plate.sheet:
                         require_unchanged([plate.sheet])
                         offered = sample_sheet.relabel(offered, plate.sheet.path)
-                    genotypes = write_plate(offered, draft, workspace, tombstones)
+                    genotypes = write_plate(
+                        workspace, plate.digest, offered, draft, tombstones, blanked=blanked
+                    )
                     require_unchanged(plate.files)
             else:
                 genotypes = open_store(workspace.store(plate.digest))
@@ -98,8 +116,15 @@ def ingest(
         return InputError(f"{plate.genotypes}: could not be read ({error!r:.200}); check the file")
 
 
-def _only(plate: PlannedPlate) -> set[Path] | None:
-    return {file.path for file in plate.files} if plate.only_new else None
+def _only(plate: PlannedPlate, tombstones: Collection[str]) -> set[Path] | None:
+    """The plate's own files, if its folder has other downloads, which are another plate's."""
+    own = {file.path for file in plate.files}
+    if plate.genotypes and plate.genotypes.is_dir() and not plate.only_new:
+        others = (str(path) for path in source_files(plate.genotypes) if path not in own)
+        # A forgotten person's download is not in the plan, but is read in order to be counted.
+        grown = any(mask_forgotten(path, tombstones) == path for path in others)
+        return own if grown and any(map(is_download, own)) else None
+    return own if plate.only_new else None
 
 
 def _read_group(downloads: Downloads, group: list[Path]) -> Genotypes | None:
@@ -113,15 +138,9 @@ def _start(batch: Batch, plate: PlannedPlate, tombstones: Collection[str]) -> Ta
     submit, downloads = partial(batch.stages.submit, "ingest"), None
     if plate.genotypes and not (batch.workspace.plates / plate.digest).exists():
         with suppress(PipelineError, OSError):
-            downloads = Downloads.of(plate.genotypes, _only(plate))
+            downloads = Downloads.of(plate.genotypes, _only(plate, tombstones))
     groups = [submit(_read_group, downloads, g) for g in downloads.groups] if downloads else []
     return submit(ingest, plate, batch.workspace, batch.work, tombstones, downloads, *groups)
-
-
-log = logging.getLogger(__name__)
-
-_FORGOTTEN = "Left out {} of the file's samples for a forgotten ID; someone new needs a new ID."
-_RECORDED = ["digest", "sample_id", "plate", *sample_sheet.COLUMNS]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat
 
-from pipeline.batch.inbox import new_plates, scan_inbox, studies_changed
+from pipeline.batch.inbox import (
+    awaiting_sheets,
+    new_plates,
+    scan_inbox,
+    studies_changed,
+    without_sheets,
+)
 from pipeline.batch.settings import BatchSettings, LabSettings
 from pipeline.batch.submit import resume_batch, submit_batch
 from pipeline.codes import BatchState, Kind, PlateStatus
@@ -51,17 +57,26 @@ class NotifySettings(Settings):
 
 
 class NightlySettings(LabSettings, NotifySettings):
-    """nightly.yaml."""
+    """nightly.yaml.
+
+    Attributes:
+        require_sheet: Whether a plate waits for its sample sheet. By default, if most have one.
+    """
 
     panel: InputPath = BUILT_IN_PANEL
     inbox: InputPath
     manifest: InputPath | None = None
     settle_seconds: NonNegativeFloat = 10
+    require_sheet: bool | None = None
 
 
 log = logging.getLogger(__name__)
 
 _NOTIFY_SECONDS = 300
+_NO_SHEET = (
+    "its sample sheet has not arrived; if it has none, submit it with a batch.yaml, or set "
+    "`require_sheet: false`"
+)
 _UNUSED = "it holds no genotypes that can be read; if it is a sample sheet, name it as its plate"
 
 
@@ -230,6 +245,12 @@ def _process_inbox(
     with open_ledger(workspace) as ledger:
         new, errors = new_plates(inbox.ready, ledger)
         night.errors += errors
+        if settings.require_sheet is None:
+            unlisted = awaiting_sheets(new, inbox.unused, workspace, ledger)
+        else:
+            unlisted = without_sheets(new) if settings.require_sheet else []
+        night.waiting |= {plate.name: _NO_SHEET for plate in unlisted}
+        new = [plate for plate in new if plate not in unlisted]
         if not new and not studies_changed(settings.studies, ledger):
             return
         taken = {batch.name.lower() for batch in ledger.batches.all()}

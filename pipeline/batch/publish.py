@@ -31,8 +31,11 @@ from pipeline.qc.sex import NOT_CHECKED
 from pipeline.reports.batch import write_batch_page
 from pipeline.results import COLUMNS, BatchResults, read_results, with_labels, write_results
 from pipeline.workspace.ledger.database import now
+from pipeline.workspace.ledger.plates import FORGOTTEN
 from pipeline.workspace.ledger.review import Hold, failure_line
+from pipeline.workspace.plates import Blanked
 from pipeline.workspace.publishing import publishing
+from pipeline.workspace.redaction import tombstone
 from pipeline.workspace.sample_sheet import file_names
 
 
@@ -65,9 +68,16 @@ def tabulate(
 
 
 def publish(
-    batch: Batch, results: BatchResults, failures: Mapping[str, str], earlier: BatchResults
+    batch: Batch,
+    results: BatchResults,
+    failures: Mapping[str, str],
+    earlier: BatchResults,
+    last_decision: int,
 ) -> BatchResults:
     """Write the batch's folder, all at once, in place of the `earlier` results.
+
+    Args:
+        last_decision: The number of the newest review decision that the results reflect.
 
     Returns:
         The `results` with their provenance, and a row for each plate among the `failures`.
@@ -82,7 +92,8 @@ def publish(
     plates = pd.DataFrame([*results.plates.to_dict("records"), *failed], columns=COLUMNS["plates"])
     with publishing(batch.workspace, batch.workspace.results(batch.name), batch.work) as draft:
         write_pages(batch, results, draft)
-        results = replace(results, plates=plates, provenance=_provenance(batch, results, earlier))
+        provenance = _provenance(batch, results, earlier) | {"last_decision": last_decision}
+        results = replace(results, plates=plates, provenance=provenance)
         write_results(results, draft)
         if batch.operator_page:
             write_batch_page(results, batch.workspace.root, draft)
@@ -94,15 +105,23 @@ def record_outcome(
     samples: pd.DataFrame,
     plates: pd.DataFrame,
     results: BatchResults,
-    last_decision: int,
+    searched: Counter[str],
 ) -> None:
-    """Enter the statuses in the ledger, as reflecting the decisions up to `last_decision`."""
+    """Enter the statuses in the ledger.
+
+    Args:
+        searched: `Batches.estimated` from before the search for relatives.
+    """
     ledger = batch.ledger
     failed = results.plates[results.plates["status"] == PlateStatus.FAILED]
     message = "\n".join(map(failure_line, failed["plate"], failed["reasons"]))
     held = (row for row in plates.to_dict("records") if row["status"] == PlateStatus.HELD)
     kept = ("digest", "sheet_plate", "plate", "reasons", "note")
     with ledger.transaction():
+        unsearched = set(ledger.batches.estimated() - searched) if len(samples) else set()
+        # Libraries are compared only from the plate that arrived later, which may be theirs.
+        for name in unsearched if results.samples["pseudo_haploid"].any() else ():
+            ledger.batches.update(name, overtaken=True)
         statuses = samples.reindex(columns=["status", "reasons", "digest", "sample_id"])
         ledger.samples.set_statuses(batch.id, statuses.to_numpy())
         ledger.review.set_holds(batch.id, (Hold(*(row[key] for key in kept)) for row in held))
@@ -113,11 +132,13 @@ def record_outcome(
             stage="",
             message=message,
             counts=results.counts,
-            last_decision=last_decision,
+            last_decision=results.provenance["last_decision"],
+            overtaken=bool(unsearched),
             finished=now(),
         )
     # Checkpoints spare the work of a later `resume`, so they stay only while one is likely.
-    if not message and not results.samples["status"].isin([Status.REVIEW, Status.HELD]).any():
+    undecided = results.samples["status"].isin([Status.REVIEW, Status.HELD]).any()
+    if not (message or undecided or unsearched):
         batch.workspace.clear_work(batch.name)
 
 
@@ -162,6 +183,9 @@ def _corrected_layout(batch: Batch, samples: pd.DataFrame, plates: pd.DataFrame)
         owners = np.append(wells.index, -1)[turned_layout(wells)]
         moved = wells[personal].reindex(owners).set_axis(wells.index)
         unknown = "unknown-" + wells["digest"].str[:8] + "-" + wells.index.astype(str)
+        emptied = Blanked.read(batch.workspace.plates / wells["digest"].iloc[0]).theirs
+        erased = wells["sample_id"].map(tombstone).isin(emptied)
+        unknown = unknown.mask(erased, FORGOTTEN + " " + unknown + ")")
         sheet.loc[wells.index, personal] = moved.fillna({"sample_id": unknown})
     sheet["positive"] = sheet["positive"].map({True: "yes", False: "no"})
     return sheet[COLUMNS["corrected_layout"]].fillna("").reset_index(drop=True)

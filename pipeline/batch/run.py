@@ -21,12 +21,21 @@ from pipeline.results import BatchResults
 
 
 def run_batch(batch: Batch) -> None:
-    """Do whatever is not yet done, publish the results and enter them in the ledger.
+    """Do whatever is not yet done, publish the results and enter them in the ledger."""
+    _run_stages(batch)
+    # Checkpoints make a second pass cheap. If it is overtaken too, the next `resume` makes another.
+    if batch.ledger.batches.get(batch.name).overtaken:
+        _run_stages(batch)
+
+
+def _run_stages(batch: Batch) -> None:
+    """One pass.
 
     `samples` has a row for each assay, and gains columns from stage to stage. Its row number is
     how the stages refer to a sample.
     """
     last_decision = batch.ledger.review.last_decision()
+    searched = batch.ledger.batches.estimated()
     earlier = published_results(batch)
     results, plates, corrected = BatchResults(), pd.DataFrame(), pd.DataFrame()
 
@@ -52,7 +61,7 @@ def run_batch(batch: Batch) -> None:
         results = replace(results, alignment=qc.alignment, **vars(estimated), **components)
         corrected = identities.corrected
     results = replace(results, authenticity=analyse_studies(batch, samples))  # authenticity
-    results = publish(batch, results, qc.failures, earlier)  # report
+    results = publish(batch, results, qc.failures, earlier, last_decision)  # report
 
     supersede_earlier(batch, samples, plates, corrected)
-    record_outcome(batch, samples, plates, results, last_decision)
+    record_outcome(batch, samples, plates, results, searched)

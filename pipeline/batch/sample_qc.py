@@ -40,6 +40,7 @@ from pipeline.qc.probes import mark_unassayed
 from pipeline.qc.thresholds import Thresholds
 from pipeline.relatedness.kinship import Cohort
 from pipeline.relatedness.segments import Genome
+from pipeline.workspace.plates import array_has_x
 
 log = logging.getLogger(__name__)
 
@@ -96,9 +97,7 @@ def measure_samples(batch: Batch, intake: Intake) -> SampleQc:
     }
     measured = batch.stages.gather_saved("sample-qc", entries, futures)
     samples = intake.samples.join(pd.concat([own for own, _ in measured], ignore_index=True))
-    # Sexes in a file that has no X are its pedigree's. Those in a sheet are there to be checked.
-    reported = samples["reported_sex"]
-    samples["sex_check_due"] = (reported != "") & (samples["has_x"] | (reported != samples["sex"]))
+    samples["sex_check_due"] = _sex_check_due(batch, samples)
     fates = pd.DataFrame([fates for own, fates in measured for _ in range(len(own))])
 
     unmatched = _unmatched_plates(batch, samples)
@@ -211,6 +210,21 @@ def _parts(batch: Batch, samples: pd.DataFrame) -> Iterator[Part]:
             yield Part(batch.workspace.store(digest), columns, rows[columns], cohort, assays)
 
 
+def _sex_check_due(batch: Batch, samples: pd.DataFrame) -> pd.Series:
+    """Whose reported sex is there to be checked.
+
+    The sexes of an autosomal data set are only its pedigree's. They are more than that if a sheet
+    gives other sexes or wells, or if the file has lost the X that its Y or its array implies.
+    """
+    reported = samples["reported_sex"] != ""
+    stated = (samples["reported_sex"] != samples["sex"]) | (samples["well"] != "")
+    due = reported & (stated | samples["has_x_or_y"])
+    for digest in samples["digest"][reported & ~due].unique():
+        if array_has_x(batch.workspace, digest, batch.ledger.plates.arrived_by(digest)):
+            due |= reported & (samples["digest"] == digest)
+    return due
+
+
 def _unmatched_plates(batch: Batch, samples: pd.DataFrame) -> dict[str, str]:
     """Why, by digest, in each file whose calls are sound but give nobody enough SNPs."""
     floor = samples["snps_needed"]
@@ -255,7 +269,7 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
     usable = f"{{:,}} of the panel's {len(panel):,} SNPs are usable; an estimate needs {floor:,}"
     return metrics.assign(
         sex=genotypes.samples["sex"],
-        has_x="X" in contigs,
+        has_x_or_y=not contigs.isdisjoint("XY"),
         lacks_chromosomes=not contigs.issuperset(panel["contig"].unique()),
         missing_stretches=missing_stretches(aligned.calls, panel),
         alone_on_array=alone[own],

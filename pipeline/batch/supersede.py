@@ -26,6 +26,10 @@ log = logging.getLogger(__name__)
 _SAME_SCAN = 0.9999
 _IDENTITY = ["reported_sex", "role", "well"]
 _NOTE = "a corrected copy of the plate, in a later batch, has taken its place"
+_PLATE_NOTE = (
+    f"{_NOTE.capitalize()}. To go back to this one, send that copy for recollection and submit "
+    "this again."
+)
 
 
 def corrected_pairs(batch: Batch, samples: pd.DataFrame, pairs: pd.DataFrame) -> pd.Series:
@@ -78,7 +82,7 @@ def is_superseded_plate(samples: pd.DataFrame) -> dict[str, str] | None:
     if not gone.any() or samples["status"][~gone].isin([Status.HELD, Status.ESTIMATED]).any():
         return None
     codes = dict.fromkeys(("reasons", "decision"), str(Reason.SUPERSEDED))
-    return codes | {"status": str(PlateStatus.HELD), "note": f"{_NOTE.capitalize()}."}
+    return codes | {"status": str(PlateStatus.HELD), "note": _PLATE_NOTE}
 
 
 def supersede_earlier(

@@ -24,11 +24,18 @@ from pipeline.qc.outside_panel import distance_notes, distance_reasons, panel_fi
 from pipeline.qc.plates import PlateVerdict, check_plate
 from pipeline.qc.samples import sample_reasons, sample_status
 from pipeline.workspace.ledger.review import Decision
+from pipeline.workspace.plates import Blanked
+from pipeline.workspace.redaction import tombstone
 
 _LONE_ARRAY = "no other sample in the file is from its array, so its call rate is unknown"
 _DAMAGED_EARLIER_PLATE = PlateVerdict(
     (Reason.DUPLICATES_UNCHECKED,),
     "An earlier plate is damaged, so duplicates could not be ruled out; run `pipeline verify`.",
+)
+_EMPTIED_PLATE = PlateVerdict(
+    (Reason.SHUFFLED,),
+    "Its calls were erased, since any well could be a forgotten person's. Submit its genotypes "
+    "with a corrected sheet, or send it for recollection.",
 )
 _MOSTLY_PRIOR = (
     "its dosages mostly repeat the imputation's allele frequencies; give likelihoods (PL or GL) "
@@ -71,6 +78,9 @@ def reach_verdicts(
         digest, label, downloads = plate.iloc[0][["digest", "sheet_plate", "from_downloads"]]
         failed = reasons.loc[plate.index]
         found = PlateVerdict() if downloads else check_plate(plate, failed, limits[0])
+        suspects = Blanked.read(batch.workspace.plates / digest).suspects
+        if suspects and plate["sample_id"].map(tombstone).isin(suspects).any():
+            found, failed, plate["note"] = _EMPTIED_PLATE, failed & False, ""
         if (plate["duplicate_check"] == "incomplete").any():
             found += _DAMAGED_EARLIER_PLATE
         row = _plate_verdict(found, decisions.get((digest, Kind.PLATE, label)))

@@ -122,7 +122,8 @@ def _sex_unchecked(
         return PlateVerdict()
     note = (
         f"Sexes were reported, but {unchecked} of {reported} could not be checked for want of "
-        "calls on X, so a turned plate would not show; submit the file with its X."
+        "calls on X, so a turned plate would not show; submit the file with its X or, if the "
+        "array has none, set `require_sex_check: false`."
     )
     return PlateVerdict((Reason.SEX_UNCHECKED,), note)
 

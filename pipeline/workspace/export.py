@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.codes import Source
+from pipeline.codes import Source, Status
 from pipeline.errors import UsageError
 from pipeline.files import new_files
 from pipeline.genotypes.dataset import Genotypes
@@ -197,7 +197,7 @@ def export_results(
 
 
 def export_ancestry(workspace: Path | str, batch: str, output: Path | str) -> list[Path]:
-    """Write a batch's estimates in ADMIXTURE's .Q layout.
+    """Write a batch's estimates in ADMIXTURE's .Q layout, less any that have been withdrawn.
 
     Args:
         workspace: The workspace's folder.
@@ -211,6 +211,11 @@ def export_ancestry(workspace: Path | str, batch: str, output: Path | str) -> li
         q, samples, regions = export_ancestry("workspace", "night-1", "night-1.Q")
     """
     ancestry, output = batch_results(workspace, batch).ancestry, Path(output)
+    with open_ledger(Workspace.open(workspace)) as ledger:
+        outcomes = ledger.outcomes.of_batch(ledger.batches.get(batch).id)
+    withdrawn = {(o.sample_id, o.plate) for o in outcomes if o.status == Status.RECOLLECT}
+    assays = zip(ancestry["sample_id"].values, ancestry["plate"].values, strict=True)
+    ancestry = ancestry.isel(sample=np.flatnonzero([one not in withdrawn for one in assays]))
     stem = output.name.removesuffix(".Q")
     names = [f"{stem}.Q", f"{stem}.samples.tsv", f"{stem}.regions.tsv"]
     rows = {name: ancestry[name].to_numpy() for name in ("sample_id", "plate")}

@@ -108,6 +108,12 @@ def pseudo_haploid_ids(plate_folder: Path, arrays_folder: Path) -> list[str]:
     return [n for g in groups for n in g[g.haploid & g.bits.any(axis=(1, 2))].sample_ids]
 
 
+def snp_lists(plate_folder: Path, arrays_folder: Path) -> list[SnpList]:
+    """The fingerprint SNPs of each of a stored plate's arrays. Raises StorageError if damaged."""
+    groups = _read_plate(plate_folder, partial(_read_snps, arrays_folder)).groups
+    return [group.snps for group in groups]
+
+
 def fingerprinted_ids(
     plate_folders: Iterable[Path], arrays_folder: Path
 ) -> Iterator[list[str] | None]:

@@ -6,14 +6,11 @@ attempt finishes one that was interrupted.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.codes import Reason
 from pipeline.errors import PipelineError, StorageError, UsageError
 from pipeline.files import (
     DRAFT,
@@ -22,26 +19,27 @@ from pipeline.files import (
 )
 from pipeline.genotypes.formats.names import person_names, set_of
 from pipeline.panel.panel import open_panel
-from pipeline.results import read_result_table, read_tables
-from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.forget_results import plan_edit, rewrite_results
 from pipeline.workspace.inputs import locations
 from pipeline.workspace.layout import Workspace, exclusive
 from pipeline.workspace.ledger import Ledger, open_ledger
-from pipeline.workspace.ledger.samples import SampleRecord
+from pipeline.workspace.mislabelled import find_mislabelled
 from pipeline.workspace.plates import (
+    Blanked,
     StoredIds,
     read_source,
     rebuild_plate,
-    rewrite_plate,
     stored_ids,
-    unsearchable,
 )
 from pipeline.workspace.publishing import added_files
 from pipeline.workspace.redaction import ID_COLUMNS, LIST_COLUMNS, TEXT_COLUMNS, Redactor, tombstone
 from pipeline.workspace.verify import read_provenance, restore_displaced, stray_batches
 
 _LOG_LINE = re.compile(rb"\d{4}-\d\d-\d\dT[\d:+-]+ INFO started")
+_ONLY_COPY = (
+    "is shuffled, so any well may be theirs, and it has the only copy of the others' calls; "
+    "restore its source files, or send it for recollection"
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +54,7 @@ class Forgotten:
         duplicates: Other IDs in the workspace that have their genome. These are not erased.
         kept_names: Batches, and plates that others are on, with the ID in their name.
         added_files: What users have put in the rewritten folders. It is kept, unopened.
+        emptied: Shuffled plates that lost all their calls, since any well could have been theirs.
         faults: Damaged plates from which they could not be erased. If any, `forget` is unfinished.
     """
 
@@ -67,6 +66,7 @@ class Forgotten:
     duplicates: list[str]
     kept_names: list[str]
     added_files: list[str]
+    emptied: list[str]
     faults: list[str]
 
 
@@ -81,7 +81,8 @@ def forget(workspace: Path | str, sample_id: str) -> Forgotten:
         What was erased, and what remains for the caller to deal with.
 
     Raises:
-        UsageError: The workspace has no such sample, or a batch is running in it.
+        UsageError: The workspace has no such sample, a batch is running in it, or erasing them
+            would destroy the only copy of other people's calls.
 
     Example:
         gone = forget("workspace", "C00007")
@@ -124,10 +125,10 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
         raise UsageError(f"the workspace has no sample {sample_id!r}; {remedy}")
 
     found = [alias for edit in edits.values() for alias in edit.aliases]
-    mislabelled, on_failed = _unpublished_copies(workspace, ledger, stored, sample_id)
-    for digest, other in _opposite_wells(workspace, ledger, assays):
-        mislabelled.setdefault(digest, set()).add(other)
-    found += [[other, "earlier"] for other in on_failed]
+    mislabelled = find_mislabelled(workspace, ledger, stored, sample_id)
+    for digest in mislabelled.only_copies:
+        raise UsageError(f"nothing was erased: plate {names[digest]} {_ONLY_COPY}")
+    found += [[other, "earlier"] for other in mislabelled.on_failed_plates]
     aliases = ledger.erasure.begin(tombstone(sample_id), found)
     for path in workspace.scratch_files():
         remove(path)
@@ -137,12 +138,11 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
         rewrite_results(workspace, ledger, name, edits[name], sample_id, redact)
     faults = {}
     # Mislabelled copies go first, since it takes the person's own fingerprints to find them.
-    for digest in dict.fromkeys((*mislabelled, *theirs, *unknown)):
+    for digest in dict.fromkeys((*mislabelled.wells, *theirs, *unknown)):
         try:
-            if digest in mislabelled:
-                rewrite_plate(workspace, digest, ledger.erasure.tombstones(), mislabelled[digest])
-            elif (workspace.plates / digest).exists():
-                rebuild_plate(workspace, ledger, digest)
+            if (folder := workspace.plates / digest).exists():
+                blanked = Blanked.read(folder) | mislabelled.wells.get(digest, Blanked())
+                rebuild_plate(workspace, ledger, digest, blanked)
         except StorageError as error:
             remedy = f"restore {workspace.plates / digest} or the plate's source files"
             faults[digest] = f"plate {names.get(digest, digest)}: {error}; {remedy}"
@@ -156,6 +156,7 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
         for name, plan in plans.items():
             if (redacted := redact.record(plan)) != plan:
                 ledger.batches.update(name, plan=redacted)
+    ledger.backup.save()
     ledger.erasure.vacuum()
     if not faults:
         ledger.erasure.finish(tombstone(sample_id))
@@ -168,86 +169,9 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
         duplicates=sorted({other for other, source in aliases if source != "panel"}),
         kept_names=redact.kept_names,
         added_files=[str(path) for folder in folders for path in added_files(folder)],
+        emptied=[names[d] for d, wells in mislabelled.wells.items() if wells.suspects],
         faults=list(faults.values()),
     )
-
-
-def _opposite_wells(
-    workspace: Workspace, ledger: Ledger, assays: list[SampleRecord]
-) -> list[tuple[str, str]]:
-    """The digest and ID under which each turned plate has stored the DNA meant for an assay."""
-    wells = []
-    for assay in assays:
-        with suppress(StorageError):
-            layout = read_result_table(workspace.results(assay.batch), "corrected_layout")
-            own = layout[layout["sample_id"] == assay.sample_id]
-            own = own[own["sample_plate"] == assay.plate]
-            places = set(own["well"]) - {""}
-            wells += [
-                (assay.digest, other.sample_id)
-                for other in (ledger.samples.of_plate(assay.digest) if len(own) else ())
-                if other.sheet_plate == assay.sheet_plate
-                and (other.well in places if places else other.sample_id in {*own["genotype_id"]})
-            ]
-    return wells
-
-
-def _unpublished_copies(
-    workspace: Workspace, ledger: Ledger, stored: StoredIds, sample_id: str
-) -> tuple[dict[str, set[str]], set[str]]:
-    """Find a person's genome under other IDs where no table of relatives shows it.
-
-    Returns:
-        By digest, the IDs that a plate gave them before it was corrected: assays since superseded,
-        or on a failed reading of the same files. Then the IDs that match on other failed plates.
-    """
-    valid = {a.digest for a in ledger.samples.with_id(sample_id) if a.reasons != Reason.SUPERSEDED}
-    superseded, published = ledger.samples.superseded_assays(), set[str]()
-    if stray_batches(workspace, ledger):  # An old ledger does not know of later corrections.
-        published, replaced = _published_assays(workspace, stored)
-        superseded |= replaced
-        valid |= {digest for digest in published if sample_id in (stored.get(digest) or ())}
-        valid = {digest for digest in valid if (digest, sample_id) not in superseded}
-    failed = [d for d in stored if d not in published and not ledger.samples.ids_on(d)]
-    others = sorted({*failed, *(digest for digest, _ in superseded)})
-    files = {
-        plate["digest"]: {file["sha256"] for file in plate["files"]}
-        for plan in ledger.batches.plans().values()
-        for plate in plan["plates"]
-        if plate["files"]
-    }
-    damaged = unsearchable(workspace, [*valid, *others])
-    folders = [workspace.plates / digest for digest in others if digest not in damaged]
-    mislabelled, on_failed = defaultdict[str, set[str]](set), set()
-    for own in sorted(valid.difference(damaged)) if folders else ():
-        pairs = find_matches(workspace.plates / own, folders, workspace.arrays).pairs
-        pairs = pairs[pairs["same_genome"] & (pairs["sample_id"] == sample_id)]
-        for digest, other in zip(pairs["other_digest"], pairs["other_id"], strict=True):
-            same_files = own in files and files[own] == files.get(digest)
-            if (digest, other) in superseded or (digest in failed and same_files):
-                mislabelled[digest].add(other)
-            elif digest in failed and other != sample_id:
-                on_failed.add(other)
-    return dict(mislabelled), on_failed
-
-
-def _published_assays(
-    workspace: Workspace, stored: StoredIds
-) -> tuple[set[str], set[tuple[str, str]]]:
-    """From the results alone: the digests of plates that have any, and the superseded assays."""
-    current, replaced = set[tuple[str, str]](), set[tuple[str, str]]()
-    for name in workspace.published_batches():
-        with suppress(StorageError):
-            results = read_tables(workspace.results(name), ["samples"])
-            ids, gone = (
-                results.samples["sample_id"],
-                results.samples["reasons"] == Reason.SUPERSEDED,
-            )
-            for digest in results.provenance["plates"].values():
-                here = ids.isin(stored.get(digest) or ())
-                current.update((digest, other) for other in ids[here & ~gone])
-                replaced.update((digest, other) for other in ids[here & gone])
-    return {digest for digest, _ in current | replaced}, replaced - current
 
 
 def _unread_ids(workspace: Workspace, ledger: Ledger, stored: StoredIds) -> StoredIds:
@@ -299,8 +223,16 @@ def _source_files(
     for plan in ledger.batches.plans().values():
         for plate in plan["plates"]:
             paths = [file["path"] for file in plate["files"] if file["path"] != plate["manifest"]]
-            people = person_names(Path(plate["genotypes"] or ""), [Path(path) for path in paths])
-            own = [str(p) for p, name in people.items() if name == sample_id and not set_of(p)]
+            source = Path(plate["genotypes"] or "")
+            own = [
+                str(path)
+                for path, name in person_names(source, list(map(Path, paths))).items()
+                if not set_of(path)
+                and (
+                    name == sample_id
+                    or (source in path.parents[1:] and path.parent.name == sample_id)
+                )
+            ]
             if plate["digest"] in theirs or (own and plate["digest"] not in stored):
                 for path in (
                     *(own or paths),

@@ -29,6 +29,7 @@ from pipeline.workspace.redaction import ID_COLUMNS, LIST_COLUMNS, TEXT_COLUMNS,
 from pipeline.workspace.verify import PROVENANCE, read_provenance
 
 _NO_CHECKSUM = "0" * 64
+_WELL_COLUMNS = ["genotype_id", "sample_plate", "well"]
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,11 @@ def plan_edit(folder: Path, sample_id: str, redact: Redactor) -> ResultsEdit:
         has_rows |= bool(own.any())
         aliases += _aliases(plain[own], sample_id)
         after[path.name] = table[~own]
+        if "genotype_id" in table and "sample_id" in table:
+            # Without its row, the well with their DNA would keep the ID that it has in the file.
+            moved = own & (plain["genotype_id"] != sample_id)
+            marked = table[moved].filter(_WELL_COLUMNS).assign(sample_id=redact.mark)
+            after[path.name] = pd.concat([table[~own], marked]).sort_index().fillna("")
     _recount_plates(before, after)
     for name, table in after.items():
         for column in (TEXT_COLUMNS | LIST_COLUMNS).intersection(table):

@@ -50,6 +50,7 @@ class Workspace:
 
     Attributes:
         arrays: Each array's fingerprint SNPs.
+        backup: A second copy of the ledger's decisions, tombstones and reported parents.
         batches: A folder of results for each batch.
         plates: A folder for each plate, named by the digest of its source files.
         work: A folder of checkpoints and drafts for each unfinished batch. All can be made again.
@@ -58,6 +59,7 @@ class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.ledger = root / "ledger.sqlite"
+        self.backup = root / "decisions-backup.jsonl"
         self.arrays = root / "arrays"
         self.batches = root / "batches"
         self.locks = root / "locks"
@@ -121,6 +123,7 @@ class Workspace:
     def _share_with(self, group: str) -> None:
         ours = {
             *(self.root / name for name in _FOLDERS),
+            self.backup,
             *self.root.glob(f"{self.ledger.name}*"),
             *(self.plates / digest for digest in self.stored_digests()),
             *map(self.results, self.published_batches()),
@@ -184,7 +187,7 @@ class Workspace:
 
     def scratch_files(self) -> list[Path]:
         """Every checkpoint, and every draft that a killed process left."""
-        places = self.arrays, self.batches, self.logs, self.plates, self.work
+        places = self.root, self.arrays, self.batches, self.logs, self.plates, self.work
         drafts = [
             path for place in places for path in _entries(place) if DRAFT.fullmatch(path.name)
         ]

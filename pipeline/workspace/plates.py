@@ -1,9 +1,11 @@
 """A stored plate's folder: its genotypes, the files derived from them, and who was left out."""
 
+import json
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +13,33 @@ import numpy as np
 
 from pipeline.errors import PipelineError, StorageError
 from pipeline.files import faults, read_listing, recover
-from pipeline.genotypes.dataset import FIELDS, Genotypes
+from pipeline.genotypes.dataset import CONTIGS, FIELDS, Genotypes
+from pipeline.genotypes.matching import NOWHERE
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store, write_store
-from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES, StoreReader, reading_store
 from pipeline.relatedness.duplicates import Plate
+from pipeline.relatedness.fingerprints import SnpList
 from pipeline.workspace.fingerprints import (
     SEGMENT_INDEX,
     encode_index,
     fingerprinted_ids,
     index_reader,
+    snp_lists,
     write_fingerprints,
 )
-from pipeline.workspace.inputs import InputFile, hash_files, plate_digest, plate_files, relocated
+from pipeline.workspace.inputs import (
+    InputFile,
+    hash_files,
+    is_download,
+    plate_digest,
+    plate_files,
+    relocated,
+)
 from pipeline.workspace.layout import STORE, Workspace, lock
 from pipeline.workspace.ledger import Ledger
-from pipeline.workspace.publishing import LEFT_OUT, TOMBSTONES, add_file, publishing
+from pipeline.workspace.ledger.plates import FORGOTTEN
+from pipeline.workspace.publishing import BLANKED, LEFT_OUT, TOMBSTONES, add_file, publishing
 from pipeline.workspace.redaction import tombstone
 from pipeline.workspace.sample_sheet import relabel, relabelled_digest
 
@@ -35,40 +48,87 @@ log = logging.getLogger(__name__)
 type StoredIds = dict[str, list[str] | None]
 """Plates' sample IDs by digest. None for a plate that is too damaged to say."""
 
+# How many plates `array_has_x` opens: few enough to cost a plate under a second.
+_RECENT_PLATES = 24
+# The share of fingerprint SNPs that makes two files one array's. It leaves room for SNP filters.
+_SAME_ARRAY = 0.9
+
 
 def plate_lock(workspace: Workspace, digest: str) -> AbstractContextManager[None]:
     """Wait to be a plate's only writer."""
     return lock(workspace, f"plate-{digest}")
 
 
+@dataclass(frozen=True)
+class Blanked:
+    """The samples that keep their place on a plate but have lost every call, by `tombstone`.
+
+    Attributes:
+        theirs: Those that held a forgotten person's DNA.
+        suspects: Those of a shuffled plate, any of which may have held it.
+        sheets: The checksums of the sample sheets with which the plate was shuffled. With any
+            other, the suspects' calls are read from the source again.
+    """
+
+    theirs: frozenset[str] = frozenset()
+    suspects: frozenset[str] = frozenset()
+    sheets: frozenset[str] = frozenset()
+
+    def __or__(self, other: "Blanked") -> "Blanked":
+        return Blanked(**{name: own | getattr(other, name) for name, own in vars(self).items()})
+
+    @classmethod
+    def read(cls, folder: Path) -> "Blanked":
+        if not (folder / BLANKED).exists() or faults(folder, BLANKED):
+            return cls()
+        stored = json.loads((folder / BLANKED).read_bytes())
+        return cls(**{name: frozenset(values) for name, values in stored.items()})
+
+
 def write_plate(
+    workspace: Workspace,
+    digest: str,
     genotypes: Genotypes,
     draft: Path,
-    workspace: Workspace,
     tombstones: Collection[str],
-    replaces: Path | None = None,
+    *,
+    blanked: Blanked | None = None,
+    left_out: int = 0,
 ) -> Genotypes:
-    """Fill a plate's folder. A file that is written here is erased, verified and rebuilt with it.
+    """Fill the draft of a plate's folder. A file written here is erased and rebuilt with it.
 
     Args:
         tombstones: Samples with these forgotten IDs are dropped, and counted.
-        replaces: The folder that `genotypes` came from, whose record of dropped samples is kept.
+        blanked: Whose calls to leave out. By default, those that the folder records.
+        left_out: How many samples have been dropped from `genotypes` already.
 
     Returns:
         The genotypes that were stored.
     """
-    theirs = [tombstone(name) for name in genotypes.samples["sample_id"]]
-    if dropped := {one for one in theirs if one in tombstones}:
-        genotypes = genotypes.select(np.flatnonzero([one not in dropped for one in theirs]))
+    folder = workspace.plates / digest
+    blanked, recorded = blanked or Blanked.read(folder), plate_tombstones(folder)
+    ids = genotypes.samples["sample_id"]
+    theirs = ids.map(tombstone)
+    dropped = theirs.isin({*tombstones, *recorded})
+    # A corrected layout has a mark in place of a forgotten owner's ID.
+    gone = dropped | ids.astype(str).str.startswith(FORGOTTEN)
+    if (empty := theirs.isin(blanked.theirs | blanked.suspects)).any():
+        fields = genotypes.load().fields.items()
+        calls: dict[str, Any] = {name: np.array(values) for name, values in fields}
+        for name, values in calls.items():
+            values[:, empty] = FIELDS[name].fill
+        genotypes = replace(genotypes, **calls)
+        (draft / BLANKED).write_text(json.dumps(vars(blanked), default=sorted), encoding="ascii")
+    if gone.any():
+        genotypes = genotypes.select(np.flatnonzero(~gone))
     if len(genotypes.samples) <= CHUNK_SAMPLES:
         genotypes = genotypes.load()
     write_store(genotypes, draft / STORE)
     write_fingerprints(genotypes, draft, workspace.arrays)
     (draft / SEGMENT_INDEX).write_bytes(encode_index(genotypes, workspace.arrays))
-    if left_out := len(dropped) + (count_left_out(replaces) if replaces else 0):
+    if left_out := left_out + gone.sum():
         (draft / LEFT_OUT).write_text(f"{left_out}\n", encoding="ascii")
-        dropped |= plate_tombstones(replaces) if replaces else set()
-        lines = (f"{one}\n" for one in sorted(dropped))
+        lines = (f"{one}\n" for one in sorted({*theirs[dropped], *recorded}))
         (draft / TOMBSTONES).write_text("".join(lines), encoding="ascii")
     return genotypes
 
@@ -88,43 +148,48 @@ def plate_tombstones(folder: Path) -> set[str]:
 
 
 def rewrite_plate(
-    workspace: Workspace, digest: str, tombstones: Collection[str], blanked: Collection[str] = ()
+    workspace: Workspace, digest: str, tombstones: Collection[str], blanked: Blanked | None = None
 ) -> Genotypes:
-    """Write a plate's folder again from its own genotypes, less anyone who has been forgotten.
-
-    Args:
-        blanked: Samples that stay on the plate, but lose every call.
+    """`write_plate` from a plate's own stored genotypes.
 
     Raises:
-        StorageError: The genotypes are damaged. The folder is unchanged.
+        StorageError: They are damaged. The folder is unchanged.
     """
     folder = workspace.plates / digest
     # Without a listing, the store's own chunk checksums are the guard.
     if read_listing(folder) and (damage := faults(folder, STORE)):
         raise StorageError(damage[0])
-    genotypes = open_store(workspace.store(digest))
-    if blanked:
-        genotypes, columns = genotypes.load(), genotypes.samples["sample_id"].isin(blanked)
-        for name, values in genotypes.fields.items():
-            np.asarray(values)[:, columns] = FIELDS[name].fill
+    stored, earlier = open_store(workspace.store(digest)), count_left_out(folder)
     with publishing(workspace, folder) as draft:
-        return write_plate(genotypes, draft, workspace, tombstones, folder)
+        return write_plate(
+            workspace, digest, stored, draft, tombstones, blanked=blanked, left_out=earlier
+        )
 
 
-def rebuild_plate(workspace: Workspace, ledger: Ledger, digest: str) -> None:
+def rebuild_plate(
+    workspace: Workspace, ledger: Ledger, digest: str, blanked: Blanked | None = None
+) -> None:
     """`rewrite_plate` or, if its genotypes are damaged, store it again from its source files.
 
     Raises:
         StorageError: The source files are gone or have changed, too.
     """
-    tombstones = ledger.erasure.tombstones() | plate_tombstones(workspace.plates / digest)
+    tombstones = ledger.erasure.tombstones()
     try:
-        rewrite_plate(workspace, digest, tombstones)
+        rewrite_plate(workspace, digest, tombstones, blanked)
     except StorageError:
-        if (genotypes := read_source(workspace, ledger, digest)) is None:
+        if (source := read_source(workspace, ledger, digest)) is None:
             raise
-        with publishing(workspace, workspace.plates / digest) as draft:
-            write_plate(genotypes, draft, workspace, tombstones)
+        # A forgotten person's download is not read, but was counted.
+        folder, offered = (
+            workspace.plates / digest,
+            set(map(tombstone, source.samples["sample_id"])),
+        )
+        unread = len(plate_tombstones(folder) - offered)
+        with publishing(workspace, folder) as draft:
+            write_plate(
+                workspace, digest, source, draft, tombstones, blanked=blanked, left_out=unread
+            )
 
 
 def read_source(workspace: Workspace, ledger: Ledger, digest: str) -> Genotypes | None:
@@ -134,35 +199,57 @@ def read_source(workspace: Workspace, ledger: Ledger, digest: str) -> Genotypes 
             for plate in relocated(plan, workspace.root)["plates"]:
                 if plate["digest"] == digest and (source := unchanged_source(plate)):
                     with suppress(PipelineError):
-                        genotypes = read_genotypes(source.genotypes, source.manifest)
-                        return relabel(genotypes, source.labels) if source.labels else genotypes
+                        return source.read()
     return None
 
 
 @dataclass(frozen=True)
 class Source:
-    """A plate's source files. `labels` is its sample sheet, if that renames its samples."""
+    """A plate's source files.
+
+    Attributes:
+        labels: Its sample sheet, if that renames its samples.
+        partial: Its `files` are some of the downloads in a folder.
+    """
 
     genotypes: Path
     manifest: Path | None
     labels: Path | None
-    files: list[InputFile]
+    files: Sequence[InputFile]
+    partial: bool
+    hashcheck: bool
+
+    def read(self) -> Genotypes:
+        only = {file.path for file in self.files} if self.partial else None
+        found = read_genotypes(self.genotypes, self.manifest, hashcheck=self.hashcheck, only=only)
+        return relabel(found, self.labels) if self.labels else found
 
 
 def unchanged_source(plate: Mapping[str, Any]) -> Source | None:
-    """The source of one of a plan's plates, if it still has the plate's digest."""
+    """The source of one of a plan's plates, if it is unchanged or has only gained downloads."""
     if not plate["genotypes"]:
         return None
     genotypes = Path(plate["genotypes"])
     manifest = Path(plate["manifest"]) if plate["manifest"] else None
     sheet = Path(plate["sheet"]["path"]) if plate["sheet"] else None
-    with suppress(PipelineError):
-        files = list(hash_files(plate_files(genotypes, manifest), None).values())
-        content = plate_digest(genotypes, files)
-        if content == plate["digest"]:
-            return Source(genotypes, manifest, None, files)
-        if relabelled_digest(content, sheet, genotypes) == plate["digest"]:
-            return Source(genotypes, manifest, sheet, files)
+    # A forgotten person's download is no longer named, and is not wanted.
+    kits = {
+        path: file["sha256"]
+        for file in plate["files"]
+        if genotypes in (path := Path(file["path"])).parents and FORGOTTEN not in file["path"]
+    }
+    for partial in (False, True) if kits else (False,):
+        with suppress(PipelineError):
+            paths = kits if partial else plate_files(genotypes, manifest)
+            files = list(hash_files(paths, None).values())
+            if partial and any(file.sha256 != kits[file.path] for file in files):
+                return None
+            content, how = plate_digest(genotypes, files), (partial, plate.get("hashcheck", True))
+            if content != relabelled_digest(content, sheet, genotypes) == plate["digest"]:
+                return Source(genotypes, manifest, sheet, files, *how)
+            as_named = partial and not plate.get("relabelled") and any(map(is_download, kits))
+            if content == plate["digest"] or as_named:
+                return Source(genotypes, manifest, None, files, *how)
     return None
 
 
@@ -236,3 +323,31 @@ def open_indexes(workspace: Workspace) -> Callable[[str], Plate]:
         return read(folder)
 
     return open_index
+
+
+def array_has_x(workspace: Workspace, digest: str, arrived: Sequence[str]) -> bool:
+    """Whether the latest of the plates that have `arrived` show this plate's array to have X."""
+
+    def arrays(plate: str) -> list[SnpList]:
+        return snp_lists(workspace.plates / plate, workspace.arrays)
+
+    for other in arrived[-_RECENT_PLATES:]:
+        with suppress(StorageError):
+            if _has_x(workspace.store(other)) and any(
+                (ours.rows_in(theirs) != NOWHERE).sum() > _SAME_ARRAY * max(len(ours), len(theirs))
+                for ours, theirs in product(arrays(digest), arrays(other))
+            ):
+                return True
+    return False
+
+
+def _has_x(store: Path) -> bool:
+    with reading_store(store):
+        return bool((StoreReader.of(store).numbers("variant_contig") == CONTIGS.index("X")).any())
+
+
+def holds_downloads(workspace: Workspace, digest: str) -> bool:
+    """Whether a plate is stored, and is people's own downloads, which never shared a plate."""
+    with suppress(StorageError), reading_store(store := workspace.store(digest)):
+        return bool(StoreReader.of(store).attributes["from_downloads"])
+    return False

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pipeline.authenticity.analysis import COUNTS
-from pipeline.codes import RECOLLECT_REASONS, Action, BatchState, Kind, PlateStatus, Reason, Status
+from pipeline.codes import RECOLLECT_REASONS, Action, BatchState, Kind, PlateStatus, Status
 from pipeline.errors import StorageError
 from pipeline.files import faults, remove
 from pipeline.genotypes.store import open_store
@@ -19,9 +19,8 @@ from pipeline.workspace.forget import erase
 from pipeline.workspace.inputs import InputFile, hash_files, relocated
 from pipeline.workspace.layout import Workspace, exclusive
 from pipeline.workspace.ledger import Ledger, open_ledger
-from pipeline.workspace.ledger.database import now
 from pipeline.workspace.ledger.plates import FORGOTTEN
-from pipeline.workspace.ledger.review import Decision, Hold
+from pipeline.workspace.ledger.review import Decision, Hold, failure_line
 from pipeline.workspace.plates import (
     rebuild_plate,
     stored_ids,
@@ -39,8 +38,8 @@ _RECOVERED = "Recovered from the published results"
 def repair_workspace(workspace: Path | str) -> list[str]:
     """Mend what `verify_workspace` finds, as far as the workspace and the source files allow.
 
-    Batches that the ledger has lost are entered again from their results, with the review
-    decisions that those reflect. Damaged plates are rebuilt, and erasures are finished.
+    Batches that the ledger has lost are entered again from their results. Damaged plates are
+    rebuilt, and erasures are finished.
 
     Args:
         workspace: The workspace's folder. Its ledger may be old, empty or missing.
@@ -57,6 +56,8 @@ def repair_workspace(workspace: Path | str) -> list[str]:
     opened = Workspace.create(Workspace.open(workspace).root)
     done = []
     with exclusive(opened), open_ledger(opened) as ledger:
+        if ledger.backup.is_damaged():
+            ledger.backup.save()
         verify.restore_displaced(opened, ledger)
         for lost in verify.lost_tombstones(opened, ledger):
             ledger.erasure.begin(lost, [])
@@ -147,15 +148,20 @@ def _take_in_batch(workspace: Workspace, ledger: Ledger, results: BatchResults) 
         files = {p["digest"]: {f["path"]: f["sha256"] for f in p["files"]} for p in plan["plates"]}
         ledger.plates.add({part["digest"].iloc[0]: files[part["digest"].iloc[0]] for part in parts})
         _take_in_samples(ledger, batch, pd.concat(parts), results.plates)
+        _recover_decisions(ledger, pd.concat(parts), provenance["published"])
     failed = results.plates[results.plates["status"] == PlateStatus.FAILED]
-    message = "\n".join(f"plate {row.plate} failed: {row.reasons}" for row in failed.itertuples())
+    message = "\n".join(map(failure_line, failed["plate"], failed["reasons"]))
+    # Results of version 1 do not say which decisions they reflect.
+    reflected = provenance.get(
+        "last_decision", ledger.review.last_decision(provenance["published"])
+    )
     ledger.relatives.set_named(batch, results.relatives_elsewhere)
     ledger.batches.update(
         name,
         state=BatchState.PARTIAL if message else BatchState.DONE,
         message=message,
         counts=results.counts,
-        last_decision=ledger.review.last_decision(),
+        last_decision=min(reflected, ledger.review.last_decision()),
         finished=provenance["published"],
     )
     return done
@@ -165,6 +171,9 @@ def _plan(provenance: dict[str, Any], results: BatchResults) -> dict[str, Any]:
     """The plan behind some results. It names only the input files that are still as they were."""
     settings, checksums = provenance["settings"], set(provenance["input_checksums"].values())
     entries = {entry["name"]: entry for entry in settings["plates"]}
+    read = [
+        {"path": path, "sha256": sha256} for path, sha256 in provenance["input_checksums"].items()
+    ]
 
     def described(file: InputFile) -> dict[str, str]:
         return asdict(file) | {"path": str(file.path)}
@@ -179,12 +188,15 @@ def _plan(provenance: dict[str, Any], results: BatchResults) -> dict[str, Any]:
     for name, digest in provenance["plates"].items():
         entry = entries.get(name, {})
         plate = {"name": name, "digest": digest, "sheet": unchanged(entry.get("samples"))}
-        paths = {key: entry.get(key) for key in ("genotypes", "manifest")}
-        if source := unchanged_source(plate | paths):
-            files = list(map(described, source.files))
-            plates.append(plate | paths | {"files": files, "relabelled": bool(source.labels)})
+        paths: dict[str, Any] = {key: entry.get(key) for key in ("genotypes", "manifest")}
+        paths["hashcheck"] = entry.get("hashcheck", True)
+        tables = entry.get("samples"), settings["studies"]
+        own = [file for file in read if file["path"] not in tables]
+        if source := unchanged_source(plate | paths | {"files": own}):
+            how = {"relabelled": bool(source.labels), "only_new": source.partial}
+            plates.append(plate | paths | how | {"files": list(map(described, source.files))})
         else:
-            plates.append(plate | dict.fromkeys(paths) | {"files": []})
+            plates.append(plate | {"genotypes": None, "manifest": None, "files": []})
     studies = results.authenticity.reindex(columns=["study", *COUNTS, "source"])
     return {
         "settings": settings,
@@ -200,7 +212,7 @@ def _sheet_columns(
 ) -> pd.DataFrame | None:
     """What a plate's sample sheet said that the results do not repeat, if that can be known."""
     if plate["sheet"]:
-        table = describe_samples(genotyped, Path(plate["sheet"]["path"]))
+        table = describe_samples(genotyped, Path(plate["sheet"]["path"]), partial=True)
     elif recorded := ledger.samples.of_plate(plate["digest"]):
         table = pd.DataFrame(map(vars, recorded))
     else:
@@ -216,24 +228,26 @@ def _take_in_samples(
     keys = samples.drop_duplicates("plate")[["digest", "sheet_plate", "plate"]]
     physical = records(plates.merge(keys))
     held = [plate for plate in physical if plate["status"] == PlateStatus.HELD]
-    for plate in held:  # Results of version 1 say only in the note that a plate was turned.
-        if "180 degrees would explain" in plate["note"] and Reason.TURNED not in plate["reasons"]:
-            plate["reasons"] += f";{Reason.TURNED}"
     fields = ("digest", "sheet_plate", "plate", "reasons", "note")
     ledger.review.set_holds(batch, (Hold(*(plate[key] for key in fields)) for plate in held))
-    # A lost decision must not let `resume` publish what was withdrawn, or undo a clearance.
+    ledger.review.mark_turned()
+
+
+def _recover_decisions(ledger: Ledger, samples: pd.DataFrame, published: str) -> None:
+    """Record the decisions that results show, if the ledger's backup was lost along with it.
+
+    Otherwise `resume` would publish what was withdrawn, or undo a clearance.
+    """
     standing = ledger.review.standing(samples["digest"].unique())
     for row in records(samples):
-        withdrawn = row["status"] == Status.RECOLLECT and RECOLLECT_REASONS.isdisjoint(
-            row["reasons"].split(";")
-        )
+        failed = row["reasons"].split(";")
+        withdrawn = row["status"] == Status.RECOLLECT and RECOLLECT_REASONS.isdisjoint(failed)
         action = Action.RECOLLECT if withdrawn else Action.CLEAR
         key = row["digest"], Kind.SAMPLE, row["sample_id"]
-        if (withdrawn or row["cleared"]) and (
-            key not in standing or standing[key].action != action
-        ):
-            reasons = row["reasons"] if withdrawn else row["cleared"]
-            user = getpass.getuser()
-            ledger.review.add(
-                Decision(*key, row["plate"], action, reasons, _RECOVERED, user, now())
-            )
+        subjects = [key, *[(row["digest"], Kind.PLATE, row["sheet_plate"])] * withdrawn]
+        made = (standing[subject] for subject in subjects if subject in standing)
+        known = any(decision.action == action or decision.time >= published for decision in made)
+        if (withdrawn or row["cleared"]) and not known:
+            reasons, user = row["reasons"] if withdrawn else row["cleared"], getpass.getuser()
+            decision = Decision(*key, row["plate"], action, reasons, _RECOVERED, user, published)
+            ledger.review.add(decision)

@@ -89,7 +89,9 @@ def reported_parents(genotyped: pd.DataFrame, sheet: Path | None = None) -> dict
     rows = genotyped
     if sheet:
         table = _read(sheet)
-        rows = _own_rows(table, rows["sample_id"]).rows if {*PARENTS} & {*table.rows} else rows[:0]
+        if {*PARENTS}.isdisjoint(table.rows):
+            return {}
+        rows = _own_rows(table, rows["sample_id"], partial=True).rows
     stated = rows.set_index("sample_id").reindex(columns=PARENTS, fill_value="")
     return {
         child: [parent for parent in parents if parent not in (*NO_PARENT, child)]

@@ -52,6 +52,7 @@ def verify_workspace(workspace: Path | str) -> Verification:
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
         found = [f"{opened.ledger}: {line}; restore it" for line in ledger.integrity_faults()]
+        found += [f"{opened.backup} is damaged; run {_REPAIR}"] * ledger.backup.is_damaged()
         plates = list(dict.fromkeys([*ledger.plates.accepted(), *opened.stored_digests()]))
         names = ledger.plates.known()
         batches = [batch.name for batch in ledger.batches.all() if batch.finished]

@@ -157,3 +157,22 @@ def test_a_repair(used):
         api.repair_workspace(root)
         assert_whole(root, {"A", PERSON, "C"})
         assert api.verify_workspace(root).faults == []
+
+
+@pytest.mark.slow
+def test_superseding_a_plate(used, two_nights):
+    (sheet := used.home / "swap.csv").write_text("sample_id,genotype_id\nD,E\nE,D\n")
+    plate = {"name": "P2", "genotypes": two_nights.home / "P2.bed", "samples": sheet}
+
+    def correct(root):
+        return used.submit("corrected", plate, workspace=root)
+
+    published = (r for r in killed(used.workspace, correct) if (r / "batches/corrected").exists())
+    for root in (copies := list(published)):
+        assert_whole(root, {"A", PERSON, "C"})
+        assert correct(root).ancestry.sizes["sample"] == 2
+        assert set(api.batch_results(root, "tuesday").samples["reasons"]) == {"superseded"}
+        assert list(root.glob("batches/tuesday/reports/*")) == []
+        assert api.review_queue(root).empty
+        assert api.verify_workspace(root).faults == []
+    assert len(copies) > 3

@@ -6,7 +6,7 @@ import xarray as xr
 from pipeline import api
 from pipeline.batch import paint as stage
 from pipeline.errors import UsageError
-from pipeline.workspace.review import review_history
+from pipeline.workspace.review import outdated_batches, review_history
 from tests.lab import column, with_wrong_sex
 
 
@@ -69,3 +69,28 @@ def test_decisions_that_make_no_sense_are_refused(lab):
         with pytest.raises(UsageError, match=message):
             api.decide(lab.workspace, "clear", "because", **subject)
     assert api.decide(lab.workspace, "clear", "because", sample="twice", plate="P2") == "night"
+
+
+def test_a_superseded_file_counts_again_once_its_correction_is_rejected(used, two_nights):
+    original = {"name": "P2", "genotypes": two_nights.home / "P2.bed"}
+    (sheet := used.home / "swap.csv").write_text("sample_id,genotype_id\nD,E\nE,D\n")
+    used.submit("corrected", original | {"samples": sheet})
+    api.decide(used.workspace, "recollect", "the first was right", plate="P2", batch="corrected")
+    assert column(used.submit("again", original), "status") == dict.fromkeys("DE", "estimated")
+    assert api.sample_result(used.workspace, "D").batch == "again"
+
+
+def test_batches_that_overlap_find_each_others_relatives(lab):
+    family = lab.people(slice(0, 6))
+    parent, child = (lab.plate(name, family.select([n])) for name, n in (("P", 2), ("C", 3)))
+    waiting = [child]
+
+    def run_the_other(stage, *_):
+        if stage == "report" and waiting:
+            lab.submit("quick", waiting.pop())
+
+    results = api.submit(lab.settings("slow", parent), run_the_other)
+    assert api.batch_results(lab.workspace, "quick").relatives_elsewhere == set()
+    earlier = results.relatives.query("other_source == 'earlier'")
+    assert earlier["relationship"].tolist() == ["parent_child"]
+    assert outdated_batches(lab.workspace) == []

@@ -5,8 +5,13 @@ import pytest
 import xarray as xr
 
 from pipeline import api
+from pipeline.batch.submit import check_batch
 from pipeline.errors import StorageError, UsageError
-from tests.lab import column
+from pipeline.genotypes.store import open_store
+from pipeline.workspace.layout import Workspace
+from pipeline.workspace.ledger import open_ledger
+from tests.genotypes.writers import downloads
+from tests.lab import column, with_wrong_sex
 from tests.workspace.traces import PERSON, damage_calls, flip_a_bit, mentions, plate_folder
 
 
@@ -26,7 +31,9 @@ def test_damage_is_found_and_the_remedies_work(lab):
     assert api.verify_workspace(lab.workspace).faults == []
 
 
-@pytest.mark.parametrize("ledger", ["old", "empty", "missing"])
+@pytest.mark.parametrize(
+    "ledger", ["old", pytest.param("empty", marks=pytest.mark.slow), "missing"]
+)
 def test_strays_are_reported_spared_and_taken_back_in(used, two_nights, command, ledger):
     api.decide(used.workspace, "recollect", "swapped", sample="E")
     before = api.resume(used.workspace, "tuesday")
@@ -35,6 +42,7 @@ def test_strays_are_reported_spared_and_taken_back_in(used, two_nights, command,
     path.write_bytes((two_nights.home / "monday.sqlite").read_bytes() if ledger == "old" else b"")
     if ledger == "missing":
         path.unlink()
+        (used.workspace / "decisions-backup.jsonl").unlink()
         assert "verify --repair" in command("verify").err
     else:
         found = command("verify")
@@ -117,3 +125,59 @@ def test_the_copy_that_a_kill_displaced_in_format_1_is_put_back(used):
     api.forget(used.workspace, PERSON)
     assert api.stored_plate(used.workspace, "P1").samples["sample_id"].tolist() == ["A", "C"]
     assert api.verify_workspace(used.workspace).faults == []
+
+
+def test_a_rebuilt_ledger_has_every_decision_tombstone_and_parent(used):
+    def kept():
+        with open_ledger(Workspace.open(used.workspace)) as ledger:
+            parents = ledger.relatives.parentages([], ["Papa"])
+            return ledger.review.history(), ledger.outcomes.erasures(), parents
+
+    held = with_wrong_sex(used.people(range(5, 9), list("FGHI")), [0, 1, 2])
+    used.submit("wednesday", used.plate("P3", held, father=["Papa", "", "", ""]))
+    api.forget(used.workspace, "D")
+    api.decide(used.workspace, "clear", "the sheet was mistyped", plate="P3")
+    api.decide(used.workspace, "clear", "confirmed by phone", sample="F")
+    api.resume(used.workspace, "wednesday")
+    api.decide(used.workspace, "recollect", "she has called again", sample="F")
+    before = kept()
+    assert all(before)
+
+    (used.workspace / "ledger.sqlite").unlink()
+    api.repair_workspace(used.workspace)
+    assert kept() == before
+    assert api.sample_result(used.workspace, "F").pending["reason"] == "she has called again"
+    assert api.sample_result(used.workspace, "I").pending is None
+    flip_a_bit(used.workspace / "decisions-backup.jsonl")
+    (fault,) = api.verify_workspace(used.workspace).faults
+    assert "decisions-backup.jsonl is damaged" in fault
+    api.repair_workspace(used.workspace)
+    assert api.verify_workspace(used.workspace).faults == []
+
+
+def test_an_old_ledger_does_not_undo_a_decision(used):
+    old = (ledger := used.workspace / "ledger.sqlite").read_bytes()
+    api.decide(used.workspace, "recollect", "swapped", sample="C")
+    ledger.write_bytes(old)
+    assert api.sample_result(used.workspace, "C").page is None
+
+
+def test_a_growing_folders_plates_are_rebuilt_from_their_own_kits(lab):
+    plate = {"name": "kits", "genotypes": lab.home / "kits", "only_new": True}
+    for batch, rows, ids in ("monday", [0, 1], ["A", PERSON]), ("tuesday", [2], ["C"]):
+        downloads(lab.people(rows, ids), plate["genotypes"])
+        lab.submit(batch, plate)
+    downloads(lab.people([3], ["D"]), plate["genotypes"])
+    api.forget(lab.workspace, PERSON)
+    folders = [plate_folder(lab, batch) for batch in ("monday", "tuesday")]
+    for folder in folders:
+        damage_calls(folder)
+    api.repair_workspace(lab.workspace)
+    stored = (open_store(folder / "genotypes.zarr").load() for folder in folders)
+    assert [plate.samples["sample_id"].tolist() for plate in stored] == [["A"], ["C"]]
+
+    (lab.workspace / "ledger.sqlite").unlink()
+    api.repair_workspace(lab.workspace)
+    assert api.verify_workspace(lab.workspace).faults == []
+    (planned,) = check_batch(lab.settings("wednesday", plate)).plates
+    assert [file.path.stem for file in planned.files] == ["D"]

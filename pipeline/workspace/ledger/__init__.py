@@ -3,10 +3,13 @@
 Commands write it; workers never do. Each subject's records and queries have a module here.
 """
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from pipeline.workspace.layout import Workspace
+from pipeline.workspace.ledger.backup import Backup
 from pipeline.workspace.ledger.batches import Batches
 from pipeline.workspace.ledger.database import Database, connect
 from pipeline.workspace.ledger.erasure import Erasure
@@ -20,7 +23,8 @@ from pipeline.workspace.ledger.samples import Samples
 class Ledger:
     """An open ledger. Outside `with ledger.transaction():`, each method commits at once."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, backup: Path) -> None:
+        self.backup = Backup(database, backup)
         self.batches = Batches(database)
         self.plates = Plates(database)
         self.samples = Samples(database)
@@ -36,8 +40,19 @@ class Ledger:
 def open_ledger(workspace: Workspace) -> Iterator[Ledger]:
     """Open a workspace's ledger, creating or migrating its tables if need be.
 
+    One that is older than its backup is brought up to date, and changes are backed up on leaving.
+
     Raises:
         StorageError: It is damaged, cannot be written, or is from a newer release.
     """
     with connect(workspace.ledger) as database:
-        yield Ledger(database)
+        ledger = Ledger(database, workspace.backup)
+        if not os.access(workspace.ledger, os.W_OK):
+            yield ledger
+            return
+        ledger.backup.restore()
+        try:
+            yield ledger
+        finally:
+            with suppress(OSError):  # On a full disk, the next command tries again.
+                ledger.backup.update()

@@ -1,17 +1,21 @@
 """The ledger's batches: their plans and their progress."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict, Unpack
 
-from pipeline.codes import BatchState
+from pipeline.codes import BatchState, Status
 from pipeline.errors import UsageError
 from pipeline.workspace.ledger.database import Database, now
 
 
 @dataclass(frozen=True)
 class BatchRecord:
-    """A batch's progress. `counts` is `BatchResults.counts`, or empty before there are results."""
+    """A batch's progress. `counts` is `BatchResults.counts`, or empty before there are results.
+
+    It is `overtaken` if another batch published after its search for relatives had begun.
+    """
 
     id: int
     name: str
@@ -23,6 +27,7 @@ class BatchRecord:
     message: str
     counts: dict[str, Any]
     left_out: int
+    overtaken: bool
     submitted: str
     finished: str
 
@@ -40,6 +45,7 @@ class BatchChanges(TypedDict, total=False):
     left_out: int
     plan: dict[str, Any]
     last_decision: int
+    overtaken: bool
     finished: str
 
 
@@ -68,6 +74,11 @@ class Batches:
         if found := self.find(name):
             return found
         raise UsageError(f"the workspace has no batch named {name!r}; `pipeline status` lists them")
+
+    def estimated(self) -> Counter[str]:
+        """How many estimates each batch has published, by its name."""
+        counts = {batch.name: batch.counts.get("samples", {}) for batch in self.all()}
+        return Counter({name: own.get(Status.ESTIMATED, 0) for name, own in counts.items()})
 
     def plan(self, name: str) -> dict[str, Any]:
         (plan,) = self.db.column("SELECT plan FROM batches WHERE id = ?", self.get(name).id)

@@ -35,12 +35,15 @@ class Database:
         """A query's rows, with each column passed to `record` under its name."""
         return [record(**row) for row in self.connection.execute(query, values)]
 
-    def put(self, table: str, rows: Iterable[Mapping[str, object]]) -> None:
-        """Add rows, replacing any with the same key."""
+    def put(
+        self, table: str, rows: Iterable[Mapping[str, object]], *, replace: bool = True
+    ) -> None:
+        """Add rows. One with a key that is there will `replace` the old row, or else is dropped."""
+        insert = "REPLACE" if replace else "INSERT OR IGNORE"
         with self.transaction():
             for row in rows:
                 names, marks = ", ".join(row), ", ".join("?" * len(row))
-                self.run(f"REPLACE INTO {table} ({names}) VALUES ({marks})", *row.values())
+                self.run(f"{insert} INTO {table} ({names}) VALUES ({marks})", *row.values())
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -55,6 +58,21 @@ class Database:
     def integrity_faults(self) -> list[str]:
         """What SQLite's integrity check finds wrong."""
         return [line for line in self.column("PRAGMA integrity_check") if line != "ok"]
+
+    def run_script(self, script: Path) -> None:
+        for statement in script.read_text(encoding="utf-8").split(";\n"):
+            self.run(statement)
+
+    @contextmanager
+    def revising(self) -> Iterator[None]:
+        """A transaction that changes what `backup` keeps."""
+        with self.transaction():
+            yield
+            self.run("UPDATE revision SET number = number + 1")
+
+    @property
+    def revision(self) -> int:
+        return int(self.column("SELECT number FROM revision")[0])
 
     @property
     def version(self) -> int:
@@ -94,8 +112,7 @@ def _migrate(database: Database) -> None:
     with database.transaction():
         # The version is read again under the write lock, since another process may have migrated.
         for script in MIGRATIONS[database.version :]:
-            for statement in script.read_text(encoding="utf-8").split(";\n"):
-                database.run(statement)
+            database.run_script(script)
         database.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 

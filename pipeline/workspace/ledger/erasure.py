@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from pipeline.workspace.ledger.database import Database, now
+from pipeline.workspace.ledger.review import failure_line
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Erasure:
         Returns:
             The aliases that this or an earlier attempt found.
         """
-        with self.db.transaction():
+        with self.db.revising():
             statement = "INSERT OR IGNORE INTO tombstones (id_digest, time) VALUES (?, ?)"
             self.db.run(statement, tombstone, now())
             query = "SELECT coalesce(unfinished, '[]') FROM tombstones WHERE id_digest = ?"
@@ -75,8 +76,13 @@ class Erasure:
             FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
             WHERE tables.type = 'table' AND tables.name NOT LIKE 'sqlite%'
         """
-        with self.db.transaction():
+        with self.db.revising():
             self.db.run("DELETE FROM decisions WHERE kind = 'sample' AND subject = ?", sample_id)
+            # A decision on a failed plate has the plate's name in its subject.
+            statement = (
+                "UPDATE decisions SET subject = redact('message', subject) WHERE subject GLOB ?"
+            )
+            self.db.run(statement, failure_line("*"))
             for table, column in self.db.records(lambda table, column: (table, column), query):
                 if column in id_columns:
                     self.db.run(f"DELETE FROM {table} WHERE {column} = ?", sample_id)

@@ -6,12 +6,19 @@ from typing import NamedTuple
 from pipeline.workspace.ledger.database import Database
 
 _DECISION = """(
-    SELECT {} FROM decisions WHERE digest = samples.digest AND kind = '{}'
-    AND subject = samples.{} ORDER BY id DESC LIMIT 1
+    SELECT {0} FROM decisions WHERE digest = {1}.digest AND kind = '{2}'
+    AND subject = {1}.{3} ORDER BY id DESC LIMIT 1
 )"""
 _SUBJECTS = ("sample", "sample_id"), ("plate", "sheet_plate")
-_REJECTED = " OR ".join(f"'recollect' IS {_DECISION.format('action', *s)}" for s in _SUBJECTS)
-_DECIDED = ", ".join(f"coalesce({_DECISION.format('time', *s)}, '')" for s in _SUBJECTS)
+
+
+def rejected(table: str) -> str:
+    """The condition that a row of `samples`, under this alias, was sent for recollection."""
+    return " OR ".join(f"'recollect' IS {_DECISION.format('action', table, *s)}" for s in _SUBJECTS)
+
+
+_REJECTED = rejected("samples")
+_DECIDED = ", ".join(f"coalesce({_DECISION.format('time', 'samples', *s)}, '')" for s in _SUBJECTS)
 _LATER = """
     SELECT later.status FROM samples AS later WHERE later.digest = samples.digest
     AND later.sample_id = samples.sample_id AND later.batch > samples.batch AND later.status != ''

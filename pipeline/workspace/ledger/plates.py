@@ -136,6 +136,19 @@ class Plates:
         """
         return bool(self.db.column(query, digest, sheet_digest))
 
+    def sheets(self, digest: str) -> list[str]:
+        """The checksums of the sample sheets that a plate was submitted with."""
+        return self.db.column("SELECT sheet_digest FROM submissions WHERE digest = ?", digest)
+
+    def newest_sheets(self, prefix: str, limit: int) -> list[tuple[str, bool]]:
+        """The newest plates' digests, in batches named `prefix`..., and if each had a sheet."""
+        query = """
+            SELECT digest, max(sheet_digest != '') AS had
+            FROM submissions JOIN batches ON batches.id = batch
+            WHERE batches.name GLOB ? GROUP BY digest ORDER BY max(batch) DESC LIMIT ?
+        """
+        return self.db.records(lambda digest, had: (digest, bool(had)), query, f"{prefix}*", limit)
+
     def last_sheet(self, name: str, digests: Sequence[str], prefix: str) -> str | None:
         """The digest of a plate's newest sheet, in batches whose names start with `prefix`."""
         query = """

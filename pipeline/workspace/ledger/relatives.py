@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from pipeline.workspace.ledger.database import Database
@@ -40,7 +41,7 @@ class Relatives:
 
     def set_parents(self, digest: str, parents: Mapping[str, Iterable[str]]) -> None:
         """Replace the reported parents of some of a plate's samples."""
-        with self.db.transaction():
+        with self.db.revising() if parents else nullcontext():
             for child, own in parents.items():
                 self.db.run("DELETE FROM parents WHERE digest = ? AND sample_id = ?", digest, child)
                 self.db.put("parents", (vars(Parentage(digest, child, parent)) for parent in own))

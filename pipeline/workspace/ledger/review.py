@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.codes import Action, Kind, PlateStatus
-from pipeline.workspace.ledger.database import Database
+from pipeline.workspace.ledger.database import MIGRATIONS, Database
 
 type Subject = tuple[str, Kind, str]
 """What a decision is about: a plate's digest, and a sample's ID or a plate's `sheet_plate`."""
@@ -113,21 +113,30 @@ class Review:
             self.db.run("DELETE FROM holds WHERE batch = ?", batch)
             self.db.put("holds", ({"batch": batch} | vars(hold) for hold in holds))
 
-    def held_plates(self) -> list[QueueItem]:
-        query = """
+    def mark_turned(self) -> None:
+        """Give the code `turned` to holds from version 1 results, by the ledger's migration."""
+        self.db.run_script(next(script for script in MIGRATIONS if script.stem == "005_turned"))
+
+    def latest_holds(self, condition: str = "true") -> list[QueueItem]:
+        """The holds of each plate's newest batch."""
+        query = f"""
             SELECT 'plate' AS kind, '' AS sample_id, digest, plate, sheet_plate, name AS batch,
                 'held' AS status, reasons, note
             FROM holds JOIN batches ON batches.id = holds.batch
             WHERE NOT EXISTS (
                 SELECT 1 FROM samples WHERE digest = holds.digest AND batch > holds.batch
                 AND status != ''
-            ) AND (
-                SELECT NOT max(reasons = 'superseded') OR max(status = 'held' AND reasons = '')
-                FROM samples WHERE digest = holds.digest AND batch = holds.batch
-                AND sheet_plate = holds.sheet_plate
-            ) ORDER BY holds.batch, holds.rowid
+            ) AND ({condition}) ORDER BY holds.batch, holds.rowid
         """
         return self.db.records(_item, query)
+
+    def held_plates(self) -> list[QueueItem]:
+        """`latest_holds`, less the plates of which a correction has left nothing held."""
+        return self.latest_holds("""
+            SELECT NOT max(reasons = 'superseded') OR max(status = 'held' AND reasons = '')
+            FROM samples WHERE digest = holds.digest AND batch = holds.batch
+            AND sheet_plate = holds.sheet_plate
+        """)
 
     def failed_plates(self) -> list[QueueItem]:
         """Plates that failed, until a later batch has tried one of their name or their content."""
@@ -175,7 +184,8 @@ class Review:
         return self.db.records(_item, _SAMPLES.format("sample_id = ? AND status != ''"), sample_id)
 
     def add(self, decision: Decision) -> None:
-        self.db.put("decisions", [vars(decision)])
+        with self.db.revising():
+            self.db.put("decisions", [vars(decision)])
 
     def history(self) -> list[Decision]:
         """Every decision, oldest first."""
@@ -194,18 +204,20 @@ class Review:
         condition = "digest = ? AND id > (SELECT last_decision FROM batches WHERE name = ?)"
         return self.db.records(_decision, _DECISIONS.format(condition), digest, batch)
 
-    def last_decision(self) -> int:
-        """The newest decision's number, or 0."""
-        return int(self.db.column("SELECT coalesce(max(id), 0) FROM decisions")[0])
+    def last_decision(self, by: str | None = None) -> int:
+        """The number of the newest decision, or of the newest made `by` a time; 0 if none."""
+        query = "SELECT coalesce(max(id), 0) FROM decisions WHERE time <= coalesce(?, time)"
+        return int(self.db.column(query, by)[0])
 
     def outdated_batches(self) -> list[str]:
-        """The batches whose results do not yet reflect a decision or a correction.
+        """The batches whose results do not yet reflect a decision, a correction or a batch.
 
         The decision is on one of their plates. Or they have alarms about identity, which may have
         come from an assay that has since been rejected, or from a plate of theirs since corrected.
+        Or they are `overtaken`.
         """
         query = """
-            SELECT name FROM batches WHERE EXISTS (
+            SELECT name FROM batches WHERE overtaken OR EXISTS (
                 SELECT 1 FROM decisions JOIN submissions USING (digest)
                 WHERE batch = batches.id AND decisions.id > last_decision
             ) OR id IN (

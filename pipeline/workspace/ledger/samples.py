@@ -10,6 +10,7 @@ from typing import Any
 
 from pipeline.codes import Reason, Role, Status
 from pipeline.workspace.ledger.database import Database
+from pipeline.workspace.ledger.outcomes import rejected
 
 
 @dataclass(frozen=True)
@@ -121,8 +122,11 @@ class Samples:
         return self._select(condition, batch, Reason.SUPERSEDED, plate, json.dumps(list(digests)))
 
     def superseded(self, digest: str, batch: int) -> list[SampleRecord]:
-        """A plate's assays that are superseded in `batch`, or were so in every batch before it."""
-        condition = """
+        """A plate's assays that are superseded in `batch`, or were so in every batch before it.
+
+        The latter stay so for as long as a correction stands, and has not been rejected.
+        """
+        condition = f"""
             digest = ? AND reasons = ? AND batch <= ? AND (batch = ? OR NOT EXISTS (
                 SELECT 1 FROM samples AS later WHERE later.digest = samples.digest
                 AND later.sample_id = samples.sample_id AND later.batch > samples.batch
@@ -130,6 +134,7 @@ class Samples:
             ) AND EXISTS (
                 SELECT 1 FROM samples AS other WHERE other.sample_id = samples.sample_id
                 AND other.digest != samples.digest AND other.batch > samples.batch
+                AND other.reasons != samples.reasons AND NOT ({rejected("other")})
             ))
         """
         return self._select(condition, digest, Reason.SUPERSEDED, batch, batch, batch)

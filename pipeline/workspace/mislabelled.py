@@ -1,0 +1,172 @@
+"""Where a person's calls are stored under other people's IDs, for `forget` to erase them there."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from pipeline.codes import MIXED_UP, Action, Reason
+from pipeline.errors import StorageError
+from pipeline.qc.plates import turned_layout
+from pipeline.qc.wells import place_wells
+from pipeline.results import read_tables
+from pipeline.workspace.fingerprints import find_matches
+from pipeline.workspace.layout import Workspace
+from pipeline.workspace.ledger import Ledger
+from pipeline.workspace.ledger.review import QueueItem
+from pipeline.workspace.plates import (
+    Blanked,
+    StoredIds,
+    count_left_out,
+    read_source,
+    unsearchable,
+)
+from pipeline.workspace.redaction import tombstone
+from pipeline.workspace.verify import stray_batches
+
+type _Assays = set[tuple[str, str]]
+"""Each a plate's digest and a sample ID."""
+
+
+@dataclass(frozen=True)
+class Mislabelled:
+    """A person's genome under other IDs.
+
+    Attributes:
+        wells: By digest, the samples whose calls must go.
+        on_failed_plates: The IDs that match on plates that failed, and may be a twin's.
+        only_copies: Shuffled plates that cannot be emptied, since their source files are gone.
+    """
+
+    wells: dict[str, Blanked] = field(default_factory=lambda: defaultdict(Blanked))
+    on_failed_plates: set[str] = field(default_factory=set)
+    only_copies: set[str] = field(default_factory=set)
+
+
+def find_mislabelled(
+    workspace: Workspace, ledger: Ledger, stored: StoredIds, sample_id: str
+) -> Mislabelled:
+    """Search the plates whose labels are known to be wrong, or were never checked.
+
+    Those are assays since superseded, failed readings of the same files, and plates that are turned
+    or shuffled. A sound assay of the person shows where they are. Without one, they are in the
+    opposite well of a turned plate, and could be in any well of a shuffled one.
+    """
+    found, holds = Mislabelled(), list(_mixed_up_holds(ledger, stored, sample_id))
+    wells = {hold: _wells(ledger, stored, hold) for hold in holds}
+    mixed_up = {(hold.digest, other) for hold in holds for other in wells[hold]["sample_id"]}
+    own = {(assay.digest, sample_id) for assay in ledger.samples.with_id(sample_id)}
+    superseded, published = ledger.samples.superseded_assays(), set[str]()
+    if stray_batches(workspace, ledger):  # An old ledger does not know of later corrections.
+        published, replaced = _published_assays(workspace, stored)
+        superseded |= replaced
+        own |= {(digest, sample_id) for digest in published}
+    wrong = superseded | mixed_up
+    failed = {d for d in stored if d not in published and not ledger.samples.ids_on(d)}
+    sound = [digest for digest, _ in own - wrong if sample_id in (stored.get(digest) or ())]
+    files = {
+        plate["digest"]: {file["sha256"] for file in plate["files"]}
+        for plan in ledger.batches.plans().values()
+        for plate in plan["plates"]
+        if plate["files"]
+    }
+    others = sorted(failed | {digest for digest, _ in wrong})
+    matched = set()
+    for digest, other_digest, other in _matches(workspace, sample_id, sound, others):
+        same_files = digest in files and files[digest] == files.get(other_digest)
+        if (other_digest, other) in wrong or (other_digest in failed and same_files):
+            found.wells[other_digest] |= Blanked(frozenset({tombstone(other)}))
+            matched.add((other_digest, other))
+        elif other_digest in failed and other != sample_id:
+            found.on_failed_plates.add(other)
+
+    for hold, plate in wells.items():
+        if any((hold.digest, other) in matched for other in plate["sample_id"]):
+            continue
+        if (opposite := _opposite_well(workspace, hold, plate, sample_id)) is not None:
+            found.wells[hold.digest] |= Blanked(frozenset(map(tombstone, opposite)))
+        elif _is_dispensable(workspace, ledger, hold, superseded):
+            suspects = frozenset(map(tombstone, plate["sample_id"]))
+            sheets = frozenset(ledger.plates.sheets(hold.digest))
+            found.wells[hold.digest] |= Blanked(suspects=suspects, sheets=sheets)
+        else:
+            found.only_copies.add(hold.digest)
+    return found
+
+
+def _mixed_up_holds(ledger: Ledger, stored: StoredIds, sample_id: str) -> Iterator[QueueItem]:
+    """The turned and shuffled plates on which the person still has a well."""
+    places = {(assay.digest, assay.sheet_plate) for assay in ledger.samples.with_id(sample_id)}
+    for hold in ledger.review.latest_holds():
+        ids = stored.get(hold.digest, [])
+        theirs = (hold.digest, hold.sheet_plate) in places and (ids is None or sample_id in ids)
+        if theirs and MIXED_UP.intersection(hold.reasons.split(";")):
+            yield hold
+
+
+def _wells(ledger: Ledger, stored: StoredIds, hold: QueueItem) -> pd.DataFrame:
+    """A held plate's `sample_id` and `well`, in the order of its file where that can be read."""
+    records = ledger.samples.of_plate(hold.digest)
+    wells = {row.sample_id: row.well for row in records if row.sheet_plate == hold.sheet_plate}
+    order = [name for name in stored[hold.digest] or wells if name in wells]
+    return pd.DataFrame({"sample_id": order, "well": [wells[name] for name in order]})
+
+
+def _opposite_well(
+    workspace: Workspace, hold: QueueItem, plate: pd.DataFrame, sample_id: str
+) -> list[str] | None:
+    """The ID, if any, under which a turned plate has their DNA. None if its layout cannot say."""
+    # Without wells, only the file's order says what faces what, and each erasure shifts that.
+    shifted = not any(plate["well"]) and (
+        count_left_out(workspace.plates / hold.digest) or unsearchable(workspace, [hold.digest])
+    )
+    if Reason.TURNED not in hold.reasons.split(";") or shifted:
+        return None
+    own = plate["sample_id"].tolist().index(sample_id)
+    if (opposite := turned_layout(plate)[own]) >= 0:
+        return [plate["sample_id"][opposite]]
+    return None if None in place_wells(plate["well"].tolist())[1] else []
+
+
+def _is_dispensable(
+    workspace: Workspace, ledger: Ledger, hold: QueueItem, superseded: _Assays
+) -> bool:
+    """Whether a plate's stored calls were rejected or replaced, or can be read again."""
+    decision = ledger.review.standing([hold.digest]).get(hold.key)
+    return (
+        (decision is not None and decision.action == Action.RECOLLECT)
+        or bool(Blanked.read(workspace.plates / hold.digest).suspects)
+        or all((hold.digest, name) in superseded for name in ledger.samples.ids_on(hold.digest))
+        or read_source(workspace, ledger, hold.digest) is not None
+    )
+
+
+def _matches(
+    workspace: Workspace, sample_id: str, own: list[str], others: list[str]
+) -> Iterator[tuple[str, str, str]]:
+    """Each of a person's `own` plates, with a digest and an ID among `others` that matches."""
+    damaged = unsearchable(workspace, [*own, *others])
+    folders = [workspace.plates / digest for digest in others if digest not in damaged]
+    for digest in sorted(set(own).difference(damaged)) if folders else ():
+        pairs = find_matches(workspace.plates / digest, folders, workspace.arrays).pairs
+        pairs = pairs[pairs["same_genome"] & (pairs["sample_id"] == sample_id)]
+        for other_digest, other in zip(pairs["other_digest"], pairs["other_id"], strict=True):
+            yield digest, other_digest, other
+
+
+def _published_assays(workspace: Workspace, stored: StoredIds) -> tuple[set[str], _Assays]:
+    """From the results alone: the digests of plates that have any, and the superseded assays."""
+    current: _Assays = set()
+    replaced: _Assays = set()
+    for name in workspace.published_batches():
+        with suppress(StorageError):
+            results = read_tables(workspace.results(name), ["samples"])
+            ids = results.samples["sample_id"]
+            gone = results.samples["reasons"] == Reason.SUPERSEDED
+            for digest in results.provenance["plates"].values():
+                here = ids.isin(stored.get(digest) or ())
+                current.update((digest, other) for other in ids[here & ~gone])
+                replaced.update((digest, other) for other in ids[here & gone])
+    return {digest for digest, _ in current | replaced}, replaced - current

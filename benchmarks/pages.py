@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from benchmarks.timing import time_call
 from pipeline import api
 from pipeline.panel.panel import describe_panel
@@ -27,13 +29,17 @@ from pipeline.results import read_results
 folder, panel, out = map(Path, sys.argv[1:])
 results, handle = read_results(folder), PanelHandle(panel, describe_panel(panel).checksum)
 handle.load()
-start = time.process_time()
-from pipeline.reports.batch import write_batch_page
-write_batch_page(results, folder, out)
-middle = time.process_time()
+times = [time.process_time()]
+import matplotlib.figure, matplotlib.backends.backend_pdf, matplotlib.backends.backend_svg
+times.append(time.process_time())
+from pipeline.reports.batch import batch_page, write_figures
+(out / "report.html").write_text(batch_page(results, folder), encoding="utf-8")
+times.append(time.process_time())
+write_figures(results, out / "figures")
+times.append(time.process_time())
 from pipeline.batch.report import people, write_people
 write_people(people(results, out), handle)
-print(middle - start, time.process_time() - middle)
+print(*times, time.process_time())
 """
 
 
@@ -44,8 +50,17 @@ def measure(home: Path) -> list[tuple[str, float, int]]:
     results, folder = api.submit(lab.batch), home / "workspace/batches/simulated"
     (home / "out/reports").mkdir(parents=True)
     command = [sys.executable, "-c", COLD, folder, panel, home / "out"]
-    report, people = map(float, subprocess.check_output(command).split())
-    sizes = [path.stat().st_size for path in (home / "out/reports").iterdir()]
+    seconds = np.diff([float(word) for word in subprocess.check_output(command).split()])
+    cold = {
+        "Importing matplotlib": "none",
+        "Batch report, 1 plate": "report.html",
+        "Its two figures, as SVG and PDF": "figures/*",
+        "Its 96 personal pages": "reports/*",
+    }
+    sizes = [
+        max((path.stat().st_size for path in (home / "out").glob(pattern)), default=0)
+        for pattern in cold.values()
+    ]
     large, record = many_plates(results, 100), read_record(panel)
     pages = {
         "Batch report, 100 plates": lambda: batch_page(large, home),
@@ -54,12 +69,7 @@ def measure(home: Path) -> list[tuple[str, float, int]]:
         ),
     }
     return [
-        (f"{len(sizes)} personal pages, in a new process", people, max(sizes)),
-        (
-            "Batch report, 1 plate, with its imports",
-            report,
-            (folder / "report.html").stat().st_size,
-        ),
+        *zip(cold, seconds, sizes, strict=True),
         *((name, time_call(page), len(page().encode())) for name, page in pages.items()),
     ]
 

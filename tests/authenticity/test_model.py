@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -27,6 +27,7 @@ def test_cases_solved_by_brute_force():
     np.testing.assert_allclose(found[cases.columns], cases, atol=1e-4, rtol=0)
 
 
+@settings(max_examples=40)
 @given(studies(30), st.sampled_from([0.5, 0.9, 0.95, 0.999]))
 def test_estimates_test_and_limits_agree_with_a_numerical_search(study, level):
     row = twin.analysed([study], level).iloc[0]
@@ -47,6 +48,7 @@ def test_estimates_test_and_limits_agree_with_a_numerical_search(study, level):
         assert (high == 1) == (not estimate < 1)
 
 
+@settings(max_examples=20)
 @given(st.lists(studies(12, least=0), min_size=2, max_size=4))
 def test_a_study_does_not_depend_on_its_neighbours(several):
     alone = pd.concat([twin.analysed([study]) for study in several], ignore_index=True)

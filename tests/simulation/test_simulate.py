@@ -151,7 +151,7 @@ def test_the_seed_decides_every_byte(tmp_path):
 
 @pytest.mark.parametrize("size", [1, 2, 9, 13, 97, 385])
 def test_plates_of_any_size(tmp_path, size):
-    simulate(tmp_path, Scenario(**TINY | {"plate_size": size}))
+    simulate(tmp_path, Scenario(**TINY | {"plate_size": size, "ancient": 0}))
     for plate in ("P001", "P002"):
         ids = read_genotypes(tmp_path / "plates" / plate).samples["sample_id"]
         assert list(ids) == list(read(tmp_path / f"plates/{plate}.tsv")["sample_id"])

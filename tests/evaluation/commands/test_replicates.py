@@ -11,7 +11,7 @@ from pipeline.genotypes.dataset import AUTOSOMES
 from pipeline.panel.panel import open_panel
 from pipeline.settings import load_settings
 
-QUICK = {"estimate": {"bootstrap": 0}}
+QUICK = {"estimate": {"method": "calibrated", "bootstrap": 0}}
 
 
 def test_planted_faults_are_measured_and_a_panel_excludes_them(lab):
@@ -79,7 +79,7 @@ def test_without_replicates_there_is_still_a_call_rate(night, tmp_path):
     assert len(pd.read_csv(tmp_path / "snps.tsv", sep="\t")) == 6_000
 
 
-def test_women_reported_as_men_do_not_make_y_look_poor(lab):
+def test_a_mislabelled_plate_spoils_no_figure_before_or_after_its_correction(lab):
     people = lab.people(range(24))
     lab.submit("turned", lab.plate("P1", people, sex="male"), **QUICK)
     assert (people.samples["sex"] == "female").sum() > 5
@@ -87,15 +87,11 @@ def test_women_reported_as_men_do_not_make_y_look_poor(lab):
     assert result.summary.set_index("contigs")["call_rate"]["Y"] > 0.98
     assert result.poor_snps.empty
 
-
-def test_a_corrected_copy_of_a_plate_is_no_replicate(lab):
-    people = lab.people(range(6))
-    lab.submit("first", lab.plate("P1", people), **QUICK)
-    people.calls[:10] = -1
+    people.calls[:10] = -1  # Exported again, so it is another stored plate.
     lab.submit("corrected", lab.plate("P1", people), **QUICK)
     result = api.evaluate_replicates(lab.workspace)
     assert result.pairs.empty
-    assert result.snps["assays"].max() == 6
+    assert result.snps["assays"].max() == 24
 
 
 @pytest.mark.slow

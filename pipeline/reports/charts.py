@@ -227,7 +227,7 @@ def _scatter(axes: Axes, series: Sequence[Series], x: Axis, y: Axis, size: float
     axes.set(xlabel=x.label, ylabel=y.label, xlim=x.range, ylim=y.range)
     axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
     # Left to themselves, the labels and the title would measure every tick to find their places.
-    width, height = axes.bbox.size / axes.figure.dpi
+    width, height = np.divide(axes.bbox.size, axes.figure.dpi)
     axes.xaxis.set_label_coords(0.5, -0.28 / height)
     axes.yaxis.set_label_coords(-0.55 / width, 0.5)
     axes.set_title("", y=1)

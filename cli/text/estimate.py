@@ -9,6 +9,8 @@ import pandas as pd
 from cli.text.person import ancestry_lines
 from pipeline.batch.transient import Estimated
 from pipeline.codes import PlateStatus, Reason, Role, Status
+from pipeline.genotypes.align import UNKNOWN_BASES, VARIANTS_ONLY
+from pipeline.qc.delivery import NO_OVERLAP, SMALL_OVERLAP
 from pipeline.reports.regions import display_names
 from pipeline.results import RANGED, BatchResults, groups_table, shares_table
 
@@ -34,6 +36,18 @@ _CAUSES: dict[str, str] = {
     Reason.PARENT_MISMATCH: "The file names a parent or child whose DNA says otherwise, so either "
     "may be someone else's. If they are the right people's, remove the stated parents.",
     Reason.NOT_CONVERGED: "No mix of the panel's regions could be fitted to this DNA.",
+}
+# What a batch tells a lab, which can build a panel or call genotypes, and what to say instead.
+_FOR_A_PERSON = {
+    SMALL_OVERLAP: "the file is cut short, or is from a small test such as one of health markers "
+    "or of the Y chromosome; use the whole raw data of an ancestry test",
+    NO_OVERLAP: "its markers are not those of a usual test of human DNA, or it has been converted; "
+    "use the raw data as it was downloaded",
+    VARIANTS_ONLY: "the file lists only where this person differs from the reference genome, which "
+    "would distort the answer; ask the company for a gVCF, or for raw data in 23andMe's format",
+    UNKNOWN_BASES: "the file does not say which letters this person has where they match the "
+    "reference genome; ask the company for raw data in 23andMe's format",
+    "SNPs are usable": "markers are usable",
 }
 _OTHERS_FAILED = "So many other people in this file fail the checks that it cannot be trusted."
 
@@ -70,7 +84,7 @@ def summarise(
         "people": people,
         "failed": [
             {"file": file, "cause": cause if Path(file).name in cause else f"{file}: {cause}"}
-            for file, cause in zip(failed["plate"], failed["reasons"], strict=True)
+            for file, cause in zip(failed["plate"], map(_reworded, failed["reasons"]), strict=True)
         ],
     }
     if truth is not None:
@@ -109,8 +123,14 @@ def _explain(sample: Any) -> str:
     ]
     if not causes and sample.status != Status.ESTIMATED:
         causes = [_OTHERS_FAILED]
-    note = sample.note.rstrip(".")
+    note = _reworded(sample.note).rstrip(".")
     return " ".join([*causes, *([f"{note[0].upper()}{note[1:]}."] if note else [])])
+
+
+def _reworded(cause: str) -> str:
+    for for_a_lab, for_a_person in _FOR_A_PERSON.items():
+        cause = cause.replace(for_a_lab, for_a_person)
+    return cause
 
 
 def describe(summary: dict[str, Any]) -> list[str]:

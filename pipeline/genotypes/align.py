@@ -51,8 +51,8 @@ VARIANTS_ONLY = (
     "the VCF lists only this person's non-reference calls, and absent sites cannot be taken as "
     "homozygous reference; call genotypes at all of the panel's sites"
 )
-_UNKNOWN_BASES = (
-    "the gVCF's reference blocks cannot be used, since its variants do not show which of the "
+UNKNOWN_BASES = (
+    "the gVCF's reference blocks cannot be used, since nothing shows which of the "
     "panel's alleles is the genome's base; check the genome build, build the panel from a VCF, or "
     "genotype the gVCF at the panel's sites"
 )
@@ -180,7 +180,7 @@ def align(genotypes: Genotypes, target: pd.DataFrame, frequencies: Floats | None
     counts["unplaced"] = int((variants["contig"] == "0").sum())
 
     refusals = dict.fromkeys(samples["sample_id"][only_variants], VARIANTS_ONLY)
-    refusals |= dict.fromkeys(samples["sample_id"][unexpanded], _UNKNOWN_BASES)
+    refusals |= dict.fromkeys(samples["sample_id"][unexpanded], UNKNOWN_BASES)
     if target_letters.are_bases and letters.are_codes:
         refusals = dict.fromkeys(samples["sample_id"], _NOT_BASES)
     return Aligned(counts=counts, refusals=refusals, **fields)

@@ -15,6 +15,12 @@ from pipeline.qc.samples import is_legible, is_sparse
 from pipeline.qc.sex import NOT_CHECKED
 from pipeline.qc.thresholds import Thresholds
 
+SMALL_OVERLAP = "its array shares too few SNPs with the panel; build a panel for this array"
+NO_OVERLAP = (
+    "the likely cause is another genome build than the panel's, or else another array or "
+    "species; lift it over, or build a panel that suits it"
+)
+
 _WINDOW = 1_000_000
 # The fewest windows with panel SNPs and no call that make a stretch. Inside a chromosome it exceeds
 # the long-range LD regions that people remove on purpose (the MHC is 10 Mb); at a chromosome's
@@ -107,7 +113,7 @@ def overlap_cause(variants: pd.DataFrame, panel: pd.DataFrame, fates: dict[str, 
     if ours and theirs and ours != theirs and not both_named:
         return f"its genome build is {theirs} and the panel's is {ours}; lift it over or add rsIDs"
     if beyond_chance(variants, panel, fates):
-        return "its array shares too few SNPs with the panel; build a panel for this array"
+        return SMALL_OVERLAP
     if fates["unplaced"] > len(variants) / 20:
         return (
             "many of its SNPs are on no human chromosome, so it is likely from another species, "
@@ -115,10 +121,7 @@ def overlap_cause(variants: pd.DataFrame, panel: pd.DataFrame, fates: dict[str, 
         )
     if both_named:
         return "its rsIDs are not the panel's, so it is likely from another array or species"
-    return (
-        "the likely cause is another genome build than the panel's, or else another array or "
-        "species; lift it over, or build a panel that suits it"
-    )
+    return NO_OVERLAP
 
 
 def delivery_reasons(

@@ -12,9 +12,13 @@ import numpy as np
 import pandas as pd
 
 from pipeline.arrays import Integers
+from pipeline.files import seal
 from pipeline.genotypes.dataset import AUTOSOMES
+from pipeline.genotypes.matching import OTHER_POSITION
+from pipeline.genotypes.reference_blocks import KNOWN_ALLELES
 from pipeline.panel.build import build_panel
 from pipeline.panel.builtin import BUILT_IN_PANEL
+from pipeline.panel.panel import open_panel
 from pipeline.panel.settings import PanelSettings
 from pipeline.settings import load_settings
 
@@ -135,6 +139,17 @@ def lift(snps: pd.DataFrame, anchors: pd.DataFrame) -> Integers:
     return lifted
 
 
+def write_known_alleles() -> None:
+    """Copy the panel's places and alleles, which are in the genome's order, for reading gVCFs."""
+    positions = ["position", OTHER_POSITION]
+    open_panel(BUILT_IN_PANEL).variants[["contig", *positions, "ref", "alt"]].to_parquet(
+        KNOWN_ALLELES,
+        compression="zstd",
+        use_dictionary=["contig", "ref", "alt"],
+        column_encoding=dict.fromkeys(positions, "DELTA_BINARY_PACKED"),
+    )
+
+
 def rebuild(packages: Path, maps: Path, full_panel: Path) -> None:
     """Build the panel into its place in the package, where there must be none.
 
@@ -154,6 +169,10 @@ def rebuild(packages: Path, maps: Path, full_panel: Path) -> None:
             lacks=full.lacks,
         )
         build_panel(settings)
+    write_known_alleles()
+    # The page would not follow later templates, and `panel show` says all that it does.
+    (BUILT_IN_PANEL / "report.html").unlink()
+    seal(BUILT_IN_PANEL)
     # A lab's panel is private, and this one is for every user of the installation.
     for path in (BUILT_IN_PANEL, *BUILT_IN_PANEL.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)

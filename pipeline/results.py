@@ -13,7 +13,7 @@ import xarray as xr
 from pipeline.ancestry.groups import Group, label, sure_groups
 from pipeline.ancestry.shares import Estimates, Shares
 from pipeline.arrays import Floats
-from pipeline.codes import PanelFit, Source
+from pipeline.codes import Source
 from pipeline.errors import StorageError, require_format
 from pipeline.files import faults
 from pipeline.tables import reread_table, reread_tables, write_table
@@ -201,7 +201,7 @@ def ranged_shares(ancestry: xr.Dataset) -> list[Floats]:
 
 
 def with_labels(results: BatchResults) -> BatchResults:
-    """Fill in each sample's `label`. Someone outside the panel is from none of its regions."""
+    """Fill in each sample's `label`. It is empty if no share is sure, as outside the panel."""
     ancestry, samples, labels = results.ancestry, results.samples, []
     regions, continents = ancestry["region"].values.tolist(), ancestry["continent"].values.tolist()
     lows = ancestry["low"].values, _sure_groups(ancestry), ancestry["continent_low"].values
@@ -211,11 +211,10 @@ def with_labels(results: BatchResults) -> BatchResults:
             zip(regions, by_region, strict=True),
             zip(continents, by_continent, strict=True),
         )
-        labels.append(label([*narrow, *named, *wide]))
+        labels.append(label([*narrow, *named, *wide]) if by_continent.any() else "")
     people = pd.MultiIndex.from_arrays([ancestry[name].values for name in PAIR[:2]])
     found = pd.Series(labels, people, "str").reindex(pd.MultiIndex.from_frame(samples[PAIR[:2]]))
-    inside = samples["panel_fit"].to_numpy() != PanelFit.OUTSIDE
-    return replace(results, samples=samples.assign(label=np.where(inside, found.fillna(""), "")))
+    return replace(results, samples=samples.assign(label=found.fillna("").to_numpy()))
 
 
 def _sure_groups(ancestry: xr.Dataset) -> list[list[Group]]:

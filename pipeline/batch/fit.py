@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from pipeline.ancestry.estimate import Fit, Method, resample
+from pipeline.ancestry.shares import widened
 from pipeline.batch.kinship import Kinship
 from pipeline.batch.paint import can_paint, paint_runs
 from pipeline.batch.plan import Batch
@@ -19,7 +20,9 @@ from pipeline.codes import Reason, Status
 from pipeline.execution.checkpoint import Checkpoint
 from pipeline.panel.fitting import fit_thinned
 from pipeline.panel.panel import PanelHandle
-from pipeline.results import COLUMNS, BatchResults, labelled, no_ancestry
+from pipeline.qc.outside_panel import imputed_share, may_be_no_mixture
+from pipeline.qc.thresholds import Thresholds
+from pipeline.results import COLUMNS, PREFIXES, BatchResults, labelled, no_ancestry
 
 log = logging.getLogger(__name__)
 
@@ -85,6 +88,7 @@ def estimate_ancestry(
             parents += [each.parents for each in painted]
         else:
             estimates = _fit_runs(batch, runs, parts, method)
+        estimates = _allow_for_doubts(estimates, waiting.loc[list(run_of)], batch.plan.settings.qc)
         converged = estimates["converged"].to_numpy()
         pieces.append(estimates.drop_vars("converged").isel(sample=converged))
         rows += compress(run_of, converged)
@@ -103,6 +107,17 @@ def estimate_ancestry(
         _in_order(segments, samples)[COLUMNS["segments"]],
         _in_order(parents, samples)[COLUMNS["parents"]],
     )
+
+
+def _allow_for_doubts(estimates: xr.Dataset, samples: pd.DataFrame, qc: Thresholds) -> xr.Dataset:
+    """Widen the ranges of imputed people, and of those whom the panel may lack."""
+    unsure = may_be_no_mixture(samples, estimates["continent_estimate"].to_numpy(), qc)
+    foreign, ranges = imputed_share(samples), {}
+    for prefix in PREFIXES.values():
+        low, high = estimates[f"{prefix}low"], estimates[f"{prefix}high"]
+        ends = widened(low.to_numpy(), high.to_numpy(), foreign, unsure)
+        ranges |= {low.name: (low.dims, ends[0]), high.name: (high.dims, ends[1])}
+    return estimates.assign(ranges)
 
 
 def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

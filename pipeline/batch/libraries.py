@@ -6,15 +6,14 @@ earlier plates are aligned and fitted again for the purpose.
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from pipeline.ancestry.assays import Assays
 from pipeline.arrays import spans
 from pipeline.batch.plan import Batch
-from pipeline.batch.sample_qc import Part, fit_assays
+from pipeline.batch.sample_qc import Part, fit_assays, load_assays, load_cohort
 from pipeline.codes import BLANK_ROLES
 from pipeline.errors import StorageError
 from pipeline.genotypes.align import align
@@ -23,7 +22,6 @@ from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.panel import LoadedPanel, PanelHandle
 from pipeline.qc.low_coverage import is_low_coverage
 from pipeline.relatedness.estimators import DUPLICATE, LEAST_ERRORS
-from pipeline.relatedness.kinship import Cohort
 from pipeline.relatedness.mismatch import Libraries, measure_mismatch, related_libraries
 from pipeline.relatedness.relationships import Relationship
 from pipeline.relatedness.sharing import count_sharing
@@ -70,12 +68,13 @@ class Links:
 
 @dataclass(frozen=True)
 class _Search:
-    """`people` are the batch's libraries, as row, digest and ID. `earlier` are digests."""
+    """`people` are the batch's libraries as row, digest and ID. `foreign` are rows of some."""
 
     workspace: Workspace
     parts: tuple[Part, ...]
     people: tuple[tuple[int, str, str], ...]
-    earlier: tuple[str, ...]
+    foreign: tuple[int, ...]
+    earlier_digests: tuple[str, ...]
     forgotten: tuple[str, ...]
     panel: PanelHandle
 
@@ -90,6 +89,7 @@ def link_libraries(batch: Batch, samples: pd.DataFrame, parts: Sequence[Part]) -
         batch.workspace,
         tuple(part for part in parts if ours.index.isin(part.rows).any()),
         tuple(ours[_ASSAY].itertuples(name=None)),
+        tuple(ours.index[ours["may_be_foreign"]]),
         tuple(sorted(arrived.difference(samples["digest"]))),
         tuple(sorted(batch.ledger.erasure.tombstones())),
         batch.panel,
@@ -99,17 +99,12 @@ def link_libraries(batch: Batch, samples: pd.DataFrame, parts: Sequence[Part]) -
 
 def _search(search: _Search) -> Links:
     loaded, labels = search.panel.load(), pd.DataFrame(search.people, columns=["row", *_ASSAY])
-    ours = Libraries.together(
-        [
-            _libraries(part.cohort.load(), part.assays.load())[
-                np.flatnonzero(np.isin(part.rows, labels["row"]))
-            ]
-            for part in search.parts
-        ]
-    )
+    cohort, rows = load_cohort(search.parts)
+    ours = Libraries.of(cohort, load_assays(search.parts), np.isin(rows, search.foreign))
+    ours = ours[np.flatnonzero(np.isin(rows, labels["row"]))]
     groups, named, unsearched = [ours], [labels], []
     unchecked = np.zeros(len(ours), np.bool_)
-    for digest in search.earlier:
+    for digest in search.earlier_digests:
         try:
             for theirs, sample_ids in _stored(search, digest, loaded):
                 mismatch = measure_mismatch(ours, theirs, loaded.reference)
@@ -125,7 +120,7 @@ def _search(search: _Search) -> Links:
     mismatch = measure_mismatch(everyone, everyone, loaded.reference)
     another = ~np.eye(len(ours), len(everyone), dtype=np.bool_)
     unchecked |= (~mismatch.checked[: len(ours)] & another).any(axis=1)
-    found = related_libraries(mismatch, everyone, loaded.reference.region_continent)
+    found = related_libraries(mismatch, everyone, loaded.reference)
 
     ids = pd.factorize(labels["sample_id"])[0]
     two_genomes = mismatch.kinship + LEAST_ERRORS * mismatch.error < DUPLICATE
@@ -144,11 +139,6 @@ def _search(search: _Search) -> Links:
     return Links(pairs[_PAIRS], tuple(labels["row"][: len(ours)][unchecked]), tuple(unsearched))
 
 
-def _libraries(cohort: Cohort, assays: Assays) -> Libraries:
-    """Without the likelihoods, which are large and not compared."""
-    return Libraries(cohort, replace(assays, likelihoods=(None,) * len(assays)))
-
-
 def _stored(
     search: _Search, digest: str, panel: LoadedPanel
 ) -> Iterator[tuple[Libraries, pd.Series]]:
@@ -159,5 +149,5 @@ def _stored(
         genotypes = open_store(search.workspace.store(digest)).named(sample_ids[some]).load()
         thin = is_low_coverage(genotypes)
         people = genotypes.samples.assign(pseudo_haploid=True, low_coverage=thin)
-        cohort, assays, _ = fit_assays(align(genotypes, panel.panel.variants), people, panel)
-        yield _libraries(cohort, assays), people["sample_id"]
+        cohort, assays, fits = fit_assays(align(genotypes, panel.panel.variants), people, panel)
+        yield Libraries.of(cohort, assays, fits["may_be_foreign"]), people["sample_id"]

@@ -5,32 +5,81 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pipeline.arrays import Flags, Floats
 from pipeline.codes import BLANK_ROLES, PanelFit, Reason, Role
 from pipeline.qc.imputed import SOUND_R2
+from pipeline.qc.misfit import FOREIGN_ERRORS
 from pipeline.qc.samples import is_legible, is_misaligned
 from pipeline.qc.thresholds import Thresholds
 
 # `Thresholds.panel_distance` allows for this standard error, which is that of 24,000 SNPs. The
 # limit rises by this many times any more.
 _USUAL_ERROR, _STANDARD_ERRORS = 0.013, 4.0
-# With a larger standard error, the people of a neighbouring continent would mostly pass.
-_LARGEST_ERROR = 0.025
+# With a larger standard error, the people of a neighbouring continent would mostly pass. With one
+# over the second value, so would most of those who are fitted as a mixture of continents.
+_LARGEST_ERROR, _LARGEST_ERROR_OF_MIXTURES = 0.025, 0.045
+# A distance over the threshold leaves a doubt if it is this many standard errors from zero.
+_DOUBT = 1.5
+# Someone with this share of one continent is not a mixture of continents.
+_UNMIXED = 0.85
+# Imputed genotypes lean to the common homozygote by up to this much for each unit that their r²
+# falls short. It was measured on posteriors from 3 reads a SNP.
+_IMPUTED_ERROR = 0.15
+# For each such unit, up to this share of the ancestry may be that of the imputation's references:
+# 3.2 in Yoruba whom Minimac imputed from Europeans. The check finds over the second share.
+_IMPUTED_SHARE, _UNSEEN_SHARE, _MOST_SHARE = 3.3, 0.2, 0.9
+
+_ONE_ALLELE_EVIDENCE = (
+    "its alleles fit no real mixture of the regions: they have drifted beyond the closest ones, or "
+    "lie between distant ones without the tracts and rare alleles that a mixture would bring"
+)
+_OR_THE_IMPUTATION = (
+    "; the genotypes are imputed, so it may be the imputation's references that lack this person: "
+    "if so, submit the calls that were typed"
+)
 
 
 def panel_fit(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
     """Each sample's `PanelFit`. Calls that are not the person's genotypes cannot be checked.
 
     Args:
-        samples: As `sample_reasons` takes them, with `snps_needed` and `distance_metrics`' columns.
+        samples: As `sample_reasons` takes them, with `snps_needed`, `imputation_r2` and the columns
+            of `distance_metrics`.
     """
-    limit = _limit(samples["panel_distance_error"], thresholds)
+    one_allele = samples["one_allele_fit"].mask(samples["imputation_r2"].notna())
+    inside = (_error(samples) <= _LARGEST_ERROR) | (one_allele == PanelFit.INSIDE)
+    outside = samples["panel_distance"] > _limit(samples, thresholds)
     sound = _is_measured(samples, thresholds) & ~is_misaligned(samples, thresholds)
     return (
         pd.Series(str(PanelFit.NOT_CHECKED), samples.index)
-        .mask(samples["panel_distance_error"] <= _LARGEST_ERROR, str(PanelFit.INSIDE))
-        .mask(samples["panel_distance"] > limit, str(PanelFit.OUTSIDE))
-        .mask(~sound | (samples["reference_fill"] > 0), str(PanelFit.NOT_CHECKED))
+        .mask(inside & ~_is_suspect(samples, thresholds), str(PanelFit.INSIDE))
+        .mask(outside | (one_allele == PanelFit.OUTSIDE), str(PanelFit.OUTSIDE))
+        .mask(~sound | _is_filled(samples), str(PanelFit.NOT_CHECKED))
     )
+
+
+def may_be_no_mixture(samples: pd.DataFrame, continents: Floats, thresholds: Thresholds) -> Flags:
+    """Whose shares may all belong to a population that the panel lacks, so that none is sure.
+
+    They are the people outside the panel, and the living who could not be checked and are fitted
+    as such people are: as a mixture of continents, with many errors, or to a narrow panel.
+
+    Args:
+        samples: With their `panel_fit`.
+        continents: Their estimates, (samples, continents).
+    """
+    near = (_error(samples) <= _LARGEST_ERROR_OF_MIXTURES) & ~_is_suspect(samples, thresholds)
+    unchecked = (samples["panel_fit"] == PanelFit.NOT_CHECKED) & (samples["role"] != Role.ANCIENT)
+    like_outsiders = samples["narrow_panel"] | (samples["error_rate"] > FOREIGN_ERRORS)
+    like_outsiders |= continents.max(axis=1) < _UNMIXED
+    outside = samples["panel_fit"] == PanelFit.OUTSIDE
+    return np.asarray(outside | (unchecked & like_outsiders & ~near))
+
+
+def imputed_share(samples: pd.DataFrame) -> Floats:
+    """The most of each sample's fitted ancestry that may be the imputation's and not their own."""
+    most = np.where(samples["panel_fit"] == PanelFit.INSIDE, _UNSEEN_SHARE, _MOST_SHARE)
+    return np.asarray(np.minimum(_IMPUTED_SHARE * _unexplained(samples), most))
 
 
 def distance_reasons(samples: pd.DataFrame, thresholds: Thresholds) -> pd.DataFrame:
@@ -39,7 +88,7 @@ def distance_reasons(samples: pd.DataFrame, thresholds: Thresholds) -> pd.DataFr
     An ancient sample is older than every panel, so being outside it needs no decision.
     """
     expected = (samples["role"] == Role.ANCIENT) | thresholds.accept_outside_panel
-    filled = _is_measured(samples, thresholds) & (samples["reference_fill"] > 0)
+    filled = _is_measured(samples, thresholds) & _is_filled(samples)
     outside = (samples["panel_fit"] == PanelFit.OUTSIDE) & ~expected
     return pd.DataFrame({Reason.OUTSIDE_PANEL: outside, Reason.FILLED_CALLS: filled})
 
@@ -49,8 +98,9 @@ def distance_notes(
 ) -> pd.Series:
     """The evidence in words for whoever is outside the panel or has filled calls; else empty."""
     notes = pd.Series("", samples.index)
-    for sample in samples[samples["panel_fit"] == PanelFit.OUTSIDE].itertuples():
-        notes[sample.Index] = _outside_evidence(sample, thresholds)
+    outside = samples["panel_fit"] == PanelFit.OUTSIDE
+    for sample in samples.assign(limit=_limit(samples, thresholds))[outside].itertuples():
+        notes[sample.Index] = _outside_evidence(sample)
     for row, share in samples["reference_fill"][reasons[Reason.FILLED_CALLS]].items():
         notes[row] = (
             f"about {share:.0%} of its calls seem to have been set to homozygous reference, all "
@@ -62,17 +112,34 @@ def distance_notes(
 
 def _is_measured(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
     enough = samples["snps_used"] >= samples["snps_needed"]
-    if "imputation_r2" in samples:
-        enough &= ~(samples["imputation_r2"] < SOUND_R2)
     return enough & is_legible(samples, thresholds) & ~samples["role"].isin(BLANK_ROLES)
 
 
-def _limit(error: Any, thresholds: Thresholds) -> Any:
-    """The largest distance of someone inside the panel, given its standard error."""
-    return thresholds.panel_distance + _STANDARD_ERRORS * np.maximum(error - _USUAL_ERROR, 0)
+def _is_filled(samples: pd.DataFrame) -> pd.Series:
+    return (samples["reference_fill"] > 0) & ~(samples["imputation_r2"] < SOUND_R2)
 
 
-def _outside_evidence(sample: Any, thresholds: Thresholds) -> str:
+def _unexplained(samples: pd.DataFrame) -> pd.Series:
+    """The share of the genotypes' variance that imputation left in doubt; 0 if there was none."""
+    return (1 - samples["imputation_r2"]).fillna(0)
+
+
+def _error(samples: pd.DataFrame) -> Any:
+    return np.hypot(samples["panel_distance_error"], _IMPUTED_ERROR * _unexplained(samples))
+
+
+def _limit(samples: pd.DataFrame, thresholds: Thresholds) -> Any:
+    """The distance above which each sample is outside the panel."""
+    return thresholds.panel_distance + _STANDARD_ERRORS * (_error(samples) - _USUAL_ERROR).clip(0)
+
+
+def _is_suspect(samples: pd.DataFrame, thresholds: Thresholds) -> Any:
+    return samples["panel_distance"] > (_DOUBT * _error(samples)).clip(thresholds.panel_distance)
+
+
+def _outside_evidence(sample: Any) -> str:
+    if not sample.panel_distance > sample.limit:
+        return _ONE_ALLELE_EVIDENCE
     signs = {
         f"{sample.scattered_homozygosity:.0%} fewer heterozygous calls than the closest regions "
         "predict, all along the genome and not in the long runs that related parents give": (
@@ -84,6 +151,5 @@ def _outside_evidence(sample: Any, thresholds: Thresholds) -> str:
     shown = [sign for sign, size in signs.items() if size >= sample.panel_distance / 4]
     return (
         f"it has {', and '.join(shown)}; its distance from the panel is "
-        f"{sample.panel_distance:.3f}, and the limit is "
-        f"{_limit(sample.panel_distance_error, thresholds):.3f}"
-    )
+        f"{sample.panel_distance:.3f}, and the limit is {sample.limit:.3f}"
+    ) + ("" if np.isnan(sample.imputation_r2) else _OR_THE_IMPUTATION)

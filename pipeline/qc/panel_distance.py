@@ -14,15 +14,20 @@ real mixture of the panel's regions, and twice F_ST or more for a population tha
 It takes only the panel's frequencies, and is the same under every method.
 """
 
+import math
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.ancestry.assays import BOTH_ALLELES, Assays
+from pipeline.ancestry.assays import BOTH_ALLELES, DROPOUT, RATES, Assays
 from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Bits, Calls, Flags, Floats, Integers
 from pipeline.compiled import kernel, read_only
 from pipeline.genotypes.packed import pack
+from pipeline.qc.misfit import misfit_metrics
+from pipeline.qc.tracts import Windows
 from pipeline.relatedness.segments import Genome, lengths, runs_of_homozygosity
 
 # The constants were chosen on the even-numbered people of 1000 Genomes, and
@@ -38,12 +43,15 @@ _UNSEEN_RUNS, _HIDDEN_BY_ERRORS = 0.18, 1.5
 # A region of n alleles has frequencies that are off by a variance of this over n. It would be 1
 # with no shrinkage, and was 0.3 in regions of 12 people with close neighbours.
 _SMALL_REGIONS = 0.5
-# Tracts are sought between windows of 1 cM that are this far apart: beyond linkage disequilibrium,
-# and within most tracts. At that distance, tracts 10 generations old keep this share of their sign.
-_LAGS, _KEPT_AT_LAGS = range(2, 7), 0.65
-# Standard errors come from blocks of this many windows. Without a genetic map there are this many
-# windows, of equal numbers of SNPs.
-_BLOCK, _UNMAPPED_WINDOWS = 5, 1000
+# Without a genetic map no run is found, and those of ordinary people add about this much error.
+_UNMAPPED_RUNS = 0.01
+# Standard errors come from blocks of this many windows. With b blocks they are raised by this over
+# b, which is what Student's t adds at a chance of 1 in 1,000.
+_BLOCK, _FEW_BLOCKS = 5, 3
+# Likelihoods show homozygosity at the SNPs whose minor allele is at least this common. At the
+# others, one wrong read outweighs it. From this much damage, which looks like heterozygosity, only
+# transversions do.
+_COMMON, _NOTABLE_DAMAGE = 0.05, 0.005
 # Filling shows at the SNPs whose reference allele is rarer than this, if there are this many.
 _RARE, _FEWEST_RARE_SNPS = 0.25, 100
 # Less filling than this share of the calls is not reported, nor any that chance could explain.
@@ -66,7 +74,7 @@ def distance_metrics(
     proportions: Floats,
     assays: Assays,
 ) -> pd.DataFrame:
-    """A row per sample. The pseudo-haploid have no distance: one allele shows neither sign.
+    """A row per sample. Pseudo-haploid calls have no distance, unless they have likelihoods.
 
     Args:
         calls: Aligned to the panel, shaped (variants, samples).
@@ -80,55 +88,84 @@ def distance_metrics(
         panel_distance, panel_distance_error: The sum of those two, and its standard error.
         reference_fill: The share of calls that seem to have been set to homozygous reference, or
             to the commoner allele. It is 0 unless that is beyond chance.
+        And those of `misfit_metrics`.
     """
-    likelihood, (places, windows) = reference.likelihood(calls, assays), _windows(genome)
-    people = np.arange(len(assays))
-    scores, information = likelihood.derivatives(people, proportions, proportions > 0, windows)
+    likelihood, windows = reference.likelihood(calls, assays), Windows.of(genome)
+    scores, information = likelihood.derivatives(
+        np.arange(len(assays)), proportions, proportions > 0, windows.bounds
+    )
     bits, figures = pack(calls), np.full((len(assays), 4), np.nan)
     for person, shares in enumerate(proportions):
-        table, present = np.empty((len(windows), len(_SUMS))), np.flatnonzero(shares)
+        own, present = likelihood.calls[person], np.flatnonzero(shares)
         expected = shares[present].astype(np.float32) @ likelihood.frequencies[present]
-        _sum_windows(read_only(likelihood.calls[person]), expected, windows, table)
-        called = table[:, _SUMS.index("called")]
+        table = np.empty((len(windows.bounds), len(_SUMS)))
+        _sum_windows(read_only(own), expected, windows.bounds, table)
+        called, variance = (table[:, _SUMS.index(name)] for name in ("called", "variance"))
         kept = called > 0
         if not assays.haploid[person]:
-            kept &= ~_in_runs(bits[person], genome, windows)
+            kept &= ~_in_runs(bits[person], genome, windows.bounds)
         if np.count_nonzero(kept) < 2 * _BLOCK:
             continue
         sums = dict(zip(_SUMS, table[kept].T, strict=True))
         if assays.haploid[person]:
             figures[person, -1] = _lost(sums, "copies", _MOST_LOST)
-            continue
-        excess, error = _ratio(sums["homozygosity"], sums["variance"])
-        opposite = sums["contrast"].sum() / sums["variance"].sum() + _HIDDEN_BY_ERRORS
-        excess -= opposite * assays.rates[person, BOTH_ALLELES]
-        excess -= _SMALL_REGIONS * shares @ (1 / np.maximum(reference.alleles, 2))
-        excess -= _UNSEEN_RUNS * (1 - called[kept].sum() / called.sum())
+            if assays.calls_alone[person]:
+                continue
+            excess, error = _from_likelihoods(own, expected, assays[person : person + 1], windows)
+        else:
+            excess, error = _ratio(sums["homozygosity"], sums["variance"])
+            opposite = sums["contrast"].sum() / sums["variance"].sum() + _HIDDEN_BY_ERRORS
+            excess -= opposite * assays.rates[person, BOTH_ALLELES]
+            excess -= _UNSEEN_RUNS * (1 - called[kept].sum() / called.sum())
+        # The allowance for small regions is about as uncertain as it is large.
+        sampling = _SMALL_REGIONS * shares @ (1 / np.maximum(reference.alleles, 2))
+        excess -= sampling
+        error = math.hypot(error, sampling, 0 if windows.mapped else _UNMAPPED_RUNS)
+        in_tracts, tract_error = windows.share_in_tracts(
+            scores[person][:, present],
+            information[person][np.ix_(present, present)],
+            shares[present],
+            called,
+        )
         untracted = 0.0
-        if genome.length and len(present) > 1:
-            gaps = (likelihood.frequencies[present] - expected) * (likelihood.calls[person] >= 0)
-            mixture = (
-                shares[present] @ np.vecdot(gaps, gaps) / table[:, _SUMS.index("variance")].sum()
-            )
-            in_tracts = _in_tracts(scores[person], information[person], shares, called, places)
-            untracted = mixture * (1 - in_tracts)
+        if np.isfinite(tract_error):
+            gaps = (likelihood.frequencies[present] - expected) * (own >= 0)
+            mixture = shares[present] @ np.vecdot(gaps, gaps) / variance.sum()
+            untracted = mixture * (1 - np.clip(in_tracts, 0, 2))
+            error = math.hypot(error, mixture * min(tract_error, 1))
         # Tracts that both sides have in the same places show twice as much, and add homozygotes.
         excess, untracted = excess + min(untracted, 0), max(untracted, 0)
-        figures[person] = excess, untracted, error, _reference_fill(sums, excess)
+        figures[person, :-1] = excess, untracted, error
+        if not assays.haploid[person]:
+            figures[person, -1] = _reference_fill(sums, excess)
     columns = "scattered_homozygosity", "untracted_mixture", "panel_distance_error"
     table = pd.DataFrame(figures, columns=[*columns, "reference_fill"])
-    return table.assign(panel_distance=figures[:, 0] + figures[:, 1])
+    misfit = misfit_metrics(calls, reference, windows, proportions, assays)
+    return table.assign(panel_distance=figures[:, 0] + figures[:, 1]).join(misfit)
 
 
-def _windows(genome: Genome) -> tuple[Integers, Integers]:
-    """Each window's place in centimorgans, with chromosomes far apart; and its start and stop."""
-    snps = len(genome.cm)
-    if genome.length:
-        whole = genome.chromosome * (int(genome.cm.max()) + _LAGS.stop) + genome.cm.astype(np.intp)
-    else:
-        whole = np.arange(snps) * _UNMAPPED_WINDOWS // snps
-    places, starts = np.unique(np.maximum.accumulate(whole), return_index=True)
-    return places, np.column_stack([starts, np.append(starts[1:], snps)])
+def _from_likelihoods(
+    calls: Calls, expected: Floats, assay: Assays, windows: Windows
+) -> tuple[float, float]:
+    """One person's scattered homozygosity, and its standard error, from SNPs with several reads.
+
+    Runs cannot be found one by one, so their share is taken from how much nearby windows agree.
+    """
+    telling = (calls >= 0) & (np.minimum(expected, 1 - expected) >= _COMMON)
+    if assay.damage[0] >= _NOTABLE_DAMAGE:
+        telling &= assay.transitions == 0
+    snps = np.flatnonzero(telling)
+    outbred = replace(assay, rates=assay.rates * np.not_equal(RATES, DROPOUT))
+    none, one, two = outbred.genotype_likelihoods(0, calls, snps).T
+    p, q, slopes = expected[snps], 1 - expected[snps], np.zeros(len(calls))
+    slopes[snps] = (none - 2 * one + two) * p * q / (q * q * none + 2 * p * q * one + p * p * two)
+    scores, information = windows.sums(slopes), float(slopes @ slopes)
+    if information < 1:
+        return np.nan, np.nan
+    excess, weights = scores.sum() / information, windows.sums(slopes != 0)
+    weights *= information / weights.sum()
+    runs, error = windows.variance_in_tracts((scores - excess * weights)[:, None], weights)
+    return excess - runs, math.hypot(information**-0.5, error if windows.mapped else 0)
 
 
 def _in_runs(calls: Bits, genome: Genome, windows: Integers) -> Flags:
@@ -145,28 +182,8 @@ def _ratio(above: Floats, below: Floats) -> tuple[float, float]:
     """The ratio of two sums over windows, and its standard error."""
     ratio = above.sum() / below.sum()
     residuals = np.add.reduceat(above - ratio * below, np.arange(0, len(above), _BLOCK))
-    return float(ratio), float(np.linalg.norm(residuals) / below.sum())
-
-
-def _in_tracts(
-    scores: Floats, information: Floats, shares: Floats, called: Floats, places: Integers
-) -> float:
-    """How far nearby windows lean the same way, as a multiple of what a real mixture gives.
-
-    Args:
-        scores: The log-likelihood's slope towards each region, (windows, regions).
-        information: Its curvature over the whole genome, (regions, regions).
-        shares: The fitted proportions.
-        called, places: Each window's number of calls, and its place.
-    """
-    present = np.flatnonzero(shares)
-    shares, per_allele = shares[present], information[np.ix_(present, present)] / (2 * called.sum())
-    leaning, weight = np.zeros((places[-1] + 1, len(present))), np.zeros(places[-1] + 1)
-    leaning[places], weight[places] = scores[:, present] * np.sqrt(shares), called
-    shown = sum(np.vdot(leaning[lag:], leaning[:-lag]) for lag in _LAGS)
-    pairs = sum(weight[lag:] @ weight[:-lag] for lag in _LAGS)
-    expected = 2 * pairs * _KEPT_AT_LAGS * (shares @ per_allele**2 @ shares)
-    return float(np.clip(shown / expected, 0, 2)) if expected > 0 else 1.0
+    error = np.linalg.norm(residuals) / below.sum() * (1 + _FEW_BLOCKS / len(residuals))
+    return float(ratio), float(error)
 
 
 def _reference_fill(sums: dict[str, Floats], excess: float) -> float:

@@ -10,11 +10,12 @@ share in patches. And it joins every pair of a group.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from pipeline.ancestry.assays import Assays
@@ -22,6 +23,7 @@ from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import by_continent
 from pipeline.arrays import Flags, Floats, Integers, spans
 from pipeline.genotypes.packed import WORD, unpack
+from pipeline.qc.misfit import is_narrow
 from pipeline.relatedness.estimators import (
     DUPLICATE,
     FIRST_DEGREE,
@@ -48,30 +50,39 @@ _LEAST_COMPANY, _LARGE_COMPANY = 3, 8
 _DRIFT_SPREAD = 0.15
 # Libraries that differ by no more than this share of ancestry, by continent, stand for each other.
 _SAME_ANCESTRY = 0.2
-# People very far from every region look like a mixture with errors, such as West Africans on a
-# panel without Africa. They have under this share from any continent, and over this error rate.
-_FOREIGN_SHARE, _FOREIGN_ERRORS = 0.85, 0.008
 
 
 @dataclass(frozen=True)
 class Libraries:
-    """Pseudo-haploid samples, with what was fitted to each."""
+    """Pseudo-haploid samples, with what was fitted to each.
+
+    Attributes:
+        may_be_foreign: That column of `misfit_metrics`.
+    """
 
     cohort: Cohort
     assays: Assays
+    may_be_foreign: Flags
+
+    @classmethod
+    def of(cls, cohort: Cohort, assays: Assays, may_be_foreign: ArrayLike) -> Self:
+        """Without the likelihoods, which are large and not compared."""
+        foreign = np.asarray(may_be_foreign, np.bool_)
+        return cls(cohort, replace(assays, likelihoods=(None,) * len(assays)), foreign)
 
     @classmethod
     def together(cls, groups: Sequence[Self]) -> Self:
         return cls(
             Cohort.together([group.cohort for group in groups]),
             Assays.together([group.assays for group in groups]),
+            np.concatenate([group.may_be_foreign for group in groups]),
         )
 
     def __len__(self) -> int:
         return len(self.cohort)
 
     def __getitem__(self, rows: Integers) -> Self:
-        return type(self)(self.cohort[rows], self.assays[rows])
+        return type(self)(self.cohort[rows], self.assays[rows], self.may_be_foreign[rows])
 
 
 @dataclass(frozen=True)
@@ -83,13 +94,15 @@ class Mismatch:
             reach 1.
         error: Its standard error, were SNPs independent.
         patchiness: The covariance of their local kinship in adjacent windows.
-        patchiness_error: Its standard error.
+        patchiness_error: Its standard error, likewise.
+        dispersion: How many times more the windows vary than independent SNPs would make them.
     """
 
     kinship: Floats
     error: Floats
     patchiness: Floats
     patchiness_error: Floats
+    dispersion: Floats
 
     @property
     def checked(self) -> Flags:
@@ -107,12 +120,13 @@ def measure_mismatch(first: Libraries, second: Libraries, reference: Reference) 
     # Over windows: the sums of residual products, of what a kinship of 1 would make those, and of
     # their variances; then the sums that take one of these from a window and one from the last.
     sums, lagged = np.zeros((3, len(first), len(second))), np.zeros((4, len(first), len(second)))
-    last = np.zeros_like(sums)
+    last, squares = np.zeros_like(sums), np.zeros_like(sums)
     for words in spans(first.cohort.bits.shape[2], max(1, round(reference.block / WORD))):
         ours = _terms(first, words, reference)
         theirs = ours if second is first else _terms(second, words, reference)
         product, unit, variance = window = ours @ theirs.mT
         sums += window
+        squares += [product * product, product * unit, unit * unit]
         lagged[0] += product * last[0]
         lagged[1] += product * last[1] + unit * last[0]
         lagged[2] += unit * last[1]
@@ -121,7 +135,9 @@ def measure_mismatch(first: Libraries, second: Libraries, reference: Reference) 
     units, paired = (np.where(total > 0, total, np.nan) for total in (sums[1], lagged[2]))
     kinship = sums[0] / units
     patchiness = (lagged[0] - kinship * lagged[1]) / paired + kinship**2
-    return Mismatch(kinship, np.sqrt(sums[2]) / units, patchiness, np.sqrt(lagged[3]) / paired)
+    shown = squares[0] - 2 * kinship * squares[1] + kinship**2 * squares[2]
+    errors = np.sqrt(sums[2]) / units, np.sqrt(lagged[3]) / paired
+    return Mismatch(kinship, errors[0], patchiness, errors[1], shown / sums[2].clip(min=1e-9))
 
 
 def _terms(libraries: Libraries, words: slice, reference: Reference) -> Floats:
@@ -139,18 +155,18 @@ def _terms(libraries: Libraries, words: slice, reference: Reference) -> Floats:
 
 
 def related_libraries(
-    mismatch: Mismatch, libraries: Libraries, region_continent: Integers
+    mismatch: Mismatch, libraries: Libraries, reference: Reference
 ) -> pd.DataFrame:
     """The pairs that are one person, or relatives of the first or second degree.
 
     A pair's kinship must be more than drift could explain. That is so if they share in patches, if
     other libraries show what strangers of their ancestry are like, or if it is of the first degree
-    and the panel has people like them.
+    and nothing suggests that the panel lacks them.
 
     Args:
         mismatch: Of the libraries with themselves.
         libraries: Those libraries.
-        region_continent: Each region's continent.
+        reference: The panel.
 
     Returns:
         A table like that of `find_relatives`, with NaN for `ibd1` and `ibd2`. A pair is
@@ -159,24 +175,29 @@ def related_libraries(
     """
     likely = mismatch.kinship >= np.maximum(SECOND_DEGREE, LEAST_ERRORS * mismatch.error)
     first, second = pairs = np.nonzero(np.triu(likely & mismatch.checked, 1))
-    continents = by_continent(libraries.cohort.proportions, region_continent)
-    largest, errors = continents.max(axis=1), libraries.assays.error_rate
-    foreign = (largest[first] + largest[second] < 2 * _FOREIGN_SHARE) & (
-        errors[first] + errors[second] > 2 * _FOREIGN_ERRORS
-    )
+    continents = by_continent(libraries.cohort.proportions, reference.region_continent)
+    foreign = libraries.may_be_foreign[first] | libraries.may_be_foreign[second]
     close = mismatch.close & (mismatch.kinship < _least_for_duplicate(mismatch.error))
     drift = np.array([_drift(mismatch, close, *p) for p in zip(*pairs, foreign, strict=True)])
     kinship = (mismatch.kinship[pairs] - drift) / (1 - drift)
-    error = np.hypot(mismatch.error[pairs], _DRIFT_SPREAD * drift) / (1 - drift)
-    patchiness, spread = mismatch.patchiness[pairs], mismatch.patchiness_error[pairs]
+    # Foreign people share alleles that the panel takes for rare, so their windows vary more.
+    narrow = is_narrow(reference)
+    inflation = np.where(foreign | narrow, mismatch.dispersion[pairs].clip(min=1), 1)
+    error = np.hypot(mismatch.error[pairs] * inflation**0.5, _DRIFT_SPREAD * drift) / (1 - drift)
+    patchiness, spread = mismatch.patchiness[pairs], mismatch.patchiness_error[pairs] * inflation
 
-    patchy = patchiness >= np.maximum(_PATCHY_ERRORS * spread, _SECOND_DEGREE_PATCHINESS / 2)
+    # Where they are admixed too, their foreign tracts overlap in patches.
+    least = _SECOND_DEGREE_PATCHINESS * np.where(foreign | narrow, 1, 0.5)
+    patchy = patchiness >= np.maximum(_PATCHY_ERRORS * spread, least)
     even = patchiness + _PATCHY_ERRORS * spread < _SECOND_DEGREE_PATCHINESS / 2
     strangers = (cdist(continents, continents, "cityblock") / 2 <= _SAME_ANCESTRY) & (
         mismatch.kinship + mismatch.error < SECOND_DEGREE * 2 / 3
     )
-    compared = (drift > 0) | (strangers[first] & strangers[second]).any(axis=1)
-    plain = np.where(foreign, DUPLICATE + _DOUBT * error, FIRST_DEGREE + 2 * error)
+    # On a narrow panel everyone seems to have the same ancestry.
+    alike = (libraries.may_be_foreign | ~foreign[:, None]) & (not narrow)
+    compared = (drift > 0) | (strangers[first] & strangers[second] & alike).any(axis=1)
+    first_degree = np.maximum(FIRST_DEGREE + 2 * error, (0.25 - 2 * error) * narrow)
+    plain = np.where(foreign, DUPLICATE + _DOUBT * error, first_degree)
     related = (kinship >= np.maximum(SECOND_DEGREE, LEAST_ERRORS * error)) & (
         patchy | (kinship >= plain) | (compared & (~even | (kinship >= FIRST_DEGREE)))
     )

@@ -6,8 +6,11 @@ import pandas as pd
 from pipeline.ancestry.assays import Assays, transitions
 from pipeline.ancestry.error_rates import fit_error_rates, rate_metrics
 from pipeline.ancestry.reference import Reference
+from pipeline.ancestry.shares import by_continent
 from pipeline.arrays import Calls
-from pipeline.qc.outside_panel import distance_reasons, panel_fit
+from pipeline.genotypes.dataset import MISSING
+from pipeline.qc.low_coverage import pseudo_haploid_calls
+from pipeline.qc.outside_panel import distance_reasons, may_be_no_mixture, panel_fit
 from pipeline.qc.panel_distance import distance_metrics
 from pipeline.qc.panel_fit import fit_metrics
 from pipeline.qc.samples import sample_reasons
@@ -16,11 +19,24 @@ from pipeline.relatedness.segments import Genome
 
 
 def judge(
-    calls: Calls, reference: Reference, variants: pd.DataFrame, haploid: bool = False
+    calls: Calls,
+    reference: Reference,
+    variants: pd.DataFrame,
+    haploid: bool = False,
+    likelihoods: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """The measures and reasons of customers whose calls are at the reference's `variants`."""
-    calls, limits = np.ascontiguousarray(calls, np.int8), Thresholds()
-    exact = Assays.exact(np.full(calls.shape[1], haploid), None, transitions(variants))
+    """The measures and reasons of customers whose calls are at the reference's `variants`.
+
+    With `likelihoods`, they have low coverage. `unsure` is who would get no lower ends.
+    """
+    own, limits = None, Thresholds()
+    if likelihoods is not None:
+        own, haploid = list(np.ascontiguousarray(likelihoods.transpose(1, 2, 0))), True
+        calls = pseudo_haploid_calls(
+            np.full_like(calls, MISSING), likelihoods, map(str, range(len(own)))
+        )
+    calls = np.ascontiguousarray(calls, np.int8)
+    exact = Assays.exact(np.full(calls.shape[1], haploid), own, transitions(variants))
     assays, shares = fit_error_rates(calls, reference, exact)
     measures = (
         fit_metrics(calls, reference.frequencies, shares, exact.haploid),
@@ -29,8 +45,10 @@ def judge(
     )
     sound = {"call_rate": 1.0, "pseudo_haploid": haploid, "snps_needed": 1, "role": "customer"}
     no_x = {"reported_sex": "", "inferred_sex": "not checked", "single_x": False, "x_erased": False}
-    samples = pd.concat(measures, axis=1).assign(**sound, **no_x)
+    samples = pd.concat(measures, axis=1).assign(**sound, **no_x, imputation_r2=np.nan)
     samples["panel_fit"] = panel_fit(samples, limits)
+    continents = by_continent(shares, reference.region_continent)
+    samples["unsure"] = may_be_no_mixture(samples, continents, limits)
     poor_fit = sample_reasons(samples, limits, 1)["poor_fit"]
     return samples.join([poor_fit, distance_reasons(samples, limits)])
 

@@ -6,6 +6,8 @@ from pipeline.ancestry.assays import Assays, transitions
 from pipeline.ancestry.error_rates import fit_error_rates
 from pipeline.genotypes.genetic_map import centimorgans
 from pipeline.genotypes.packed import pack
+from pipeline.qc.misfit import misfit_metrics
+from pipeline.qc.tracts import Windows
 from pipeline.relatedness.kinship import Cohort
 from pipeline.relatedness.mismatch import Libraries, measure_mismatch, related_libraries
 from pipeline.relatedness.segments import Genome
@@ -40,13 +42,13 @@ def family(founders, variants, rng):
 def fitted(calls, variants, reference):
     exact = Assays.exact(~(calls == 1).any(axis=0), transitions=transitions(variants))
     assays, proportions = fit_error_rates(calls, reference, exact)
-    return Libraries(
-        Cohort(pack(calls), proportions, assays.haploid, assays.misread_share(calls)), assays
-    )
+    cohort = Cohort(pack(calls), proportions, assays.haploid, assays.misread_share(calls))
+    signs = misfit_metrics(calls, reference, Windows.of(Genome.of(variants)), proportions, assays)
+    return Libraries.of(cohort, assays, signs["may_be_foreign"])
 
 
 def linked(calls, variants, reference):
     """`related_libraries` among pseudo-haploid calls."""
     libraries = fitted(calls, variants, reference)
     mismatch = measure_mismatch(libraries, libraries, reference)
-    return related_libraries(mismatch, libraries, reference.region_continent)
+    return related_libraries(mismatch, libraries, reference)

@@ -7,20 +7,24 @@ default only the odd rows are checked.
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from pipeline import api
+from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Calls, Flags
 from pipeline.genotypes.align import align
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.panel.panel import LoadedPanel, open_panel
+from tests.ancestry.degraded import one_read, sequenced
 from tests.qc.outsiders import filled, inbred, judge, with_errors
 
 _FOLDS = 5
-_REASONS = ["outside_panel", "filled_calls", "poor_fit"]
+_REASONS = ["outside_panel", "unsure", "filled_calls", "poor_fit"]
 
 
 def panel_of(genotypes: Path, people: pd.DataFrame, folder: Path) -> LoadedPanel:
@@ -39,6 +43,20 @@ def thinned_calls(genotypes: Genotypes, panel: LoadedPanel) -> tuple[Calls, pd.D
     return align(genotypes, variants).calls, variants
 
 
+def judged(
+    calls: Calls, reference: Reference, variants: pd.DataFrame, reads: str | None
+) -> pd.DataFrame:
+    """`judge` people as they are, or read as `--reads` says. One allele has 2% of damage."""
+    if reads is None:
+        return judge(calls, reference, variants)
+    rng = np.random.default_rng(calls.shape[1])
+    if reads.endswith("x"):
+        likelihoods = sequenced(calls, variants, rng, float(reads[:-1]))
+        return judge(calls, reference, variants, likelihoods=likelihoods)
+    haploid = one_read(calls, variants, rng, float(reads), 0.02)
+    return judge(haploid, reference, variants, haploid=True)
+
+
 def cases(options: argparse.Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each case's name, and `judge`'s table of its people. A name may come several times."""
     genotypes, rng = api.read_genotypes(options.genotypes).load(), np.random.default_rng(0)
@@ -46,7 +64,8 @@ def cases(options: argparse.Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
     people = people.loc[genotypes.samples["sample_id"], ["region", "continent"]].reset_index()
     single = ~people["region"].isin(options.admixed).to_numpy()
     row = np.arange(len(people))
-    checked = row % 2 == options.half
+    checked = row % (2 * options.every) == options.half
+    check = partial(judged, reads=options.reads)
     whole = panel_of(options.genotypes, people[single], options.work / "whole")
     calls, variants = thinned_calls(genotypes, whole)
 
@@ -54,9 +73,9 @@ def cases(options: argparse.Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
         members = whole.panel.samples["sample_id"].isin(people["sample_id"][chosen])
         return list(np.flatnonzero(members))
 
-    yield "Really admixed", judge(calls[:, checked & ~single], whole.thinned, variants)
+    yield "Really admixed", check(calls[:, checked & ~single], whole.thinned, variants)
     for fold in range(_FOLDS):
-        held = checked & single & (row // 2 % _FOLDS == fold)
+        held = checked & single & (row // (2 * options.every) % _FOLDS == fold)
         own, reference = calls[:, held], whole.without(rows_of(held), thinned=True)
         altered = {"Held out": own, "Children of first cousins": inbred(own, variants, 6, rng)[0]}
         some = own[:, ::4]
@@ -68,19 +87,19 @@ def cases(options: argparse.Namespace) -> Iterator[tuple[str, pd.DataFrame]]:
             "5% filled with reference": filled(some, 0.05, rng),
             "20% filled with reference": filled(some, 0.2, rng),
         }
-        for name, theirs in altered.items():
-            yield name, judge(theirs, reference, variants)
+        for name, theirs in islice(altered.items(), 2 if options.reads else None):
+            yield name, check(theirs, reference, variants)
 
     for continent in people["continent"][single].unique():
         inside = (people["continent"] == continent).to_numpy()
         others = whole.without(rows_of(inside), thinned=True)
-        yield f"{continent} left out", judge(calls[:, checked & single & inside], others, variants)
+        yield f"{continent} left out", check(calls[:, checked & single & inside], others, variants)
         if options.alone and continent not in options.alone:
             continue
         alone = panel_of(options.genotypes, people[single & inside], options.work / continent)
         strangers = np.flatnonzero(checked & single & ~inside)[::2]
         theirs, snps = thinned_calls(genotypes.select(strangers), alone)
-        table = judge(theirs, alone.thinned, snps)
+        table = check(theirs, alone.thinned, snps)
         for home, own_rows in table.groupby(people["continent"].to_numpy()[strangers]):
             yield f"{home} on a panel of {continent}", own_rows
 
@@ -93,6 +112,8 @@ def main() -> None:
     parser.add_argument("--admixed", nargs="*", default=["ACB", "ASW", "CLM", "MXL", "PUR"])
     parser.add_argument("--alone", nargs="+", help="the only continents to build panels of")
     parser.add_argument("--half", type=int, choices=(0, 1), default=1, help="1 for the odd rows")
+    parser.add_argument("--every", type=int, default=1, help="take every nth of those")
+    parser.add_argument("--reads", help="pseudo-haploid with this share missing, or a depth: 3x")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     table = pd.concat(own.assign(case=name) for name, own in cases(options))

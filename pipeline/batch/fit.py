@@ -112,12 +112,12 @@ def estimate_ancestry(
 def _allow_for_doubts(estimates: xr.Dataset, samples: pd.DataFrame, qc: Thresholds) -> xr.Dataset:
     """Widen the ranges of imputed people, and of those whom the panel may lack."""
     unsure = may_be_no_mixture(samples, estimates["continent_estimate"].to_numpy(), qc)
-    foreign, ranges = imputed_share(samples), {}
+    foreign = imputed_share(samples)
     for prefix in PREFIXES.values():
         low, high = estimates[f"{prefix}low"], estimates[f"{prefix}high"]
         ends = widened(low.to_numpy(), high.to_numpy(), foreign, unsure)
-        ranges |= {low.name: (low.dims, ends[0]), high.name: (high.dims, ends[1])}
-    return estimates.assign(ranges)
+        estimates[low.name], estimates[high.name] = (low.dims, ends[0]), (high.dims, ends[1])
+    return estimates
 
 
 def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

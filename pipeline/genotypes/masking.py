@@ -51,6 +51,7 @@ KEYS = {
     "GC": ("IGC", "GS"),
     "PS": ("PS",),
     "DS": ("DS",),
+    "HDS": ("HDS",),
     "GP": ("GP",),
     "PL": ("PL",),
     "GL": ("GL",),
@@ -60,6 +61,9 @@ KEYS = {
 
 # Minimac 3 marks typed sites in FILTER, and DeepVariant its reference calls.
 _NO_FAULT = {"", ".", "0", "PASS", "GENOTYPED", "GENOTYPED_ONLY", "REFCALL"}
+# These say only that the reads are few, and fall mostly on alternate alleles. They are GATK's,
+# DRAGEN's and Strelka's.
+_FEW_READS = {"LOWQUAL", "DRAGENHARDQUAL", "DRAGENSNPHARDQUAL", "LOWDEPTH", "LOWGQ", "LOWGQX"}
 
 
 class Verdict(IntEnum):
@@ -69,16 +73,20 @@ class Verdict(IntEnum):
     FAILED = 1
     NO_VARIANT = 2
     """GATK's LowQual doubts only that the site varies, which is no fault where nobody does."""
+    FEW_READS = 3
+    """Under this and `NO_VARIANT`, the likelihoods of a shallow call still hold."""
 
 
 def filter_verdict(text: str) -> Verdict:
     """Judge a FILTER value.
 
-    >>> [filter_verdict(text).name for text in ("PASS;GENOTYPED", "q10", "LowQual")]
-    ['PASSED', 'FAILED', 'NO_VARIANT']
+    >>> [filter_verdict(text).name for text in ("PASS;GENOTYPED", "q10", "LowQual", "LowGQ")]
+    ['PASSED', 'FAILED', 'NO_VARIANT', 'FEW_READS']
     """
     faults = set(re.split("[;,]", text.upper())) - _NO_FAULT
-    return Verdict.NO_VARIANT if faults == {"LOWQUAL"} else Verdict(bool(faults))
+    if faults and faults <= _FEW_READS:
+        return Verdict.NO_VARIANT if faults == {"LOWQUAL"} else Verdict.FEW_READS
+    return Verdict(bool(faults))
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,8 @@ class Evidence:
 
     Attributes:
         numbers: For a key of `KEYS`, its values shaped (rows, samples), or None. GP, PL and GL
-            have a first axis for 0, 1 and 2 copies, and AD has one for `ref` and `alt`.
+            have a first axis for 0, 1 and 2 copies, AD has one for `ref` and `alt`, and HDS
+            one for the two haplotypes.
         verdicts: Each row's `Verdict`.
         r2: Each row's imputation quality.
         filtered: The calls that failed a filter of their own, as in FORMAT/FT.
@@ -108,7 +117,8 @@ def allele_columns(key: str, alleles: Integers) -> Integers:
     first, mixed = np.zeros_like(alleles), alleles * (alleles + 1) // 2
     if key in ("GP", "PL", "GL"):
         return np.stack([first, mixed, mixed + alleles], axis=1)
-    return np.stack({"AD": [first, alleles], "DS": [alleles - 1]}.get(key, [first]), axis=1)
+    columns = {"AD": [first, alleles], "DS": [alleles - 1], "HDS": [first, first + 1]}
+    return np.stack(columns.get(key, [first]), axis=1)
 
 
 def mask_calls(calls: Calls, phase: Calls, evidence: Evidence) -> dict[str, NDArray[Any]]:
@@ -149,7 +159,9 @@ def mask_calls(calls: Calls, phase: Calls, evidence: Evidence) -> dict[str, NDAr
         # With no reads, a call that is sure of itself was imputed.
         sure = imputed if quality is None else imputed | (quality >= LEAST_QUALITY)
         shallow = from_reads & (depth > 0) & (depth < LEAST_DEPTH)
-        masked[shallow | ((depth == 0) & ~sure)] = Masked.DEPTH
+        masked[shallow] = Masked.DEPTH
+        # DeepVariant and GLnexus give a site without reads likelihoods that favour the reference.
+        _reject(fields, masked, (depth == 0) & ~sure, Masked.DEPTH)
 
     if evidence.r2 is not None:
         # R2 is a ratio of variances, so it is also low where everyone is surely the same.
@@ -159,7 +171,10 @@ def mask_calls(calls: Calls, phase: Calls, evidence: Evidence) -> dict[str, NDAr
         _reject(fields, masked, evidence.filtered, Masked.SAMPLE_FILTER)
     if evidence.verdicts is not None and evidence.verdicts.any():
         spared = (evidence.verdicts == Verdict.NO_VARIANT) & ~(calls > 0).any(axis=1)
-        _reject(fields, masked, (evidence.verdicts != Verdict.PASSED) & ~spared, Masked.SITE_FILTER)
+        failed = (evidence.verdicts != Verdict.PASSED) & ~spared
+        weak = (evidence.verdicts >= Verdict.NO_VARIANT)[:, None] & (masked != Masked.NO)
+        _reject(fields, masked, failed[:, None] & ~weak, Masked.SITE_FILTER)
+        masked[failed] = Masked.SITE_FILTER
 
     calls[calls == NOT_CALLED] = MISSING
     if masked.any():
@@ -212,6 +227,11 @@ def _likelihoods(
         copies = np.arange(3, dtype=np.float32)[:, None, None]
         shares = np.where(haploid, [1 - dosage, 0 * dosage, dosage], 1 - abs(dosage - copies))
         choices.append((_phred(shares), True))
+    if not choices and (haplotypes := numbers("HDS")) is not None:
+        first, second = haplotypes[0], np.where(np.isnan(haplotypes[1]), 0, haplotypes[1])
+        both = first * second
+        shares = np.array([1 - first - second + both, first + second - 2 * both, both])
+        choices.append((diploid(_phred(shares), np.inf), True))
     if (scaled := numbers("PL")) is not None:
         choices.append((diploid(scaled, np.inf), False))
     if (logarithms := numbers("GL")) is not None:
@@ -219,6 +239,8 @@ def _likelihoods(
     if posterior is not None and not linear.all():
         choices.append((diploid(posterior, np.inf), True))
     if (reads := numbers("AD")) is not None:
+        # GATK gives one depth at a site with no alternate allele.
+        reads[1] = np.nan_to_num(reads[1])
         alt_rate = np.array([_BASE_ERROR, 0.5, 1 - _BASE_ERROR], np.float32)[:, None, None]
         choices.append((reads[0] * _phred(1 - alt_rate) + reads[1] * _phred(alt_rate), False))
     if not choices:

@@ -33,8 +33,6 @@ _VARIANCE_OFFSET = 0.01
 # Drift beyond the regions counts from this variance. It convicts if chance would give as much this
 # rarely, and leaves a doubt at the second chance.
 _LEAST_DRIFT, _CONVICTING, _SUSPICIOUS = 0.001, 1e-5, 0.01
-# On a narrow panel it is the only sign of a stranger, and less of it, at this chance, is a hint.
-_HINTED_DRIFT, _HINTING = 0.0004, 0.05
 # An unmixed fit needs more to convict: where a region is itself admixed, as Lima's people are, its
 # least admixed members lie up to 0.003 beyond it.
 _UNMIXED_DRIFT = 0.005
@@ -101,10 +99,8 @@ def misfit_metrics(
             shares, own = proportions[person, known], assays[person : person + 1]
             signs = _signs(calls[:, person], frequencies, shares.astype(np.float32), own, windows)
             verdicts[person] = str(_verdict(signs, narrow))
-            hinted = narrow and signs.drift >= _HINTED_DRIFT and signs.chance < _HINTING
-            foreign[person] = verdicts[person] != PanelFit.INSIDE and (
-                signs.mixed or signs.suspicious or hinted or own.error_rate[0] > FOREIGN_ERRORS
-            )
+            hinted = signs.mixed or signs.suspicious or own.error_rate[0] > FOREIGN_ERRORS
+            foreign[person] = hinted and verdicts[person] != PanelFit.INSIDE
     return pd.DataFrame(
         {"one_allele_fit": verdicts, "narrow_panel": narrow, "may_be_foreign": foreign}
     )
@@ -173,7 +169,7 @@ def _signs(
     return _Signs(
         calls=int(called.sum()),
         mixed=shares @ variances >= _LEAST_MIXTURE,
-        drift=(gain - inflation * len(absent)) / called.sum(),
+        drift=float((gain - inflation * len(absent)) / called.sum()),
         chance=chdtrc(max(len(absent), 1), gain / inflation),
         between=(gradient[-1] / precision, np.sqrt(inflation / precision)),
         in_tracts=windows.share_in_tracts(

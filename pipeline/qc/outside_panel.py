@@ -26,8 +26,9 @@ _UNMIXED = 0.85
 # falls short. It was measured on posteriors from 3 reads a SNP.
 _IMPUTED_ERROR = 0.15
 # For each such unit, up to this share of the ancestry may be that of the imputation's references:
-# 3.2 in Yoruba whom Minimac imputed from Europeans. The check finds over the second share.
-_IMPUTED_SHARE, _UNSEEN_SHARE, _MOST_SHARE = 3.3, 0.2, 0.9
+# 3.9 in African Americans whom Minimac imputed from Europeans. Over the second share would have
+# failed the check, and the third keeps the ranges finite.
+_IMPUTED_SHARE, _UNSEEN_SHARE, _MOST_SHARE = 4.0, 0.2, 0.95
 
 _ONE_ALLELE_EVIDENCE = (
     "its alleles fit no real mixture of the regions: they have drifted beyond the closest ones, or "
@@ -49,10 +50,11 @@ def panel_fit(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
     one_allele = samples["one_allele_fit"].mask(samples["imputation_r2"].notna())
     inside = (_error(samples) <= _LARGEST_ERROR) | (one_allele == PanelFit.INSIDE)
     outside = samples["panel_distance"] > _limit(samples, thresholds)
+    suspect = samples["panel_distance"] > _doubt_limit(samples, thresholds)
     sound = _is_measured(samples, thresholds) & ~is_misaligned(samples, thresholds)
     return (
         pd.Series(str(PanelFit.NOT_CHECKED), samples.index)
-        .mask(inside & ~_is_suspect(samples, thresholds), str(PanelFit.INSIDE))
+        .mask(inside & ~suspect, str(PanelFit.INSIDE))
         .mask(outside | (one_allele == PanelFit.OUTSIDE), str(PanelFit.OUTSIDE))
         .mask(~sound | _is_filled(samples), str(PanelFit.NOT_CHECKED))
     )
@@ -68,7 +70,8 @@ def may_be_no_mixture(samples: pd.DataFrame, continents: Floats, thresholds: Thr
         samples: With their `panel_fit`.
         continents: Their estimates, (samples, continents).
     """
-    near = (_error(samples) <= _LARGEST_ERROR_OF_MIXTURES) & ~_is_suspect(samples, thresholds)
+    near = samples["panel_distance"] <= _doubt_limit(samples, thresholds)
+    near &= _error(samples) <= _LARGEST_ERROR_OF_MIXTURES
     unchecked = (samples["panel_fit"] == PanelFit.NOT_CHECKED) & (samples["role"] != Role.ANCIENT)
     like_outsiders = samples["narrow_panel"] | (samples["error_rate"] > FOREIGN_ERRORS)
     like_outsiders |= continents.max(axis=1) < _UNMIXED
@@ -130,11 +133,15 @@ def _error(samples: pd.DataFrame) -> Any:
 
 def _limit(samples: pd.DataFrame, thresholds: Thresholds) -> Any:
     """The distance above which each sample is outside the panel."""
-    return thresholds.panel_distance + _STANDARD_ERRORS * (_error(samples) - _USUAL_ERROR).clip(0)
+    usual = thresholds.panel_distance + _STANDARD_ERRORS * (_error(samples) - _USUAL_ERROR).clip(0)
+    # Imputation from other people's haplotypes makes just such a mixture, so a doubt is enough.
+    untracted = samples["untracted_mixture"] > thresholds.panel_distance / 2
+    return usual.mask(untracted & (_unexplained(samples) > 0), _doubt_limit(samples, thresholds))
 
 
-def _is_suspect(samples: pd.DataFrame, thresholds: Thresholds) -> Any:
-    return samples["panel_distance"] > (_DOUBT * _error(samples)).clip(thresholds.panel_distance)
+def _doubt_limit(samples: pd.DataFrame, thresholds: Thresholds) -> Any:
+    """The distance above which each sample cannot be said to be inside it."""
+    return (_DOUBT * _error(samples)).clip(thresholds.panel_distance)
 
 
 def _outside_evidence(sample: Any) -> str:

@@ -165,7 +165,7 @@ def _from_likelihoods(
     excess, weights = scores.sum() / information, windows.sums(slopes != 0)
     weights *= information / weights.sum()
     runs, error = windows.variance_in_tracts((scores - excess * weights)[:, None], weights)
-    return excess - runs, math.hypot(information**-0.5, error if windows.mapped else 0)
+    return float(excess - runs), math.hypot(information**-0.5, error if windows.mapped else 0)
 
 
 def _in_runs(calls: Bits, genome: Genome, windows: Integers) -> Flags:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pipeline.arrays import Floats, Integers
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.relatedness.segments import Genome
 
 # Tracts are sought between windows of 1 cM that are this far apart: beyond linkage disequilibrium,
@@ -41,7 +41,7 @@ class Windows:
         places, starts = np.unique(np.maximum.accumulate(whole), return_index=True)
         return cls(places, np.column_stack([starts, [*starts[1:], snps]]), bool(genome.length))
 
-    def sums(self, values: Floats) -> Floats:
+    def sums(self, values: Floats | Flags) -> Floats:
         """Sum the last axis, of SNPs, by window. The windows come first in the result."""
         return np.add.reduceat(values, self.bounds[:, 0], axis=-1, dtype=np.float32).T
 

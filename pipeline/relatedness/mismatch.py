@@ -160,8 +160,8 @@ def related_libraries(
     """The pairs that are one person, or relatives of the first or second degree.
 
     A pair's kinship must be more than drift could explain. That is so if they share in patches, if
-    other libraries show what strangers of their ancestry are like, or if it is of the first degree
-    and nothing suggests that the panel lacks them.
+    other libraries show what strangers of their ancestry are like, if one has a close relative who
+    is unrelated to the other, or if it is of the first degree and the panel surely has their like.
 
     Args:
         mismatch: Of the libraries with themselves.
@@ -176,28 +176,30 @@ def related_libraries(
     likely = mismatch.kinship >= np.maximum(SECOND_DEGREE, LEAST_ERRORS * mismatch.error)
     first, second = pairs = np.nonzero(np.triu(likely & mismatch.checked, 1))
     continents = by_continent(libraries.cohort.proportions, reference.region_continent)
-    foreign = libraries.may_be_foreign[first] | libraries.may_be_foreign[second]
+    narrow = is_narrow(reference)
+    foreign = libraries.may_be_foreign[first] | libraries.may_be_foreign[second] | narrow
     close = mismatch.close & (mismatch.kinship < _least_for_duplicate(mismatch.error))
     drift = np.array([_drift(mismatch, close, *p) for p in zip(*pairs, foreign, strict=True)])
     kinship = (mismatch.kinship[pairs] - drift) / (1 - drift)
     # Foreign people share alleles that the panel takes for rare, so their windows vary more.
-    narrow = is_narrow(reference)
-    inflation = np.where(foreign | narrow, mismatch.dispersion[pairs].clip(min=1), 1)
+    inflation = np.where(foreign, mismatch.dispersion[pairs].clip(min=1), 1)
     error = np.hypot(mismatch.error[pairs] * inflation**0.5, _DRIFT_SPREAD * drift) / (1 - drift)
     patchiness, spread = mismatch.patchiness[pairs], mismatch.patchiness_error[pairs] * inflation
 
     # Where they are admixed too, their foreign tracts overlap in patches.
-    least = _SECOND_DEGREE_PATCHINESS * np.where(foreign | narrow, 1, 0.5)
+    least = _SECOND_DEGREE_PATCHINESS * np.where(foreign, 1, 0.5)
     patchy = patchiness >= np.maximum(_PATCHY_ERRORS * spread, least)
     even = patchiness + _PATCHY_ERRORS * spread < _SECOND_DEGREE_PATCHINESS / 2
-    strangers = (cdist(continents, continents, "cityblock") / 2 <= _SAME_ANCESTRY) & (
-        mismatch.kinship + mismatch.error < SECOND_DEGREE * 2 / 3
-    )
+    unrelated = mismatch.kinship + mismatch.error < SECOND_DEGREE * 2 / 3
+    strangers = unrelated & (cdist(continents, continents, "cityblock") / 2 <= _SAME_ANCESTRY)
     # On a narrow panel everyone seems to have the same ancestry.
     alike = (libraries.may_be_foreign | ~foreign[:, None]) & (not narrow)
-    compared = (drift > 0) | (strangers[first] & strangers[second] & alike).any(axis=1)
-    first_degree = np.maximum(FIRST_DEGREE + 2 * error, (0.25 - 2 * error) * narrow)
-    plain = np.where(foreign, DUPLICATE + _DOUBT * error, first_degree)
+    # Drift would make whoever is very close to one of a pair close to the other too.
+    kin = mismatch.kinship - _DOUBT * mismatch.error >= FIRST_DEGREE
+    one_sided = (kin[first] & unrelated[second]) | (kin[second] & unrelated[first])
+    witnesses = (strangers[first] & strangers[second] & alike) | one_sided
+    compared = (drift > 0) | witnesses.any(axis=1)
+    plain = np.where(foreign, DUPLICATE + _DOUBT * error, FIRST_DEGREE + 2 * error)
     related = (kinship >= np.maximum(SECOND_DEGREE, LEAST_ERRORS * error)) & (
         patchy | (kinship >= plain) | (compared & (~even | (kinship >= FIRST_DEGREE)))
     )

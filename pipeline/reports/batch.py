@@ -32,6 +32,7 @@ _MOST_NAMED = 5
 type Anchors = Mapping[tuple[str, str], str]
 """The ID of each sample's row in the report's index, by sample ID and plate."""
 
+_OUTSIDE = "Outside the panel (closest regions, not a mixture)"
 _PAGE_WIDTH = 7  # Inches.
 
 
@@ -51,7 +52,7 @@ def _has_figures(results: BatchResults) -> bool:
 def write_figures(results: BatchResults, folder: Path) -> None:
     """Write the bar plot and the components as SVG and PDF, as wide as a journal's page."""
     figures = {
-        "ancestry": bar_plot(results.ancestry, _PAGE_WIDTH).figure,
+        "ancestry": bar_plot(results, _PAGE_WIDTH).figure,
         "components": components_figure(results, _PAGE_WIDTH),
     }
     for name, figure in figures.items():
@@ -90,7 +91,7 @@ def batch_page(results: BatchResults, workspace: Path | None) -> str:
         family_lines=LINES,
         replicates=_pairs(results.replicates, anchors),
         runs=_runs(samples),
-        bar_plot=bar_plot(results.ancestry) if estimated else None,
+        bar_plot=bar_plot(results) if estimated else None,
         components=component_plots(results),
         has_figures=_has_figures(results),
         regions=_region_summary(results.ancestry) if estimated else None,
@@ -155,20 +156,25 @@ def sex_check_plot(samples: pd.DataFrame, limits: Mapping[str, float]) -> Chart 
     return scatter_plot("Sex check", caption, series, x, y)
 
 
-def bar_plot(ancestry: xr.Dataset, width: float = 4) -> Chart:
+def bar_plot(results: BatchResults, width: float = 4) -> Chart:
     """Plot everyone's proportions, by main continent, then main region, then its share.
 
+    People outside the panel have the last strip, since their bars are not mixtures.
+
     Args:
-        ancestry: `BatchResults.ancestry`, with at least one sample.
+        results: With at least one estimated sample.
         width: In inches.
     """
+    ancestry, samples = results.ancestry, results.samples
     colours = palette(ancestry["region"].to_numpy(), ancestry["region_continent"].to_numpy())
     shares = ancestry["estimate"].to_pandas()[list(colours.regions)]
     order = np.lexsort((-shares.max(axis=1), shares.to_numpy().argmax(axis=1)))
     home = ancestry["continent"].to_numpy()[ancestry["continent_estimate"].to_numpy().argmax(1)]
+    outside = samples["panel_fit"][samples["status"] == Status.ESTIMATED] == PanelFit.OUTSIDE
+    strips = pd.Categorical(np.where(outside, _OUTSIDE, home), [*np.unique(home), _OUTSIDE])
     groups = {
-        f"{continent}: {counted(len(members), 'sample')}": members
-        for continent, members in shares.iloc[order].groupby(home[order])
+        f"{name}: {counted(len(members), 'sample')}": members
+        for name, members in shares.iloc[order].groupby(strips[order], observed=True)
     }
     caption = "Each upright bar is one sample, from 0% to 100%. A strip holds one main continent."
     return ancestry_bar_plot("Everyone's estimate", caption, groups, colours.regions, width)

@@ -69,6 +69,9 @@ def record(keys, *cells, alt="G", filters=".", info=".", position=5):
         ("DS", "2", 2),
         ("PL", ".", DEPTH),
         ("GT:GQ:IGC", "0/1:4:0.6", 1),
+        ("GT:DP:AD:GQ:PL:RNC", "./1:35:.,20:.:0,0,0:O.", QUALITY),
+        ("GT:HDS", "0|1:0.3,0.99", IMPUTATION),
+        ("HDS", "0.01,0.98", 1),
     ],
 )
 def test_a_call_and_its_evidence(keys, cell, outcome, tmp_path):
@@ -123,12 +126,30 @@ def test_phase_within_a_phase_set_is_not_a_chromosomes(tmp_path):
         ("GP", "9,0,12", "G", [[9, 0, 12]]),
         ("DS", "1.5", "G", [[255, 0, 0]]),
         ("GT:PL", "1:7,0", "G", [[7, 255, 0]]),
+        ("HDS", "0.5,0.1", "G", [[0, 0, 10]]),
+        ("GT:AD:DP:RGQ", "0/0:2:2:6", ".", [[0, 6, 40]]),
         ("PL", "0,1,2,3,4,5", "G,T", [[0, 1, 2], [0, 3, 5]]),
         ("GT:PL", "0/1:9,0,8,50,60,70", "G,<NON_REF>", [[9, 0, 8]]),
     ],
 )
 def test_likelihoods(keys, cell, alt, expected, tmp_path):
     assert read_rows(tmp_path, [record(keys, cell, alt=alt)]).likelihoods[:, 0].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("filters", "cell", "kept"),
+    [
+        ("LowQual", "1/1:1:3:30,3,0", True),
+        ("DRAGENSnpHardQUAL;LowDepth", "1/1:1:3:30,3,0", True),
+        ("LowQual", "1/1:30:90:250,90,0", False),
+        ("LowDepth;PloidyConflict", "1/1:1:3:30,3,0", False),
+        (".", "0/0:0:1:0,3,29", False),
+    ],
+)
+def test_a_masked_call_keeps_the_likelihoods_of_real_but_few_reads(filters, cell, kept, tmp_path):
+    rows = [record("GT:DP:GQ:PL", cell, filters=filters), record("PL", "0,3,9", position=9)]
+    plate = read_rows(tmp_path, rows)
+    assert (plate.calls[0, 0], plate.likelihoods[0, 0].any()) == (ABSENT, kept)
 
 
 def test_numbers_are_parsed_as_python_does(tmp_path):

@@ -1,11 +1,14 @@
 """Real people, altered in known ways, and the verdict on whether a panel lacks them."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
 from pipeline.ancestry.assays import Assays, transitions
 from pipeline.ancestry.error_rates import fit_error_rates, rate_metrics
-from pipeline.ancestry.reference import Reference
+from pipeline.ancestry.frequencies import count_alleles
+from pipeline.ancestry.reference import Reference, prepare_reference
 from pipeline.ancestry.shares import by_continent
 from pipeline.arrays import Calls
 from pipeline.genotypes.dataset import MISSING
@@ -16,6 +19,28 @@ from pipeline.qc.panel_fit import fit_metrics
 from pipeline.qc.samples import sample_reasons
 from pipeline.qc.thresholds import Thresholds
 from pipeline.relatedness.segments import Genome
+from tests.panels import thousand_genomes
+
+ADMIXED = ("ACB", "ASW", "CLM", "MXL", "PUR")
+CONTINENTS = ("AFR", "AMR", "EAS", "EUR", "SAS")
+
+
+@cache
+def panel_of(data, *continents):
+    """The reference of the even rows of some continents."""
+    genotypes, labels = thousand_genomes(data)
+    members = labels[::2].query("continent in @continents and region not in @ADMIXED")
+    region, names = pd.factorize(members["region"])
+    continent = members.groupby("region", sort=False)["continent"].first().factorize()[0]
+    counts = count_alleles(genotypes.calls[:, members.index], region, len(names))
+    return prepare_reference(counts, genotypes.variants, continent)
+
+
+def strangers(data, continents=CONTINENTS, people=40):
+    """Some of the odd rows."""
+    genotypes, labels = thousand_genomes(data)
+    rows = labels[1::2].query("continent in @continents and region not in @ADMIXED")
+    return genotypes.calls[:, rows.sample(people, random_state=0).index]
 
 
 def judge(

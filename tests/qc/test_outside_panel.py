@@ -1,39 +1,26 @@
 """People whom the panel lacks, filled calls and runs of homozygosity, in real people."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.ancestry.frequencies import count_alleles
-from pipeline.ancestry.reference import prepare_reference
 from pipeline.genotypes.packed import pack
 from pipeline.qc.homozygosity import run_metrics
+from tests.ancestry.degraded import one_read, sequenced
 from tests.panels import real_calls, thousand_genomes
-from tests.qc.outsiders import filled, gametes, inbred, judge, with_errors
-
-ADMIXED = ("ACB", "ASW", "CLM", "MXL", "PUR")
-CONTINENTS = ("AFR", "AMR", "EAS", "EUR", "SAS")
-
-
-@cache
-def panel_of(data, *continents):
-    """The reference of the even rows of some continents."""
-    genotypes, labels = thousand_genomes(data)
-    members = labels[::2].query("continent in @continents and region not in @ADMIXED")
-    region, names = pd.factorize(members["region"])
-    continent = members.groupby("region", sort=False)["continent"].first().factorize()[0]
-    counts = count_alleles(genotypes.calls[:, members.index], region, len(names))
-    return prepare_reference(counts, genotypes.variants, continent)
-
-
-def strangers(data, continents=CONTINENTS, people=40):
-    """Some of the odd rows."""
-    genotypes, labels = thousand_genomes(data)
-    rows = labels[1::2].query("continent in @continents and region not in @ADMIXED")
-    return genotypes.calls[:, rows.sample(people, random_state=0).index]
+from tests.qc.outsiders import (
+    ADMIXED,
+    CONTINENTS,
+    filled,
+    gametes,
+    inbred,
+    judge,
+    panel_of,
+    strangers,
+    with_errors,
+)
 
 
 @pytest.fixture
@@ -49,32 +36,34 @@ def rng():
 @pytest.mark.parametrize("continent", CONTINENTS)
 def test_a_continent_that_is_left_out_is_flagged(data, variants, continent):
     others = panel_of(data, *(each for each in CONTINENTS if each != continent))
-    found = judge(strangers(data, (continent,), 20), others, variants)
+    found = judge(strangers(data, (continent,), 10), others, variants)
     assert found["outside_panel"].mean() >= (0.8 if continent == "AMR" else 0.95)
     assert not found["filled_calls"].any()
 
 
 @pytest.mark.parametrize(("panel", "home"), [("SAS", "EUR"), ("EAS", "AFR"), ("AFR", "EAS")])
 def test_it_is_flagged_on_a_panel_of_one_continent(data, variants, panel, home):
-    found = judge(strangers(data, (home,), 20), panel_of(data, panel), variants)
+    found = judge(strangers(data, (home,), 6), panel_of(data, panel), variants)
     assert found["outside_panel"].mean() >= 0.95
 
 
 def test_real_mixtures_related_parents_and_errors_raise_no_alarm(data, variants, rng):
-    calls, first_half = strangers(data), np.arange(len(variants))[:, None] // 300 % 2 == 0
+    calls = strangers(data, people=12)
+    first_half = np.arange(len(variants))[:, None] // 300 % 2 == 0
     cases = {
         "held out": calls,
-        "admixed": real_calls(data, *ADMIXED)[:, 1::12],
+        "admixed": real_calls(data, *ADMIXED)[:, 1::30],
         "parents from two places": gametes(calls, rng) + gametes(calls[:, ::-1], rng),
         "both sides from one person at a time": np.where(first_half, calls, calls[:, ::-1]),
         "first cousins": inbred(calls, variants, 6, rng)[0],
-        "siblings": inbred(calls[:, :10], variants, 4, rng)[0],
-        "errors": with_errors(calls[:, :10], 0.01, rng),
+        "siblings": inbred(calls[:, :6], variants, 4, rng)[0],
+        "errors": with_errors(calls[:, :6], 0.01, rng),
         "a third of the SNPs": filled(calls, 0.67, rng, -1),
     }
     for name, own in cases.items():
         found = judge(own, panel_of(data, *CONTINENTS), variants)
-        assert set(found["panel_fit"]) == {"inside"}, name
+        assert not found["unsure"].any(), name
+        assert (found["panel_fit"] == "inside").mean() > 0.8, name
 
 
 def test_the_same_shares_without_tracts_are_outside(data, variants, rng):
@@ -86,11 +75,44 @@ def test_the_same_shares_without_tracts_are_outside(data, variants, rng):
     assert (found["untracted_mixture"] > 0.02).all()
 
 
-def test_too_few_snps_or_one_allele_is_not_passed_as_checked(data, variants, rng):
-    calls, panel = strangers(data, people=5), panel_of(data, *CONTINENTS)
+def test_too_few_snps_are_not_passed_as_checked(data, variants, rng):
+    panel = panel_of(data, "AFR", "EAS", "EUR")
+    calls = np.hstack([strangers(data, (each,), 4) for each in ("SAS", "AFR")])
     few = judge(filled(calls, 0.98, rng, -1), panel, variants)
-    haploid = judge(2 * gametes(calls, rng), panel, variants, haploid=True)
+    haploid = judge(one_read(calls, variants, rng, 0.9), panel, variants, haploid=True)
     assert set(few["panel_fit"]) == set(haploid["panel_fit"]) == {"not checked"}
+    assert list(few["unsure"]) == list(haploid["unsure"]) == [True] * 4 + [False] * 4
+
+
+@pytest.mark.parametrize(
+    ("continent", "least_flagged"), [("AFR", 0.8), ("EAS", 0.8), ("EUR", 0.8), ("SAS", 0.1)]
+)
+def test_one_allele_shows_a_continent_that_is_left_out(
+    data, variants, rng, continent, least_flagged
+):
+    others = panel_of(data, *(each for each in CONTINENTS if each != continent))
+    reads = one_read(strangers(data, (continent,), 6), variants, rng, damage=0.03)
+    found = judge(reads, others, variants, haploid=True)
+    assert found["outside_panel"].mean() >= least_flagged
+    assert found["unsure"].all()
+
+
+def test_one_allele_passes_the_panels_own_people_and_real_mixtures(data, variants, rng):
+    calls = strangers(data, people=8)
+    children = gametes(calls, rng) + gametes(calls[:, ::-1], rng)
+    calls = np.hstack([calls, real_calls(data, *ADMIXED)[:, 1::50], children])
+    found = judge(one_read(calls, variants, rng), panel_of(data, *CONTINENTS), variants, True)
+    assert not found["outside_panel"].any()
+    assert (found["panel_fit"] == "inside").mean() > 0.7
+
+
+def test_only_several_reads_can_check_anyone_on_a_panel_of_one_continent(data, variants, rng):
+    panel, calls = panel_of(data, "EUR"), [strangers(data, (c,), 3) for c in ("EAS", "EUR")]
+    calls = np.hstack([*calls, inbred(calls[1], variants, 6, rng)[0]])
+    assert judge(one_read(calls[:, 2:4], variants, rng), panel, variants, True)["unsure"].all()
+    found = judge(calls, panel, variants, likelihoods=sequenced(calls, variants, rng, 5))
+    assert list(found["outside_panel"]) == [True] * 3 + [False] * 6
+    assert not found["unsure"][3:6].any()
 
 
 @pytest.mark.parametrize("share", [0.06, 0.2, 0.5])

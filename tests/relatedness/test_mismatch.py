@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.relatedness.kinship import find_relatives
-from pipeline.relatedness.mismatch import measure_mismatch
+from pipeline.relatedness.mismatch import measure_mismatch, related_libraries
 from tests.ancestry.degraded import one_read
 from tests.relatedness.cohorts import by_pair
 from tests.relatedness.libraries import FOUNDERS, TRUTH, family, fitted, linked
@@ -51,6 +51,29 @@ def test_a_population_that_the_panel_lacks_is_no_family(people, reference, rng):
     found = degrees(by_pair(linked(reads, people.variants, reference)))
     assert found.keys() <= TRUTH.keys()
     assert {pair for pair, degree in degrees(TRUTH).items() if degree < 2} <= found.keys()
+
+
+@pytest.mark.parametrize(
+    ("panel", "home"), [(("GBR", "TSI", "CHS"), "YRI"), (("GBR", "FIN"), "CHB")]
+)
+def test_nor_is_a_lone_pair_of_its_people(people, rng, panel, home):
+    reference = people.panel(people.rows(*panel)).reference
+    calls = np.hstack([people.of("CEU", 0, 3), people.of(home, 0, 12)])
+    libraries = fitted(one_read(calls, people.variants, rng, 0.3), people.variants, reference)
+    for first in range(3, 15, 2):
+        few = libraries[np.array([first, first + 1, 0, 1, 2])]
+        mismatch = measure_mismatch(few, few, reference)
+        assert mismatch.kinship[0, 1] > 0.12
+        assert related_libraries(mismatch, few, reference).empty
+
+
+def test_on_a_narrow_panel_the_other_parent_shows_that_a_child_is_kin(people, rng):
+    reference = people.panel(people.rows("GBR", "TSI")).reference
+    reads = one_read(family(people.of("CEU", 0, 3), people.variants, rng), people.variants, rng)
+    assert degrees(by_pair(linked(reads[:, :3], people.variants, reference))) == {
+        (0, 2): 1,
+        (1, 2): 1,
+    }
 
 
 def test_too_few_shared_snps_give_no_verdict(people, reference, rng):

@@ -68,7 +68,7 @@ def parse_records(block: Block, samples: int, sites: SiteList | None, gencall: b
         cells, positions = cells[np.flatnonzero(wanted)], positions[wanted]
     formats = cells.text(_FORMAT).dictionary_encode()
     layouts = [text.split(":") for text in formats.dictionary.to_pylist()]
-    genotyped = any(not {"GT", "PL", "GL", "GP", "DS"}.isdisjoint(keys) for keys in layouts)
+    genotyped = any({"GT", "PL", "GL", "GP", "DS", "HDS"} & set(keys) for keys in layouts)
     layout = np.asarray(formats.indices)
 
     listed = cells.text(_ALT)

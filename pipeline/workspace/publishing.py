@@ -117,14 +117,14 @@ def own_files(folder: Path) -> list[str]:
 
 def _unlisted(folder: Path) -> list[str]:
     listed = {*read_listing(folder), LISTING}
-    names = {path: path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*"))}
-    return [
-        name
-        for path, name in names.items()
-        if name not in listed
-        and (path.is_symlink() or path.is_file())
-        and not (path.name in SYSTEM_FILES or DRAFT.fullmatch(path.name))
-    ]
+    found = (
+        os.path.normpath(f"{place}/{name}")
+        for parent, _, names in folder.walk()
+        for place in [parent.relative_to(folder)]
+        for name in names
+        if name not in SYSTEM_FILES and not DRAFT.fullmatch(name)
+    )
+    return sorted(name for name in found if name not in listed)
 
 
 def _is_ours(folder: Path, name: str) -> bool:

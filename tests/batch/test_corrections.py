@@ -47,14 +47,6 @@ def people(lab):
     return lab.people([*men[:4], *women[:2]], IDS)
 
 
-def test_forgetting_someone_on_a_turned_plate_erases_the_well_that_holds_their_dna(lab, people):
-    wells = well_names(8, 12)
-    sheet = {"sex": people.samples["sex"], "well": wells[:3] + wells[-3:]}
-    lab.submit("monday", lab.plate("P", unsexed(turned(people)), **sheet))
-    api.forget(lab.workspace, "A")
-    assert [(calls_of(lab, "P", name) >= 0).any() for name in "EF"] == [True, False]
-
-
 @pytest.mark.parametrize("by_chip", [False, True], ids=["by ID", "by chip and position"])
 def test_a_turned_plate_is_not_cleared_but_corrected(lab, people, by_chip):
     wells = well_names(8, 12)

@@ -89,9 +89,6 @@ def failed(root, write):
         yield copy
 
 
-BOTH = pytest.mark.parametrize("stopped", [killed, pytest.param(failed, marks=pytest.mark.slow)])
-
-
 @pytest.mark.parametrize("stopped", [killed, failed])
 def test_replacing_a_folder_leaves_the_old_or_the_new(tmp_path, stopped):
     def write(root, name="new"):
@@ -113,7 +110,14 @@ def assert_whole(root, people):
     assert not [fault for folder in root.glob("[pb]*s/[!.]*") for fault in faults(folder)]
 
 
-@BOTH
+def sometimes_killed(root, write):
+    return killed(root, write)[1::4]
+
+
+@pytest.mark.parametrize(
+    "stopped",
+    [sometimes_killed, *(pytest.param(way, marks=pytest.mark.slow) for way in (killed, failed))],
+)
 def test_a_second_forget_finishes_the_first(used, stopped):
     for root in stopped(used.workspace, lambda root: api.forget(root, PERSON)):
         assert_whole(root, {"A", "C"})
@@ -126,7 +130,7 @@ def test_a_second_forget_finishes_the_first(used, stopped):
 
 
 @pytest.mark.slow
-@BOTH
+@pytest.mark.parametrize("stopped", [killed, failed])
 def test_publishing_again(used, stopped):
     api.decide(used.workspace, "recollect", "swapped", sample="C")
     for root in stopped(used.workspace, lambda root: api.resume(root, "monday")):
@@ -167,8 +171,8 @@ def test_superseding_a_plate(used, two_nights):
     def correct(root):
         return used.submit("corrected", plate, workspace=root)
 
-    published = (r for r in killed(used.workspace, correct) if (r / "batches/corrected").exists())
-    for root in (copies := list(published)):
+    copies = [r for r in killed(used.workspace, correct) if (r / "batches/corrected").exists()]
+    for root in copies:
         assert_whole(root, {"A", PERSON, "C"})
         assert correct(root).ancestry.sizes["sample"] == 2
         assert set(api.batch_results(root, "tuesday").samples["reasons"]) == {"superseded"}

@@ -22,10 +22,13 @@ def statuses(lab, since):
     return dict(zip(people["sample_id"], people["status"], strict=True))
 
 
-def test_every_format_has_everyones_result(used, command):
-    used.submit("odd", used.plate("P3", used.people([5, 6], ["007", "=1+1"])))
+def test_every_format_has_everyones_result_which_a_failed_repeat_does_not_take_away(used, command):
+    later = used.people([5, 6, 0], ["007", "=1+1", "A"])
+    later.calls[::2, 2] = -1
+    used.submit("odd", used.plate("P3", later))
     people = api.current_results(used.workspace).people
     assert set(people["sample_id"]) == {"007", "=1+1", "A", PERSON, "C", "D", "E"}
+    assert people.set_index("sample_id")["batch"]["A"] == "monday"
     own, shown = people.set_index("sample_id").loc["D"], api.sample_result(used.workspace, "D")
     assert own[["batch", "panel", "method"]].tolist() == ["tuesday", shown.panel["name"], "painted"]
     for row in shown.regions.itertuples():
@@ -63,14 +66,6 @@ def test_changes_tell_of_new_withdrawn_and_erased_people_and_nobody_else(used):
     assert PERSON not in path.read_text()
     assert f"{keys[PERSON]}\t\terased" in path.read_text()
     assert sorted(statuses(used, None)) == list("ACDEF")
-
-
-def test_a_failed_repeat_does_not_take_a_result_away(used):
-    repeat = used.people([0, 5], ["A", "F"])
-    repeat.calls[::2, 0] = -1
-    used.submit("repeat", used.plate("P3", repeat))
-    people = api.current_results(used.workspace).people.set_index("sample_id")
-    assert people.loc["A", ["status", "batch"]].tolist() == ["estimated", "monday"]
 
 
 def test_show_gives_each_result_and_why_it_differs(used, command):

@@ -6,28 +6,32 @@ import pytest
 
 from pipeline import api
 from pipeline.errors import UsageError
+from tests.workspace.traces import PERSON
 
 
-def test_exports_read_back_and_overwrite_nothing(lab):
-    people = lab.people([0, 1, 2])
-    results = lab.submit("night", lab.plate("P1", people))
+def test_exports_read_back_and_overwrite_nothing(used):
+    people = used.people([0, 1, 2])
     for name in ("out.v1.bed", "out.vcf.gz"):
-        written = api.export_plate(lab.workspace, "P1", lab.home / name)
+        written = api.export_plate(used.workspace, "P1", used.home / name)
         np.testing.assert_array_equal(api.read_genotypes(written[0]).load().calls, people.calls)
     with pytest.raises(UsageError, match="already exists"):
-        api.export_plate(lab.workspace, "P1", lab.home / "P1.bed")
-
-    shares, rows, columns = api.export_ancestry(lab.workspace, "night", lab.home / "night.Q")
-    np.testing.assert_allclose(np.loadtxt(shares), results.ancestry["estimate"], atol=1e-6)
-    assert pd.read_csv(rows, sep="\t")["sample_id"].equals(people.samples["sample_id"])
-    assert pd.read_csv(columns, sep="\t")["region"].tolist() == list(results.ancestry["region"])
+        api.export_plate(used.workspace, "P1", used.home / "out.v1.bed")
 
 
-def test_a_plate_of_forgotten_people_has_nothing_to_export(lab):
-    lab.submit("night", lab.plate("P1", lab.people([0], ["gone"])))
-    api.forget(lab.workspace, "gone")
+def test_estimates_are_exported_unless_they_have_been_withdrawn(used):
+    api.decide(used.workspace, "recollect", "wrong tube", sample=PERSON)
+    ancestry = api.batch_results(used.workspace, "monday").ancestry
+    shares, rows, columns = api.export_ancestry(used.workspace, "monday", used.home / "monday.Q")
+    np.testing.assert_allclose(np.loadtxt(shares), ancestry["estimate"][[0, 2]], atol=1e-6)
+    assert pd.read_csv(rows, sep="\t")["sample_id"].tolist() == ["A", "C"]
+    assert pd.read_csv(columns, sep="\t")["region"].tolist() == list(ancestry["region"])
+
+
+def test_a_plate_of_forgotten_people_has_nothing_to_export(used):
+    for person in "DE":
+        api.forget(used.workspace, person)
     with pytest.raises(UsageError, match="has been forgotten"):
-        api.export_plate(lab.workspace, "P1", lab.home / "out.vcf")
+        api.export_plate(used.workspace, "P2", used.home / "out.vcf")
 
 
 def test_only_samples_that_passed_are_written_and_with_the_sheets_sexes(lab, command):

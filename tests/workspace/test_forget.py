@@ -7,8 +7,7 @@ import yaml
 
 from pipeline import api
 from pipeline.errors import UsageError
-from pipeline.files import LISTING, seal
-from pipeline.genotypes.store import open_store
+from pipeline.files import LISTING, changed_files, seal
 from tests.genotypes.writers import downloads
 from tests.lab import column, with_wrong_sex
 from tests.workspace.traces import PERSON, damage_calls, flip_a_bit, mentions, plate_folder
@@ -20,8 +19,13 @@ def test_a_forgotten_person_is_gone_and_stays_gone(lab):
     lab.submit("monday", plate)
     api.decide(lab.workspace, "clear", f"{PERSON} confirmed it", sample=PERSON)
     before = api.resume(lab.workspace, "monday")
-    lab.submit("tuesday", lab.plate("P2", lab.people([1], ["twin"])))
+    others = lab.plate("P2", lab.people([1, 7, 8], ["twin", "child", "Papa"]))
+    pedigree = f"F twin 0 0 0 -9\nF child Papa {PERSON} 0 -9\nF Papa 0 0 0 -9\n"
+    others["genotypes"].with_suffix(".fam").write_text(pedigree)
+    lab.submit("tuesday", others)
     assert mentions(lab.workspace, "Quist")
+    api.forget(lab.workspace, "Papa")
+    assert mentions(lab.workspace, "Papa") == []
 
     gone = api.forget(lab.workspace, PERSON)
     assert (gone.batches, gone.duplicates) == (["monday", "tuesday"], ["twin"])
@@ -41,33 +45,22 @@ def test_a_forgotten_person_is_gone_and_stays_gone(lab):
         api.forget(lab.workspace, PERSON)
 
 
-def test_a_download_named_after_its_owner_leaves_no_trace(lab):
-    inbox = lab.home / "inbox"
-    (inbox / "uploads").mkdir(parents=True)
-    for path, row in [(f"{PERSON}.txt", 0), (f"uploads/{PERSON}.txt", 0), ("uploads/B.txt", 1)]:
-        person = lab.people([row])
-        snps = person.variants.assign(call=person.calls[:, 0]).query("call >= 0")
-        letters = snps["ref"] * (2 - snps["call"]) + snps["alt"] * snps["call"]
-        rows = snps[["id", "contig", "position"]].assign(genotype=letters)
-        header = ["# rsid", "chromosome", "position", "genotype"]
-        rows.to_csv(inbox / path, sep="\t", index=False, header=header)
-    night = {"panel": lab.panel, "workspace": lab.workspace, "inbox": inbox, "settle_seconds": 0}
-    assert api.nightly(api.NightlySettings(**night)).batches[0].samples == {"estimated": 3}
+def test_a_kit_named_after_its_owner_by_file_or_folder_leaves_no_trace(lab):
+    inbox, owner = lab.home / "inbox", lab.people([0], [PERSON])
+    downloads(owner, inbox)
+    downloads(lab.people([0, 1], [PERSON, "B"]), inbox / "uploads")
+    for row, name in (0, PERSON), (2, "C"):
+        downloads(lab.people([row], ["AncestryDNA"]), inbox / "kits" / name)
+    given = {"panel": lab.panel, "workspace": lab.workspace, "reports": {"figures": False}}
+    night = api.NightlySettings(**given, inbox=inbox, settle_seconds=0)
+    assert api.nightly(night).batches[0].samples == {"estimated": 5}
 
-    gone = api.forget(lab.workspace, PERSON)
-    assert gone.source_files == [str(inbox / f"{PERSON}.txt"), str(inbox / f"uploads/{PERSON}.txt")]
-    assert api.nightly(api.NightlySettings(**night)).batches == []
-    assert mentions(lab.workspace, "Quist") == []
-    results = lab.submit("again", {"name": "uploads", "genotypes": inbox / "uploads"})
-    assert results.samples["sample_id"].tolist() == ["B"]
-    assert mentions(lab.workspace, "Quist") == []
-
-
-def test_a_panel_that_holds_the_person_under_another_id_is_named(lab):
-    members = lab.people(slice(0, 2), ["1", "2"], source="references/references.bed")
-    lab.submit("night", lab.plate("P1", members))
-    assert api.forget(lab.workspace, "1").panels == [str(lab.panel)]
-    assert api.sample_result(lab.workspace, "2").sample["plate"] == "P1"
+    theirs = {str(path) for path in inbox.rglob("*.txt") if PERSON in str(path)}
+    assert (set(api.forget(lab.workspace, PERSON).source_files), len(theirs)) == (theirs, 3)
+    assert api.nightly(night).batches == []
+    folders = ({"name": name, "genotypes": inbox / name} for name in ("uploads", "kits"))
+    assert lab.submit("again", *folders).samples["sample_id"].tolist() == ["B", "C"]
+    assert mentions(lab.workspace) == []
 
 
 @pytest.mark.slow
@@ -141,12 +134,10 @@ def test_a_damaged_plate_stops_nothing_else_and_is_erased_once_its_source_is_bac
     assert mentions(lab.workspace) == []
 
 
-@pytest.mark.parametrize(
-    "file",
-    ["samples.tsv", "ancestry.zarr/estimate/0.0", "provenance.json", "reports/A.html", LISTING],
-)
-def test_damaged_results_are_erased_and_still_count_as_damaged(used, command, file):
-    flip_a_bit(used.workspace / "batches/monday" / file)
+def test_damaged_results_are_erased_and_still_count_as_damaged(used, command):
+    files = "samples.tsv", "ancestry.zarr/estimate/0.0", "provenance.json", "reports/A.html"
+    for file in (*files, LISTING):
+        flip_a_bit(used.workspace / "batches/monday" / file)
     assert command("forget", PERSON).status == 0
     assert mentions(used.workspace) == []
     assert "`pipeline resume monday`" in command("verify").out
@@ -164,6 +155,14 @@ def test_a_lost_listing_neither_keeps_the_person_nor_costs_others_their_results(
     assert "`pipeline resume monday`" in api.verify_workspace(used.workspace).faults[0]
 
 
+@pytest.mark.parametrize("file", ["samples.tsv", "reports/A.html"])
+def test_one_damaged_file_is_dropped_and_the_rest_is_kept(used, file):
+    flip_a_bit((folder := used.workspace / "batches/monday") / file)
+    api.forget(used.workspace, PERSON)
+    assert mentions(used.workspace) == []
+    assert set(changed_files(folder)) - {"report.html"} == {file}
+
+
 def test_any_table_with_sample_ids_is_erased_digit_for_digit(used):
     folder = used.workspace / "batches/monday"
     rows = ["sample_id\tother_id\tend\n", "A\tC\t249250621\n", "C\tA\t\n", f"A\t{PERSON}\t1\n"]
@@ -173,7 +172,9 @@ def test_any_table_with_sample_ids_is_erased_digit_for_digit(used):
     assert (folder / "pairs.tsv").read_text() == "".join(rows[:3])
 
 
-def test_panels_are_found_after_a_move_or_named_as_unchecked(lab, command):
+def test_a_panel_with_them_under_another_id_is_found_after_a_move_or_named_as_unchecked(
+    lab, command
+):
     old = replace(lab, home=lab.home / "old")
     shutil.copytree(lab.panel, old.home / "panel")
     members = old.people(slice(0, 3), ["1", "2", "3"], source="references/references.bed")
@@ -181,6 +182,7 @@ def test_panels_are_found_after_a_move_or_named_as_unchecked(lab, command):
     new = old.home.rename(lab.home / "new")
     gone = api.forget(new / "workspace", "1")
     assert (gone.panels, gone.source_files[0]) == ([str(new / "panel")], str(new / "P1.bed"))
+    assert api.sample_result(new / "workspace", "2").sample["plate"] == "P1"
     api.decide(new / "workspace", "recollect", "swapped", sample="3")
     assert column(api.resume(new / "workspace", "night"), "status")["3"] == "recollect"
     shutil.rmtree(new / "panel")
@@ -225,61 +227,3 @@ def test_a_later_error_does_not_bring_a_forgotten_id_back(used):
         api.submit(used.settings("again", {"name": "P2"}), fail)
     assert api.batch_status(used.workspace, "again").message == "inbox/(forgotten).txt: is busy"
     assert mentions(used.workspace) == []
-
-
-def test_calls_that_a_corrected_plate_held_under_another_id_are_erased(lab):
-    people = lab.people([0, 1, 2], [PERSON, "B", "C"])
-    lab.submit("swapped", lab.plate("P1", people))
-    (sheet := lab.home / "layout.csv").write_text(
-        f"genotype_id,sample_id\n{PERSON},B\nB,{PERSON}\nC,C\n"
-    )
-    lab.submit("corrected", lab.plate("P1", people) | {"samples": sheet})
-    lab.submit("typo", lab.plate("P2", lab.people([1], ["twin"]), role=["custmer"]))
-    damage_calls(plate_folder(lab, "corrected"))
-
-    assert api.forget(lab.workspace, PERSON).duplicates == ["twin"]
-    old = open_store(plate_folder(lab, "swapped") / "genotypes.zarr").load()
-    assert old.samples["sample_id"].tolist() == ["B", "C"]
-    assert (old.calls >= 0).any(axis=0).tolist() == [False, True]
-    assert (api.stored_plate(lab.workspace, "P1").named(["B"]).load().calls >= 0).mean() > 0.9
-    assert mentions(lab.workspace) == []
-    assert api.verify_workspace(lab.workspace).faults == []
-
-
-def test_a_ledger_from_before_a_correction_does_not_hide_the_mislabelled_calls(lab):
-    plate = lab.plate("P1", lab.people([0, 1, 2], [PERSON, "B", "C"]))
-    lab.submit("swapped", plate)
-    old_ledger = (ledger := lab.workspace / "ledger.sqlite").read_bytes()
-    (sheet := lab.home / "layout.csv").write_text(
-        f"genotype_id,sample_id\n{PERSON},B\nB,{PERSON}\nC,C\n"
-    )
-    lab.submit("corrected", plate | {"samples": sheet})
-    folders = [plate_folder(lab, batch) for batch in ("swapped", "corrected")]
-    ledger.write_bytes(old_ledger)
-
-    assert api.forget(lab.workspace, PERSON).duplicates == []
-    old, new = (open_store(folder / "genotypes.zarr").load() for folder in folders)
-    assert (old.named(["B", "C"]).load().calls >= 0).any(axis=0).tolist() == [False, True]
-    assert (new.named(["B", "C"]).load().calls >= 0).mean() > 0.9
-
-
-def test_a_childs_pedigree_no_longer_names_them(used):
-    plate = used.plate("P3", used.people([7, 8], ["child", "Papa"]))
-    pedigree = f"F child Papa {PERSON} 0 -9\nF Papa 0 0 0 -9\n"
-    plate["genotypes"].with_suffix(".fam").write_text(pedigree)
-    used.submit("wednesday", plate)
-    for parent in (PERSON, "Papa"):
-        api.forget(used.workspace, parent)
-        assert mentions(used.workspace, parent) == []
-
-
-def test_a_kit_named_by_its_folder_leaves_no_trace(lab):
-    for row, name in enumerate([PERSON, "B"]):
-        downloads(lab.people([row], ["AncestryDNA"]), lab.home / "kits" / name)
-    plate = {"name": "kits", "genotypes": lab.home / "kits"}
-    lab.submit("monday", plate)
-    assert api.forget(lab.workspace, PERSON).source_files == [
-        str(path) for path in (lab.home / "kits" / PERSON).iterdir()
-    ]
-    assert lab.submit("tuesday", plate).samples["sample_id"].tolist() == ["B"]
-    assert mentions(lab.workspace) == []

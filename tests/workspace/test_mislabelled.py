@@ -97,3 +97,39 @@ def test_a_turned_plate_loses_the_opposite_well_and_its_layout_does_not_restore_
     results = lab.submit("corrected", plate | {"samples": layout})
     assert column(results, "status") == dict.fromkeys("UV", "estimated")
     assert holders(lab.workspace, people.calls[:, 0]) == []
+
+
+@pytest.fixture(scope="module")
+def corrected(two_nights, tmp_path_factory):
+    """The two nights, and then a sheet by which A and PERSON had each other's wells."""
+    lab = replace(two_nights, home=tmp_path_factory.mktemp("corrected"))
+    lab.copy_workspace(two_nights)
+    shutil.copy(lab.workspace / "ledger.sqlite", lab.home / "before.sqlite")
+    sheet = lab.home / "layout.csv"
+    sheet.write_text(f"genotype_id,sample_id\n{PERSON},A\nA,{PERSON}\nC,C\n")
+    plate = {"name": "P1", "genotypes": two_nights.home / "P1.bed", "samples": sheet}
+    lab.submit("corrected", plate, lab.plate("typo", lab.people([0], ["twin"]), role=["custmer"]))
+    return lab
+
+
+@pytest.mark.parametrize("mishap", ["damaged plate", "old ledger"])
+def test_calls_that_a_corrected_plate_held_under_another_id_are_erased(lab, corrected, mishap):
+    lab.copy_workspace(corrected)
+    if mishap == "old ledger":
+        shutil.copy(corrected.home / "before.sqlite", lab.workspace / "ledger.sqlite")
+    else:
+        digest = api.batch_results(lab.workspace, "corrected").provenance["plates"]["P1"]
+        damage_calls(lab.workspace / "plates" / digest)
+    assert api.forget(lab.workspace, PERSON).duplicates == ["twin"]
+    found = [sorted(holders(lab.workspace, calls)) for calls in lab.people(range(3)).calls.T]
+    assert found == [["twin"], ["A"], ["C", "C"]]
+    assert mentions(lab.workspace) == []
+    assert bool(api.verify_workspace(lab.workspace).faults) == (mishap == "old ledger")
+
+
+def test_a_superseded_file_counts_again_once_its_correction_is_rejected(lab, corrected, two_nights):
+    lab.copy_workspace(corrected)
+    api.decide(lab.workspace, "recollect", "the first was right", plate="P1", batch="corrected")
+    original = {"name": "P1", "genotypes": two_nights.home / "P1.bed"}
+    assert set(lab.submit("again", original).samples["status"]) == {"estimated"}
+    assert api.sample_result(lab.workspace, "A").batch == "again"

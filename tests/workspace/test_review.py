@@ -71,15 +71,6 @@ def test_decisions_that_make_no_sense_are_refused(lab):
     assert api.decide(lab.workspace, "clear", "because", sample="twice", plate="P2") == "night"
 
 
-def test_a_superseded_file_counts_again_once_its_correction_is_rejected(used, two_nights):
-    original = {"name": "P2", "genotypes": two_nights.home / "P2.bed"}
-    (sheet := used.home / "swap.csv").write_text("sample_id,genotype_id\nD,E\nE,D\n")
-    used.submit("corrected", original | {"samples": sheet})
-    api.decide(used.workspace, "recollect", "the first was right", plate="P2", batch="corrected")
-    assert column(used.submit("again", original), "status") == dict.fromkeys("DE", "estimated")
-    assert api.sample_result(used.workspace, "D").batch == "again"
-
-
 def test_batches_that_overlap_find_each_others_relatives(lab):
     family = lab.people(slice(0, 6))
     parent, child = (lab.plate(name, family.select([n])) for name, n in (("P", 2), ("C", 3)))

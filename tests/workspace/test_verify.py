@@ -15,24 +15,23 @@ from tests.lab import column, with_wrong_sex
 from tests.workspace.traces import PERSON, damage_calls, flip_a_bit, mentions, plate_folder
 
 
-def test_damage_is_found_and_the_remedies_work(lab):
-    plate = lab.plate("P1", lab.people([0, 1]))
-    before = lab.submit("night", plate)
-    assert api.verify_workspace(lab.workspace).faults == []
-    next(lab.workspace.glob("plates/*/genotypes.zarr/call_genotype/0*")).unlink()
-    (lab.workspace / "batches/night/samples.tsv").write_text("sample_id\n")
+def test_damage_is_found_and_the_remedies_work(used):
+    before = api.batch_results(used.workspace, "monday")
+    next(plate_folder(used, "monday").glob("genotypes.zarr/call_genotype/0*")).unlink()
+    (used.workspace / "batches/monday/samples.tsv").write_text("sample_id\n")
 
-    plate_fault, result_fault = api.verify_workspace(lab.workspace).faults
+    plate_fault, result_fault = api.verify_workspace(used.workspace).faults
     assert "is missing; submit plate P1 again" in plate_fault
-    assert "samples.tsv is damaged; `pipeline resume night`" in result_fault
+    assert "samples.tsv is damaged; `pipeline resume monday`" in result_fault
     with pytest.raises(StorageError, match=r"samples\.tsv is damaged"):
-        api.batch_results(lab.workspace, "night")
-    xr.testing.assert_identical(api.resume(lab.workspace, "night").ancestry, before.ancestry)
-    assert api.verify_workspace(lab.workspace).faults == []
+        api.batch_results(used.workspace, "monday")
+    xr.testing.assert_identical(api.resume(used.workspace, "monday").ancestry, before.ancestry)
+    assert api.verify_workspace(used.workspace).faults == []
 
 
 @pytest.mark.parametrize(
-    "ledger", ["old", pytest.param("empty", marks=pytest.mark.slow), "missing"]
+    "ledger",
+    ["old", *(pytest.param(lost, marks=pytest.mark.slow) for lost in ("empty", "missing"))],
 )
 def test_strays_are_reported_spared_and_taken_back_in(used, two_nights, command, ledger):
     api.decide(used.workspace, "recollect", "swapped", sample="E")

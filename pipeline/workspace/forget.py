@@ -27,19 +27,15 @@ from pipeline.workspace.mislabelled import find_mislabelled
 from pipeline.workspace.plates import (
     Blanked,
     StoredIds,
-    read_source,
     rebuild_plate,
     stored_ids,
 )
 from pipeline.workspace.publishing import added_files
 from pipeline.workspace.redaction import ID_COLUMNS, LIST_COLUMNS, TEXT_COLUMNS, Redactor, tombstone
+from pipeline.workspace.source import read_source
 from pipeline.workspace.verify import read_provenance, restore_displaced, stray_batches
 
 _LOG_LINE = re.compile(rb"\d{4}-\d\d-\d\dT[\d:+-]+ INFO started")
-_ONLY_COPY = (
-    "is shuffled, so any well may be theirs, and it has the only copy of the others' calls; "
-    "restore its source files, or send it for recollection"
-)
 
 
 @dataclass(frozen=True)
@@ -81,8 +77,8 @@ def forget(workspace: Path | str, sample_id: str) -> Forgotten:
         What was erased, and what remains for the caller to deal with.
 
     Raises:
-        UsageError: The workspace has no such sample, a batch is running in it, or erasing them
-            would destroy the only copy of other people's calls.
+        UsageError: The workspace has no such sample, a batch is running in it, or as for
+            `find_mislabelled`.
 
     Example:
         gone = forget("workspace", "C00007")
@@ -126,8 +122,6 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
 
     found = [alias for edit in edits.values() for alias in edit.aliases]
     mislabelled = find_mislabelled(workspace, ledger, stored, sample_id)
-    for digest in mislabelled.only_copies:
-        raise UsageError(f"nothing was erased: plate {names[digest]} {_ONLY_COPY}")
     found += [[other, "earlier"] for other in mislabelled.on_failed_plates]
     aliases = ledger.erasure.begin(tombstone(sample_id), found)
     for path in workspace.scratch_files():

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
 from pipeline.codes import MIXED_UP, Action, Reason
-from pipeline.errors import StorageError
+from pipeline.errors import StorageError, UsageError
 from pipeline.qc.plates import turned_layout
+from pipeline.qc.samples import has_reason
 from pipeline.qc.wells import place_wells
 from pipeline.results import read_tables
 from pipeline.workspace.fingerprints import find_matches
@@ -20,10 +22,10 @@ from pipeline.workspace.plates import (
     Blanked,
     StoredIds,
     count_left_out,
-    read_source,
     unsearchable,
 )
 from pipeline.workspace.redaction import tombstone
+from pipeline.workspace.source import read_source
 from pipeline.workspace.verify import stray_batches
 
 type _Assays = set[tuple[str, str]]
@@ -37,12 +39,10 @@ class Mislabelled:
     Attributes:
         wells: By digest, the samples whose calls must go.
         on_failed_plates: The IDs that match on plates that failed, and may be a twin's.
-        only_copies: Shuffled plates that cannot be emptied, since their source files are gone.
     """
 
     wells: dict[str, Blanked] = field(default_factory=lambda: defaultdict(Blanked))
     on_failed_plates: set[str] = field(default_factory=set)
-    only_copies: set[str] = field(default_factory=set)
 
 
 def find_mislabelled(
@@ -53,13 +53,22 @@ def find_mislabelled(
     Those are assays since superseded, failed readings of the same files, and plates that are turned
     or shuffled. A sound assay of the person shows where they are. Without one, they are in the
     opposite well of a turned plate, and could be in any well of a shuffled one.
+
+    Raises:
+        UsageError: That would take the only copy of a shuffled plate, or the ledger is too old to
+            know of one that they are on.
     """
     found, holds = Mislabelled(), list(_mixed_up_holds(ledger, stored, sample_id))
     wells = {hold: _wells(ledger, stored, hold) for hold in holds}
     mixed_up = {(hold.digest, other) for hold in holds for other in wells[hold]["sample_id"]}
     own = {(assay.digest, sample_id) for assay in ledger.samples.with_id(sample_id)}
     superseded, published = ledger.samples.superseded_assays(), set[str]()
-    if stray_batches(workspace, ledger):  # An old ledger does not know of later corrections.
+    if strays := stray_batches(workspace, ledger):  # An old ledger lacks later corrections.
+        if any(_on_mixed_up_plate(workspace.results(name), sample_id) for name in strays):
+            raise UsageError(
+                "nothing was erased: they are on a turned or shuffled plate that the ledger does "
+                "not know; run `pipeline verify --repair` first"
+            )
         published, replaced = _published_assays(workspace, stored)
         superseded |= replaced
         own |= {(digest, sample_id) for digest in published}
@@ -92,18 +101,34 @@ def find_mislabelled(
             sheets = frozenset(ledger.plates.sheets(hold.digest))
             found.wells[hold.digest] |= Blanked(suspects=suspects, sheets=sheets)
         else:
-            found.only_copies.add(hold.digest)
+            raise UsageError(
+                f"nothing was erased: any well of plate {hold.plate} may be theirs, and it has the "
+                "only copy of the others' calls; restore its source files, or send it for "
+                "recollection"
+            )
     return found
 
 
 def _mixed_up_holds(ledger: Ledger, stored: StoredIds, sample_id: str) -> Iterator[QueueItem]:
     """The turned and shuffled plates on which the person still has a well."""
-    places = {(assay.digest, assay.sheet_plate) for assay in ledger.samples.with_id(sample_id)}
+    labels = {assay.digest: assay.sheet_plate for assay in ledger.samples.with_id(sample_id)}
     for hold in ledger.review.latest_holds():
         ids = stored.get(hold.digest, [])
-        theirs = (hold.digest, hold.sheet_plate) in places and (ids is None or sample_id in ids)
+        # A plate that was restored from a backup may have someone whom the ledger has forgotten.
+        here = hold.digest in labels if ids is None else sample_id in ids
+        theirs = here and labels.get(hold.digest, hold.sheet_plate) == hold.sheet_plate
         if theirs and MIXED_UP.intersection(hold.reasons.split(";")):
             yield hold
+
+
+def _on_mixed_up_plate(folder: Path, sample_id: str) -> bool:
+    with suppress(StorageError):
+        results = read_tables(folder, ["samples", "plates"])
+        mixed_up = results.plates["plate"][has_reason(results.plates["reasons"], MIXED_UP)]
+        return sample_id in set(
+            results.samples["sample_id"][results.samples["plate"].isin(mixed_up)]
+        )
+    return False
 
 
 def _wells(ledger: Ledger, stored: StoredIds, hold: QueueItem) -> pd.DataFrame:
@@ -122,11 +147,11 @@ def _opposite_well(
     shifted = not any(plate["well"]) and (
         count_left_out(workspace.plates / hold.digest) or unsearchable(workspace, [hold.digest])
     )
-    if Reason.TURNED not in hold.reasons.split(";") or shifted:
+    ids = plate["sample_id"].tolist()
+    if Reason.TURNED not in hold.reasons.split(";") or shifted or sample_id not in ids:
         return None
-    own = plate["sample_id"].tolist().index(sample_id)
-    if (opposite := turned_layout(plate)[own]) >= 0:
-        return [plate["sample_id"][opposite]]
+    if (opposite := turned_layout(plate)[ids.index(sample_id)]) >= 0:
+        return [ids[opposite]]
     return None if None in place_wells(plate["well"].tolist())[1] else []
 
 

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.errors import PipelineError, StorageError
+from pipeline.errors import StorageError
 from pipeline.files import faults, read_listing, recover
 from pipeline.genotypes.dataset import CONTIGS, FIELDS, Genotypes
 from pipeline.genotypes.matching import NOWHERE
-from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store, write_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES, StoreReader, reading_store
 from pipeline.relatedness.duplicates import Plate
@@ -28,20 +27,12 @@ from pipeline.workspace.fingerprints import (
     snp_lists,
     write_fingerprints,
 )
-from pipeline.workspace.inputs import (
-    InputFile,
-    hash_files,
-    is_download,
-    plate_digest,
-    plate_files,
-    relocated,
-)
 from pipeline.workspace.layout import STORE, Workspace, lock
 from pipeline.workspace.ledger import Ledger
 from pipeline.workspace.ledger.plates import FORGOTTEN
 from pipeline.workspace.publishing import BLANKED, LEFT_OUT, TOMBSTONES, add_file, publishing
 from pipeline.workspace.redaction import tombstone
-from pipeline.workspace.sample_sheet import relabel, relabelled_digest
+from pipeline.workspace.source import read_source
 
 log = logging.getLogger(__name__)
 
@@ -190,67 +181,6 @@ def rebuild_plate(
             write_plate(
                 workspace, digest, source, draft, tombstones, blanked=blanked, left_out=unread
             )
-
-
-def read_source(workspace: Workspace, ledger: Ledger, digest: str) -> Genotypes | None:
-    """Read a plate from the files that it was submitted as. None if they are gone or changed."""
-    for plan in reversed(ledger.batches.plans().values()):
-        if any(plate["digest"] == digest for plate in plan["plates"]):
-            for plate in relocated(plan, workspace.root)["plates"]:
-                if plate["digest"] == digest and (source := unchanged_source(plate)):
-                    with suppress(PipelineError):
-                        return source.read()
-    return None
-
-
-@dataclass(frozen=True)
-class Source:
-    """A plate's source files.
-
-    Attributes:
-        labels: Its sample sheet, if that renames its samples.
-        partial: Its `files` are some of the downloads in a folder.
-    """
-
-    genotypes: Path
-    manifest: Path | None
-    labels: Path | None
-    files: Sequence[InputFile]
-    partial: bool
-    hashcheck: bool
-
-    def read(self) -> Genotypes:
-        only = {file.path for file in self.files} if self.partial else None
-        found = read_genotypes(self.genotypes, self.manifest, hashcheck=self.hashcheck, only=only)
-        return relabel(found, self.labels) if self.labels else found
-
-
-def unchanged_source(plate: Mapping[str, Any]) -> Source | None:
-    """The source of one of a plan's plates, if it is unchanged or has only gained downloads."""
-    if not plate["genotypes"]:
-        return None
-    genotypes = Path(plate["genotypes"])
-    manifest = Path(plate["manifest"]) if plate["manifest"] else None
-    sheet = Path(plate["sheet"]["path"]) if plate["sheet"] else None
-    # A forgotten person's download is no longer named, and is not wanted.
-    kits = {
-        path: file["sha256"]
-        for file in plate["files"]
-        if genotypes in (path := Path(file["path"])).parents and FORGOTTEN not in file["path"]
-    }
-    for partial in (False, True) if kits else (False,):
-        with suppress(PipelineError):
-            paths = kits if partial else plate_files(genotypes, manifest)
-            files = list(hash_files(paths, None).values())
-            if partial and any(file.sha256 != kits[file.path] for file in files):
-                return None
-            content, how = plate_digest(genotypes, files), (partial, plate.get("hashcheck", True))
-            if content != relabelled_digest(content, sheet, genotypes) == plate["digest"]:
-                return Source(genotypes, manifest, sheet, files, *how)
-            as_named = partial and not plate.get("relabelled") and any(map(is_download, kits))
-            if content == plate["digest"] or as_named:
-                return Source(genotypes, manifest, None, files, *how)
-    return None
 
 
 def stored_ids(workspace: Workspace) -> StoredIds:

@@ -24,11 +24,11 @@ from pipeline.workspace.ledger.review import Decision, Hold, failure_line
 from pipeline.workspace.plates import (
     rebuild_plate,
     stored_ids,
-    unchanged_source,
     unreadable_indexes,
 )
 from pipeline.workspace.redaction import tombstone
 from pipeline.workspace.sample_sheet import describe_samples
+from pipeline.workspace.source import unchanged_source
 
 _PUBLISHED = ["sample_id", "plate", "reported_sex", "well", "role", "study"]
 _ONLY_IN_SHEET = ["sheet_plate", "extraction_id", "positive"]

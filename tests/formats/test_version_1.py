@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 from cli.main import app
 from pipeline import api
-from pipeline.errors import StorageError
+from pipeline.errors import StorageError, UsageError
 from pipeline.files import seal
 from tests.lab import Lab, column
 
@@ -127,10 +127,13 @@ def test_a_batch_resumes_though_its_lab_has_moved(old):
 
 
 def test_a_lost_ledger_is_rebuilt_from_the_results(old):
-    queue = api.review_queue(old.workspace)
+    queue, history = api.review_queue(old.workspace), api.review_history(old.workspace)
     (old.workspace / "ledger.sqlite").unlink()
     assert printed("verify", "--repair", "--workspace", old.workspace)["faults"] == []
     pd.testing.assert_frame_equal(api.review_queue(old.workspace), queue)
+    pd.testing.assert_frame_equal(api.review_history(old.workspace), history)
+    with pytest.raises(UsageError, match="has been forgotten already"):
+        api.forget(old.workspace, "C00030")
 
 
 def test_a_read_only_copy_opens_unchanged(old, monkeypatch):

@@ -133,3 +133,17 @@ def test_a_superseded_file_counts_again_once_its_correction_is_rejected(lab, cor
     original = {"name": "P1", "genotypes": two_nights.home / "P1.bed"}
     assert set(lab.submit("again", original).samples["status"]) == {"estimated"}
     assert api.sample_result(lab.workspace, "A").batch == "again"
+
+
+def test_neither_a_lost_ledger_nor_a_restored_plate_hides_a_turned_plate(lab, mixed_up):
+    source, _, _, people = mixed_up
+    lab.copy_workspace(source)
+    (lab.workspace / "ledger.sqlite").write_bytes(b"")
+    with pytest.raises(UsageError, match=r"nothing was erased.*--repair"):
+        api.forget(lab.workspace, "Tom")
+    api.repair_workspace(lab.workspace)
+    api.forget(lab.workspace, "Tom")
+    shutil.rmtree(lab.workspace / "plates")
+    shutil.copytree(source.workspace / "plates", lab.workspace / "plates")
+    api.repair_workspace(lab.workspace)
+    assert holders(lab.workspace, people.calls[:, 0]) == []

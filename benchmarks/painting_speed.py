@@ -24,7 +24,7 @@ from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.packed import pack, take_calls
 from pipeline.painting.haplotypes import as_calls, pack_haplotypes
 from pipeline.painting.model import prepare_model
-from pipeline.painting.painting import paint
+from pipeline.painting.painting import paint, phase_for_painting
 from pipeline.painting.weights import Blend, Weights
 from pipeline.panel.panel import count_packed, open_panel
 from pipeline.panel.placement import place_snps
@@ -35,7 +35,7 @@ from pipeline.simulation.people import People, admixed, unmixed
 from pipeline.simulation.world import reference_regions, simulate_world
 
 REGIONS, PEOPLE = 26, 96
-BLENDS = {"haplotypes": Blend(0, 0.35, 0, 0.85), "frequencies": Blend(0.3)}
+BLENDS = {"haplotypes": Blend(0, 0.2, 0.13, 0.7), "frequencies": Blend(0.3)}
 
 
 def true_haplotypes(world, people):
@@ -51,7 +51,8 @@ def true_haplotypes(world, people):
 def weights(blend, regions):
     continent = regions["continent"].to_numpy()
     affinity = 1 + 0.3 * np.eye(REGIONS) + (continent[:, None] == continent)
-    return Weights(np.ones(1), np.array([blend]), np.full(1, 0.3), np.tile(affinity, (1, 2, 1, 1)))
+    blends, affinities = np.array([[blend] * 2]), np.tile(affinity, (1, 2, 1, 1))
+    return Weights(np.ones(1), blends, np.zeros((1, 2, REGIONS)), affinities, np.full(1, 0.3))
 
 
 def write_inputs(folder, snps, references):
@@ -95,9 +96,10 @@ def painting_alone(path, calls):
     if blend.linkage:
         assert model.linkage
     prepared = time.process_time()
-    haplotypes = model.phase(some, np.zeros(0, int)) if blend.phased_copying else None
+    arguments = some, Assays.exact(np.zeros(len(some), bool)), model, panel.weights
+    haplotypes = phase_for_painting(*arguments, np.zeros(0, int))
     phased = time.process_time()
-    paint(some, Assays.exact(np.zeros(len(some), bool)), model, panel.weights, haplotypes)
+    paint(*arguments, haplotypes)
     return prepared - start, 8 * (phased - prepared), 8 * (time.process_time() - phased)
 
 

@@ -18,9 +18,8 @@ from pipeline.execution.checkpoint import Checkpoint
 from pipeline.genotypes.align import align
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.store import open_store
-from pipeline.painting.haplotypes import Haplotypes, haplotype_columns
 from pipeline.painting.model import Model, prepare_model
-from pipeline.painting.painting import blends, paint, painted_estimates
+from pipeline.painting.painting import Phased, paint, painted_estimates, phase_for_painting
 from pipeline.painting.phasing import GivenPhase
 from pipeline.painting.summary import Painting
 from pipeline.painting.weights import Weights, learn_weights
@@ -51,7 +50,8 @@ class Painted:
 
 def can_paint(batch: Batch) -> bool:
     """Whether the panel's SNPs have real positions to paint along."""
-    return batch.stages.map("separate-runs", _has_map, [batch.panel])[0]
+    named_map = batch.plan.panel and batch.plan.panel.genetic_map  # Format 1 names none.
+    return bool(named_map) or batch.panel.load().panel.centimorgans is not None
 
 
 def paint_runs(batch: Batch, runs: Sequence[Run], parts: Sequence[Part]) -> list[Painted]:
@@ -64,7 +64,7 @@ def paint_runs(batch: Batch, runs: Sequence[Run], parts: Sequence[Part]) -> list
     ]
     entries, phasing, painting, finals = [], [], [], {}
     for bundle in bundles(pieces, parts, batch.panel, _SAMPLES_PER_TASK):
-        phased = Checkpoint[list[Haplotypes | None]].of(batch.work, "phase", bundle)
+        phased = Checkpoint[list[list[Phased | None]]].of(batch.work, "phase", bundle)
         painted = Checkpoint[list[Painting]].of(batch.work, "paint", bundle)
         entries.append(entry := Checkpoint[Painted].of(batch.work, "bootstrap", bundle, settings))
         if entry.exists():
@@ -82,24 +82,16 @@ def paint_runs(batch: Batch, runs: Sequence[Run], parts: Sequence[Part]) -> list
     return stages.gather_saved("bootstrap", entries, finals)
 
 
-def _has_map(handle: PanelHandle) -> bool:
-    return handle.load().panel.centimorgans is not None
-
-
-def _phase(bundle: Bundle) -> list[Haplotypes | None]:
-    """Each run's haplotypes, filled for the people whose painting needs them; None if none does."""
+def _phase(bundle: Bundle) -> list[list[Phased | None]]:
+    """`phase_for_painting` of each run."""
     whole, weights = _prepared(bundle.panel)
-    variants = bundle.panel.load().panel.variants
-    results: list[Haplotypes | None] = []
+    variants, results = bundle.panel.load().panel.variants, []
     for run, calls, assays in _people(bundle):
-        wanted = np.flatnonzero([b.phased_copying for b in blends(calls, assays, whole, weights)])
-        haplotypes = None
-        if len(wanted):
-            given = _given_phase(np.array(run.rows)[wanted], bundle.parts, variants)
-            haplotypes = np.zeros((calls.shape[2], 2 * len(calls)), np.uint64)
-            left_out = np.array(run.excluded, np.intp)
-            haplotypes[:, haplotype_columns(wanted)] = whole.phase(calls[wanted], left_out, given)
-        results.append(haplotypes)
+        given = None
+        if weights.uses_phase:
+            given = _given_phase(np.array(run.rows), bundle.parts, variants)
+        left_out = np.array(run.excluded, np.intp)
+        results.append(phase_for_painting(calls, assays, whole, weights, left_out, given))
     return results
 
 
@@ -119,7 +111,7 @@ def _given_phase(
     return None if first is None else GivenPhase.from_alleles(first)
 
 
-def _paint(bundle: Bundle, haplotypes: list[Haplotypes | None]) -> list[Painting]:
+def _paint(bundle: Bundle, haplotypes: list[list[Phased | None]]) -> list[Painting]:
     whole, weights = _prepared(bundle.panel)
     panel, paintings = bundle.panel.load().panel, []
     for (run, calls, assays), phased in zip(_people(bundle), haplotypes, strict=True):

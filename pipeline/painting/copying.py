@@ -4,9 +4,6 @@ Li and Stephens' (2003) model is run forward over the whole panel, 32 SNPs at a 
 the posterior is summed over each source's haplotypes. Those sums are then read as draws from a
 copying profile, as in ChromoPainter (Lawson et al. 2012): people of each source copy from each
 other source at rates that are measured on references. So a large source gains nothing by its size.
-
-The model runs on three tracks. Two are the person's haplotypes. The third is their homozygous
-calls alone, which both haplotypes share, so it suffers nothing from errors of phase.
 """
 
 import numpy as np
@@ -33,45 +30,48 @@ def copied(
     members: list[Integers],
     windows: Windows,
     alleles: Haplotypes,
-    compared: Haplotypes,
     called: Haplotypes,
 ) -> Floats:
-    """How many steps of each window each track copies from each source.
+    """How many steps of each window each haplotype copies from each source.
 
     Args:
         panel: The references' haplotypes.
         members: Each source's columns of `panel`.
         windows: The panel's.
-        alleles: The tracks, (words, tracks).
-        compared: The SNPs at which each track is compared with the panel, shaped alike.
-        called: The SNPs at which each track's person has a call, shaped alike.
+        alleles: The people's haplotypes.
+        called: The SNPs at which each one's person has a call, shaped alike.
 
     Returns:
-        An array (tracks, windows, sources).
+        An array (haplotypes, windows, sources).
     """
     columns = np.concatenate(members).astype(np.int64)
     bounds = np.cumsum([0, *map(len, members)])
     middles = np.arange(_STEP // 2, len(panel) * 2 * _STEP, _STEP)
     step_window = windows.holding(np.minimum(middles, windows.bounds[-1] - 1))
     steps = np.zeros((alleles.shape[1], len(windows), len(members)))
-    own, mask, seen = (read_only(words.T).view(np.uint32) for words in (alleles, compared, called))
-    _copy(read_only(panel), columns, bounds, step_window, own, mask, seen, steps)
+    own, seen = (read_only(words.T).view(np.uint32) for words in (alleles, called))
+    _copy(read_only(panel), columns, bounds, step_window, own, seen, steps)
     return steps
 
 
-def copying_evidence(steps: Floats, affinity: Floats, sizes: Integers) -> Floats:
+def copying_evidence(steps: Floats, affinity: Floats, sizes: Integers, phased: bool) -> Floats:
     """The log-likelihood of each window under each pair of sources.
 
     Args:
-        steps: What a person copies, (windows, sources).
+        steps: What a person's haplotypes copy, (2, windows, sources).
         affinity: How readily people of each source (row) copy one haplotype of each source.
         sizes: Each source's number of haplotypes.
+        phased: Whether the haplotypes hold over whole windows, as those from a file may.
 
     Returns:
-        An array (windows, sources, sources), symmetric in the sources.
+        An array (windows, sources, sources). If `phased`, a pair is of the first haplotype's source
+        and the second's. If not, it is symmetric.
     """
     profiles = affinity * sizes / (affinity @ sizes)[:, None]
-    return np.tensordot(steps, np.log((profiles[:, None] + profiles) / 2), (1, 2))
+    if phased:
+        first, second = steps @ np.log(profiles.T) / 2
+        return np.asarray(first[:, :, None] + second[:, None])
+    return np.tensordot(steps.mean(axis=0), np.log((profiles[:, None] + profiles) / 2), (1, 2))
 
 
 @kernel
@@ -81,7 +81,6 @@ def _copy(
     bounds: Integers,
     step_window: Integers,
     alleles: Integers,
-    compared: Integers,
     called: Integers,
     steps: Floats,
 ) -> None:
@@ -101,7 +100,7 @@ def _copy(
                 step = 2 * first + row
                 if not called[track, step]:
                     continue
-                own, mask = alleles[track, step], compared[track, step]
+                own, mask = alleles[track, step], called[track, step]
                 keep, fresh, total = scale[track], jump[track], 0.0
                 for source in range(sources):
                     mass = 0.0

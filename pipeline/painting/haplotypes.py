@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Bits, Integers, spans
 from pipeline.compiled import kernel, read_only
-from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
+from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD, unpack
 
 type Haplotypes = NDArray[np.uint64]
 
 # Alleles packed at a time, so that the temporary arrays stay in cache.
 _BLOCK_ALLELES = 1 << 20
+# SNPs are linked if neighbours have this much more r squared than others. Chance gives 0.0002.
+_LEAST_LINKAGE = 0.004
+_SAMPLED = 128  # The people, and the words of SNPs, that it is measured on.
 
 
 def pack_haplotypes(alleles: Integers) -> Haplotypes:
@@ -60,6 +63,26 @@ def as_calls(haplotypes: Haplotypes, snps: int) -> Bits:
     calls[:, HAS_ALT] = first | second
     calls[:, HAS_REF] = ~(first & second) & pack_haplotypes(np.ones((snps, 1), np.int8)).T
     return calls
+
+
+def are_linked(calls: Bits) -> bool:
+    """Whether neighbouring SNPs are in linkage disequilibrium, by some people's packed calls.
+
+    They are not if they are far apart, or simulated independently. Haplotypes then tell nothing.
+    """
+    people, words = (slice(None, None, -(-calls.shape[axis] // _SAMPLED)) for axis in (0, 2))
+    some = np.ascontiguousarray(calls[people, :, words])
+    genotypes = unpack(some, some.shape[2] * WORD)
+    means = genotypes.clip(0).sum(1, keepdims=True) / (genotypes >= 0).sum(1, keepdims=True).clip(1)
+    centred = np.where(genotypes >= 0, genotypes - means, 0)
+    centred = centred[centred.any(axis=1)]
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True)
+    # Ancestry and chance correlate far SNPs as much as near ones.
+    near, far = (
+        np.square((centred * np.roll(centred, lag, axis=0)).sum(axis=1)).sum()
+        for lag in (1, len(centred) // 2)
+    )
+    return bool(near - far > _LEAST_LINKAGE * len(centred))
 
 
 def take_snps(haplotypes: Haplotypes, snps: Integers) -> Haplotypes:

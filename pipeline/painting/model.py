@@ -14,17 +14,16 @@ from pipeline.ancestry.frequencies import AlleleCounts, corrected_frequencies, c
 from pipeline.arrays import Bits, Calls, Floats, Integers
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF
 from pipeline.painting.copying import copied
+from pipeline.painting.diplotypes import diplotype_evidence
 from pipeline.painting.frequency import frequency_evidence, thin
 from pipeline.painting.haplotypes import Haplotypes, haplotype_columns
 from pipeline.painting.linkage import Linkage, linkage_evidence, measure_linkage
-from pipeline.painting.phasing import ROUGH, THOROUGH, GivenPhase, phase
+from pipeline.painting.phasing import ROUGH, GivenPhase, phase
 from pipeline.painting.windows import Windows, cut_windows
 
 # Sources closer than this in F_ST share a pattern of linkage, which makes groups of about the size
 # of continents. Each group costs time and memory, so there are at most this many.
 _GROUP_DISTANCE, _MOST_GROUPS = 0.025, 6
-# Against more references than this, thorough phasing would be most of a plate's time.
-_MOST_FOR_THOROUGH = 1_000
 # Distances between sources are taken from about this many SNPs.
 _DISTANCE_SNPS = 20_000
 # A window's rough groups come from the frequency evidence around it, with these weights.
@@ -78,6 +77,7 @@ class Model:
             Arrays here follow it, so that no result depends on the names or order of regions.
         windows: Of the genome.
         frequencies: Corrected for sampling noise, (sources, SNPs).
+        shrinkage: How much each source (row) took from each in that correction.
         distances: F_ST between the corrected frequencies, (sources, sources).
         groups: Each source's group of close sources, numbered from 0.
     """
@@ -86,6 +86,7 @@ class Model:
     sources: Integers
     windows: Windows
     frequencies: Floats
+    shrinkage: Floats
     distances: Floats
     groups: Integers
 
@@ -128,28 +129,30 @@ class Model:
             self.linkage, self.frequencies, _dosages(calls, assay), groups, noise
         )
 
+    def diplotype_evidence(self, calls: Bits) -> Floats:
+        """`diplotype_evidence` from people's packed calls."""
+        haplotypes, centimorgans = self.panel.haplotypes, self.panel.centimorgans
+        assert haplotypes is not None
+        return diplotype_evidence(
+            calls, haplotypes, self.members, self.shrinkage, self.windows, centimorgans
+        )
+
     def phase(self, calls: Bits, without: Integers, given: GivenPhase | None = None) -> Haplotypes:
-        """Phase people against the references but those in `without`. See `phasing.phase`."""
+        """Phase people against the references but those in `without`. See `phasing.phase`.
+
+        A thorough search paints no better than a rough one.
+        """
         panel = self.panel
         assert panel.haplotypes is not None
-        effort = ROUGH if len(panel.sample_source) > _MOST_FOR_THOROUGH else THOROUGH
         places, left_out = (panel.chromosomes, panel.centimorgans), [without] * len(calls)
-        return phase(calls, panel.haplotypes, *places, left_out, given, effort)
+        return phase(calls, panel.haplotypes, *places, left_out, given, ROUGH)
 
-    def copied_unphased(self, calls: Bits) -> Floats:
-        """What people's homozygous calls copy from each source, (people, windows, sources)."""
-        alt, ref = calls[:, HAS_ALT].T, calls[:, HAS_REF].T
-        return self._copied(alt, alt ^ ref, alt | ref)
-
-    def copied_phased(self, calls: Bits, haplotypes: Haplotypes) -> Floats:
-        """What people's `haplotypes` copy from each source, as the mean of each person's two."""
-        called = np.repeat((calls[:, HAS_ALT] | calls[:, HAS_REF]).T, 2, axis=1)
-        steps = self._copied(haplotypes, called, called)
-        return (steps[0::2] + steps[1::2]) / 2
-
-    def _copied(self, alleles: Haplotypes, compared: Haplotypes, called: Haplotypes) -> Floats:
+    def copied(self, calls: Bits, haplotypes: Haplotypes) -> Floats:
+        """What people's `haplotypes` copy from each source, (people, 2, windows, sources)."""
         assert self.panel.haplotypes is not None
-        return copied(self.panel.haplotypes, self.members, self.windows, alleles, compared, called)
+        called = np.repeat((calls[:, HAS_ALT] | calls[:, HAS_REF]).T, 2, axis=1)
+        steps = copied(self.panel.haplotypes, self.members, self.windows, haplotypes, called)
+        return steps.reshape(len(calls), 2, *steps.shape[1:])
 
 
 def prepare_model(panel: PaintingPanel) -> Model:
@@ -157,14 +160,20 @@ def prepare_model(panel: PaintingPanel) -> Model:
     alternate, called = panel.counts.alternate.T, panel.counts.called.T
     order = panel.counts.order
     sources = order[called.any(axis=1)[order]]
-    frequencies, _ = corrected_frequencies(
-        *(np.ascontiguousarray(counts[sources], np.int32) for counts in (alternate, called))
+    alternate, called = (
+        np.ascontiguousarray(each[sources], np.int32) for each in (alternate, called)
     )
-    some = frequencies[:, :: -(-frequencies.shape[1] // _DISTANCE_SNPS)].astype(np.float64)
+    frequencies, _ = corrected_frequencies(alternate, called)
+    sample = np.s_[:, :: -(-frequencies.shape[1] // _DISTANCE_SNPS)]
+    some = frequencies[sample].astype(np.float64)
+    observed = np.divide(alternate[sample], called[sample], some.copy(), where=called[sample] > 0)
+    shrinkage = some @ observed.T @ np.linalg.pinv(observed @ observed.T, 1e-10)
     pooled = some.mean(axis=0)
     distances = pdist(some, "sqeuclidean") / (2 * pooled @ (1 - pooled))
     windows = cut_windows(panel.chromosomes, panel.centimorgans)
-    return Model(panel, sources, windows, frequencies, squareform(distances), _groups(distances))
+    return Model(
+        panel, sources, windows, frequencies, shrinkage, squareform(distances), _groups(distances)
+    )
 
 
 def _dosages(calls: NDArray[np.int8], assay: Assays) -> Floats:

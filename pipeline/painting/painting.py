@@ -1,38 +1,63 @@
 """The painted method: from people's calls to their segments, sides, shares and ranges."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.shares import Estimates, Shares, by_continent
-from pipeline.arrays import Bits, Floats
+from pipeline.arrays import Bits, Floats, Integers, spans
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, unpack
 from pipeline.painting.copying import copying_evidence
-from pipeline.painting.haplotypes import Haplotypes, haplotype_columns
+from pipeline.painting.diplotypes import PEOPLE_AT_ONCE
+from pipeline.painting.haplotypes import Haplotypes
 from pipeline.painting.model import Model
+from pipeline.painting.phasing import GivenPhase, follow_given
 from pipeline.painting.sampler import draw_paintings
 from pipeline.painting.summary import Painting, bootstrap, summarise
 from pipeline.painting.weights import Blend, Weights
 
 
-def blends(calls: Bits, assays: Assays, model: Model, weights: Weights) -> list[Blend]:
-    """The weights that suit each person. Only those with `phased_copying` need to be phased."""
-    chosen = []
-    for own, sound, haploid in zip(calls, assays.sound_diploid, assays.haploid, strict=True):
-        coverage = _coverage(own, model)
-        alone = Blend(weights.frequency_alone_at(coverage, haploid))
-        chosen.append(weights.blend_at(coverage) if sound else alone)
-    return chosen
+@dataclass(frozen=True)
+class Phased:
+    """One person's two haplotypes, (words, 2), and whether their phase is the file's own."""
+
+    haplotypes: Haplotypes
+    from_file: bool
 
 
-def paint(
+def phase_for_painting(
     calls: Bits,
     assays: Assays,
     model: Model,
     weights: Weights,
-    haplotypes: Haplotypes | None = None,
+    without: Integers,
+    given: GivenPhase | None = None,
+) -> list[Phased | None]:
+    """Phase the people whose painting gains by it. The others get None.
+
+    Args:
+        calls, assays, model, weights: As for `paint`.
+        without: The references whose haplotypes must not be used.
+        given: The phase in the people's files.
+    """
+    results: list[Phased | None] = [None] * len(calls)
+    for person in np.flatnonzero(assays.sound_diploid):
+        own, coverage = calls[person : person + 1], _coverage(calls[person], model)
+        theirs = None
+        if given and given.phased[person].any():
+            theirs = GivenPhase(given.phased[person : person + 1], given.first[person : person + 1])
+        if any(weights.blend_at(coverage, phased).copying for phased in {False, bool(theirs)}):
+            haplotypes, followed = model.phase(own, without, theirs), np.zeros(1, np.bool_)
+            if theirs:
+                haplotypes, followed = follow_given(haplotypes, theirs)
+            results[person] = Phased(haplotypes, bool(followed[0]))
+    return results
+
+
+def paint(
+    calls: Bits, assays: Assays, model: Model, weights: Weights, phased: Sequence[Phased | None]
 ) -> list[Painting]:
     """Paint people's chromosomes. Nobody's result depends on who else is given.
 
@@ -40,24 +65,14 @@ def paint(
         calls: Packed calls at all of the panel's SNPs.
         assays: How the calls came about.
         model, weights: The panel's.
-        haplotypes: Two columns for each person, filled for those whose blend needs a phase.
+        phased: From `phase_for_painting`.
     """
-    chosen = blends(calls, assays, model, weights)
-    # Fitted rates differ in their last digits between processors, which the sampler would amplify.
-    assays = replace(assays, rates=assays.rates.round(3))
-    unphased: dict[int, Floats] = {}
-    phased: dict[int, Floats] = {}
-    if people := [person for person, blend in enumerate(chosen) if blend.unphased_copying]:
-        unphased = dict(zip(people, model.copied_unphased(calls[people]), strict=True))
-    if people := [person for person, blend in enumerate(chosen) if blend.phased_copying]:
-        if haplotypes is None:
-            raise ValueError("this panel's weights need the people's haplotypes")
-        theirs = haplotypes[:, haplotype_columns(np.array(people))]
-        phased = dict(zip(people, model.copied_phased(calls[people], theirs), strict=True))
-    return [
-        _paint_one(own, assays[n : n + 1], blend, (unphased.get(n), phased.get(n)), model, weights)
-        for n, (own, blend) in enumerate(zip(calls, chosen, strict=True))
-    ]
+    paintings = []
+    for some in spans(len(calls), PEOPLE_AT_ONCE):
+        for evidence, ordered in _evidence(calls[some], assays[some], model, weights, phased[some]):
+            paths = draw_paintings(evidence, model.windows, model.distances, model.groups, ordered)
+            paintings.append(summarise(paths, model))
+    return paintings
 
 
 def painted_estimates(
@@ -75,25 +90,49 @@ def painted_estimates(
     )
 
 
-def _paint_one(
-    bits: Bits,
-    assay: Assays,
-    blend: Blend,
-    copied: Sequence[Floats | None],
-    model: Model,
-    weights: Weights,
-) -> Painting:
-    calls, coverage = unpack(bits[None], len(model.panel.chromosomes))[:, 0], _coverage(bits, model)
-    plain = model.frequency_evidence(calls, assay)
-    evidence = blend.frequency * plain
-    if blend.linkage:
-        evidence += blend.linkage * model.linkage_evidence(calls, assay, plain)
-    affinities = weights.affinities_at(coverage)[:, model.sources[:, None], model.sources]
-    for steps, weight, affinity in zip(copied, blend[2:], affinities, strict=True):
-        if steps is not None:
-            evidence += copying_evidence(weight * steps, affinity, model.sizes)
-    paths = draw_paintings(evidence, model.windows, model.distances, model.groups)
-    return summarise(paths, model)
+def _evidence(
+    calls: Bits, assays: Assays, model: Model, weights: Weights, phased: Sequence[Phased | None]
+) -> Iterator[tuple[Floats, bool]]:
+    """Each person's weighted sum of the kinds of evidence, and whether its pairs are ordered."""
+    coverage = [_coverage(own, model) for own in calls]
+    from_file = [bool(each and each.from_file) for each in phased]
+    blends = [
+        weights.blend_at(coverage[n], from_file[n])
+        if assays.sound_diploid[n]
+        else Blend(weights.frequency_alone_at(coverage[n], assays.haploid[n]))
+        for n in range(len(calls))
+    ]
+    diplotypes: dict[int, Floats] = {}
+    steps: dict[int, Floats] = {}
+    if people := [n for n, blend in enumerate(blends) if blend.diplotypes]:
+        diplotypes = dict(zip(people, model.diplotype_evidence(calls[people]), strict=True))
+    if pairs := {n: each.haplotypes for n, each in enumerate(phased) if each and blends[n].copying}:
+        copied = model.copied(calls[list(pairs)], np.hstack(list(pairs.values())))
+        steps = dict(zip(pairs, copied, strict=True))
+    # Fitted rates differ in their last digits between processors, which the sampler would amplify.
+    assays = replace(assays, rates=assays.rates.round(3))
+    for n, blend in enumerate(blends):
+        own, assay = unpack(calls[n : n + 1], len(model.panel.chromosomes))[:, 0], assays[n : n + 1]
+        plain = model.frequency_evidence(own, assay)
+        evidence = blend.frequency * plain
+        if blend.linkage:
+            evidence += blend.linkage * model.linkage_evidence(own, assay, plain)
+        if assays.sound_diploid[n]:
+            offsets = weights.offsets_at(coverage[n], from_file[n])[model.sources]
+            if offsets.any():
+                called = np.diff(np.searchsorted(np.flatnonzero(own >= 0), model.windows.bounds))
+                evidence += (
+                    np.multiply.outer(model.windows.lengths(called), offsets[:, None] + offsets) / 2
+                )
+        if n in diplotypes:
+            evidence += blend.diplotypes * diplotypes[n]
+        if n in steps:
+            affinity = weights.affinities_at(coverage[n], from_file[n])
+            affinity = affinity[np.ix_(model.sources, model.sources)]
+            evidence += copying_evidence(
+                blend.copying * steps[n], affinity, model.sizes, from_file[n]
+            )
+        yield evidence, n in steps and from_file[n]
 
 
 def _coverage(calls: Bits, model: Model) -> float:

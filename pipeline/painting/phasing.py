@@ -11,7 +11,7 @@ from pipeline.arrays import Bits, Flags, Floats, Integers
 from pipeline.compiled import read_only
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
 from pipeline.painting.conditioning import choose_haplotypes, fill_missing
-from pipeline.painting.haplotypes import Haplotypes, haplotype_columns, pack_haplotypes
+from pipeline.painting.haplotypes import Haplotypes, are_linked, haplotype_columns, pack_haplotypes
 from pipeline.painting.phase_search import (
     NOT_GIVEN,
     plan_steps,
@@ -43,7 +43,7 @@ ROUGH = Effort(128, 6)
 _ROUNDS = (ROUGH,) * 3 + (THOROUGH,)
 # The first of them choose haplotypes by homozygotes alone, as nobody's phase is known yet.
 _UNPHASED_ROUNDS = 2
-# With fewer SNPs a centimorgan than this, only the nearest neighbours can be phased at all.
+# With fewer SNPs a centimorgan than this, or no linkage, only near neighbours can be phased.
 _SPARSE = 25
 _SPARSE_ROUNDS = (Effort(64, 2),) * 2
 # The odds that a haplotype changes reference between steps. From 3 to 8 a cM all do as well.
@@ -59,6 +59,9 @@ _MOST_CONFIDENCE = 0.97
 _INPUT_WEIGHT = 2
 # Some programs mark every heterozygote `0|1`. A real phase has this share of them each way round.
 _LEAST_MINOR_SIDE = 0.02
+# A file's phase is followed whole if it is given, and is borne out, at this share of heterozygotes.
+# A true phase reaches 0.97, and a random one 0.5.
+_LEAST_BORNE_OUT = 0.9
 
 
 @dataclass(frozen=True)
@@ -136,18 +139,43 @@ def phase(
         for person, planes in enumerate(calls[:, :, chromosome.words] & chromosome.mask):
             allowed = _allowed(panel, left_out[person] if left_out is not None else [])
             sides = _given_sides(planes, given, person, chromosome.words)
-            # Two searches among some haplotypes cost as much as one among twice as many.
-            if allowed.sum() <= 2 * effort.states:
-                chosen = choose_haplotypes(planes, references, allowed, 2 * effort.states)
+            rough = None
+            if effort == ROUGH:
+                states = effort.states
+            elif allowed.sum() <= 2 * effort.states:  # All of them cost no more than two searches.
+                states = 2 * effort.states
             else:
                 chosen = choose_haplotypes(planes, references, allowed, ROUGH.states)
-                free = np.full_like(sides, NOT_GIVEN)
+                free, states = np.full_like(sides, NOT_GIVEN), effort.states
                 rough = _phase_one(planes, chromosome.cm, free, references, chosen, allowed, ROUGH)
-                chosen = choose_haplotypes(planes, references, allowed, effort.states, rough)
+            chosen = choose_haplotypes(planes, references, allowed, states, rough)
             phased[chromosome.words, 2 * person : 2 * person + 2] |= _phase_one(
                 planes, chromosome.cm, sides, references, chosen, allowed, effort
             )
     return phased
+
+
+def follow_given(haplotypes: Haplotypes, given: GivenPhase) -> tuple[Haplotypes, Flags]:
+    """Go back to the file's own phase, for the people in whom `phase` has kept nearly all of it.
+
+    The few places where the panel overruled it are more likely the panel's errors, and each would
+    turn the rest of a chromosome round.
+
+    Returns:
+        The haplotypes, and whose phase is now the file's.
+    """
+    haplotypes, followed = haplotypes.copy(), np.zeros(len(given.phased), np.bool_)
+    for person, (phased, first) in enumerate(zip(given.phased, given.first, strict=True)):
+        pair = haplotypes[:, 2 * person : 2 * person + 2]
+        sites = np.flatnonzero(_bits(pair[:, 0] ^ pair[:, 1]))
+        known = _bits(phased)[sites]
+        turned = _bits(first ^ pair[:, 0])[sites[known]]
+        if np.count_nonzero(turned[1:] == turned[:-1]) > _LEAST_BORNE_OUT * len(sites):
+            flips = np.zeros(len(pair) * WORD, np.bool_)
+            flips[sites] = turned[np.maximum(np.cumsum(known) - 1, 0)]
+            pair ^= np.packbits(flips, bitorder="little").view(np.uint64)[:, None]
+            followed[person] = True
+    return haplotypes, followed
 
 
 def phase_references(
@@ -180,7 +208,7 @@ def phase_references(
     panel = read_only(haplotypes)  # A view, which follows every change.
     incomplete = ((alt | ref) != chromosome.mask).any(axis=1)
     cm = chromosome.cm[_bits(chromosome.mask)]
-    rounds = _ROUNDS if len(cm) >= _SPARSE * np.ptp(cm) else _SPARSE_ROUNDS
+    rounds = _ROUNDS if len(cm) >= _SPARSE * np.ptp(cm) and are_linked(calls) else _SPARSE_ROUNDS
     for number, effort in enumerate(rounds, start=1):
         for person in np.flatnonzero(~settled | (incomplete & (number == len(rounds)))).tolist():
             planes, columns = calls[person], slice(2 * person, 2 * person + 2)

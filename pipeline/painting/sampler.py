@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import kernel
-from pipeline.painting.tracts import Stretches, filter_forward, pick, sample_backward
+from pipeline.painting.tracts import UNPHASED, Stretches, filter_forward, pick, sample_backward
 from pipeline.painting.windows import Windows
 
 DRAWS = 400
@@ -45,6 +45,9 @@ _EVENNESS = 4.0
 _RATES = (1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 20.0)
 _RATE_WEIGHTS = (2.0, 3.0, 3.0, 3.0, 3.0, 2.0, 1.0, 0.3)
 _FIRST_RATE = 5
+# Switch errors a morgan that a file's phase may have, from that of a trio to that of a small panel.
+# The rate costs a pass for each of these, so it is drawn only once in this many sweeps.
+_SWITCH_RATES, _SWEEPS_PER_SWITCH_RATE = (0.1, 3.0, 10.0, 30.0, 100.0), 12
 
 # A centimorgan counts for no more than this log-likelihood against a pair of sources. So the short
 # foreign tracts that every population has from long ago do not make a person mixed.
@@ -56,37 +59,38 @@ _MOST_EVIDENCE = 24.0
 class _Problem(NamedTuple):
     emission: Floats  # The likelihoods, (sources, sources, windows), for the pairs that are ready.
     ready: Flags
-    cumulative: (
-        Floats  # Their logarithms summed up to each window, (windows + 1, sources, sources).
-    )
+    # Their logarithms summed up to each window, (ways, windows + 1, sources, sources). A phased
+    # person has a second way, with the haplotypes crossed.
+    cumulative: Floats
     opens_chromosome: Flags
     neighbours: Floats  # How often each source (row) proposes each other as its partner in a move.
     set_prior: Floats  # The log prior of each number of sources, for one way to choose them.
     ending: Floats  # For each of the rates.
-    rate_weights: Floats
-    shared: float
-    evenness: float
-    moves: int
+    switches: Floats  # The chances of a switch error that are possible, or only `UNPHASED`.
 
 
 def draw_paintings(
-    evidence: Floats, windows: Windows, distances: Floats, groups: Integers
+    evidence: Floats, windows: Windows, distances: Floats, groups: Integers, phased: bool = False
 ) -> NDArray[np.int16]:
     """Sample one person's posterior.
 
     Args:
-        evidence: The log-likelihood of each window under each pair of sources; symmetric.
+        evidence: The log-likelihood of each window under each pair of sources.
         windows: The panel's.
         distances: Between the sources. They guide the proposals, and do not change the posterior.
         groups: Each source's group of close sources. A chain starts with one source of each.
+        phased: Whether a pair is of the first haplotype and the second. If not, it has no order.
 
     Returns:
         The source of each side in each window, (`DRAWS`, 2, windows).
     """
     count, sources = evidence.shape[:2]
-    cumulative = np.empty((count + 1, sources, sources))
+    cumulative = np.empty((1 + phased, count + 1, sources, sources))
     limit = min(_MOST_PER_CENTIMORGAN * windows.centimorgans, _MOST_EVIDENCE)
-    _accumulate(evidence, limit, cumulative)
+    _accumulate(evidence, limit, cumulative[0])
+    cumulative[1:] = cumulative[0].mT
+    morgans = windows.centimorgans / 100
+    switches = -np.expm1(-2 * np.array(_SWITCH_RATES) * morgans) / 2
     problem = _Problem(
         np.empty((sources, sources, count)),
         np.zeros((sources, sources), np.bool_),
@@ -94,11 +98,8 @@ def draw_paintings(
         windows.opens_chromosome,
         _neighbours(distances),
         _set_prior(sources),
-        -np.expm1(-np.array(_RATES) * windows.centimorgans / 100),
-        np.log(_RATE_WEIGHTS),
-        math.log(_SHARED),
-        _EVENNESS,
-        _MOVES,
+        -np.expm1(-np.array(_RATES) * morgans),
+        switches if phased else np.array([UNPHASED]),
     )
     paths = np.empty((DRAWS, 2, count), np.int16)
     random = np.random.default_rng(0)
@@ -154,13 +155,15 @@ def _accumulate(evidence: Floats, limit: float, cumulative: Floats) -> None:
 @kernel
 def _prepare_emission(problem: _Problem, first: Integers, second: Integers) -> None:
     """Work out these pairs' likelihoods when first needed. Most pairs never are."""
-    sums = problem.cumulative
+    sums, emission = problem.cumulative, problem.emission
     for a in first:
         for b in second:
             if not problem.ready[a, b]:
-                for w in range(len(sums) - 1):
-                    value = math.exp(sums[w + 1, a, b] - sums[w, a, b])
-                    problem.emission[a, b, w] = problem.emission[b, a, w] = value
+                for w in range(emission.shape[2]):
+                    value = math.exp(sums[0, w + 1, a, b] - sums[0, w, a, b])
+                    emission[a, b, w] = emission[b, a, w] = value
+                    if len(sums) > 1:
+                        emission[b, a, w] = math.exp(sums[1, w + 1, a, b] - sums[1, w, a, b])
                 problem.ready[a, b] = problem.ready[b, a] = True
 
 
@@ -173,19 +176,29 @@ def _run_chain(
     paths: NDArray[np.int16],
 ) -> None:
     sources, _, windows = problem.emission.shape
-    forward = np.empty(windows * (sources + 1) ** 2)
+    forward = np.empty((windows + 1) * (len(problem.cumulative) * (sources + 1)) ** 2)
     stretches = Stretches(
         np.empty(windows + 1, np.int64),
         np.empty((2, windows + 1), np.int64),
         np.empty((2, windows + 1), np.bool_),
+        np.empty(windows + 1, np.int64),
     )
     ending = np.full(2, problem.ending[_FIRST_RATE])
+    emission, opens, switches = problem.emission, problem.opens_chromosome, problem.switches
+    switch, fits = switches[0], np.empty(len(switches))
     for sweep in range(-warm_up, len(paths)):
         first, second = np.flatnonzero(shares[0]), np.flatnonzero(shares[1])
         _prepare_emission(problem, first, second)
-        opens = problem.opens_chromosome
-        filter_forward(problem.emission, opens, shares, ending, first, second, forward)
-        count = sample_backward(forward, opens, shares, ending, first, second, random, stretches)
+        if len(switches) > 1 and (sweep + warm_up) % _SWEEPS_PER_SWITCH_RATE == 0:
+            for n, each in enumerate(switches):
+                fits[n] = filter_forward(
+                    emission, opens, shares, ending, each, first, second, forward
+                )
+            switch = switches[pick(np.exp(fits - fits.max()), random)]
+        filter_forward(emission, opens, shares, ending, switch, first, second, forward)
+        count = sample_backward(
+            forward, opens, shares, ending, switch, first, second, random, stretches
+        )
         if sweep >= 0:
             for side in range(2):
                 for s in range(1, count):
@@ -208,12 +221,12 @@ def _rename_on_both_sides(
     if shares[0, new] + shares[1, new] > 0:
         return
     gain = math.log(problem.neighbours[new, old] / problem.neighbours[old, new])
-    sums = problem.cumulative
     for s in range(1, count):
         a, b = stretches.source[0, s], stretches.source[1, s]
         if old in (a, b):
             c, d = new if a == old else a, new if b == old else b
             start, stop = stretches.start[s], stretches.start[s - 1]
+            sums = problem.cumulative[stretches.crossed[s]]
             gain += sums[stop, c, d] - sums[start, c, d] - sums[stop, a, b] + sums[start, a, b]
     if math.log(random.random()) < gain:
         for side in range(2):
@@ -250,7 +263,7 @@ def _redraw_side(
             tract, chosen = tract + 1, -1
     total = 0.0
     for i in range(len(present)):
-        weights[i] = random.standard_gamma(problem.evenness + tracts[i])
+        weights[i] = random.standard_gamma(_EVENNESS + tracts[i])
         total += weights[i]
     for i, source in enumerate(present):
         own[source] = weights[i] / total
@@ -259,18 +272,19 @@ def _redraw_side(
 @kernel
 def _tract_likelihoods(cumulative: Floats, side: int, stretches: Stretches, count: int) -> Floats:
     """The likelihood of each source for each tract of a side, (sources, tracts), the best 1."""
-    sources, tracts = cumulative.shape[1], 0
+    sources, tracts = cumulative.shape[2], 0
     for s in range(1, count):
         tracts += stretches.opens_tract[side, s]
     table, sums, tract = np.empty((sources, tracts)), np.zeros(sources), 0
     for s in range(1, count):
-        start, stop, other = (
-            stretches.start[s],
-            stretches.start[s - 1],
+        start, stop = stretches.start[s], stretches.start[s - 1]
+        # Seen from the other side, the haplotypes are the other way round.
+        other, way = (
             stretches.source[1 - side, s],
+            (stretches.crossed[s] + 1 - side) % len(cumulative),
         )
         for k in range(sources):
-            sums[k] += cumulative[stop, other, k] - cumulative[start, other, k]
+            sums[k] += cumulative[way, stop, other, k] - cumulative[way, start, other, k]
         if stretches.opens_tract[side, s]:
             best = sums[0]
             for k in range(sources):
@@ -299,10 +313,10 @@ def _move_shares(
     half the time at random, and otherwise all to one of them.
     """
     sources, tracts = likelihoods.shape
-    alpha, near = problem.evenness, problem.neighbours
+    alpha, near = _EVENNESS, problem.neighbours
     mixture, present = np.empty(tracts), np.empty(sources, np.int64)
     changed, size, union = True, 0, 0
-    for _ in range(problem.moves):
+    for _ in range(_MOVES):
         if changed:
             mixture[:] = 0
             changed, size, union = False, 0, 0
@@ -325,7 +339,7 @@ def _move_shares(
         added = 0
         for k, change in ((a, -int(part == 1)), (b, int(part > 0) - int(was_split))):
             if other[k] > 0:
-                odds += change * problem.shared
+                odds += change * math.log(_SHARED)
             else:
                 added += change
         ratio = math.exp(odds + problem.set_prior[union + added] - problem.set_prior[union])
@@ -371,7 +385,7 @@ def _draw_ending(
             same = stretches.source[side, s + 1] == source
             stays[source] += same
             changes += not same
-    weights = problem.rate_weights.copy()
+    weights = np.log(np.array(_RATE_WEIGHTS))
     for rate, chance in enumerate(problem.ending):
         weights[rate] += changes * math.log(chance)
         for source, stayed in enumerate(stays):

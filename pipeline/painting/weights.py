@@ -3,48 +3,52 @@
 Each kind is a log-likelihood under a model that is too simple, and the kinds overlap. So references
 are held out and treated as customers are, and a logistic regression finds the weights that best
 tell their source from a stretch of genome. A kind that does not help gets no weight, and is then
-never computed. This is repeated on thinner and thinner subsets of the SNPs, so that a person gets
-the weights that suit the SNPs that they have.
+never computed. The regression also gives each source an offset, since the kinds favour sources that
+are large or uniform. All this is repeated on thinner and thinner subsets of the SNPs, so that a
+person gets the weights that suit the SNPs that they have.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import softmax
 
 from pipeline.ancestry.assays import Assays
-from pipeline.arrays import Bits, Flags, Floats, Integers
+from pipeline.arrays import Bits, Floats, Integers, spans
 from pipeline.genotypes.packed import unpack
+from pipeline.painting.diplotypes import PEOPLE_AT_ONCE
 from pipeline.painting.frequency import MOST_SNPS
-from pipeline.painting.haplotypes import pack_haplotypes
+from pipeline.painting.haplotypes import are_linked, haplotype_columns, pack_haplotypes
 from pipeline.painting.model import Model, PaintingPanel, prepare_model
+from pipeline.painting.regression import (
+    Regression,
+    Stretches,
+    best_regression,
+    cut_stretches,
+    regress,
+)
 
-# The regression takes enough references to give this many centimorgans: about 100 whole genomes.
-_REGRESSED_LENGTH = 350_000
-# Copying is measured on those, and on at least this many of each source.
-_LEAST_HELD_OUT = 12
+# Enough references are held out to give this many centimorgans, about 100 whole genomes, and at
+# least this many of each source.
+_HELD_OUT_LENGTH, _LEAST_HELD_OUT = 350_000, 12
 # A source is held out in this many parts, or in fewer of the same size.
 _FOLDS = 8
 # Each subset has this share of the SNPs of the last, down to about this many SNPs a centimorgan.
 _THINNING, _SPARSEST, _MOST_LEVELS = 1 / 3, 2.0, 4
-# Copying is tried only with this many SNPs a centimorgan. With fewer, phase is close to guesswork,
-# and references seem to gain from it only because they were phased against one another.
-_LEAST_COPYING_DENSITY = 15.0
-# Stretches have this many centimorgans, about those of a tract. They are halved while frequencies
-# alone get more than this share of them right, since certainties say nothing about the weights.
-_STRETCH, _EASY = 25.0, 0.9
-# This share of stretches may be of another source than their label, as in admixed references.
-_STRAY = 0.01
-# A kind must lower the log-loss by this share, and by this much in all, to be worth its time.
-_LEAST_GAIN, _LEAST_TOTAL_GAIN = 0.01, 4.0
-# Weights are drawn towards zero as by a normal prior of this precision, and have this limit.
-_SHRINKAGE, _LARGEST_WEIGHT = 1.0, 1.5
+# Haplotypes are tried only with this many SNPs a centimorgan. With fewer, phase is close to
+# guesswork, and references seem to gain only because they were phased against one another.
+_LEAST_HAPLOTYPE_DENSITY = 15.0
+# A kind must lower the log-loss by this share to be worth its time. Copying must give more when a
+# person has first to be phased, which takes longer than all the rest.
+_LEAST_GAIN, _LEAST_GAIN_OF_PHASING = 0.005, 0.02
 # A panel of counts alone has nobody to hold out. Its frequencies get a weight of a half at this
 # many SNPs a centimorgan, which is about what is learnt on HapMap 3 and 1000 Genomes.
 _HALVING_DENSITY = 16.0
+
+# A held-out person is scored by each kind in a `Blend`. Copying is scored twice: after they are
+# phased anew, and then with the phase that the panel has for them, which stands for a file's.
+_FREQUENCY, _LINKAGE, _DIPLOTYPES, _COPYING, _COPYING_FROM_FILE = _SCORES = range(5)
 
 
 class Blend(NamedTuple):
@@ -52,30 +56,49 @@ class Blend(NamedTuple):
 
     frequency: float = 1.0
     linkage: float = 0.0
-    unphased_copying: float = 0.0
-    phased_copying: float = 0.0
+    diplotypes: float = 0.0
+    copying: float = 0.0
 
 
 @dataclass(frozen=True)
 class Weights:
     """What was learnt at each level of thinning, sparsest first.
 
+    An axis of 2 is for people whose files give no sound phase, and for those whose files do.
+    Sources are in the panel's order.
+
     Attributes:
         coverage: The share of the panel's SNPs that was kept, (levels,).
-        blends: A `Blend` for each, (levels, 4).
+        blends: Each a `Blend`, (levels, 2, 4).
+        offsets: Added to each source's log-likelihood a centimorgan, (levels, 2, sources).
+        affinities: For `copying_evidence`, (levels, 2, sources, sources).
         frequency_alone: The weight of frequencies without the other kinds, (levels,).
-        affinities: For `copying_evidence`, unphased and phased, in the panel's order of sources,
-            (levels, 2, sources, sources).
     """
 
     coverage: Floats
     blends: Floats
-    frequency_alone: Floats
+    offsets: Floats
     affinities: Floats
+    frequency_alone: Floats
 
-    def blend_at(self, coverage: float) -> Blend:
+    @property
+    def uses_phase(self) -> bool:
+        """Whether copying has a weight for anyone."""
+        return bool(self.blends[..., _COPYING].any())
+
+    def blend_at(self, coverage: float, phased: bool = False) -> Blend:
         """The blend for a person with sound diploid calls at this share of the panel's SNPs."""
-        return Blend(*self._faded(coverage, self.blends, np.array(Blend())).tolist())
+        return Blend(
+            *self._faded(coverage, self.blends[:, int(phased)], np.array(Blend())).tolist()
+        )
+
+    def offsets_at(self, coverage: float, phased: bool) -> Floats:
+        """The offsets that go with `blend_at`."""
+        return self._faded(coverage, self.offsets[:, int(phased)], 0.0)
+
+    def affinities_at(self, coverage: float, phased: bool) -> Floats:
+        """The affinities that go with `blend_at`."""
+        return self._between(coverage, self.affinities[:, int(phased)])
 
     def frequency_alone_at(self, coverage: float, haploid: bool) -> float:
         """The weight of frequencies without other evidence.
@@ -85,10 +108,6 @@ class Weights:
         """
         weight = float(self._faded(coverage, self.frequency_alone, 1.0))
         return 2 * weight / (1 + weight) if haploid else weight
-
-    def affinities_at(self, coverage: float) -> Floats:
-        """The two tables of affinities for a person with this share of the panel's SNPs."""
-        return self._between(coverage, self.affinities)
 
     def _between(self, coverage: float, levels: Floats) -> Floats:
         places, wanted = np.log(self.coverage), np.log(max(coverage, 1e-9))
@@ -107,7 +126,12 @@ class Weights:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Weights":
         """The inverse of `to_dict`."""
-        return cls(**{name: np.array(values, float) for name, values in stored.items()})
+        arrays = {name: np.array(values, float) for name, values in stored.items()}
+        if "offsets" not in arrays:
+            arrays["affinities"] = arrays["affinities"][:, [1, 1]]
+            arrays["blends"] = (arrays["blends"] * [1, 1, 0, 1])[:, None].repeat(2, axis=1)
+            arrays["offsets"] = np.zeros(arrays["affinities"].shape[:3])
+        return cls(**arrays)
 
 
 def learn_weights(panel: PaintingPanel, calls: Bits) -> Weights:
@@ -118,92 +142,131 @@ def learn_weights(panel: PaintingPanel, calls: Bits) -> Weights:
         calls: Of all its references, in order. It may have none.
     """
     whole = prepare_model(panel)
-    sources, snps = len(whole.sources), len(panel.chromosomes)
+    sources, snps = whole.sources, len(panel.chromosomes)
     density = snps / (len(whole.windows) * whole.windows.centimorgans)
-    coverage = _THINNING ** np.arange(_MOST_LEVELS)[::-1]
-    coverage = coverage[(coverage * density >= _SPARSEST) | (coverage == 1)]
-    used = np.minimum(coverage * density, MOST_SNPS / whole.windows.centimorgans)
-    alone = 1 / (1 + used / _HALVING_DENSITY)
-    blends = np.outer(alone, Blend())
-    affinities = np.ones((len(coverage), 2, len(panel.source_region), len(panel.source_region)))
-    people, label, fold, regressed = _hold_out(whole)
-    if sources < 2 or not len(people):
-        return Weights(coverage, blends, alone, affinities)
+    weights = _unlearnt(density, whole.windows.centimorgans, len(panel.source_region))
+    people, label, fold = _hold_out(whole)
+    if len(sources) < 2 or not len(people):
+        return weights
 
+    everyone_held_out = len(set(label)) == len(sources)
+    tried = _scores_to_try(
+        panel, weights.coverage, density, everyone_held_out and are_linked(calls)
+    )
     chance = np.random.default_rng(0).random((snps, 1))
-    masks = [pack_haplotypes((chance < share).view(np.int8))[:, 0] for share in coverage]
-    scores = np.zeros((len(coverage), len(people), 4, len(whole.windows), sources), np.float32)
-    sizes = np.empty((len(people), sources))
+    masks = [pack_haplotypes((chance < share).view(np.int8))[:, 0] for share in weights.coverage]
+    shape = len(masks), len(people), len(_SCORES), len(whole.windows), len(sources)
+    scores, sizes = np.zeros(shape, np.float32), np.empty((len(people), len(sources)))
     for number in np.unique(fold):
         rows = np.flatnonzero(fold == number)
         own = calls[people[rows]]
         model = prepare_model(panel.without(people[rows], unpack(own, snps)))
-        order = np.argsort(model.sources)[np.argsort(np.argsort(whole.sources))]
+        order = np.argsort(model.sources)[np.argsort(np.argsort(sources))]
         sizes[rows] = model.sizes[order]
         for level, mask in enumerate(masks):
-            kinds = _kinds_to_try(panel, coverage[level], density)
-            scores[level, rows] = _score(model, own & mask, regressed[rows], kinds)[..., order]
+            for some in spans(len(rows), PEOPLE_AT_ONCE):
+                for kind, found in _score(
+                    model, people[rows[some]], own[some] & mask, tried[level]
+                ):
+                    scores[level, rows[some], kind] = found[..., order]
 
-    for level, found in enumerate(scores):
-        for kind in (2, 3):
-            if len(set(label)) == sources and found[:, kind].any():
+    for level, found in reversed(list(enumerate(scores))):
+        for phased, kind in enumerate((_COPYING, _COPYING_FROM_FILE)):
+            affinities = weights.affinities[:, phased]
+            if kind in tried[level]:
                 learnt, found[:, kind] = _read_copying(found[:, kind], sizes, label)
-                affinities[level, kind - 2][np.ix_(whole.sources, whole.sources)] = learnt
-            else:
-                found[:, kind] = 0
-        stretches, truth = _stretches(
-            found[regressed], label[regressed], whole.windows.centimorgans
+                affinities[level][np.ix_(sources, sources)] = learnt.round(5)
+                affinities[:level] = affinities[level]  # With which it fades out.
+        stretches = cut_stretches(
+            found, label, whole.windows.lengths(np.diff(whole.windows.bounds)), whole.groups
         )
-        blends[level] = _best_blend(stretches, truth)
-        alone[level] = _regress(stretches[:1], truth)[0][0]
-    for level in reversed(range(len(coverage) - 1)):  # A kind fades out with its last affinities.
-        untried = (affinities[level] == 1).all(axis=(1, 2))
-        affinities[level, untried] = affinities[level + 1, untried]
-    return Weights(coverage, blends.round(3), alone.round(3), affinities.round(5))
+        alone = regress(stretches.of_kinds([_FREQUENCY]), with_offsets=False)
+        weights.frequency_alone[level] = alone.weights[0].round(3)
+        for phased, best in enumerate(_best_blends(stretches)):
+            weights.blends[level, phased] = best.weights.round(3)
+            weights.offsets[level, phased, sources] = best.offsets.round(4)
+    return weights
 
 
-def _hold_out(model: Model) -> tuple[Integers, Integers, Integers, Flags]:
-    """Whom to hold out, their places in `model.sources`, their folds, and whom to regress on."""
+def _best_blends(stretches: Stretches) -> tuple[Regression, Regression]:
+    """For people without a file's phase, and with one."""
+    gains = np.array(Blend(0, _LEAST_GAIN, _LEAST_GAIN, _LEAST_GAIN_OF_PHASING))
+    unphased = best_regression(stretches.of_kinds([*range(_COPYING_FROM_FILE)]), gains)
+    stretches = stretches.of_kinds([*range(_COPYING), _COPYING_FROM_FILE])
+    if stretches.evidence[_COPYING].any():
+        # Copying alone tells a file's haplotypes apart. References, whose two sides are alike,
+        # cannot show what that is worth, so it is the diplotypes that give way.
+        gains[_COPYING] = _LEAST_GAIN
+        phased = best_regression(stretches, gains)
+        if not phased.weights[_COPYING]:
+            stretches.evidence[_DIPLOTYPES] = 0
+            phased = best_regression(stretches, gains)
+        if phased.weights[_COPYING]:
+            return unphased, phased
+    return unphased, unphased
+
+
+def _unlearnt(density: float, window_length: float, sources: int) -> Weights:
+    """Weights of frequencies alone, from the SNPs a centimorgan."""
+    coverage = _THINNING ** np.arange(_MOST_LEVELS)[::-1]
+    coverage = coverage[(coverage * density >= _SPARSEST) | (coverage == 1)]
+    alone = 1 / (1 + np.minimum(coverage * density, MOST_SNPS / window_length) / _HALVING_DENSITY)
+    offsets = np.zeros((len(coverage), 2, sources))
+    blends = alone[:, None, None] * np.array([Blend()] * 2)
+    return Weights(coverage, blends, offsets, np.ones((*offsets.shape, sources)), alone)
+
+
+def _hold_out(model: Model) -> tuple[Integers, Integers, Integers]:
+    """Whom to hold out, their places in `model.sources`, and their folds."""
     length = len(model.windows) * model.windows.centimorgans
-    regressed = int(_REGRESSED_LENGTH / length / len(model.sources)) + 1
+    wanted = max(int(_HELD_OUT_LENGTH / length / len(model.sources)) + 1, _LEAST_HELD_OUT)
     chosen, folds = [], 1
     for label, source in enumerate(model.sources):
         members = np.flatnonzero(model.panel.sample_source == source)
-        count = min(len(members), max(regressed, _LEAST_HELD_OUT)) if len(members) > 1 else 0
+        count = min(len(members), wanted) if len(members) > 1 else 0
         chosen += [(members[rank * len(members) // count], label, rank) for rank in range(count)]
         folds = max(folds, -(-count * _FOLDS // max(len(members), 1)))
     people, labels, ranks = np.array(chosen, np.intp).reshape(-1, 3).T
-    return people, labels, (labels + ranks) % folds, ranks < regressed
+    return people, labels, (labels + ranks) % folds
 
 
-def _kinds_to_try(panel: PaintingPanel, coverage: float, density: float) -> int:
-    """How many of the kinds in a `Blend`. Phasing is slow, so it is tried with all SNPs alone."""
+def _scores_to_try(
+    panel: PaintingPanel, coverage: Floats, density: float, linked: bool
+) -> list[set[int]]:
+    """Which of the `_SCORES`, at each level. Phasing is slow, so only the densest tries it."""
     if panel.haplotypes is None:
-        return 1
-    if coverage * density < _LEAST_COPYING_DENSITY:
-        return 2
-    return 4 if coverage == 1 else 3
+        return [{_FREQUENCY} for _ in coverage]
+    return [
+        {_FREQUENCY, _LINKAGE}
+        if not linked or share * density < _LEAST_HAPLOTYPE_DENSITY
+        else set(_SCORES) - ({_COPYING} if share < 1 else set())
+        for share in coverage
+    ]
 
 
-def _score(model: Model, calls: Bits, regressed: Flags, kinds: int) -> Floats:
-    """Each kind's evidence that both sides are of each source, (people, kinds, windows, sources).
+def _score(
+    model: Model, people: Integers, calls: Bits, kinds: set[int]
+) -> Iterator[tuple[int, Floats]]:
+    """Each kind's evidence that both sides are of each source, (people, windows, sources).
 
-    For the two kinds of copying it is still the steps copied. Only the first `kinds` are filled.
+    For copying it is still the steps copied.
     """
     panel, exact = model.panel, Assays.exact(np.zeros(1, np.bool_))
-    scores = np.zeros((len(calls), 4, len(model.windows), len(model.sources)), np.float32)
-    for person in np.flatnonzero(regressed):
-        own = unpack(calls[person : person + 1], len(panel.chromosomes))[:, 0]
-        tables = [model.frequency_evidence(own, exact)]
-        if kinds > 1:
-            tables.append(model.linkage_evidence(own, exact, tables[0]))
-        scores[person, : len(tables)] = [table.diagonal(axis1=1, axis2=2) for table in tables]
-    if kinds > 2:
-        scores[:, 2] = model.copied_unphased(calls)
-    if kinds > 3:
-        haplotypes = model.phase(calls, np.flatnonzero(panel.sample_source < 0))
-        scores[:, 3] = model.copied_phased(calls, haplotypes)
-    return scores
+    scores = np.zeros((2, len(calls), len(model.windows), len(model.sources)))
+    for person, own in enumerate(unpack(calls, len(panel.chromosomes)).T):
+        plain = model.frequency_evidence(own, exact)
+        scores[_FREQUENCY, person] = plain.diagonal(0, 1, 2)
+        if _LINKAGE in kinds:
+            scores[_LINKAGE, person] = model.linkage_evidence(own, exact, plain).diagonal(0, 1, 2)
+    yield from enumerate(scores)
+    if _DIPLOTYPES in kinds:
+        yield _DIPLOTYPES, model.diplotype_evidence(calls).diagonal(0, 2, 3)
+    if _COPYING in kinds:
+        inferred = model.phase(calls, np.flatnonzero(panel.sample_source < 0))
+        yield _COPYING, model.copied(calls, inferred).mean(axis=1)
+    if _COPYING_FROM_FILE in kinds and panel.haplotypes is not None:
+        stored = panel.haplotypes[:, haplotype_columns(people)]
+        yield _COPYING_FROM_FILE, model.copied(calls, stored).mean(axis=1)
 
 
 def _read_copying(steps: Floats, sizes: Floats, label: Integers) -> tuple[Floats, Floats]:
@@ -220,47 +283,3 @@ def _read_copying(steps: Floats, sizes: Floats, label: Integers) -> tuple[Floats
         profiles = (totals - np.outer(members[person], own)) * sizes[person]
         evidence[person] = steps[person] @ np.log(profiles.T / profiles.sum(axis=1))
     return totals / members.sum(axis=0)[:, None], evidence
-
-
-def _stretches(scores: Floats, label: Integers, window_length: float) -> tuple[Floats, Integers]:
-    """Evidence relative to the true source, (kinds, stretches, sources), and the true sources."""
-    span = max(1, round(_STRETCH / window_length))
-    while True:
-        starts = np.arange(0, scores.shape[2], span)
-        stretches = np.add.reduceat(scores, starts, axis=2, dtype=np.float64)
-        stretches = np.moveaxis(stretches, 1, 0).reshape(4, -1, scores.shape[3])
-        truth = np.repeat(label, len(starts))
-        if span == 1 or np.mean(stretches[0].argmax(axis=1) == truth) <= _EASY:
-            break
-        span //= 2
-    return stretches - stretches[:, np.arange(len(truth)), truth, None], truth
-
-
-def _best_blend(stretches: Floats, truth: Integers) -> Floats:
-    """Regress on every kind, and drop those that add too little, dearest first."""
-    kept = [kind for kind in range(4) if kind == 0 or stretches[kind].any()]
-    weights, loss = _regress(stretches[kept], truth)
-    for kind in kept[:0:-1]:
-        fewer = [other for other in kept if other != kind]
-        simpler, its_loss = _regress(stretches[fewer], truth)
-        if its_loss - loss < max(_LEAST_GAIN * loss, _LEAST_TOTAL_GAIN):
-            kept, weights, loss = fewer, simpler, its_loss
-    blend = np.zeros(4)
-    blend[kept] = weights
-    return blend
-
-
-def _regress(stretches: Floats, truth: Integers) -> tuple[Floats, float]:
-    """The weights and log-loss of a conditional logit, on evidence relative to the true source."""
-    rows, stray = np.arange(len(truth)), _STRAY / stretches.shape[2]
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        chances = softmax(np.tensordot(weights, stretches, 1), axis=1)
-        right = chances[rows, truth]
-        slope = np.tensordot(stretches, chances * (right / (right + stray))[:, None], 2)
-        penalty = _SHRINKAGE * weights @ weights / 2
-        return float(penalty - np.log(right + stray).sum()), slope + _SHRINKAGE * weights
-
-    limits = [(0, _LARGEST_WEIGHT)] * len(stretches)
-    best = minimize(loss, np.full(len(stretches), 0.1), jac=True, bounds=limits, method="L-BFGS-B")
-    return best.x, float(best.fun + len(truth) * np.log1p(stray))

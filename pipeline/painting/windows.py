@@ -11,6 +11,9 @@ from pipeline.arrays import Flags, Floats, Integers
 _LEAST_CENTIMORGANS = 1.0
 # Time grows with the number of windows. This many are 2.4 cM each on a whole genome.
 _MOST_WINDOWS = 1500
+# Sparse SNPs cannot place a tract's end finely. Windows then grow until they hold this many on
+# average, or have this many centimorgans.
+_USUAL_SNPS, _SPARSE_CENTIMORGANS = 28, 5.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,15 @@ class Windows:
         """Each window's weight in a person's shares, which is its share of the panel's SNPs."""
         return np.asarray(np.diff(self.bounds) / self.bounds[-1])
 
+    def lengths(self, called: Integers) -> Floats:
+        """The centimorgans that would hold each window's `called` SNPs at their mean density.
+
+        Chromosomes without any do not count towards that density.
+        """
+        chromosome = np.cumsum(self.opens_chromosome)
+        windows = np.count_nonzero(np.bincount(chromosome, called)[chromosome])
+        return np.asarray(called * (self.centimorgans * windows / max(called.sum(), 1)))
+
     def holding(self, snps: Integers) -> Integers:
         """The window of each of these SNPs."""
         return np.searchsorted(self.bounds, snps, side="right") - 1
@@ -47,7 +59,7 @@ def cut_windows(chromosomes: Integers, centimorgans: Floats) -> Windows:
         chromosomes: A number for each SNP's chromosome.
         centimorgans: Each SNP's genetic position. One that is NaN joins the SNP before it.
 
-    >>> cut_windows(np.array([1, 1, 1, 2]), np.array([0.0, 0.5, 3.0, 7.0])).bounds.tolist()
+    >>> cut_windows(np.array([1, 1, 1, 2]), np.array([0.0, 2.5, 15.0, 7.0])).bounds.tolist()
     [0, 2, 2, 3, 4]
     """
     ends = np.r_[0, np.flatnonzero(np.diff(chromosomes)) + 1, len(chromosomes)]
@@ -55,7 +67,9 @@ def cut_windows(chromosomes: Integers, centimorgans: Floats) -> Windows:
     for start, stop in pairwise(ends):
         rising = np.fmax.accumulate(centimorgans[start:stop], dtype=np.float64)
         distances.append(np.nan_to_num(rising - np.fmin.reduce(rising)))
-    length = max(_LEAST_CENTIMORGANS, sum(along[-1] for along in distances) / _MOST_WINDOWS)
+    genome = sum(float(along[-1]) for along in distances)
+    sparse = min(_USUAL_SNPS * genome / len(chromosomes), _SPARSE_CENTIMORGANS)
+    length = max(_LEAST_CENTIMORGANS, genome / _MOST_WINDOWS, sparse)
     starts = []
     for start, along in zip(ends, distances, strict=False):
         edges = np.linspace(0, along[-1], max(1, round(along[-1] / length)), endpoint=False)

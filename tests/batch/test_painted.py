@@ -99,12 +99,11 @@ def test_placeholder_positions_fall_back_to_calibrated_and_say_so(lab):
 
 
 @pytest.mark.slow
-def test_real_people_are_painted_and_the_phase_of_a_file_is_used(data, tmp_path):
+def test_real_people_are_painted_and_the_phase_of_a_file_paints_them_better(data, tmp_path):
     folder = data / "painting/1kg_chr22"
     references = {"genotypes": folder / "phased.bcf", "samples": folder / "references.tsv"}
     build(tmp_path / "panel", references, refine=False)
     panel = open_panel(tmp_path / "panel")
-    assert panel.weights.blend_at(1).phased_copying > 0
     continent = panel.regions.set_index("region")["continent"]
     truth = read_true_segments(folder / "truth_segments.tsv", list(continent.index))
 
@@ -113,7 +112,5 @@ def test_real_people_are_painted_and_the_phase_of_a_file_is_used(data, tmp_path)
         return score_segments(segments, truth, panel.variants, continent)[0]["wrongly_painted"]
 
     unphased, phased = wrongly_painted("mixed.bed"), wrongly_painted("mixed_true_phase.bcf")
-    assert (unphased < [0.31, 0.012]).all()
-    # The file's phase changes the painting. On this set it does not improve it: see the manual.
-    assert phased[0] != unphased[0]
-    assert (phased < [0.34, 0.012]).all()
+    assert (unphased < [0.29, 0.012]).all()
+    assert (phased < unphased * [0.95, 0.8]).all()

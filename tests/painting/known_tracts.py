@@ -10,7 +10,8 @@ from pipeline.ancestry.frequencies import count_alleles
 from pipeline.genotypes.packed import pack
 from pipeline.painting.haplotypes import pack_haplotypes
 from pipeline.painting.model import PaintingPanel, prepare_model
-from pipeline.painting.painting import paint
+from pipeline.painting.painting import paint, phase_for_painting
+from pipeline.painting.phasing import GivenPhase
 from pipeline.painting.weights import learn_weights
 
 SNPS, CHROMOSOMES, FOUNDERS = 6_000, 4, 40
@@ -47,12 +48,16 @@ class World:
         rng, regions = np.random.default_rng(1), np.repeat(np.arange(4), sizes)
         return np.column_stack([self.haplotype(k, rng) for k in regions.repeat(2)]), regions
 
-    def people(self, parents):
-        """Calls and true regions (people, 2, SNPs) of people whose parents have these regions."""
+    def phased_people(self, parents):
+        """Alleles and true regions, both (people, 2, SNPs), given each parent's regions."""
         rng = np.random.default_rng(2)
         truth = np.array([[runs(rng, 600, side) for side in both] for both in parents])
-        calls = [self.haplotype(one, rng) + self.haplotype(other, rng) for one, other in truth]
-        return np.column_stack(calls), truth
+        return np.array([[self.haplotype(side, rng) for side in both] for both in truth]), truth
+
+    def people(self, parents):
+        """The same, with calls (SNPs, people) in place of alleles."""
+        alleles, truth = self.phased_people(parents)
+        return alleles.sum(axis=1, dtype=np.int8).T, truth
 
 
 def make_panel(alleles, sources, source_region=range(4), continent=CONTINENT):
@@ -72,10 +77,12 @@ def shared_world():
     return world, alleles, regions, panel, learn_weights(panel, calls)
 
 
-def painted(calls, panel, weights, haploid=False, without=()):
-    model, bits = prepare_model(panel), pack(calls)
-    haplotypes = None if panel.haplotypes is None else model.phase(bits, np.array(without, int))
-    return paint(bits, Assays.exact(np.full(len(bits), haploid)), model, weights, haplotypes)
+def painted(calls, panel, weights, haploid=False, without=(), first_alleles=None):
+    people = pack(calls), Assays.exact(np.full(calls.shape[1], haploid))
+    model = prepare_model(panel)
+    given = None if first_alleles is None else GivenPhase.from_alleles(first_alleles)
+    phased = phase_for_painting(*people, model, weights, np.array(without, int), given)
+    return paint(*people, model, weights, phased)
 
 
 def along(painting, column):

@@ -11,6 +11,7 @@ from pipeline.painting.frequency import MOST_SNPS, frequency_evidence, thin
 from pipeline.painting.haplotypes import pack_haplotypes
 from pipeline.painting.linkage import linkage_evidence
 from pipeline.painting.model import prepare_model
+from pipeline.painting.regression import best_regression, cut_stretches
 from pipeline.painting.weights import Blend, Weights, learn_weights
 from pipeline.painting.windows import cut_windows
 from tests.painting.known_tracts import SNPS, World, make_panel, shared_world
@@ -65,20 +66,38 @@ def test_linkage_evidence_is_the_gaussian_likelihood_of_the_called_snps(model, c
 def test_copying_is_the_forward_algorithm(model, calls):
     panel = shared_world()[1], model.members, model.windows
     bits, called = pack(calls[:, None]), calls >= 0
-    expected = slow.copied(*panel, calls > 0, called & (calls != 1), called)
-    np.testing.assert_allclose(model.copied_unphased(bits)[0], expected, atol=1e-9)
     sides = np.column_stack([calls > 0, calls > 1]).view(np.int8)
-    expected = sum(slow.copied(*panel, side, called, called) for side in sides.T) / 2
-    found = model.copied_phased(bits, pack_haplotypes(sides))[0]
-    np.testing.assert_allclose(found, expected, atol=1e-9)
+    expected = [slow.copied(*panel, side, called) for side in sides.T]
+    np.testing.assert_allclose(model.copied(bits, pack_haplotypes(sides))[0], expected, atol=1e-9)
+
+
+def test_diplotype_evidence_sums_over_every_pair_of_haplotypes(model, calls):
+    fast = model.diplotype_evidence(pack(calls[:, None]))[0]
+    np.testing.assert_equal(fast, fast.mT)
+    expected = slow.diplotype_evidence(model, shared_world()[1], calls)
+    fast, expected = (each - each.mean(axis=(1, 2), keepdims=True) for each in (fast, expected))
+    assert np.std(fast - expected) < 0.2 * np.std(expected)  # Unlikely pairs are passed over.
 
 
 def test_haplotypes_get_weight_only_where_they_are_shared():
-    shared = shared_world()[4].blend_at(1)
-    assert shared.unphased_copying + shared.phased_copying > 0.1
-    unlinked = learn_weights(*make_panel(*World.simulate(stay=1).references(20))).blend_at(1)
-    assert unlinked.unphased_copying == unlinked.phased_copying == 0
-    assert unlinked.frequency + unlinked.linkage > 0.6
+    assert shared_world()[4].blend_at(1).diplotypes > 0.05
+    assert shared_world()[4].blend_at(1, phased=True).copying > 0.1
+    unlinked = learn_weights(*make_panel(*World.simulate(stay=1).references(20)))
+    assert not unlinked.uses_phase
+    assert unlinked.blend_at(1).diplotypes == 0
+    assert unlinked.blend_at(1).frequency + unlinked.blend_at(1).linkage > 0.6
+
+
+@pytest.mark.parametrize("bias", [0, 0.05])
+def test_the_regression_finds_the_weight_and_any_bias_and_drops_noise(bias):
+    rng = np.random.default_rng(0)
+    source = rng.choice(3, 60, p=[0.6, 0.2, 0.2])
+    scores = rng.normal(0, 0.2, (60, 2, 1000, 3))
+    scores[:, 0] += 0.04 * np.eye(3)[source, None] + [bias, -bias, 0]
+    stretches = cut_stretches(2 * scores, source, np.ones(1000), np.zeros(3, int))
+    best = best_regression(stretches, np.zeros(2))
+    assert best.weights == pytest.approx([0.5, 0], abs=0.04)
+    assert best.offsets == pytest.approx([-bias, bias, 0], abs=0.008 if bias else 0)
 
 
 def test_weights_suit_the_snps_that_a_person_has():
@@ -87,7 +106,7 @@ def test_weights_suit_the_snps_that_a_person_has():
     assert dense < sparse
     assert dense < weights.frequency_alone_at(1, True)
     assert weights.blend_at(0) == Blend(1, 0, 0, 0)
-    assert weights.blend_at(0.3).phased_copying == 0
+    assert weights.blend_at(0.3).copying == 0
 
 
 def test_panels_without_haplotypes_or_people_weigh_frequencies_alone():

@@ -1,4 +1,4 @@
-from dataclasses import astuple, replace
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -10,9 +10,10 @@ from pipeline.painting import sampler
 from pipeline.painting.model import prepare_model
 from pipeline.painting.painting import painted_estimates
 from pipeline.painting.weights import learn_weights
-from pipeline.painting.windows import cut_windows
+from pipeline.painting.windows import Windows
 from tests.painting.known_tracts import (
     CHROMOSOME,
+    CHROMOSOMES,
     CONTINENT,
     SNPS,
     along,
@@ -42,18 +43,38 @@ def true_shares(truth):
     return np.eye(4)[truth].mean(axis=-2)
 
 
-def test_the_sampler_draws_from_the_posterior(monkeypatch):
+@pytest.mark.parametrize("phased", [False, True])
+def test_the_sampler_draws_from_the_posterior(monkeypatch, phased):
     monkeypatch.setattr(sampler, "DRAWS", 40_000)
     rng = np.random.default_rng(0)
-    windows = replace(cut_windows(np.repeat([1, 2], 5), np.tile(np.arange(5), 2)), centimorgans=15)
-    evidence = rng.normal(0, 0.8, (len(windows), 3, 3))
-    evidence += evidence.transpose(0, 2, 1)
+    windows = Windows(np.arange(11), np.arange(10) % 5 == 0, 8)
+    evidence = rng.normal(0, 1.1 if phased else 0.45, (len(windows), 3, 3))
+    evidence += 0 if phased else evidence.mT
     distances = np.array([[0, 1, 9], [1, 0, 5], [9, 5, 0.0]])
-    paths = sampler.draw_paintings(evidence, windows, distances, np.zeros(3, int))
+    paths = sampler.draw_paintings(evidence, windows, distances, np.zeros(3, int), phased)
     drawn = np.eye(9)[3 * paths[:, 0] + paths[:, 1]].mean(axis=0).reshape(evidence.shape)
-    exact = posterior_pairs(evidence, windows, rng, 40_000)
+    exact = posterior_pairs(evidence, windows, rng, 20_000, phased)
     assert np.abs(drawn + drawn.mT - exact - exact.mT).max() < 0.04
     assert exact.max() < 0.8  # So the evidence has left the prior something to decide.
+
+
+def test_a_sound_phase_in_the_file_places_the_sides_and_a_random_one_is_ignored():
+    world, _, _, panel, weights = shared_world()
+    alleles, truth = world.phased_people(ALIKE)
+    calls = alleles.sum(axis=1, dtype=np.int8).T
+    random = np.where(
+        calls == 1, np.random.default_rng(0).integers(2, size=calls.shape), calls // 2
+    )
+
+    def on_the_wrong_side(first_alleles):
+        paintings = painted(calls, panel, weights, first_alleles=first_alleles)
+        ours = np.array([along(each, "region") for each in paintings])
+        wrong = [(ours != way).reshape(4, 2, CHROMOSOMES, -1) for way in (truth, truth[:, ::-1])]
+        return np.mean(wrong, axis=(2, 4)).min(axis=0).mean()
+
+    unphased = on_the_wrong_side(None)
+    assert on_the_wrong_side(alleles[:, 0].T) < 0.7 * unphased
+    assert on_the_wrong_side(random) == pytest.approx(unphased, abs=0.02)
 
 
 def test_shares_and_segments_are_near_the_truth(people, paintings):

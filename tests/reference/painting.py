@@ -4,7 +4,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from pipeline.painting import copying, linkage, sampler
+from pipeline.painting import copying, diplotypes, linkage, sampler
 
 
 def frequency_evidence(frequencies, windows, snps, likelihoods):
@@ -43,15 +43,27 @@ def linkage_evidence(model, alleles, calls, groups, error_rate):
     return evidence
 
 
-def copied(alleles, members, windows, own, compared, called):
-    """What one track copies, from unpacked alleles and flags."""
+def diplotype_evidence(model, alleles, calls):
+    evidence = np.zeros((len(model.windows), len(model.sources), len(model.sources)))
+    weights = diplotypes.borrowing(model.shrinkage, model.sizes).repeat(model.sizes, axis=1)
+    for start in diplotypes.block_starts(model.panel.centimorgans):
+        snps = start + np.flatnonzero(calls[start : start + diplotypes._BLOCK] >= 0)
+        block = alleles[snps][:, np.concatenate(model.members)]
+        wrong = abs(block[:, :, None] + block[:, None] - calls[snps, None, None]).sum(axis=0)
+        window = model.windows.holding(min(start + diplotypes._BLOCK // 2, len(calls) - 1))
+        evidence[window] += np.log(weights @ diplotypes._MISMATCH**wrong @ weights.T)
+    return evidence
+
+
+def copied(alleles, members, windows, own, called):
+    """What one haplotype copies, from unpacked alleles and flags."""
     panel = alleles[:, np.concatenate(members)]
     bounds = np.cumsum([0, *map(len, members)])
     steps = np.zeros((len(windows), len(members)))
     belief, seen = np.full(panel.shape[1], 1 / panel.shape[1]), 0
     for start in range(0, len(own), copying._STEP):
         snps = slice(start, start + copying._STEP)
-        wrong = ((panel[snps] != own[snps, None]) & compared[snps, None]).sum(axis=0)
+        wrong = ((panel[snps] != own[snps, None]) & called[snps, None]).sum(axis=0)
         belief *= 0.5 ** (copying._MISMATCH_BITS * np.minimum(wrong, copying._MOST_MISMATCHES))
         belief /= belief.sum()
         seen += called[snps].sum()
@@ -62,7 +74,7 @@ def copied(alleles, members, windows, own, compared, called):
     return steps
 
 
-def posterior_pairs(evidence, windows, rng, trials):
+def posterior_pairs(evidence, windows, rng, trials, phased):
     """The chance of each ordered pair of sources in each window, by weighting draws of the prior.
 
     Returns an array shaped like `evidence`.
@@ -80,18 +92,24 @@ def posterior_pairs(evidence, windows, rng, trials):
     rates = rng.choice(sampler._RATES, (trials, 2, 1, 1), p=chances)
     staying = np.exp(-rates * windows.centimorgans / 100)
 
-    def transition(window):
-        stay = 0 if windows.opens_chromosome[window] else staying
-        sides = stay * np.eye(sources) + (1 - stay) * shares[:, :, None]
-        return np.einsum("tac,tbd->tabcd", sides[:, 0], sides[:, 1]).reshape(trials, sources**2, -1)
+    switch_rates = rng.choice(sampler._SWITCH_RATES, (trials, 1, 1))
+    uncrossed = np.exp(-2 * switch_rates * windows.centimorgans / 100)
 
-    emission = np.exp(evidence).reshape(len(evidence), -1)
-    forward, state = [], np.full((trials, sources**2), 1 / sources**2)
+    def move(state, window, backwards=False):
+        """The state is (trials, whether the haplotypes are crossed, first side, second side)."""
+        stay, kept = (0, 0) if windows.opens_chromosome[window] else (staying, uncrossed)
+        sides = stay * np.eye(sources) + (1 - stay) * shares[:, :, None]
+        first, second = np.split(sides.mT if backwards else sides, 2, axis=1)
+        state = first.mT @ state @ second
+        mean = state.mean(axis=1, keepdims=True)
+        return mean + np.expand_dims(kept, -1) * (state - mean)
+
+    emission = np.exp(np.stack([evidence, evidence.mT] if phased else [evidence], axis=1))
+    forward, state = [], np.ones((trials, *emission.shape[1:]))
     for window, own in enumerate(emission):
-        state = np.einsum("ti,tij->tj", state, transition(window)) * own
-        forward.append(state)
-    pairs, backward = np.empty_like(emission), np.ones_like(state)
+        forward.append(state := move(state, window) * own)
+    pairs, backward = np.empty_like(evidence), np.ones_like(state)
     for window in reversed(range(len(emission))):
-        pairs[window] = (forward[window] * backward).sum(axis=0) / state.sum()
-        backward = np.einsum("tij,tj->ti", transition(window), backward * emission[window])
-    return pairs.reshape(evidence.shape)
+        pairs[window] = (forward[window] * backward).sum(axis=(0, 1)) / state.sum()
+        backward = move(backward * emission[window], window, backwards=True)
+    return pairs

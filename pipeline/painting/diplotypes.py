@@ -1,0 +1,302 @@
+"""Evidence from the pairs of the panel's haplotypes that a person's genotypes could be made of.
+
+In a short block each of a person's haplotypes is a copy of a reference's, but for a few mismatches.
+Under sources a and b the genotypes then have the likelihood
+
+    sum over haplotypes i and j of  f_a(i) f_b(j) e^m(i, j),
+
+where m counts the alleles by which i and j together differ from the person, and f is a haplotype's
+frequency in a source. That sums over every phase, so no switch error can cost anything.
+
+A source's haplotypes are too few to give their own frequencies. So each source borrows from its
+relatives, in the proportions by which allele frequencies are corrected.
+"""
+
+import math
+
+import numpy as np
+
+from pipeline.arrays import Bits, Flags, Floats, Integers
+from pipeline.compiled import exact_kernel, popcount, read_only
+from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
+from pipeline.painting.haplotypes import Haplotypes
+from pipeline.painting.windows import Windows
+
+# The constants were chosen for the separation of close populations in people bred from held-out
+# references of HapMap 3 and 1000 Genomes, with 10 to 80 references a source.
+#
+# SNPs in a block, and from one block to the next. 16 and 64 were worse, and more overlap no better.
+_BLOCK, _STRIDE = 32, 16
+# Blocks are at least this many centimorgans apart, since closer ones repeat each other.
+_LEAST_APART = 0.1
+# Each mismatch multiplies the likelihood by this.
+_MISMATCH = 0.08
+# Haplotypes are tried if they have at most one more mismatch with the homozygotes than the best,
+# or as many more as it takes to have this many.
+_LEAST_TRIED = 12
+# A pair is passed over if it weighs this much less than the best.
+_LEAST_WEIGHT = 0.003
+# Besides its relatives, each source borrows this much from the whole panel.
+_POOLED_SHARE = 0.04
+
+PEOPLE_AT_ONCE = 24
+"""As many as `diplotype_evidence` should be given: each takes up to 8 MB at 26 sources."""
+
+_BLOCKS_PER_LOGARITHM = 24  # The likelihoods of this many can be multiplied without underflow.
+_FIT = _MISMATCH ** np.arange(_BLOCK + 1.0)
+_MASK = np.uint64(2**_BLOCK - 1)
+
+
+def diplotype_evidence(
+    calls: Bits,
+    panel: Haplotypes,
+    members: list[Integers],
+    shrinkage: Floats,
+    windows: Windows,
+    centimorgans: Floats,
+) -> Floats:
+    """The log-likelihood of each window under each pair of sources, less a constant a window.
+
+    Args:
+        calls: People's packed calls. Each block's haplotypes are listed once for all of them.
+        panel: The references' haplotypes.
+        members: Each source's columns of `panel`.
+        shrinkage: How much each source (row) takes from each source's observed frequencies.
+        windows: The panel's.
+        centimorgans: Of each SNP.
+
+    Returns:
+        An array (people, windows, sources, sources), symmetric in the sources.
+    """
+    sizes = np.array([len(columns) for columns in members])
+    starts = block_starts(centimorgans)
+    block_window = windows.holding(np.minimum(starts + _BLOCK // 2, len(centimorgans) - 1))
+    evidence = np.zeros((len(calls), len(windows), len(sizes), len(sizes)))
+    columns, source = np.concatenate(members), np.arange(len(sizes)).repeat(sizes)
+    alt, ref = (read_only(calls[:, plane].T) for plane in (HAS_ALT, HAS_REF))
+    lent = np.ascontiguousarray(borrowing(shrinkage, sizes).T)
+    _sum_pairs(alt, ref, read_only(panel), columns, source, lent, starts, block_window, evidence)
+    return evidence
+
+
+def block_starts(centimorgans: Floats) -> Integers:
+    """The first SNP of each block."""
+    starts = np.arange(0, len(centimorgans), _STRIDE)
+    middles = centimorgans[np.minimum(starts + _BLOCK // 2, len(centimorgans) - 1)]
+    return np.compress(np.diff(middles // _LEAST_APART, prepend=-np.inf) != 0, starts)
+
+
+def borrowing(shrinkage: Floats, sizes: Integers) -> Floats:
+    """What one haplotype of each source (column) adds to its frequency in each source (row)."""
+    shares = np.maximum(shrinkage, 0) + _POOLED_SHARE * sizes / sizes.sum()
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True) / sizes)
+
+
+@exact_kernel
+def _sum_pairs(
+    has_alt: Haplotypes,
+    has_ref: Haplotypes,
+    panel: Haplotypes,
+    columns: Integers,
+    source: Integers,
+    lent: Floats,
+    starts: Integers,
+    block_window: Integers,
+    evidence: Floats,
+) -> None:
+    people, sources, count = len(evidence), len(lent), len(columns)
+    alt, ref = np.empty(people, np.uint32), np.empty(people, np.uint32)
+    alleles, listed = np.empty(panel.shape[1], np.uint32), np.empty(count, np.uint32)
+    slots = np.full(1 << (int(math.log2(count)) + 3), -1, np.int32)
+    distinct, index = np.empty(count, np.uint32), np.empty((2, count), np.uint32)
+    # Of each distinct haplotype: its copies in each source, and the sum of its frequencies.
+    copies, totals = np.empty((count, sources), np.float32), np.empty(count)
+    mismatches, tried = np.empty(count, np.uint8), np.empty(count, np.uint32)
+    kinds, mass, paired = np.empty(count, np.uint32), np.empty(count), np.empty(count, np.bool_)
+    counted, frequencies = np.empty((count, sources)), np.empty((count, sources))
+    likelihoods = np.empty((sources + 1, sources))
+    products, pending = np.ones((people, sources, sources)), 0
+
+    for block, start in enumerate(starts):
+        _read_block(panel, start, alleles)
+        _read_block(has_alt, start, alt)
+        _read_block(has_ref, start, ref)
+        for h in range(count):
+            listed[h] = alleles[np.uint32(columns[h])]
+        size = _number_distinct(listed, count, slots, distinct, index)
+        copies[:size], totals[:size] = 0, 0
+        for h in range(count):
+            k = np.uint32(source[h])
+            copies[index[0, h], k] += 1
+            totals[index[0, h]] += lent[k, k]
+
+        for person in range(people):
+            heterozygous, homozygous = alt[person] & ref[person], alt[person] ^ ref[person]
+            if not heterozygous | homozygous:
+                continue
+            found = _nearest(distinct, size, alt[person], homozygous, mismatches, tried)
+            # Those that agree at the person's heterozygotes have the same partners: one kind.
+            for t in range(found):
+                listed[t], mass[t] = distinct[tried[t]] & heterozygous, 0.0
+            number = _number_distinct(listed, found, slots, kinds, index)
+            for t in range(found):
+                mass[index[0, t]] += totals[tried[t]] * _FIT[mismatches[tried[t]]]
+            best = _mark_paired(kinds, mass, number, heterozygous, paired)
+            counted[:number] = 0
+            for t in range(found):
+                if paired[index[0, t]]:
+                    kind, haplotype, fit = index[0, t], tried[t], _FIT[mismatches[tried[t]]]
+                    for each in range(sources):
+                        counted[kind, each] += fit * copies[haplotype, each]
+            _borrow(counted, paired, number, lent, frequencies)
+            _add_pairs(kinds, mass, paired, number, heterozygous, best, frequencies, likelihoods)
+            for a in range(sources):
+                for b in range(a + 1):
+                    products[person, a, b] *= likelihoods[a, b] + likelihoods[b, a]
+
+        pending += 1
+        last = block + 1 == len(starts) or block_window[block + 1] != block_window[block]
+        if last or pending == _BLOCKS_PER_LOGARITHM:
+            _add_logarithms(products, block_window[block], evidence)
+            pending = 0
+
+
+@exact_kernel
+def _mark_paired(
+    kinds: Integers, mass: Floats, number: int, heterozygous: int, paired: Flags
+) -> float:
+    """Mark the kinds that are in some pair worth counting, and return the best pair's weight."""
+    best = 0.0
+    for i in range(number):
+        paired[i] = False
+        for j in range(i + 1):
+            weight = mass[i] * mass[j] * _pair_fit(kinds[i], kinds[j], heterozygous)
+            if weight > best:
+                best = weight
+    for i in range(number):
+        for j in range(i + 1):
+            weight = mass[i] * mass[j] * _pair_fit(kinds[i], kinds[j], heterozygous)
+            if weight > _LEAST_WEIGHT * best:
+                paired[i] = paired[j] = True
+    return best
+
+
+@exact_kernel
+def _borrow(counted: Floats, paired: Flags, number: int, lent: Floats, frequencies: Floats) -> None:
+    """Turn the `paired` kinds' counts in each source into frequencies."""
+    for kind in range(number):
+        if paired[kind]:
+            for k in range(len(lent)):
+                frequencies[kind, k] = 0
+            for lender in range(len(lent)):
+                count = counted[kind, lender]
+                if count:
+                    for k in range(len(lent)):
+                        frequencies[kind, k] += count * lent[lender, k]
+
+
+@exact_kernel
+def _add_pairs(
+    kinds: Integers,
+    mass: Floats,
+    paired: Flags,
+    number: int,
+    heterozygous: int,
+    best: float,
+    frequencies: Floats,
+    likelihoods: Floats,
+) -> None:
+    """Sum over pairs of kinds, one way round. The last row of `likelihoods` is scratch space."""
+    sources = frequencies.shape[1]
+    likelihoods[:] = 0
+    for i in range(number):
+        if not paired[i]:
+            continue
+        any_partner = False
+        for j in range(i + 1):
+            fit = _pair_fit(kinds[i], kinds[j], heterozygous)
+            if mass[i] * mass[j] * fit > _LEAST_WEIGHT * best:
+                any_partner, weight = True, fit / best / (1 + (i == j))
+                for k in range(sources):
+                    likelihoods[sources, k] += weight * frequencies[j, k]
+        if any_partner:
+            for b in range(sources):
+                partners, likelihoods[sources, b] = likelihoods[sources, b], 0
+                for a in range(sources):
+                    likelihoods[b, a] += partners * frequencies[i, a]
+
+
+@exact_kernel
+def _add_logarithms(products: Floats, window: int, evidence: Floats) -> None:
+    """Move each person's `products`, a lower triangle, into their evidence."""
+    for person in range(len(products)):
+        for a in range(products.shape[1]):
+            for b in range(a + 1):
+                total = evidence[person, window, a, b] + math.log(products[person, a, b])
+                evidence[person, window, a, b] = evidence[person, window, b, a] = total
+    products[:] = 1
+
+
+@exact_kernel
+def _read_block(words: Haplotypes, start: int, block: Integers) -> None:
+    """The bits of each column of `words` from SNP `start`. Those past the last word are zero."""
+    word, shift = start // WORD, np.uint64(start % WORD)
+    for column in range(len(block)):
+        block[column] = (words[word, column] >> shift) & _MASK
+    if shift > WORD - _BLOCK and word + 1 < len(words):
+        for column in range(len(block)):
+            block[column] |= np.uint32(words[word + 1, column] << (np.uint64(WORD) - shift))
+
+
+@exact_kernel
+def _number_distinct(
+    values: Integers, count: int, slots: Integers, distinct: Integers, index: Integers
+) -> int:
+    """List the `distinct` ones of the first `count` values, and say how many they are.
+
+    `index[0]` gets each value's place in the list. `slots` is a hash table, which is empty before
+    and after, and `index[1]` is scratch space.
+    """
+    size, mask = 0, np.uint64(len(slots) - 1)
+    for number in range(count):
+        value = values[number]
+        slot = (np.uint64(value) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & mask
+        while slots[slot] >= 0 and distinct[np.uint32(slots[slot])] != value:
+            slot = (slot + np.uint64(1)) & mask
+        if slots[slot] < 0:
+            slots[slot], index[1, size], distinct[size] = size, slot, value
+            size += 1
+        index[0, number] = slots[slot]
+    for number in range(size):
+        slots[index[1, number]] = -1
+    return size
+
+
+@exact_kernel
+def _nearest(
+    distinct: Integers, size: int, alt: int, homozygous: int, mismatches: Integers, tried: Integers
+) -> int:
+    """List the haplotypes to be `tried`, with `mismatches` beyond the best's; say how many."""
+    fewest = np.uint8(_BLOCK)
+    for h in range(size):
+        mismatches[h] = popcount(np.uint64(np.uint32((distinct[h] ^ alt) & homozygous)))
+    for h in range(size):
+        fewest = min(fewest, mismatches[h])
+    for h in range(size):
+        mismatches[h] -= fewest
+    most, found = np.uint8(0), np.int32(0)
+    while not most or found < min(_LEAST_TRIED, size):
+        most, found = np.uint8(most + 1), np.int32(0)
+        for h in range(size):
+            found = np.int32(found + (mismatches[h] <= most))
+    count = np.uint64(0)
+    for h in range(size):
+        tried[count] = h
+        count += np.uint64(mismatches[h] <= most)
+    return int(found)
+
+
+@exact_kernel
+def _pair_fit(one: int, other: int, heterozygous: int) -> float:
+    """Two haplotypes mismatch at each of the person's heterozygotes where they are alike."""
+    return float(_FIT[np.uint64(popcount(np.uint64(~(one ^ other) & heterozygous)))])

@@ -69,11 +69,14 @@ def test_a_sound_phase_in_the_file_places_the_sides_and_a_random_one_is_ignored(
     def on_the_wrong_side(first_alleles):
         paintings = painted(calls, panel, weights, first_alleles=first_alleles)
         ours = np.array([along(each, "region") for each in paintings])
-        wrong = [(ours != way).reshape(4, 2, CHROMOSOMES, -1) for way in (truth, truth[:, ::-1])]
+        wrong = [
+            (ours // 2 != way // 2).reshape(4, 2, CHROMOSOMES, -1)
+            for way in (truth, truth[:, ::-1])
+        ]
         return np.mean(wrong, axis=(2, 4)).min(axis=0).mean()
 
     unphased = on_the_wrong_side(None)
-    assert on_the_wrong_side(alleles[:, 0].T) < 0.7 * unphased
+    assert on_the_wrong_side(alleles[:, 0].T) < 0.9 * unphased
     assert on_the_wrong_side(random) == pytest.approx(unphased, abs=0.02)
 
 

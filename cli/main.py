@@ -117,8 +117,13 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    run(sys.argv[1:])
+
+
+def run(words: list[str]) -> None:
+    """Run a command and exit. A failure that the product foresees is one line, not a traceback."""
     try:
-        app()
+        app(words)
     except (PipelineError, OSError) as error:
         terminal.log.error("%s", error)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binom
-from typer.testing import CliRunner
 
-from cli.main import app
 from pipeline import api
 from pipeline.results import read_results
 from tests.ancestry.degraded import miscalled, one_read, sequenced
 from tests.batch.test_real_data import lab_with_panel
+from tests.command import command
 from tests.lab import Lab, column
 from tests.relatedness.libraries import family
 
@@ -58,8 +57,7 @@ def joined(values):
 def submit(lab, name, *plates, **more):
     settings = {"name": name, "panel": lab.panel, "workspace": lab.workspace, "plates": plates}
     (path := lab.home / f"{name}.yaml").write_text(json.dumps(settings | more, default=str))
-    result = CliRunner().invoke(app, ["submit", str(path)])
-    assert result.exit_code == 0, result.output
+    command("submit", path)
     return read_results(lab.workspace / "batches" / name)
 
 

@@ -1,19 +1,17 @@
 """Relatives across nights, through whole batches."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
-from cli.main import app
 from pipeline import api
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.genetic_map import centimorgans
 from pipeline.genotypes.packed import unpack
 from pipeline.relatedness.segments import Genome
+from tests.command import command
 from tests.lab import column
 from tests.relatedness.pedigrees import breed, unlinked_haplotypes
 
@@ -73,8 +71,8 @@ def test_a_family_over_two_nights_and_two_arrays(lab, family):
     np.testing.assert_allclose([whole["start"].min(), whole["end"].max()], ends, atol=1e6)
     assert "A family of" in (lab.workspace / "batches/second/report.html").read_text()
 
-    words = ["relatives", "Ann", "--workspace", str(lab.workspace), "--json"]
-    listed = pd.DataFrame(json.loads(CliRunner().invoke(app, words).stdout)["relatives"])
+    printed = command("relatives", "Ann", "--workspace", lab.workspace, "--json")
+    listed = pd.DataFrame(printed.json["relatives"])
     sources = dict(zip(listed["other_id"], listed["other_source"], strict=True))
     assert (sources["Gran"], sources["Bob"]) == ("batch", "later")
     page = lab.workspace / "batches/second" / column(results, "page")["Bob"]

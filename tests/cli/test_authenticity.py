@@ -1,14 +1,10 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
-from cli.main import app
-from pipeline.errors import UsageError
+from tests.command import command, modules_loaded, refusal
 
 ROOT = Path(__file__).parents[2]
 STUDIES = ROOT / "conf" / "studies.csv"
@@ -17,14 +13,7 @@ CLEAN = [*TYPED, "--extraction-blank-positives", 0]
 
 
 def run(*words):
-    result = CliRunner().invoke(app, ["authenticity", *map(str, words)], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
-
-
-def run_program(*words):
-    command = [sys.executable, "-X", "importtime", "-m", "cli", "authenticity", *map(str, words)]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    return command("authenticity", *words).stdout
 
 
 def test_the_readable_table():
@@ -49,8 +38,7 @@ def test_the_output_is_safe_in_a_spreadsheet_and_reads_back(tmp_path):
     row = pd.read_csv(output, sep="\t").iloc[0]
     assert (row.study, row.level, row.verdict) == ("'=1+1", 0.9, "authentic")
     assert run("analyse", output, "--level", 0.9, "--json") == first
-    with pytest.raises(UsageError, match="would replace the input"):
-        run("analyse", output, "--output", output)
+    assert "would replace the" in refusal("authenticity", "analyse", output, "--output", output)
 
 
 @pytest.mark.parametrize(
@@ -67,23 +55,16 @@ def test_the_output_is_safe_in_a_spreadsheet_and_reads_back(tmp_path):
     ],
 )
 def test_wrong_usage(words, message):
-    with pytest.raises(UsageError, match=message):
-        run("analyse", *words)
+    assert message in refusal("authenticity", "analyse", *words)
 
 
 def test_bad_counts_exit_with_status_2_and_nothing_heavy_is_loaded(tmp_path):
     table = tmp_path / "bad.csv"
     table.write_text(STUDIES.read_text().replace("25,6,", "25,26,"))
-    refused, typed = run_program("analyse", table), run_program("analyse", *CLEAN)
-    assert (refused.returncode, refused.stdout, typed.returncode) == (2, "", 0)
-    assert "line 5 (study 'parchment-second')" in refused.stderr
-
-    def loaded(result):
-        return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-
+    assert "line 5 (study 'parchment-second')" in refusal("authenticity", "analyse", table)
     heavy = {"dask", "distributed", "matplotlib", "numba", "pandas", "scipy.stats", "xarray"}
-    assert loaded(refused) & heavy == {"pandas"}
-    assert not loaded(typed) & heavy
+    assert modules_loaded("authenticity", "analyse", STUDIES) & heavy == {"pandas"}
+    assert not modules_loaded("authenticity", "analyse", *CLEAN) & heavy
 
 
 def test_a_plan_and_its_figures(tmp_path):

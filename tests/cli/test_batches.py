@@ -1,21 +1,17 @@
-"""The commands of a lab's day, as processes."""
+"""The commands of a lab's day."""
 
-import json
 import subprocess
 import sys
 
 import pytest
 import yaml
 
+from tests.command import command
 from tests.lab import with_wrong_sex
 
 
 def run(lab, *words, status=0):
-    command = [sys.executable, "-m", "cli", *map(str, words)]
-    done = subprocess.run(command, cwd=lab.home, capture_output=True, text=True, check=False)
-    assert done.returncode == status, done.stderr
-    assert "Traceback" not in done.stderr
-    return done
+    return command(*words, status=status, cwd=lab.home)
 
 
 def write_batch(lab, **more):
@@ -40,11 +36,11 @@ def test_submit_review_resume_show(lab):
     assert "pipeline review list" in done.stdout
     assert "Dashboard: http://127.0.0.1:" in done.stderr
     assert "sample-qc: 1/1" in run(lab, "logs", "night").stdout
-    (waiting,) = json.loads(run(lab, "review", "list", "--json").stdout)
+    (waiting,) = run(lab, "review", "list", "--json").json
     assert (waiting["sample_id"], waiting["reasons"]) == ("A", "sex_mismatch")
     cleared = run(lab, "review", "clear", "--sample", "A", "--reason", "confirmed", "--json")
-    assert json.loads(cleared.stdout)["batch"] == "night"
-    assert json.loads(run(lab, "resume", "night", "--json").stdout)["samples"] == {"estimated": 2}
+    assert cleared.json["batch"] == "night"
+    assert run(lab, "resume", "night", "--json").json["samples"] == {"estimated": 2}
     assert "█" in run(lab, "show", "A").stdout
     assert "nothing to cancel" in run(lab, "cancel", "night", status=2).stderr
 
@@ -56,7 +52,7 @@ def test_a_detached_batch_can_be_cancelled_and_resumed(lab):
     assert "cancelled" in run(lab, "cancel", "night").stdout
     assert not (lab.workspace / "batches/night").exists()
     run(lab, "submit", "batch.yaml", "--detach")
-    (batch,) = json.loads(run(lab, "status", "--watch", "--json").stdout)
+    (batch,) = run(lab, "status", "--watch", "--json").json
     assert (batch["state"], batch["samples"]) == ("done", {"estimated": 2})
 
 

@@ -1,4 +1,3 @@
-import json
 import re
 import shutil
 import socket
@@ -7,16 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
-from cli.main import app
 from pipeline import api
-from pipeline.errors import UsageError
 from pipeline.files import faults
 from pipeline.genotypes.dataset import MISSING
 from pipeline.genotypes.matching import snp_places
 from pipeline.panel.builtin import BUILT_IN_PANEL
 from pipeline.panel.panel import open_panel
+from tests.command import command, modules_loaded, refusal
 from tests.genotypes import writers
 from tests.genotypes.people import at_rows, edited
 
@@ -39,9 +36,7 @@ def _in_an_empty_folder_offline(tmp_path, monkeypatch):
 
 
 def estimate(*words, status=0):
-    result = CliRunner().invoke(app, ["estimate", *map(str, words)], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
+    return command("estimate", *words, status=status)
 
 
 def named(person, name):
@@ -52,7 +47,8 @@ def test_one_download_gives_an_answer_and_a_page_and_overwrites_nothing(luhya, t
     file = writers.download(named(luhya, "genome"), tmp_path).name
     (tmp_path / "genome-ancestry.html").write_text("mine")
 
-    said = estimate(file).output
+    printed = estimate(file)
+    said = printed.stdout + printed.stderr
 
     assert re.search(r"Luhya in Kenya +(9\d|100)%", said)
     assert "nobody from the Middle East" in said
@@ -83,7 +79,7 @@ def test_several_files_each_get_their_answer_or_their_reason(luhya, tmp_path):
 
     result = estimate(*(file.name for file in files), "--json", "--output", "out", status=1)
 
-    answer = json.loads(result.stdout)
+    answer = result.json
     *good, bad = answer["people"]
     assert [person["regions"][0]["name"] for person in good] == ["Luhya in Kenya"] * 3
     assert len({person["snps_used"] for person in good}) == 1
@@ -94,13 +90,12 @@ def test_several_files_each_get_their_answer_or_their_reason(luhya, tmp_path):
     assert not faults(tmp_path / "out")
     assert len(api.read_results("out").samples) == 4
     assert "--workspace" not in (tmp_path / "out/report.html").read_text()
-    with pytest.raises(UsageError, match="out: already exists"):
-        estimate(files[0], "--output", "out")
+    assert "out: already exists" in refusal("estimate", files[0], "--output", "out")
 
 
 def test_the_example_person_is_recovered_on_a_named_panel(tmp_path):
     shutil.copytree(BUILT_IN_PANEL, tmp_path / "panel")
-    answer = json.loads(estimate("--example", "--json", "--panel", "panel").stdout)
+    answer = estimate("--example", "--json", "--panel", "panel").json
     found = {row["name"]: row for row in answer["people"][0]["regions"]}
     assert len(answer["truth"]) == 3
     for name, share in answer["truth"].items():
@@ -116,5 +111,8 @@ def test_the_built_in_panel_is_the_default_everywhere(luhya):
 
 def test_submit_points_a_genotype_file_to_estimate(luhya, tmp_path):
     file = writers.download(named(luhya, "my genome"), tmp_path).name
-    with pytest.raises(UsageError, match=r"run: pipeline estimate 'my genome\.txt'"):
-        CliRunner().invoke(app, ["submit", file], catch_exceptions=False)
+    assert "run: pipeline estimate 'my genome.txt'" in refusal("submit", file)
+
+
+def test_it_loads_neither_a_cluster_nor_a_plotting_library():
+    assert not modules_loaded("estimate", "--example") & {"distributed", "matplotlib"}

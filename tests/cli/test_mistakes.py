@@ -1,30 +1,22 @@
 """Mistakes that any command could meet, and that none may pass over in silence."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from typer.core import TyperGroup, TyperOption
 from typer.main import get_command
-from typer.testing import CliRunner
 
 from cli.main import app
 from pipeline import api
 from pipeline.errors import UsageError
+from tests.command import refusal
 
 
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PIPELINE_WORKSPACE", raising=False)
-
-
-def refusal(*words):
-    with pytest.raises(UsageError) as refused:
-        CliRunner().invoke(app, words, catch_exceptions=False)
-    return str(refused.value)
 
 
 def single_valued_options(command, words=()):
@@ -109,8 +101,7 @@ def test_notify_can_have_a_subject_and_a_text():
         """notify: [sh, -c, 'echo "$0" > subject; cat > body', "Lab 7 {subject}"]\n"""
         "notify_input: text\npanel: panel\n"
     )
-    command = sys.executable, "-m", "cli", "nightly", "nightly.yaml"
-    assert subprocess.run(command, capture_output=True, check=False).returncode == 2
+    refusal("nightly", "nightly.yaml")
     assert Path("subject").read_text() == "Lab 7 Nightly run FAILED: see the errors\n"
     assert "\nError: nightly.yaml, line 1: inbox is missing" in Path("body").read_text()
 

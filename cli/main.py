@@ -35,6 +35,7 @@ class _Checked(TyperGroup):
     """Checks the words of every command, at any depth, before it runs."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        terminal.show_logs()
         command: Any = self
         words = args
         while isinstance(command, TyperGroup) and words:
@@ -106,7 +107,6 @@ def _start(
     ] = False,
 ) -> None:
     """Genotyping plates to ancestry estimates and ancient-DNA authenticity, on Dask."""
-    terminal.show_logs()
 
 
 def main() -> None:

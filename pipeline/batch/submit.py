@@ -86,8 +86,11 @@ def _entered(settings: BatchSettings) -> Iterator[tuple[Workspace, Ledger]]:
 def _batch_locks(workspace: Workspace, name: str) -> Iterator[None]:
     """Be the only process that runs a batch, and keep `forget` out of the workspace."""
     running = f"batch {name} is already running; `pipeline status {name}` shows it"
-    with lock(workspace, batch_lock(name), busy=running), lock(workspace, "workspace", shared=True):
-        yield
+    with lock(workspace, batch_lock(name), busy=running):
+        # The batch now counts as running, so any later request is for this run.
+        remove(workspace.cancel_request(name))
+        with lock(workspace, "workspace", shared=True):
+            yield
 
 
 def _refuse_strays(workspace: Workspace, ledger: Ledger, name: str) -> None:
@@ -253,7 +256,6 @@ def _run(
         return batch_status(workspace.root, name)
 
     plan = _stored_plan(workspace, ledger, name)
-    remove(workspace.cancel_request(name))
     ledger.batches.update(name, state=BatchState.RUNNING, stage="", message="", dashboard="")
     shared = [workspace.make_folder(workspace.work / name), *plan.shared_paths]
     large = plan.input_bytes > _LARGE_BYTES or len(plan.plates) > _LARGE_PLATES

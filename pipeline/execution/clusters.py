@@ -110,8 +110,11 @@ class Connection:
             counts = self._on_workers(cancel_tasks, workflow, kill).values()
             return sum(count for count in counts if isinstance(count, int))
 
+        # The scheduler drops tasks that nobody wants. `Client.cancel` would make it drop the
+        # client too, if one of them had been released already.
+        for future in futures:
+            future.release()
         with suppress(ClusterError):  # Workers that have lost their scheduler close anyway.
-            self._ask(self.client.cancel, futures, force=True)
             deadline = time.monotonic() + _GRACE_SECONDS
             while running() and time.monotonic() < deadline:
                 time.sleep(0.05)

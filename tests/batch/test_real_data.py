@@ -6,6 +6,8 @@ from pipeline import api
 from pipeline.execution.settings import ClusterSettings
 from tests.lab import Lab
 
+pytestmark = pytest.mark.slow
+
 
 def lab_with_panel(home, genotypes, samples):
     source = {"genotypes": genotypes, "samples": samples}
@@ -29,7 +31,6 @@ def test_held_out_people_get_their_own_continent(data, thousand_genomes):
     assert all(shares.loc[person, home[person]] > 0.5 for person in shares.index)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("run_size", "workers"), [(1, 1), (37, 2)])
 def test_a_result_does_not_depend_on_company_position_or_workers(
     data, thousand_genomes, tmp_path, run_size, workers
@@ -48,7 +49,6 @@ def test_a_result_does_not_depend_on_company_position_or_workers(
         np.testing.assert_allclose(apart[name], together.ancestry[name][shuffled], atol=0.001)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hapmap2_trios", "admixed_families"])
 def test_every_parent_child_pair_and_duplicate_is_found_and_separated(data, tmp_path, name):
     genotypes = data / f"families/{name}.bed"
@@ -73,7 +73,6 @@ def test_every_parent_child_pair_and_duplicate_is_found_and_separated(data, tmp_
     assert all(run[list(pair)].is_unique for pair in found if pair <= set(run.index))
 
 
-@pytest.mark.slow
 def test_people_on_another_build_are_recognised_in_the_panel(data, tmp_path):
     sources = (data / f"builds/1kg_phase1_grch37{ending}" for ending in (".bed", "_samples.tsv"))
     lab = lab_with_panel(tmp_path, *sources)

@@ -51,7 +51,7 @@ def test_no_command_drops_a_repeated_option():
     ],
 )
 def test_a_url_is_not_taken_for_a_path(line):
-    assert refusal(*line.split()).startswith("s3://bucket/ws is a URL")
+    assert refusal(*line.split()).startswith("Error: s3://bucket/ws is a URL")
     assert not list(Path().iterdir())
 
 

@@ -61,6 +61,19 @@ def test_a_tasks_error_arrives_as_itself_and_dask_says_nothing(capfd, caplog):
     assert [r for r in caplog.records if not r.name.startswith("pipeline")] == []
 
 
+def test_a_failure_after_a_release_is_not_taken_for_a_lost_scheduler():
+    with local() as stages:
+        for _ in range(5):
+            phased = stages.submit("phase", abs, 0)
+            painted = stages.submit("paint", abs, phased)
+            last = stages.submit("bootstrap", divmod, 1, painted)
+            stages.release("phase", [phased])
+            stages.release("paint", [painted])
+            with pytest.raises(ZeroDivisionError):
+                stages.gather("bootstrap", [last])
+        assert stages.map("fit", abs, [-1]) == [1]
+
+
 def test_dasks_own_log_holds_neither_arguments_nor_messages(caplog):
     logger, calls = logging.getLogger("distributed.worker"), "GATTACA"
     logger.addHandler(caplog.handler)

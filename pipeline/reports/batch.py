@@ -32,7 +32,7 @@ _MOST_NAMED = 5
 type Anchors = Mapping[tuple[str, str], str]
 """The ID of each sample's row in the report's index, by sample ID and plate."""
 
-_OUTSIDE = "Outside the panel (closest regions, not a mixture)"
+_OUTSIDE = "Outside the panel"
 _PAGE_WIDTH = 7  # Inches.
 
 
@@ -177,6 +177,8 @@ def bar_plot(results: BatchResults, width: float = 4) -> Chart:
         for name, members in shares.iloc[order].groupby(strips[order], observed=True)
     }
     caption = "Each upright bar is one sample, from 0% to 100%. A strip holds one main continent."
+    if outside.any():
+        caption += " Outside the panel, a bar shows only the closest regions, not a mixture."
     return ancestry_bar_plot("Everyone's estimate", caption, groups, colours.regions, width)
 
 

@@ -80,7 +80,7 @@ def test_review_clear_and_what_is_then_said(data, lab):
     folder = lab.workspace / "batches/night"
     assert "Yoruba" not in (folder / "groups.tsv").read_text()
     assert not pd.read_csv(folder / "continents.tsv", sep="\t", index_col=0)["low"]["Yoruba"].any()
-    assert "not a mixture): 2 samples" in (folder / "report.html").read_text()
+    assert "Outside the panel: 2 samples" in (folder / "report.html").read_text()
     opening, page = lede(lab, "Yoruba")
     assert opening.startswith("This DNA is from a population that the reference panel lacks")
     assert "only the closest ones, not a mixture" in page

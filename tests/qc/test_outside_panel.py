@@ -62,7 +62,7 @@ def test_real_mixtures_related_parents_and_errors_raise_no_alarm(data, variants,
     }
     for name, own in cases.items():
         found = judge(own, panel_of(data, *CONTINENTS), variants)
-        assert not found["unsure"].any(), name
+        assert not found["outside_panel"].any(), name
         assert (found["panel_fit"] == "inside").mean() > 0.8, name
 
 

@@ -118,7 +118,12 @@ def record_outcome(
     held = (row for row in plates.to_dict("records") if row["status"] == PlateStatus.HELD)
     kept = ("digest", "sheet_plate", "plate", "reasons", "note")
     with ledger.transaction():
-        unsearched = set(ledger.batches.estimated() - searched) if len(samples) else set()
+        ours = set(ledger.samples.digests(batch.id))
+        unsearched = [
+            name
+            for name in ledger.batches.estimated() - searched
+            if ours and not ours.issuperset(ledger.samples.digests(ledger.batches.get(name).id))
+        ]
         # Libraries are compared only from the plate that arrived later, which may be theirs.
         for name in unsearched if results.samples["pseudo_haploid"].any() else ():
             ledger.batches.update(name, overtaken=True)

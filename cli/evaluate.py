@@ -9,6 +9,7 @@ from cli.options import (
     AsJson,
     BatchName,
     Output,
+    Painted,
     Scheduler,
     Workers,
     Workspace,
@@ -54,6 +55,7 @@ def known(
 @app.command("leave-one-out")
 def leave_one_out(
     panel: Annotated[Path, typer.Argument(metavar="PANEL", show_default=False)],
+    painted: Painted = False,
     output: Output = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
@@ -63,7 +65,9 @@ def leave_one_out(
     from pipeline.evaluation.commands.panels import evaluate_leave_one_out
 
     with watching() as progress:
-        result = evaluate_leave_one_out(panel, output, cluster(scheduler, workers), progress)
+        result = evaluate_leave_one_out(
+            panel, output, cluster(scheduler, workers), progress, painted=painted
+        )
     present(vars(result), ["summary", "regions"], as_json, output)
 
 

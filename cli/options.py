@@ -18,6 +18,12 @@ Workspace = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Painted = Annotated[
+    bool,
+    typer.Option(
+        "--painted", help="Paint the references, in place of the quick calibrated method."
+    ),
+]
 Scheduler = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Use this running Dask scheduler."),

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cli.options import AsJson, Output, Scheduler, Workers, cluster, file_option
+from cli.options import AsJson, Output, Painted, Scheduler, Workers, cluster, file_option
 from cli.terminal import print_json, print_table, say, watching
 from cli.text.evaluation import present
 from pipeline.panel.builtin import BUILT_IN_PANEL
@@ -85,6 +85,7 @@ def compare(
     ] = None,
     manifest: Annotated[Path | None, file_option("--manifest", "For a Final Report.")] = None,
     truth: Annotated[Path | None, file_option("--truth", "Their true shares, or labels.")] = None,
+    painted: Painted = False,
     output: Output = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
@@ -101,6 +102,7 @@ def compare(
             genotypes=genotypes,
             manifest=manifest,
             truth=truth,
+            painted=painted,
             output=output,
             cluster=cluster(scheduler, workers),
             progress=progress,

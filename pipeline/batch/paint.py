@@ -1,9 +1,7 @@
 """The `phase` and `paint` stages, and the `bootstrap` of what they painted."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -16,20 +14,16 @@ from pipeline.batch.runs import Bundle, Run, bundles
 from pipeline.batch.sample_qc import Part, load_assays, load_cohort
 from pipeline.execution.checkpoint import Checkpoint
 from pipeline.genotypes.align import align
-from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.store import open_store
-from pipeline.painting.model import Model, prepare_model
 from pipeline.painting.painting import Phased, paint, painted_estimates, phase_for_painting
 from pipeline.painting.phasing import GivenPhase
 from pipeline.painting.summary import Painting
-from pipeline.painting.weights import Weights, learn_weights
-from pipeline.panel.panel import Panel, PanelHandle
+from pipeline.panel.fitting import painting_model
+from pipeline.panel.panel import Panel
 from pipeline.results import labelled
 
 # Painting takes up to a second a person, so a plate is shared among several workers.
 _SAMPLES_PER_TASK = 24
-
-_PREPARING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -84,7 +78,7 @@ def paint_runs(batch: Batch, runs: Sequence[Run], parts: Sequence[Part]) -> list
 
 def _phase(bundle: Bundle) -> list[list[Phased | None]]:
     """`phase_for_painting` of each run."""
-    whole, weights = _prepared(bundle.panel)
+    whole, weights = painting_model(bundle.panel)
     variants, results = bundle.panel.load().panel.variants, []
     for run, calls, assays in _people(bundle):
         given = None
@@ -112,19 +106,14 @@ def _given_phase(
 
 
 def _paint(bundle: Bundle, haplotypes: list[list[Phased | None]]) -> list[Painting]:
-    whole, weights = _prepared(bundle.panel)
-    panel, paintings = bundle.panel.load().panel, []
+    paintings = []
     for (run, calls, assays), phased in zip(_people(bundle), haplotypes, strict=True):
-        model = whole
-        if len(relatives := np.array(run.excluded, np.intp)):
-            theirs = unpack(panel.bits[relatives], len(panel.variants))
-            model = prepare_model(whole.panel.without(relatives, theirs))
-        paintings += paint(calls, assays, model, weights, phased)
+        paintings += paint(calls, assays, *painting_model(bundle.panel, run.excluded), phased)
     return paintings
 
 
 def _tabulate(paintings: list[Painting], bundle: Bundle, resamples: int, seed: int) -> Painted:
-    panel, (model, _) = bundle.panel.load().panel, _prepared(bundle.panel)
+    panel, (model, _) = bundle.panel.load().panel, painting_model(bundle.panel)
     rows = np.concatenate([run.rows for run in bundle.runs])
     regions = panel.regions["region"].to_numpy(object)
     people = {
@@ -176,18 +165,3 @@ def _people(bundle: Bundle) -> Iterator[tuple[Run, Bits, Assays]]:
     for run in bundle.runs:
         people = np.searchsorted(rows, run.rows)
         yield run, cohort.bits[people], assays[people]
-
-
-def _prepared(handle: PanelHandle) -> tuple[Model, Weights]:
-    """The whole panel's model and weights, made once in each worker process."""
-    with _PREPARING:
-        return _prepare(handle)
-
-
-@lru_cache(maxsize=1)
-def _prepare(handle: PanelHandle) -> tuple[Model, Weights]:
-    panel = handle.load().panel
-    painting = panel.painting()
-    assert painting is not None
-    # A panel of the first format holds no weights.
-    return prepare_model(painting), panel.weights or learn_weights(painting, panel.bits)

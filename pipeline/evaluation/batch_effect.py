@@ -73,16 +73,25 @@ def fits_needed(trials: Sequence[Trial]) -> list[tuple[Method, Run]]:
     return [(method, run) for method in METHODS for run in runs]
 
 
+def paintings_needed(trials: Sequence[Trial]) -> list[tuple[Literal["painted"], Run]]:
+    """The same for `painted`, which is slow enough to be tried in the smallest runs alone."""
+    least = min(len(trial.run) for trial in trials)
+    runs = dict.fromkeys(run for _, run in fits_needed(trials) if len(run) <= least)
+    return [("painted", run) for run in runs]
+
+
 def measure_batch_effect(
     trials: Sequence[Trial],
-    estimates: Mapping[tuple[Method, Run], Floats],
+    estimates: Mapping[tuple[str, Run], Floats],
     sample_ids: Sequence[str],
     region_continent: Integers,
 ) -> BatchEffect:
-    """Tabulate the shifts. `estimates` holds the shares (members, regions) of `fits_needed`."""
+    """Tabulate the shifts. `estimates` has the shares (members, regions) by method and run."""
     rows = []
-    for method in METHODS:
+    for method in dict.fromkeys(method for method, _ in estimates):
         for trial in trials:
+            if (method, trial.run) not in estimates:
+                continue
             alone = estimates[method, (trial.person,)][0]
             together = estimates[method, trial.run][trial.run.index(trial.person)]
             totals = (by_continent(shares, region_continent) for shares in (together, alone))

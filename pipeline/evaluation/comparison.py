@@ -27,7 +27,7 @@ class PanelComparison:
     """The tables of `panel compare`; see docs/evaluation.md. Accuracy columns need a truth.
 
     Attributes:
-        summary: A row per `level` (region, continent).
+        summary: A row per `level` (region, continent), which names the `method`.
         regions: A row per common region.
         people: A row per person.
         mapping: The common region that each region of each panel is counted in.
@@ -126,6 +126,7 @@ def compare_estimates(
     truth: pd.DataFrame | None,
     common: CommonRegions,
     skipped: pd.DataFrame,
+    method: str,
 ) -> PanelComparison:
     """Compare two sets of estimates. They and `truth` have the same people and common regions."""
     people = pd.DataFrame({"sample_id": old.index})
@@ -153,7 +154,7 @@ def compare_estimates(
         if truth is not None:
             change = each["new_misassigned"] - each["old_misassigned"]
             row |= {"change": change.mean(), "change_error": change.sem()}
-        summary.append(row)
+        summary.append(row | {"method": method})
         people = people.join(each if level == "region" else each.add_prefix("continent_"))
     regions = regions.rename_axis("region").reset_index()
     return PanelComparison(pd.DataFrame(summary), regions, people, common.table, skipped)

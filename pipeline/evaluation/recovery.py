@@ -16,7 +16,7 @@ class LeaveOneOut:
     """The tables of `evaluate leave-one-out`. A `stage` is `before` or `after` failures went.
 
     Attributes:
-        summary: A row per stage.
+        summary: A row per stage, which names the `method`.
         regions: A row per region, with both stages.
         destinations: The mean share of each `estimated_region` in each `region`'s members.
         people: A row per stage and person.
@@ -29,7 +29,7 @@ class LeaveOneOut:
 
 
 def measure_recovery(
-    stages: dict[str, tuple[pd.DataFrame, pd.Series]], continent: pd.Series
+    stages: dict[str, tuple[pd.DataFrame, pd.Series]], continent: pd.Series, method: str
 ) -> LeaveOneOut:
     """Summarise leave-one-out estimates.
 
@@ -37,6 +37,7 @@ def measure_recovery(
         stages: For `before` and `after`, the shares (a column per region) and the labels, both
             indexed by sample ID.
         continent: Each region's continent.
+        method: The one that made the estimates.
     """
     people = pd.concat(
         _people(shares, labels, continent).assign(stage=stage)
@@ -62,7 +63,7 @@ def measure_recovery(
     regions = continent.to_frame("continent").join([before, by_region.loc["after"]])
     regions["rest_goes_to"] = means["after"].apply(_rest, axis=1)
     return LeaveOneOut(
-        summary,
+        summary.assign(method=method),
         regions.rename_axis("region").reset_index(),
         destinations[destinations["share"] > 0].reset_index(drop=True),
         people,

@@ -1,16 +1,23 @@
-"""Fitting people to a panel by the methods that take SNPs as independent, and so need thinning."""
+"""Fitting people to a stored panel, less some of its references."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.estimate import Fit, Method, fit
 from pipeline.ancestry.shares import Estimates, Shares
-from pipeline.arrays import Bits, Integers
-from pipeline.genotypes.packed import take_calls
-from pipeline.panel.panel import LoadedPanel
+from pipeline.arrays import Bits, Floats, Integers
+from pipeline.genotypes.packed import take_calls, unpack
+from pipeline.painting.model import Model, prepare_model
+from pipeline.painting.painting import paint, phase_for_painting
+from pipeline.painting.weights import Weights, learn_weights
+from pipeline.panel.panel import LoadedPanel, PanelHandle
+
+_PREPARING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -53,3 +60,35 @@ def fit_thinned(
             fit(take_calls(calls[people], snps), reference, method, assays[people].at(snps))
         )
     return _Fits(fits, np.argsort(np.concatenate(groups)))
+
+
+def painting_model(handle: PanelHandle, without: Sequence[int] = ()) -> tuple[Model, Weights]:
+    """A panel's model, less the references in the rows `without`, and its weights.
+
+    The whole panel's are made once in each process. Its SNPs must have real positions.
+    """
+    with _PREPARING:
+        model, weights = _whole_model(handle)
+    if len(rows := np.array(without, np.intp)):
+        panel = handle.load().panel
+        theirs = unpack(panel.bits[rows], len(panel.variants))
+        model = prepare_model(model.panel.without(rows, theirs))
+    return model, weights
+
+
+def painted_shares(
+    handle: PanelHandle, calls: Bits, assays: Assays, without: Sequence[int]
+) -> Floats:
+    """The `painted` estimates (people, regions) from unphased calls. See `fit_thinned`."""
+    people = calls, assays, *painting_model(handle, without)
+    phased = phase_for_painting(*people, np.array(without, np.intp))
+    return np.array([painting.regions[0] for painting in paint(*people, phased)])
+
+
+@lru_cache(maxsize=1)
+def _whole_model(handle: PanelHandle) -> tuple[Model, Weights]:
+    panel = handle.load().panel
+    painting = panel.painting()
+    assert painting is not None
+    # A panel of format 1, or of counts, holds no weights.
+    return prepare_model(painting), panel.weights or learn_weights(painting, panel.bits)

@@ -12,7 +12,7 @@ from pipeline.ancestry.estimate import Method, fit, resample
 from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.evaluation.accuracy import measure_accuracy
-from pipeline.evaluation.batch_effect import Trial, fits_needed, measure_batch_effect
+from pipeline.evaluation.batch_effect import Run, Trial, fits_needed, measure_batch_effect
 from pipeline.evaluation.relatives import LEAST_SHARE, from_kinship, measure_relatives
 from pipeline.evaluation.truth import pedigree_truth
 from pipeline.panel.bits import BitFiles
@@ -126,7 +126,7 @@ def _relatives(
 def _batch_effect(run: _Samples, ids: np.ndarray, reference: Reference) -> Markup:
     others, everyone = run.left_out_of(reference), tuple(range(len(ids)))
     trials = [Trial(person, "random", everyone) for person in range(_FOLLOWED)]
-    estimates = {
+    estimates: dict[tuple[str, Run], Floats] = {
         (method, members): _estimate(run.bits.select(np.array(members)), others, method)
         for method, members in fits_needed(trials)
     }

@@ -46,7 +46,7 @@ def test_recovery_before_and_after_removal():
     before = shares(a=[0.8, 0.2, 0], wrong=[0, 0, 1], b=[0.4, 0.6, 0], c=[0, 0, 1])
     labels = pd.Series(list("AABC"), before.index)
     stages = {"before": (before, labels), "after": (before.drop("wrong"), labels.drop("wrong"))}
-    result = measure_recovery(stages, CONTINENT)
+    result = measure_recovery(stages, CONTINENT, "calibrated")
     assert result.summary["own_share"].tolist() == pytest.approx([0.6, 0.8])
     assert result.summary["own_continent"].tolist() == pytest.approx([0.75, 1])
     assert result.regions["own_share_before"].tolist() == pytest.approx([0.4, 0.6, 1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from pipeline.evaluation.batch_effect import (
     Run,
     fits_needed,
     measure_batch_effect,
+    paintings_needed,
     plan_trials,
 )
 from pipeline.evaluation.commands.results import Estimated, excluded_references, publishing
@@ -27,7 +29,7 @@ from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.settings import ClusterSettings
 from pipeline.genotypes.align import align
 from pipeline.genotypes.store import open_store
-from pipeline.panel.fitting import fit_thinned
+from pipeline.panel.fitting import fit_thinned, painted_shares
 from pipeline.panel.panel import PanelHandle, open_panel
 from pipeline.relatedness.kinship import Cohort
 from pipeline.reports.evaluation import batch_effect_page
@@ -79,6 +81,7 @@ def evaluate_batch_effect(
         for digest, rows in pool.groupby("digest", sort=False)
     ]
     sample_ids = [name for _, rows in plates for name in rows["sample_id"]]
+    can_paint = panel.centimorgans is not None
     shared, large = [opened.root, handle.path], len(panel.variants) > _LARGE_SNPS
     with (
         publishing(BatchEffect, output) as publish,
@@ -87,9 +90,9 @@ def evaluate_batch_effect(
         loading = stages.submit("align", _load, plates, handle)
         ((cohort, _),) = stages.gather("align", [loading])
         trials = plan_trials(cohort.proportions, people, run_sizes, seed)
-        jobs = fits_needed(trials)
+        jobs = [*fits_needed(trials), *(paintings_needed(trials) if can_paint else [])]
         fits = stages.map("fit", _fit, jobs, loading, handle, excluded)
-        estimates = dict(zip(jobs, fits, strict=True))
+        estimates: dict[tuple[str, Run], Floats] = dict(zip(jobs, fits, strict=True))
         result = measure_batch_effect(trials, estimates, sample_ids, panel.region_continent)
         return publish(result, lambda: batch_effect_page(estimated.title, result))
 
@@ -119,9 +122,14 @@ def _load(plates: list[tuple[Path, pd.DataFrame]], handle: PanelHandle) -> tuple
 
 
 def _fit(
-    job: tuple[Method, Run], pool: tuple[Cohort, Assays], handle: PanelHandle, excluded: list[int]
+    job: tuple[Method | Literal["painted"], Run],
+    pool: tuple[Cohort, Assays],
+    handle: PanelHandle,
+    excluded: list[int],
 ) -> Floats:
     (method, run), (cohort, assays), loaded = job, pool, handle.load()
     members = np.array(run)
+    if method == "painted":
+        return painted_shares(handle, cohort.bits[members], assays[members], excluded)
     fitted = fit_thinned(loaded, cohort.bits[members], assays[members], method, excluded)
     return resample(fitted, 0).regions.estimate

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.estimate import leave_one_out
 from pipeline.arrays import Floats, Integers, spans
 from pipeline.batch.settings import EstimateSettings
@@ -31,6 +32,7 @@ from pipeline.execution.settings import ClusterSettings
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
+from pipeline.panel.fitting import painted_shares
 from pipeline.panel.panel import Panel, PanelHandle, describe_panel, open_panel
 from pipeline.panel.record import BuildRecord, read_record
 from pipeline.reports.evaluation import comparison_page, leave_one_out_page
@@ -41,6 +43,8 @@ log = logging.getLogger(__name__)
 # common SNPs, and two assays of one person at over 99%.
 _SAME_GENOME = 0.9
 _PEOPLE_PER_TASK = 96
+# Painting prepares the panel anew for whoever is left out, so each source goes in this many parts.
+_PAINTED_PARTS = 8
 # From about this many people times SNPs, worker processes repay the time that they take to start.
 _LARGE_CALLS = 50_000_000
 
@@ -50,6 +54,8 @@ def evaluate_leave_one_out(
     output: Path | str | None = None,
     cluster: ClusterSettings | None = None,
     progress: Progress = unwatched,
+    *,
+    painted: bool = False,
 ) -> LeaveOneOut:
     """Measure how well each region is recovered when its references are left out in turn.
 
@@ -57,6 +63,7 @@ def evaluate_leave_one_out(
         panel: The panel's folder. A refined panel has the estimates on record, and needs no tasks.
         output: A folder for the tables and report.html. By default nothing is written.
         cluster, progress: Where tasks run, and what to call as they finish.
+        painted: Measure `painted`, which is far slower, in place of `calibrated`.
 
     Example::
 
@@ -72,13 +79,14 @@ def evaluate_leave_one_out(
     labels = record.samples.set_index("sample_id")["region"]
     continent = record.continent
     with publishing(LeaveOneOut, output) as publish:
-        after = left_out(path, record, record.references.index, cluster, progress)
-        before = record.leave_one_out_shares("before") if len(record.leave_one_out) else after
+        after = left_out(path, record, record.references.index, painted, cluster, progress)
+        recorded = len(record.leave_one_out) and not painted
+        before = record.leave_one_out_shares("before") if recorded else after
         stages = {
             stage: (shares, labels[shares.index])
             for stage, shares in (("before", before), ("after", after))
         }
-        result = measure_recovery(stages, continent)
+        result = measure_recovery(stages, continent, "painted" if painted else "calibrated")
         return publish(result, lambda: leave_one_out_page(summary, result, stages, continent))
 
 
@@ -86,20 +94,32 @@ def left_out(
     path: Path,
     record: BuildRecord,
     sample_ids: pd.Index,
+    painted: bool,
     cluster: ClusterSettings | None,
     progress: Progress,
 ) -> pd.DataFrame:
     """Return these references' leave-one-out shares: from the record, or else computed."""
-    if len(record.leave_one_out):
+    if len(record.leave_one_out) and not painted:
         return record.leave_one_out_shares("after").loc[sample_ids]
     panel = open_panel(path)
     rows = pd.Index(panel.samples["sample_id"]).get_indexer(sample_ids)
     jobs = [rows[some] for some in spans(len(rows), _PEOPLE_PER_TASK)]
+    if painted:
+        if panel.centimorgans is None:
+            raise UsageError(f"{path}: its SNPs have no real positions, so it cannot paint")
+        in_order = rows[np.argsort(panel.sample_source[rows], kind="stable")]
+        jobs = [in_order[part::_PAINTED_PARTS] for part in range(min(_PAINTED_PARTS, len(rows)))]
     handle = PanelHandle(path.absolute(), panel.checksum)
     large = len(rows) * len(panel.variants) > _LARGE_CALLS
     with open_stages(cluster or ClusterSettings(), progress, [path], large=large) as stages:
-        parts = stages.map("leave-one-out", _leave_out, jobs, handle)
-    return pd.DataFrame(np.concatenate(parts), sample_ids, panel.regions["region"])
+        parts = stages.map("leave-one-out", _paint_out if painted else _leave_out, jobs, handle)
+    shares = pd.DataFrame(np.concatenate(parts), np.concatenate(jobs), panel.regions["region"])
+    return shares.loc[rows].set_axis(sample_ids)
+
+
+def _paint_out(rows: Integers, handle: PanelHandle) -> Floats:
+    assays = Assays.exact(np.zeros(len(rows), np.bool_))
+    return painted_shares(handle, handle.load().panel.bits[rows], assays, rows.tolist())
 
 
 def _leave_out(rows: Integers, handle: PanelHandle) -> Floats:
@@ -116,6 +136,7 @@ def compare_panels(
     genotypes: Path | str | None = None,
     manifest: Path | str | None = None,
     truth: Path | str | None = None,
+    painted: bool = False,
     output: Path | str | None = None,
     cluster: ClusterSettings | None = None,
     progress: Progress = unwatched,
@@ -128,6 +149,7 @@ def compare_panels(
         genotypes: The people. By default, the references that the panels share, each left out.
         manifest: The array's manifest, if `genotypes` is a Final Report that needs one.
         truth: Their true shares or labels. By default, the references' own labels.
+        painted: Paint the references, in place of `calibrated`. `genotypes` are always painted.
         output: A folder for the tables and report.html. By default nothing is written.
         cluster, progress: Where tasks run, and what to call as they finish.
 
@@ -160,11 +182,13 @@ def compare_panels(
 
     with publishing(PanelComparison, output) as publish:
         if genotypes:
-            shares, absences = _estimate_on_both(genotypes, manifest, paths, cluster, progress)
+            shares, absences, method = _estimate_on_both(
+                genotypes, manifest, paths, cluster, progress
+            )
         else:
             sides = zip(paths, records, strict=True)
-            shares = [left_out(*side, labels.index, cluster, progress) for side in sides]
-            absences = excluded
+            shares = [left_out(*side, labels.index, painted, cluster, progress) for side in sides]
+            absences, method = excluded, "painted" if painted else "calibrated"
         true, skipped = None, skipped_table(absences)
         if given_truth and truth:
             true, skipped = scorable(given_truth, truth, shares[0].index, absences)
@@ -174,7 +198,7 @@ def compare_panels(
             true = common.regroup(true, common.by_any_name)
             shares = [each.loc[true.index] for each in shares]
         before, after = map(common.regroup, shares, (common.old, common.new))
-        result = compare_estimates(before, after, true, common, skipped)
+        result = compare_estimates(before, after, true, common, skipped, method)
         panels = [describe_panel(path) for path in paths]
         return publish(result, lambda: comparison_page(panels, result, (before, after), true))
 
@@ -200,10 +224,10 @@ def _estimate_on_both(
     panels: tuple[Path, Path],
     cluster: ClusterSettings | None,
     progress: Progress,
-) -> tuple[list[pd.DataFrame], pd.Series]:
-    """Run a batch on each panel. Return the shares of those estimated on both, and why not."""
+) -> tuple[list[pd.DataFrame], pd.Series, str]:
+    """Run a batch on each panel. Return the shares of those on both, why not, and the method."""
     settings = {"estimate": EstimateSettings(bootstrap=0), "cluster": cluster or ClusterSettings()}
-    sides = []
+    sides, methods = [], []
     for panel in panels:
         results = run_transient(genotypes, manifest, progress, panel=panel, **settings)
         if not results.ancestry.sizes["sample"]:
@@ -212,9 +236,14 @@ def _estimate_on_both(
                 f"{genotypes}: nobody gets an estimate on {panel} ({first.strip()}); "
                 "submit them as a batch to see reasons"
             )
+        methods += results.provenance["methods"]
         sides.append(Estimated.of(Path(), results))
     people = sides[0].shares.index.intersection(sides[1].shares.index)
     if people.empty:
         raise InputError(f"{genotypes}: nobody gets an estimate on both panels")
     absences = sides[0].absences.combine_first(sides[1].absences)
-    return [side.shares.loc[people] for side in sides], absences
+    return (
+        [side.shares.loc[people] for side in sides],
+        absences,
+        " and ".join(dict.fromkeys(methods)),
+    )

@@ -123,6 +123,7 @@ def test_only_supervised_has_a_batch_effect(night, tmp_path):
     )
     largest = result.people.groupby("method")["shift"].max()
     assert largest["calibrated"] < 1e-5
+    assert largest["painted"] == 0
     assert largest["supervised"] > 0.001
     assert result.people["sample_id"].nunique() == 3
     # The batch has 30 people, but relatives never share a run.

@@ -49,7 +49,23 @@ def test_leave_one_out_is_the_record_or_else_is_computed(panels, tmp_path):
 
     computed = api.evaluate_leave_one_out(folder / "old")
     assert computed.summary["people"].tolist() == [56, 56]
+    assert set(computed.summary["method"]) == {"calibrated"}
     assert computed.regions["own_share"].min() > 0.6
+
+
+def test_painting_is_measured_with_each_reference_left_out(panels, tmp_path):
+    folder, _ = panels
+    result = api.evaluate_leave_one_out(folder / "old", tmp_path, painted=True)
+    assert set(result.summary["method"]) == {"painted"}
+    assert "under the painted method" in (tmp_path / "report.html").read_text()
+    assert result.regions["own_share"].min() > 0.6
+    # Under labels that mean nothing, only a reference who stayed in the panel could be recovered.
+    labels = pd.read_csv(folder / "old.csv").assign(region=["A", "B"] * 28, continent="X")
+    labels.to_csv(tmp_path / "random.csv", index=False)
+    random = {"genotypes": folder / "old.bed", "samples": tmp_path / "random.csv"}
+    build(tmp_path / "random", random, refine=False)
+    summary = api.evaluate_leave_one_out(tmp_path / "random", painted=True).summary
+    assert summary["own_share"].max() < 0.7
 
 
 def test_the_panels_report_has_what_its_candidates_show(panels):

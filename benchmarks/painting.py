@@ -19,7 +19,12 @@ import yaml
 from benchmarks.timing import time_program
 from pipeline import api
 from pipeline.evaluation.measures import coverage, misassigned, one_hot, regrouped
-from pipeline.evaluation.segments import read_true_segments, score_segments
+from pipeline.evaluation.segments import (
+    covering_segments,
+    genome_coordinates,
+    read_true_segments,
+    score_segments,
+)
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.panel.panel import open_panel
 
@@ -55,6 +60,20 @@ def measure(results, truth, continent):
         "misassigned": misassigned(estimate, truth).mean(),
         "by continent": misassigned(*totals).mean(),
     } | coverage(low.to_numpy(), high.to_numpy(), truth.to_numpy())
+
+
+def side_calibration(results, true_segments, variants):
+    """By `side_certainty`: how often a region is on its true side, where the sides differ."""
+    snps, rows = genome_coordinates(variants["contig"], variants["position"])[::10], []
+    certainty = results.samples.set_index("sample_id")["side_certainty"].dropna()
+    for person, stated in certainty.items():
+        tables = (each[each["sample_id"] == person] for each in (results.segments, true_segments))
+        ours, true = (own["region"].to_numpy()[covering_segments(own, snps)] for own in tables)
+        ways = [(ours == way)[:, ours[0] != ours[1]].sum() for way in (true, true[::-1])]
+        rows.append((stated, stated * sum(ways), max(ways), sum(ways)))
+    each = pd.DataFrame(rows, columns=["certainty", "stated", "right", "alleles"])
+    sums = each.groupby(pd.cut(each["certainty"], [0, 0.7, 0.85, 0.95, 1])).sum()
+    return sums[["stated", "right"]].div(sums["alleles"], axis=0)
 
 
 def held_out(options, folder, regions):
@@ -93,6 +112,11 @@ def benchmark(options, folder):
                 results.segments, true_segments, panel.variants, continent
             )[:2]:
                 print(scores.round(4).to_string(index=False))
+            print(side_calibration(results, true_segments, panel.variants).round(3))
+            if options.phased:
+                results, _ = submit(folder, options.phased, method)
+                rows["phased", method] = measure(results, truth, continent)
+                print(score_segments(results.segments, true_segments, panel.variants, continent)[0])
     if options.everyone:
         labels = held_out(options, folder, continent.index)
         for method in METHODS:
@@ -106,6 +130,7 @@ def benchmark(options, folder):
         ]
         apart = misassigned(*both[0].align(both[1], join="inner"))
         print(f"The methods differ by continent on {len(apart)} admixed people:")
+        print((both[0] - both[1]).mean().round(4).to_dict())
         print(f"mean {apart.mean():.4f}, most {apart.max():.4f}")
 
 
@@ -115,6 +140,7 @@ def main():
     )
     for name in ("genotypes", "references", "people", "truth", "segments"):
         parser.add_argument(name, type=lambda path: Path(path).absolute())
+    parser.add_argument("--phased", type=lambda path: Path(path).absolute(), help="PEOPLE, phased")
     parser.add_argument("--everyone", type=Path)
     parser.add_argument("--admixed", nargs="+", default=[], help="compare the methods on these")
     parser.add_argument("--folder", type=Path, help="work here, and keep the panel for next time")

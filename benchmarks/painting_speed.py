@@ -3,7 +3,7 @@
 uv run python -m benchmarks.painting_speed [--snps 700000] [--references 3000]
 
 To spare the hour of a build, the panel is written directly: with its true haplotypes, every seventh
-SNP for the steps that thin, and the weights that HapMap 3 gets or those of frequencies alone.
+SNP for the steps that thin, and the weights that HapMap 3 gets, with and without the dearer kinds.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.painting import submit
+from pipeline import api
 from pipeline.ancestry.assays import Assays
 from pipeline.arrays import spans
 from pipeline.files import seal
@@ -35,7 +36,11 @@ from pipeline.simulation.people import People, admixed, unmixed
 from pipeline.simulation.world import reference_regions, simulate_world
 
 REGIONS, PEOPLE = 26, 96
-BLENDS = {"haplotypes": Blend(0, 0.2, 0.13, 0.7), "frequencies": Blend(0.3)}
+BLENDS = {
+    "copying": Blend(0, 0.2, 0.15, 0.6),
+    "diplotypes": Blend(0, 0.2, 0.2),
+    "frequencies": Blend(0.3),
+}
 
 
 def true_haplotypes(world, people):
@@ -85,7 +90,6 @@ def write_inputs(folder, snps, references):
         learnt = weights(blend, world.regions).to_dict()
         write_panel(panel, name, "1", replace(contents, weights=learnt))
         seal(panel)
-    return pack(plate.calls)
 
 
 def painting_alone(path, calls):
@@ -109,10 +113,13 @@ def main():
     )
     parser.add_argument("--snps", type=int, default=700_000)
     parser.add_argument("--references", type=int, default=3_000)
+    parser.add_argument("--folder", type=Path, help="work here, and keep the inputs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        calls = write_inputs(folder, options.snps, options.references)
+        folder = (options.folder or Path(temporary)).absolute()
+        if not (folder / "plate.bed").exists():
+            write_inputs(folder, options.snps, options.references)
+        calls = pack(api.read_genotypes(folder / "plate.bed").load().calls)
         print(
             "| Evidence | Painted | Submit | Prepare | Phase | Paint | Peak GB |\n"
             + "|---" * 7

@@ -34,9 +34,7 @@ _CHAINS, _WARM_UP = 4, 25
 _MOVES = 24  # For each side, in a sweep.
 
 # The prior: the chance of a single source, and of one more for someone who has several.
-_UNMIXED, _ONE_MORE = 0.4, 0.6
-# Estimates are nearer the truth under this sparser prior, and ranges hold it less often.
-_SPARSE_UNMIXED, _SPARSE_ONE_MORE = 0.75, 0.35
+_UNMIXED, _ONE_MORE = 0.5, 0.6
 # The odds that both parents have a source, against that only a given one has it.
 _SHARED = 1.0
 # The Dirichlet parameter of a parent's shares. Above 1, it asks more evidence of a small share.
@@ -88,7 +86,8 @@ def draw_paintings(
     cumulative = np.empty((1 + phased, count + 1, sources, sources))
     limit = min(_MOST_PER_CENTIMORGAN * windows.centimorgans, _MOST_EVIDENCE)
     _accumulate(evidence, limit, cumulative[0])
-    cumulative[1:] = cumulative[0].mT
+    if phased:
+        cumulative[1] = cumulative[0].mT
     morgans = windows.centimorgans / 100
     switches = -np.expm1(-2 * np.array(_SWITCH_RATES) * morgans) / 2
     problem = _Problem(
@@ -111,24 +110,13 @@ def draw_paintings(
     return paths
 
 
-def sparser_draws(sizes: Integers) -> Integers:
-    """Resample draws, which have these numbers of sources, as if under the sparser prior."""
-    sparse = _size_chance(sizes, _SPARSE_UNMIXED, _SPARSE_ONE_MORE)
-    totals = np.cumsum(sparse / _size_chance(sizes, _UNMIXED, _ONE_MORE))
-    # Offset by an irrational fraction, so that no point falls on a boundary.
-    points: Floats = (np.arange(len(sizes)) + 0.5**0.5) * totals[-1] / len(sizes)
-    return np.asarray(np.searchsorted(totals, points))
-
-
-def _size_chance(sizes: Integers, unmixed: float, one_more: float) -> Floats:
-    return np.where(sizes == 1, unmixed, (1 - unmixed) * (1 - one_more) * one_more ** (sizes - 2.0))
-
-
 def _set_prior(sources: int) -> Floats:
     """The log prior of one set of each size, and of one way to deal its members to the parents."""
     sizes = range(1, sources + 1)
     ways = [math.log(math.comb(sources, n)) + math.log((2 + _SHARED) ** n - 2) for n in sizes]
-    return np.append(0, np.log(_size_chance(np.array(sizes), _UNMIXED, _ONE_MORE)) - ways)
+    chances = (1 - _UNMIXED) * (1 - _ONE_MORE) * _ONE_MORE ** (np.array(sizes) - 2.0)
+    chances[0] = _UNMIXED
+    return np.append(0, np.log(chances) - ways)
 
 
 def _neighbours(distances: Floats) -> Floats:

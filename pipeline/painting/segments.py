@@ -19,8 +19,9 @@ from pipeline.painting.windows import Windows
 _SEGMENT_COST = 0.5
 # Having a region on its likelier side is worth this much of having it at all.
 _SIDE_WORTH = 0.1
-# Log-odds are scaled by this. Unscaled, segments of 0.9 were right 81% to 90% of the time on
-# splits of HapMap 3 and 1000 Genomes, since people vary within a source.
+# The log-odds of a region, and of the sides, are scaled by this, since people vary within a source.
+# Unscaled, those of 0.9 were right about 86% of the time on splits of HapMap 3 and 1000 Genomes.
+# Continents need no scaling.
 _CONFIDENCE = 0.8
 # To save time, a region is not tried unless it has this chance somewhere.
 _LEAST_CHANCE = 0.1
@@ -93,8 +94,7 @@ def find_segments(
 
     def mean(chances: Floats) -> Floats:
         sums = np.add.reduceat((chances * weights).ravel(), begins)
-        stated = np.minimum(sums / np.add.reduceat(np.tile(weights, 2), begins), 1)
-        return np.asarray(np.minimum(stated, expit(_CONFIDENCE * logit(stated))))
+        return np.asarray(np.minimum(sums / np.add.reduceat(np.tile(weights, 2), begins), 1))
 
     by_continent = mean(_chances(continents, region_continent[painted]))
     segments = Segments(
@@ -102,10 +102,15 @@ def find_segments(
         windows.bounds[filled[first]],
         windows.bounds[filled[last] + 1],
         painted[side, first],
-        np.minimum(mean(_chances(regions, painted)), by_continent),
+        np.minimum(_calibrated(mean(_chances(regions, painted))), by_continent),
         by_continent,
     )
     return segments, _side_certainty(regions, painted, weights)
+
+
+def _calibrated(drawn: Floats) -> Floats:
+    """The chance that is published, for a share of the draws. It is never the greater."""
+    return np.asarray(np.minimum(drawn, expit(_CONFIDENCE * logit(drawn))))
 
 
 def _chances(tally: Floats, painted: Integers) -> Floats:
@@ -119,7 +124,7 @@ def _side_certainty(tally: Floats, painted: Integers, weights: Floats) -> float:
     differ = weights * (painted[0] != painted[1])
     along, sides = np.arange(len(differ)), np.arange(2)[:, None]
     right, wrong = ((tally[way, along, painted] @ differ).sum() for way in (sides, 1 - sides))
-    return float(max(right / (right + wrong), 0.5)) if differ.any() else np.nan
+    return float(_calibrated(np.maximum(right / (right + wrong), 0.5))) if differ.any() else np.nan
 
 
 @kernel

@@ -13,7 +13,6 @@ from pipeline.ancestry.shares import by_continent, central_shares, reconciled, s
 from pipeline.arrays import Floats, Integers
 from pipeline.compiled import kernel
 from pipeline.painting.model import Model
-from pipeline.painting.sampler import sparser_draws
 from pipeline.painting.segments import Segments, find_segments, swapped_draws
 from pipeline.painting.windows import Windows
 
@@ -22,8 +21,11 @@ from pipeline.painting.windows import Windows
 # Each end of a range is the mean of this share of the draws, which is steadier than a quantile.
 _TAIL = 0.02
 # The model ignores variation within a source, so the ends are this much further from the estimate,
-# and then this much more for tracts that are shorter than a window.
+# and then this much more for tracts that are shorter than a window. That takes the lower end to
+# zero only if some draw is zero.
 _WIDENING, _MARGIN = 1.1, 0.003
+# Segments that the draws gave 0.9, but whose region's range reached zero, were right this often.
+_MOST_IN_DOUBT = 0.8
 
 # The bootstrap resamples this many of the draws, in pieces of about 5 Mb.
 _KEPT_DRAWS, _PIECE_CENTIMORGANS = 40, 6.0
@@ -53,28 +55,27 @@ def summarise(paths: NDArray[np.int16], model: Model) -> Painting:
     panel, windows = model.panel, model.windows
     # Regions keep the model's order until the end, so that ties break alike under any names.
     source_region, present = pd.factorize(panel.source_region[model.sources])
-    continent = panel.region_continent[present]
-    by_source = _shares(paths, windows.genome_share, len(source_region))
-    shares = by_source @ np.eye(len(panel.region_continent))[present[source_region]]
-    every_draw = shares.mean(axis=1)
-    chosen = sparser_draws(by_source.any(axis=1).sum(axis=1))
-    paths, shares = source_region.astype(np.int16)[paths[chosen]], shares[chosen]
-
+    paths = source_region.astype(np.int16).take(paths)
+    shares = np.zeros((len(paths), 2, len(panel.region_continent)))
+    shares[..., present] = _shares(paths, windows.genome_share, len(present))
     totals = by_continent(shares, panel.region_continent)
     swapped = swapped_draws(np.concatenate([shares, totals], axis=2))
     paths[swapped], shares[swapped] = paths[swapped, ::-1], shares[swapped, ::-1]
-    segments, certainty = find_segments(paths, continent, windows)
-    estimate = _estimate(shares.mean(axis=1), panel.region_continent)
+
+    draws = shares.mean(axis=1)
+    estimate = _estimate(draws, panel.region_continent)
     regions, continents = reconciled(
-        _ranged(estimate, every_draw),
-        _ranged(*(by_continent(each, panel.region_continent) for each in (estimate, every_draw))),
+        _ranged(estimate, draws),
+        _ranged(*(by_continent(each, panel.region_continent) for each in (estimate, draws))),
         panel.region_continent,
     )
+    segments, certainty = find_segments(paths, panel.region_continent[present], windows)
+    segments = replace(segments, region=present[segments.region])
     return Painting(
         regions,
         continents,
         _split(estimate, shares.mean(axis=0)),
-        replace(segments, region=present[segments.region]),
+        _within_ranges(segments, regions[1], continents[1][panel.region_continent]),
         certainty,
         present.astype(np.int16)[paths[:: len(paths) // _KEPT_DRAWS]],
     )
@@ -108,7 +109,19 @@ def _ranged(estimate: Floats, draws: Floats) -> Floats:
     ordered, tail = np.sort(draws, axis=0), round(_TAIL * len(draws))
     low = estimate - _WIDENING * (estimate - ordered[:tail].mean(axis=0)) - _MARGIN
     high = estimate + _WIDENING * (ordered[-tail:].mean(axis=0) - estimate) + _MARGIN
-    return np.stack([estimate, np.clip(low, 0, estimate), np.clip(high, estimate, 1)])
+    return np.stack([estimate, low.clip(ordered[0] / 2, estimate), np.clip(high, estimate, 1)])
+
+
+def _within_ranges(segments: Segments, low: Floats, continent_low: Floats) -> Segments:
+    """No segment is sure of a group whose range reaches zero. Both lower ends are by region."""
+    region, continent = (
+        np.where(end > 0, 1, _MOST_IN_DOUBT)[segments.region] for end in (low, continent_low)
+    )
+    return replace(
+        segments,
+        probability=np.minimum(segments.probability, region),
+        continent_probability=np.minimum(segments.continent_probability, continent),
+    )
 
 
 def _split(estimate: Floats, sides: Floats) -> Floats:

@@ -48,7 +48,7 @@ def test_the_sampler_draws_from_the_posterior(monkeypatch, phased):
     monkeypatch.setattr(sampler, "DRAWS", 40_000)
     rng = np.random.default_rng(0)
     windows = Windows(np.arange(11), np.arange(10) % 5 == 0, 8)
-    evidence = rng.normal(0, 1.1 if phased else 0.45, (len(windows), 3, 3))
+    evidence = rng.normal(0, 1.1 if phased else 0.35, (len(windows), 3, 3))
     evidence += 0 if phased else evidence.mT
     distances = np.array([[0, 1, 9], [1, 0, 5], [9, 5, 0.0]])
     paths = sampler.draw_paintings(evidence, windows, distances, np.zeros(3, int), phased)
@@ -119,6 +119,20 @@ def test_every_figure_agrees_with_the_others(paintings):
         assert (segments.probability <= segments.continent_probability).all()
 
 
+def test_no_segment_is_sure_of_a_group_whose_range_reaches_zero(people):
+    few = np.where(np.arange(SNPS)[:, None] % 12, -1, people[0]).astype(np.int8)
+    doubtful = []
+    for painting in painted(few, *shared_world()[3:]):
+        segments = painting.segments
+        doubtful += [
+            *segments.probability[painting.regions[1, segments.region] == 0],
+            *segments.continent_probability[
+                painting.continents[1, CONTINENT[segments.region]] == 0
+            ],
+        ]
+    assert max(doubtful) == 0.8
+
+
 def test_a_result_depends_on_nobody_else(people, paintings):
     alone = painted(people[0][:, [10]], *shared_world()[3:])[0]
     np.testing.assert_equal(astuple(alone), astuple(paintings[10]))
@@ -167,10 +181,11 @@ def test_a_region_with_no_references_left_gets_no_share(people):
 @pytest.mark.parametrize(("kept", "widest", "narrowest"), [(0.5, 0.25, 0), (0.01, 1, 0.3)])
 def test_pseudo_haploid_calls_give_ranges_as_wide_as_they_must_be(people, kept, widest, narrowest):
     rng = np.random.default_rng(0)
-    calls = (2 * (rng.random(people[0].shape) < people[0] / 2)).astype(np.int8)
+    calls = np.tile(people[0], 3)
+    calls = (2 * (rng.random(calls.shape) < calls / 2)).astype(np.int8)
     calls[rng.random(calls.shape) > kept] = -1
     _, low, high = np.stack([p.continents for p in painted(calls, *shared_world()[3:], True)], 1)
-    truth = by_continent(true_shares(people[1]).mean(axis=1), CONTINENT)
+    truth = np.tile(by_continent(true_shares(people[1]).mean(axis=1), CONTINENT), (3, 1))
     assert ((low <= truth + 1e-9) & (truth <= high + 1e-9)).mean() > 0.9
     assert narrowest < (high - low).mean() < widest
 

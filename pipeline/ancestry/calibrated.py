@@ -31,6 +31,10 @@ _ZERO_MASS_COUNTED = 0.25
 # The model ignores variation within a region, so upper limits are this much further from the
 # estimate than the posterior says.
 _UPPER_ALLOWANCE = 1.15
+# The prior drops minorities and so swells the large shares. A continent's lower limit is up to this
+# much further from the estimate, the more so the surer the share. It was chosen on people mixed by
+# exchanging segments, with 0% to 95% of their calls missing.
+_LOWER_ALLOWANCE = 0.5
 # The prior may move a continent's total this far from its maximum-likelihood estimate, so that no
 # real minority is erased. The cap fades for continents whose contrast has a larger standard error
 # than the second value.
@@ -63,7 +67,7 @@ class CalibratedFit:
 
 
 def fit_calibrated(
-    calls: Calls, reference: Reference, assays: Assays | None = None, draws: int = DRAWS
+    calls: Calls, reference: Reference, assays: Assays | None = None, draws: int | None = None
 ) -> CalibratedFit:
     """Estimate each person's ancestry and credible intervals, independently of the others.
 
@@ -71,7 +75,7 @@ def fit_calibrated(
         calls: Genotypes aligned to the reference, (variants, samples).
         reference: The panel.
         assays: How the calls came about; by default they are exact and diploid.
-        draws: From each posterior.
+        draws: From each posterior. By default there are enough for the ranges.
     """
     # In this order, each region meets the same random numbers and rounding under any name.
     order, given = reference.counts.order, reference.likelihood(calls, assays)
@@ -91,17 +95,19 @@ def fit_calibrated(
 
 def _summarise(sampled: Posterior, continent: Integers) -> tuple[Floats, Floats]:
     """The estimate, low and high of regions, and of continents."""
-    regions = np.sort(sampled.draws)
-    continents = np.sort(np.ascontiguousarray(by_continent(sampled.draws.T, continent).T))
+    totals = np.ascontiguousarray(by_continent(sampled.draws.T, continent).T)
+    regions, continents = np.sort(sampled.draws[:, :DRAWS]), np.sort(totals[:, :DRAWS])
 
     maximum = by_continent(sampled.optimum, continent)
     shift = _max_prior_shift(sampled.precision, continent)
     near = np.clip(smoothed_quantiles(continents, maximum), maximum - shift, maximum + shift)
     estimate = central_shares(smoothed_quantiles(regions, sampled.optimum), near, continent)
-    whole_continent = np.bincount(continent)[continent, None] == 1
+    if totals.shape[1] > DRAWS:
+        regions, continents = np.sort(sampled.draws), np.sort(totals)
+    alone = np.bincount(continent)[continent] == 1
     return reconciled(
-        _with_interval(estimate, regions, np.where(whole_continent, _ZERO_MASS_COUNTED, 1)),
-        _with_interval(by_continent(estimate, continent), continents, _ZERO_MASS_COUNTED),
+        _with_interval(estimate, regions, alone),
+        _with_interval(by_continent(estimate, continent), continents, np.ones(len(totals), bool)),
         continent,
     )
 
@@ -115,12 +121,13 @@ def _max_prior_shift(precision: Floats, continent: Integers) -> Floats:
     return shift
 
 
-def _with_interval(estimate: Floats, ordered: Floats, zero_mass_counted: Floats | float) -> Floats:
+def _with_interval(estimate: Floats, ordered: Floats, is_continent: Flags) -> Floats:
     """Stack the estimate with its lower and upper limits, from sorted draws (groups, draws)."""
     draws = ordered.shape[1]
-    skipped = (1 - zero_mass_counted) * (ordered == 0).sum(axis=1, keepdims=True)
+    skipped = ((1 - _ZERO_MASS_COUNTED) * is_continent * (ordered == 0).sum(axis=1))[:, None]
     ranks = (skipped + (draws - skipped) * _LOW_LEVELS).astype(np.intp)
-    low = np.take_along_axis(ordered, ranks, axis=1).mean(axis=1)
+    low = np.minimum(np.take_along_axis(ordered, ranks, axis=1).mean(axis=1), estimate)
+    low *= 1 - _LOWER_ALLOWANCE * is_continent * (1 - low / np.maximum(estimate, 1e-12))
     high = ordered[:, -round(_HIGH_TAIL * draws) :].mean(axis=1, dtype=np.float64)
     high = estimate + _UPPER_ALLOWANCE * (high - estimate)
-    return np.stack([estimate, np.minimum(low, estimate), np.clip(high, estimate, 1)])
+    return np.stack([estimate, low, np.clip(high, estimate, 1)])

@@ -17,6 +17,11 @@ from pipeline.arrays import Floats, Integers
 from pipeline.compiled import kernel
 
 DRAWS = 1500
+"""Enough for an estimate, and for the ends of narrow ranges."""
+# Rounding sends about 1 chain in 300 elsewhere, which can move the end of a wide range by 20 over
+# the number of draws. That was seen where a person's regions have, on average, this many rivals
+# with a contrast of this standard error or more. Such a person gets this many draws.
+_MANY_RIVALS, _RIVAL_ERROR, _MORE_DRAWS = 2.0, 0.06, 4500
 
 # The shrinkage of frequencies is itself estimated. To first order that adds 2 / n to 4 / n to the
 # relative variance of an estimate, for regions with n called alleles.
@@ -47,14 +52,14 @@ class Posterior:
 
 
 def posterior(
-    optimum: Floats, gradients: Floats, information: Floats, alleles: Floats, draws: int = DRAWS
+    optimum: Floats, gradients: Floats, information: Floats, alleles: Floats, draws: int | None
 ) -> Posterior:
     """Sample one person's posterior.
 
     Args:
         optimum, gradients, information: That person's rows of an `Expansion`.
         alleles: Each region's mean number of called alleles at a SNP.
-        draws: How many to make.
+        draws: How many to make; None for as many as ranges need. The first do not depend on it.
     """
     inflation = max(dispersion(gradients, information), 1.0)
     inflation *= 1 + _SMALL_PANEL * float((optimum / np.maximum(alleles, 2)).sum())
@@ -62,6 +67,9 @@ def posterior(
     information = information / inflation
     precision = pair_precision(information)
     odds = _prior_odds(optimum, precision)
+    if draws is None:
+        rivals = optimum @ ((precision < _RIVAL_ERROR**-2).sum(axis=1) - 1)
+        draws = _MORE_DRAWS if rivals >= _MANY_RIVALS else DRAWS
     drawn = draw_proportions(optimum, gradient, information, odds, draws)
     return Posterior(optimum, precision, drawn)
 

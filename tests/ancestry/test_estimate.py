@@ -56,13 +56,13 @@ def test_the_number_of_blas_threads_changes_nothing(real_split):
     np.testing.assert_equal(*results)
 
 
-def test_rounding_noise_barely_moves_an_estimate(real_split):
+def test_rounding_noise_barely_moves_an_estimate_or_a_range(real_split):
     reference, sets = real_split
-    calls = sets["mixed"][0][:, :32]
+    calls = sets["mixed"][0][:, [8, 27, 34, 45, 75, 82]]  # Those whom it moves most.
     noise = np.random.default_rng(0).normal(1, 6e-8, reference.frequencies.shape)
     nudged = replace(reference, frequencies=reference.frequencies * noise)
     first, second = (resample(fit(calls, each), 0).regions for each in (reference, nudged))
-    assert np.abs(first.estimate - second.estimate).max() < 0.01
+    assert np.abs(np.subtract(astuple(first)[:3], astuple(second)[:3])).max() < 0.01
 
 
 def test_the_order_of_regions_changes_nothing(real_split):

@@ -6,6 +6,7 @@ uv run python -m benchmarks.panel [--candidates N --snps N] [--genotypes SET.bed
 import argparse
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ import yaml
 from benchmarks.processes import run_command
 from benchmarks.timing import print_ratios, time_call, time_program
 from pipeline.ancestry.estimate import leave_one_out
+from pipeline.ancestry.frequencies import count_alleles
+from pipeline.ancestry.reference import prepare_reference
 from pipeline.arrays import spans
 from pipeline.execution.on_dask import open_stages
 from pipeline.execution.settings import ClusterSettings
@@ -83,6 +86,22 @@ def leave_out(panel: Panel, people: int) -> None:
     print(f"Leave-one-out of {len(rows):,} people: {time_call(run):.1f} CPU s")
 
 
+def many_regions() -> None:
+    """What leave-one-out costs a person in panels of five references a region."""
+    for regions in (100, 300):
+        world = simulate_world(20_000, regions, sex_chromosomes=False)
+        simulated = simulate_references(world, 5 * regions, np.random.default_rng(0), faults=False)
+        calls, region = simulated.genotypes.calls[:, :], simulated.table["region"].factorize()[0]
+        continents = simulated.table.groupby(region)["continent"].first().factorize()[0]
+        reference = prepare_reference(
+            count_alleles(calls, region, regions), world.variants, continents
+        )
+        some = slice(0, None, len(region) // 24)
+        each = time_call(partial(leave_one_out, calls[:, some], region[some], reference), 2)
+        each /= len(region[some])
+        print(f"{regions} regions: {each:.3f} CPU s a person, {each * len(region):.0f} for all")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--candidates", type=int, default=4245)
@@ -93,7 +112,11 @@ def main() -> None:
     parser.add_argument("--leave-out", type=int, default=3000, metavar="PEOPLE")
     parser.add_argument("--plink2", default="plink2", help="one that is linked to OpenBLAS")
     parser.add_argument("--folder", type=Path, help="keep the files here, and reuse them")
+    parser.add_argument("--many-regions", action="store_true", help="time only their leave-one-out")
     options = parser.parse_args()
+    if options.many_regions:
+        many_regions()
+        return
     with tempfile.TemporaryDirectory() as name:
         folder = options.folder or Path(name)
         if not (folder / "panel").exists():

@@ -85,7 +85,7 @@ def corrected_frequencies(alternate: Integers, called: Integers) -> tuple[Floats
 
 
 def corrected_without_each(
-    alternate: Integers, called: Integers, calls: Calls, sample_region: Integers
+    alternate: NDArray[np.int32], called: NDArray[np.int32], calls: Calls, sample_region: Integers
 ) -> Iterator[tuple[Floats, Floats]]:
     """`corrected_frequencies` less each of these references in turn. Each holds until the next.
 

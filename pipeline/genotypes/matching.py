@@ -118,6 +118,7 @@ OTHER_POSITION = "other_position"
 
 _UNPLACED = CONTIGS.index("0")
 _POSITION_BITS = 32
+_MOST_DIGITS = 18
 _RSID_IN_NAME = r"(?i)(?:^|[^a-z0-9])rs(?P<number>[0-9]+)(?:$|[^a-z0-9])"
 _PLACE_IN_NAME = r"(?i)^(?:chr)?(?P<contig>[0-9]{1,2}|X|Y|MT?)[:_-](?P<position>[0-9]{1,9})(?:$|\D)"
 
@@ -135,16 +136,27 @@ def snp_names(variants: pd.DataFrame) -> pa.Array:
     return _rsids(as_text(variants["id"]))
 
 
-def _rsids(names: pa.Array) -> pa.Array:
-    plain = pc.ascii_is_decimal(pc.ascii_ltrim(names, "rs"))
-    other = pc.invert(pc.and_(pc.starts_with(names, "rs"), plain))
-    if not other.true_count:
-        return names
-    rest = names.filter(other)
-    numbers = pc.struct_field(pc.extract_regex(rest, _RSID_IN_NAME), "number")
-    rsids = pc.binary_replace_slice(numbers, 0, 0, "rs")
-    given = pc.if_else(pc.equal(rest, ""), None, rest)
-    return pc.replace_with_mask(names, other, pc.coalesce(rsids, given))
+def rs_numbers(ids: pa.Array) -> Integers:
+    """The number of each ID's rsID, as `snp_names` finds it, or `NOWHERE`."""
+    names = _rsids(ids)
+    digits = pc.binary_replace_slice(names, 0, len("rs"), "")
+    is_rsid = pc.and_(pc.starts_with(names, "rs"), pc.ascii_is_decimal(digits))
+    is_rsid = pc.and_(is_rsid, pc.less_equal(pc.binary_length(digits), _MOST_DIGITS))
+    return np.asarray(pc.if_else(is_rsid, digits, None).cast(pa.int64()).fill_null(NOWHERE))
+
+
+def _rsids(ids: pa.Array) -> pa.Array:
+    plain = pc.and_(pc.starts_with(ids, "rs"), pc.ascii_is_decimal(pc.ascii_ltrim(ids, "rs")))
+    if plain.true_count == len(ids):
+        return ids
+    # Looking inside names is slow, so spare those that cannot hold an rsID.
+    inside = pc.and_not(pc.match_substring(pc.ascii_lower(ids), "rs"), plain)
+    if inside.true_count:
+        rest = ids.filter(inside)
+        numbers = pc.struct_field(pc.extract_regex(rest, _RSID_IN_NAME), "number")
+        rsids = pc.coalesce(pc.binary_replace_slice(numbers, 0, 0, "rs"), rest)
+        ids = pc.replace_with_mask(ids, inside, rsids)
+    return pc.if_else(pc.equal(ids, ""), None, ids)
 
 
 def snp_places(variants: pd.DataFrame) -> Integers:
@@ -182,11 +194,11 @@ class SiteList:
     @classmethod
     def of(cls, variants: pd.DataFrame) -> Self:
         names = snp_names(variants).drop_null().unique()
-        numbers = _rs_numbers(names)
+        numbers = rs_numbers(names)
         others = names.filter((numbers == NOWHERE) & (_places_in_names(names) == NOWHERE))
         places = np.sort(np.concatenate([*places_by_build(variants), [np.iinfo(np.int64).max]]))
-        rs_numbers = pd.Index(numbers[numbers != NOWHERE]).unique()
-        return cls(places, rs_numbers, pd.Index(others.to_pylist(), object))
+        rsids = pd.Index(numbers[numbers != NOWHERE]).unique()
+        return cls(places, rsids, pd.Index(others.to_pylist(), object))
 
     def holds(self, ids: pa.Array, contigs: pa.Array, positions: Integers) -> Flags:
         """Which of a file's records, in its own spelling, alignment could match to these."""
@@ -195,20 +207,11 @@ class SiteList:
         held |= places == NOWHERE
         if len(self.rs_numbers):
             named = np.diff(string_bytes(ids)[1]) > len("rs")
-            own = _rs_numbers(_rsids(ids if named.all() else ids.filter(named)))
+            own = rs_numbers(ids if named.all() else ids.filter(named))
             held[named] |= self.rs_numbers.get_indexer(pd.Index(own)) >= 0
         if len(self.names):
             held |= self.names.get_indexer(pd.Index(ids.to_pylist(), object)) >= 0
         return held
-
-
-def _rs_numbers(names: pa.Array) -> Integers:
-    """The number in each of `snp_names` that is an rsID, or `NOWHERE`."""
-    digits = pc.binary_slice(names.cast(pa.large_binary()), 2, 20).cast(
-        pa.large_string(), safe=False
-    )
-    is_rsid = pc.and_(pc.starts_with(names, "rs"), pc.ascii_is_decimal(digits))
-    return np.asarray(pc.if_else(is_rsid, digits, None).cast(pa.int64()).fill_null(NOWHERE))
 
 
 def place_contigs(places: Integers) -> Integers:
@@ -243,6 +246,14 @@ def _find(keys: pa.Array, among: pa.Array) -> Integers:
     rows[np.bincount(codes, minlength=len(rows)) > 1] = NOWHERE
     rows[-1] = NOWHERE
     return rows[np.asarray(pc.index_in(keys, coded.dictionary).fill_null(-1))]
+
+
+def _find_places(places: Integers, among: Integers) -> Integers:
+    """The same for places, which as a rule are in order, and so are quicker to search than hash."""
+    known, rows, uses = np.unique(among, return_index=True, return_counts=True)
+    rows = np.append(np.where((uses == 1) & (known != NOWHERE), rows, NOWHERE), NOWHERE)
+    at = np.searchsorted(known, places)
+    return np.where(np.append(known, NOWHERE)[at] == places, rows[at], NOWHERE)
 
 
 @dataclass(frozen=True)
@@ -312,13 +323,12 @@ def find_candidates(
     """The candidates for a match, and the number of contigs that both tables cover."""
     names, places, builds = snp_names(variants), snp_places(variants), places_by_build(target)
     by_name = _find(names, snp_names(target))
-    by_place = np.column_stack(
-        [_find(pa.array(places), pa.array(known, mask=known == NOWHERE)) for known in builds]
-    )
+    by_place = np.stack([_find_places(places, known) for known in builds])
     shared = set(pd.unique(place_contigs(places))) & set(pd.unique(place_contigs(builds[0])))
 
-    rows = np.flatnonzero((by_name != NOWHERE) | (by_place != NOWHERE).any(axis=1))
-    places, by_name, by_place, letters = places[rows], by_name[rows], by_place[rows], letters[rows]
+    rows = np.flatnonzero((by_name != NOWHERE) | (by_place != NOWHERE).any(axis=0))
+    places, by_name, letters = places[rows], by_name[rows], letters[rows]
+    by_place = by_place[:, rows].T
     there = np.where(by_name == NOWHERE, NOWHERE, np.stack(builds)[:, by_name])
     comparable = (places != NOWHERE) & (there != NOWHERE)
     moved, contigs = comparable & (places != there), place_contigs(places)

@@ -23,7 +23,13 @@ import pyarrow.compute as pc
 from pipeline.arrays import Bits, Calls, Flags, Integers, spans
 from pipeline.genotypes.align import variants_only
 from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, MISSING, Genotypes
-from pipeline.genotypes.matching import NOWHERE, place_contigs, snp_names, snp_places, unpack_places
+from pipeline.genotypes.matching import (
+    NOWHERE,
+    place_contigs,
+    rs_numbers,
+    snp_places,
+    unpack_places,
+)
 from pipeline.genotypes.packed import HAS_ALT, WORD, pack, unpack
 from pipeline.genotypes.strings import as_text
 from pipeline.qc.low_coverage import as_pseudo_haploid, is_low_coverage
@@ -241,17 +247,8 @@ def _count_strong(bits: Bits, variants: pd.DataFrame) -> Bits:
 
 def _keys(variants: pd.DataFrame) -> Integers:
     """`SnpList.keys` for every variant."""
-    keys = np.full((2, len(variants)), NOWHERE, dtype=np.int64)
-    keys[1] = snp_places(variants)
     ids = as_text(variants["id"])
-    # Looking inside names is slow, so spare those that cannot hold an rsID.
-    rows = np.flatnonzero(np.asarray(pc.match_substring(pc.ascii_lower(ids), "rs")))
-    names = snp_names(pd.DataFrame({"id": ids.take(rows).to_pandas()}))
-    digits = pc.binary_replace_slice(names, 0, 2, "")
-    numbered = pc.and_(pc.starts_with(names, "rs"), pc.ascii_is_decimal(digits))
-    numbered = pc.and_(numbered, pc.less(pc.binary_length(digits), 19))
-    keys[0, rows[np.asarray(numbered)]] = digits.filter(numbered).cast(pa.int64())
-
+    keys = np.stack([rs_numbers(ids), snp_places(variants)])
     rows = np.flatnonzero((keys == NOWHERE).all(axis=0))
     keys[0, rows] = [_name_key(name) for name in ids.take(rows).to_pylist()]
     return keys

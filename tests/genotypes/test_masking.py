@@ -1,17 +1,20 @@
 """What a file says about its own calls is honoured, counted and kept."""
 
 import numpy as np
+import pandas as pd
 import pgenlib
 import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
 
 from pipeline.genotypes.align import align
-from pipeline.genotypes.dataset import ABSENT, MISSING, Masked
+from pipeline.genotypes.dataset import ABSENT, MISSING, Genotypes, Masked
 from pipeline.genotypes.formats.vcf_export import write_vcf
 from pipeline.genotypes.interop import as_genotypes
 from pipeline.genotypes.read import read_genotypes
 from pipeline.genotypes.store import open_store, write_store
+from pipeline.panel.builtin import BUILT_IN_PANEL
+from pipeline.panel.panel import open_panel
 from tests.genotypes import writers
 from tests.genotypes.people import flipped, make_people, swapped
 
@@ -336,6 +339,27 @@ def test_blocks_are_expanded_on_a_targets_other_build(sequenced, tmp_path):
     )
     target = sequenced.variants.assign(position=positions + 500, other_position=positions)
     assert_array_equal(align(plate, target).calls[1:], sequenced.calls[1:, :1])
+
+
+@pytest.mark.parametrize("build", ["position", "other_position"])
+def test_blocks_on_a_reordered_panel_are_expanded_where_the_base_is_known(build, tmp_path):
+    known, rng = open_panel(BUILT_IN_PANEL).variants[::100], np.random.default_rng(0)
+    sites = known.assign(position=known[build]).drop(columns="other_position")
+    unknown = np.arange(len(sites)) % 10 == 0
+    sites = sites.assign(id="", position=sites["position"] + unknown).reset_index(drop=True)
+    calls = rng.integers(0, 3, (len(sites), 1), np.int8)
+    calls[0] = 0
+    person = Genotypes(sites, pd.DataFrame({"sample_id": ["S1"], "sex": ""}), calls)
+    panel = swapped(person, rng.random(len(sites)) < 0.3)
+
+    aligned = align(read_genotypes(gvcf(person, tmp_path)), panel.variants)
+
+    assert not aligned.refusals
+    used = aligned.calls[:, 0] >= 0
+    assert_array_equal(aligned.calls[used], panel.calls[used])
+    # Nor are the person's variants used where their reference calls could not be.
+    assert not used[unknown].any()
+    assert used[~unknown].mean() > 0.99
 
 
 @pytest.mark.parametrize("fault", ["alleles reordered", "another build"])

@@ -158,7 +158,7 @@ def test_the_example_builds_from_the_command_line(tmp_path):
     assert "Ireland has only 2 references" in shown
 
 
-def test_a_phased_source_keeps_its_phase_beside_an_unphased_one(data, tmp_path):
+def test_a_phased_source_keeps_its_phase_beside_an_unphased_one(data, tmp_path, lean_builds):
     whole = read_genotypes(data / "painting/1kg_chr22/phased.bcf").select(slice(60))
     people = whole.at(np.arange(1500))
     labels = people.samples[["sample_id"]].assign(region=["A", "B"] * 30)
@@ -189,7 +189,7 @@ def test_a_phased_source_keeps_its_phase_beside_an_unphased_one(data, tmp_path):
         build(tmp_path / "other", unphased, build="hg38")
 
 
-def test_a_named_map_must_cover_every_chromosome(built, tmp_path):
+def test_a_named_map_must_cover_every_chromosome(built, tmp_path, lean_builds):
     def write_maps(chromosomes):
         for name in chromosomes:
             (tmp_path / f"chr{name}.map").write_text(f"{name} . 0 1\n{name} . 600 300000001\n")

@@ -10,7 +10,9 @@ from pipeline.panel.record import read_record
 from tests.panels import build, real_calls, source, thousand_genomes
 
 
-def test_finns_among_tuscans_are_kept_as_a_source_and_faulty_clusters_are_not(data, tmp_path):
+def test_finns_among_tuscans_are_kept_as_a_source_and_faulty_clusters_are_not(
+    data, tmp_path, lean_builds
+):
     groups = [
         ("TSI", slice(100), "South"),
         ("FIN", slice(12), "South"),

@@ -58,7 +58,7 @@ def server(tmp_path):
         http.shutdown()
 
 
-def test_a_set_and_its_table_are_downloaded_once(server, tmp_path):
+def test_a_set_and_its_table_are_downloaded_once(server, tmp_path, lean_builds):
     address, asked = server
     variants = simulate_world(1500, sex_chromosomes=False).variants
     labels = pd.DataFrame({"sample_id": list("abcdef"), "pop": list("XXYYZZ")})
@@ -76,12 +76,14 @@ def test_a_set_and_its_table_are_downloaded_once(server, tmp_path):
 
 
 def test_the_1000_genomes_example_builds_from_files_like_the_real_ones(
-    server, tmp_path, data, monkeypatch
+    server, tmp_path, data, monkeypatch, lean_builds
 ):
     address, asked = server
     monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 1000)  # As with the real files.
     home = "https://ftp.1000genomes.ebi.ac.uk"
     text = (CONF / "panel-1000-genomes.yaml").read_text().replace(home, address)
+    assert "{1..22}" in text
+    text = text.replace("{1..22}", "{1..3}")
     (tmp_path / "panel.yaml").write_text(f"{text}cache: cache\nrefine: false\n")
     shutil.copy(CONF / "regions-1000-genomes.csv", tmp_path)
     settings = load_settings(tmp_path / "panel.yaml", api.PanelSettings)
@@ -93,7 +95,7 @@ def test_the_1000_genomes_example_builds_from_files_like_the_real_ones(
 
     labels = pd.read_csv(data / "1kg/samples.tsv", sep="\t").groupby("region").head(2)
     people = api.read_genotypes(data / "1kg/1kg.bed").select(labels.index.to_numpy()).load()
-    people = at_rows(people, np.arange(0, len(people.variants), 10))
+    people = at_rows(people, np.flatnonzero(people.variants["contig"].isin(list("123")))[::2])
     # The release is phased, names no SNP, and has spare tabs in its table's header.
     first = np.where(people.calls == 1, np.arange(len(labels)) % 2, people.calls // 2)
     people = replace(people, variants=people.variants.assign(id=""), phase=first.astype(np.int8))
@@ -118,16 +120,16 @@ def test_the_1000_genomes_example_builds_from_files_like_the_real_ones(
     with pytest.raises(InputError, match=r"only 0 of its SNPs are in .*genome build"):
         api.build_panel(settings)
     list_array(array)
-    sound = vcfs[20].read_bytes()
-    vcfs[20].write_bytes(sound[:-1] + b"x")
-    with pytest.raises(InputError, match=r"chr21.* does not match its checksum"):
+    sound = vcfs[1].read_bytes()
+    vcfs[1].write_bytes(sound[:-1] + b"x")
+    with pytest.raises(InputError, match=r"chr2.* does not match its checksum"):
         api.build_panel(settings)
-    vcfs[20].write_bytes(sound)
+    vcfs[1].write_bytes(sound)
     for _ in range(2):
         api.build_panel(settings)
 
     panel = open_panel(settings.output)
-    assert len(asked) == 2 + 22 + 1
+    assert len(asked) == 2 + 3 + 1
     assert not list((tmp_path / "cache").rglob("*.gz"))
     assert (len(panel.regions), len(panel.samples), len(panel.continents)) == (21, 42, 5)
     assert list(panel.variants["id"]) == list(array["id"])

@@ -14,7 +14,7 @@ from pipeline.results import COMPONENTS
 
 
 @pytest.fixture(scope="module")
-def europe(data, tmp_path_factory):
+def europe(data, tmp_path_factory, lean_builds):
     """A panel of half of three European populations, and the other half's calls and regions."""
     genotypes = api.read_genotypes(data / "1kg/1kg.bed")
     labels = pd.read_csv(data / "1kg/samples.tsv", sep="\t")

@@ -54,7 +54,7 @@ def check_planted(labels, samples):
 
 
 @pytest.fixture(scope="module")
-def refined(data, tmp_path_factory):
+def refined(data, tmp_path_factory, lean_builds):
     folder, variants = tmp_path_factory.mktemp("refined"), thousand_genomes(data)[0].variants
     calls, labels = plant(data, CLOSE_AND_DISTINCT, 25, faults=1)
     rows = labels.groupby("region").indices

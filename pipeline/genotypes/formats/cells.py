@@ -94,8 +94,9 @@ def _letters_after(
 ) -> tuple[Integers, bool]:
     letters, row, at = np.empty((2, len(offsets)), np.uint8), 0, 0
     while at < len(data):
-        if data[np.uint64(at)] == NEWLINE or data[np.uint64(at)] == RETURN:
-            at += 1
+        end = at + (data[np.uint64(at)] == RETURN and at + 1 < len(data))
+        if data[np.uint64(end)] == NEWLINE:
+            at = end + 1
             continue
         if row + 1 == len(offsets):
             break

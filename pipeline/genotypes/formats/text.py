@@ -124,8 +124,11 @@ class Block:
         return np.asarray(column.cast(pa.float64())).clip(-1, 2**53).astype(np.int64)
 
 
-def line_blocks(path: Path, skip: int = 0) -> Generator[Block]:
-    """The file after `skip` lines. The first block is small, for those who want only a header."""
+def line_blocks(path: Path, skip: int = 0, scale: int = 1) -> Generator[Block]:
+    """The file after `skip` lines, in blocks of about `scale` times `BLOCK_BYTES`.
+
+    The first block is small, for those who want only a header.
+    """
     with _open_lines(path) as stream:
         offset, size, blank = 0, HEAD_BYTES, 0
         while data := stream.read(size):
@@ -137,7 +140,7 @@ def line_blocks(path: Path, skip: int = 0) -> Generator[Block]:
                 )
             if (zero := block.data.find(b"\0")) >= 0:
                 block.edited(block.data[: zero + 1]).fail(-1, NOT_TEXT)
-            offset, size = offset + len(data), BLOCK_BYTES
+            offset, size = offset + len(data), scale * BLOCK_BYTES
             if not data[::_SAMPLING].strip(PADDING) and not skip:
                 blank += len(data) * (len(data) > HEAD_BYTES)
                 if blank > limits.MAX_BLANK_BYTES:

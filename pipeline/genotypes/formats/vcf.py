@@ -29,8 +29,8 @@ from pipeline.genotypes.normalise import sample_table, variant_table
 from pipeline.genotypes.strings import as_text
 
 FIXED_COLUMNS = 9
-# Enough calls for a block of text that is worth a pass of the parser.
-_BCF_BLOCK_CALLS = 2**21
+# The parser takes 4 ms for a block of any size, so they are large: about 12 MB of text.
+_BLOCK_SCALE, _BCF_BLOCK_CALLS = 3, 3 * 2**20
 # Illumina's GTCtoVCF and its like put a Phred-scaled GenCall score in GQ, where 3 is a sound call.
 _GENCALL_IN_GQ = re.compile(rb"(?im)^##FORMAT=<ID=GQ,.*GenCall|^##source=gtc_?to_?vcf")
 _PEDIGREE = re.compile(r"(?m)^##PEDIGREE=<(.*)>")
@@ -44,7 +44,8 @@ def read_vcf(piece: Piece, options: Options) -> Genotypes:
     sites = None if options.sites is None else SiteList.of(options.sites)
     tables, genotyped = [], False
     binary = head(path).startswith(b"BCF")
-    with closing(_bcf_blocks(path, sites) if binary else line_blocks(path)) as text:
+    text = _bcf_blocks(path, sites) if binary else line_blocks(path, scale=_BLOCK_SCALE)
+    with closing(text):
         meta, names, body = _header(path, text)
         samples = sample_table(path, names, parents=_parents(meta, names)).assign(from_vcf=True)
         gencall = bool(_GENCALL_IN_GQ.search(meta))

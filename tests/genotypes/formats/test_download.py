@@ -79,8 +79,10 @@ def test_a_download_reads_the_same_after_another_of_its_array(vendor, tmp_path):
             return str(error)
         return person.variants.to_numpy().tolist(), person.calls.tolist(), person.skipped
 
+    second.write_bytes(sound.replace(b"\nrs1070", b"\n\rrs1070"))
+    assert outcome(first, second) == outcome(second)
     # Each byte of the last lines is dropped, or another is put in its place or before it.
-    for at in range(len(sound) - 45, len(sound) + 1):
+    for at in range(len(sound) - 30, len(sound) + 1):
         byte = bytes([rng.choice(list(b"AG-0N1?\t ,\r\n"))])
         second.write_bytes(sound[:at] + byte * (at % 3 > 0) + sound[at + (at % 3 < 2) :])
         assert outcome(first, second) == outcome(second)

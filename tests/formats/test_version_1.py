@@ -1,11 +1,7 @@
-"""A workspace and a panel of format version 1 still open whole, away from where they were made.
-
-make.sh wrote v1.tar.xz. It also has the source files of the plate P001.
-"""
+"""A workspace and a panel of format version 1 still open whole, away from where they were made."""
 
 import json
 import sqlite3
-import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -13,34 +9,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from typer.testing import CliRunner
 
-from cli.main import app
 from pipeline import api
 from pipeline.errors import StorageError, UsageError
 from pipeline.files import seal
-from tests.lab import Lab, column
+from tests.formats.stored import printed, published, unpacked
+from tests.lab import column
 
 NEWER = 1_000
 
 
 @pytest.fixture
 def old(tmp_path):
-    with tarfile.open(Path(__file__).with_name("v1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="tar")
-    return Lab(tmp_path, tmp_path)
-
-
-def printed(*words):
-    done = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return json.loads(done.stdout)
-
-
-def published(old):
-    """The stored estimates, read without the package: a row a person, a column a region."""
-    rows = pd.read_csv(old.workspace / "batches/simulated/ancestry.tsv", sep="\t")
-    return rows.pivot_table("estimate", ["plate", "sample_id"], "region", sort=False)
+    return unpacked("v1", tmp_path)
 
 
 def test_status_and_verify(old):
@@ -176,3 +157,9 @@ def test_newer_results_and_panels_are_refused(old):
         api.batch_results(old.workspace, "simulated")
     with pytest.raises(StorageError, match=r"world: .*upgrade pipeline"):
         old.submit("again", {"name": "P001"})
+
+
+def test_forgetting_someone_on_a_turned_plate_erases_the_opposite_well(old):
+    api.forget(old.workspace, "C00018")
+    plate = api.stored_plate(old.workspace, "P002").load()
+    assert plate.samples["sample_id"][(plate.calls < 0).all(axis=0)].tolist() == ["C00029"]

@@ -5,21 +5,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from cli.main import main
+from cli import main
 from pipeline import api
 from tests.workspace.traces import PERSON
 
 
 @pytest.fixture
-def command(lab, monkeypatch, capsys):
+def command(lab, capsys):
     """Run the command line on the lab's workspace: its exit status, output and errors."""
-    for process_wide in ("gc.set_threshold", "atexit.register", "signal.signal"):
-        monkeypatch.setattr(f"cli.main.{process_wide}", lambda *_: None)
 
     def run(*words, workspace=lab.workspace):
-        monkeypatch.setattr("sys.argv", ["pipeline", *map(str, words), f"--workspace={workspace}"])
         with pytest.raises(SystemExit) as ended:
-            main()
+            main.run([*map(str, words), f"--workspace={workspace}"])
         out, err = capsys.readouterr()
         parsed = json.loads(out) if "--json" in words and out else None
         return SimpleNamespace(status=ended.value.code or 0, out=out, err=err, json=parsed)

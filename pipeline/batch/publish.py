@@ -33,9 +33,8 @@ from pipeline.results import COLUMNS, BatchResults, read_results, with_labels, w
 from pipeline.workspace.ledger.database import now
 from pipeline.workspace.ledger.plates import FORGOTTEN
 from pipeline.workspace.ledger.review import Hold, failure_line
-from pipeline.workspace.plates import Blanked
+from pipeline.workspace.plates import count_left_out
 from pipeline.workspace.publishing import publishing
-from pipeline.workspace.redaction import tombstone
 from pipeline.workspace.sample_sheet import file_names
 
 
@@ -184,13 +183,17 @@ def _corrected_layout(batch: Batch, samples: pd.DataFrame, plates: pd.DataFrame)
                 sheet.loc[own, "genotype_id"] = names
     personal = ["sample_id", "sex", "role", "study", "extraction_id", "positive"]
     for name in turned["plate"]:
-        wells = sheet[sheet["plate"] == name]
+        if (wells := sheet[sheet["plate"] == name]).empty:
+            continue
         owners = np.append(wells.index, -1)[turned_layout(wells)]
         moved = wells[personal].reindex(owners).set_axis(wells.index)
         unknown = "unknown-" + wells["digest"].str[:8] + "-" + wells.index.astype(str)
-        emptied = Blanked.read(batch.workspace.plates / wells["digest"].iloc[0]).theirs
-        erased = wells["sample_id"].map(tombstone).isin(emptied)
-        unknown = unknown.mask(erased, FORGOTTEN + " " + unknown + ")")
+        if count_left_out(batch.workspace.plates / wells["digest"].iloc[0]):
+            if (wells["well"] == "").all():  # The gap has shifted the order, which was the guide.
+                sheet = sheet.drop(sheet.index[sheet["digest"] == wells["digest"].iloc[0]])
+                continue
+            # A well without an owner may be a forgotten person's, which this mark keeps out.
+            unknown = f"{FORGOTTEN} " + unknown + ")"
         sheet.loc[wells.index, personal] = moved.fillna({"sample_id": unknown})
     sheet["positive"] = sheet["positive"].map({True: "yes", False: "no"})
     return sheet[COLUMNS["corrected_layout"]].fillna("").reset_index(drop=True)

@@ -18,6 +18,7 @@ from pipeline.batch.sample_qc import measure_samples
 from pipeline.batch.supersede import supersede_earlier
 from pipeline.batch.verdicts import reach_verdicts
 from pipeline.results import BatchResults
+from pipeline.workspace.mislabelled import empty_suspect_plates
 
 
 def run_batch(batch: Batch) -> None:
@@ -65,3 +66,4 @@ def _run_stages(batch: Batch) -> None:
 
     supersede_earlier(batch, samples, plates, corrected)
     record_outcome(batch, samples, plates, results, searched)
+    empty_suspect_plates(batch.workspace, batch.ledger, batch.name)

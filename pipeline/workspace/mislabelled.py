@@ -22,6 +22,8 @@ from pipeline.workspace.plates import (
     Blanked,
     StoredIds,
     count_left_out,
+    plate_lock,
+    rewrite_plate,
     unsearchable,
 )
 from pipeline.workspace.redaction import tombstone
@@ -97,9 +99,7 @@ def find_mislabelled(
         if (opposite := _opposite_well(workspace, hold, plate, sample_id)) is not None:
             found.wells[hold.digest] |= Blanked(frozenset(map(tombstone, opposite)))
         elif _is_dispensable(workspace, ledger, hold, superseded):
-            suspects = frozenset(map(tombstone, plate["sample_id"]))
-            sheets = frozenset(ledger.plates.sheets(hold.digest))
-            found.wells[hold.digest] |= Blanked(suspects=suspects, sheets=sheets)
+            found.wells[hold.digest] |= _every_well(ledger, hold.digest, plate["sample_id"])
         else:
             raise UsageError(
                 f"nothing was erased: any well of plate {hold.plate} may be theirs, and it has the "
@@ -107,6 +107,32 @@ def find_mislabelled(
                 "recollection"
             )
     return found
+
+
+def empty_suspect_plates(workspace: Workspace, ledger: Ledger, batch: str) -> None:
+    """Empty those of a batch's plates that arrived with a forgotten ID, and proved to be mixed up.
+
+    The well that was dropped from such a plate is not the one with that person's DNA.
+    """
+    for hold in ledger.review.latest_holds():
+        folder = workspace.plates / hold.digest
+        if hold.batch != batch or not _is_mixed_up(hold) or not count_left_out(folder):
+            continue
+        if Blanked.read(folder) == Blanked() and _is_dispensable(workspace, ledger, hold, set()):
+            wells = _wells(ledger, {hold.digest: None}, hold)
+            blanked = _every_well(ledger, hold.digest, wells["sample_id"])
+            workspace.clear_work(batch)
+            with plate_lock(workspace, hold.digest):
+                rewrite_plate(workspace, hold.digest, ledger.erasure.tombstones(), blanked)
+
+
+def _every_well(ledger: Ledger, digest: str, ids: pd.Series) -> Blanked:
+    sheets = frozenset(ledger.plates.sheets(digest))
+    return Blanked(suspects=frozenset(map(tombstone, ids)), sheets=sheets)
+
+
+def _is_mixed_up(hold: QueueItem) -> bool:
+    return not MIXED_UP.isdisjoint(hold.reasons.split(";"))
 
 
 def _mixed_up_holds(ledger: Ledger, stored: StoredIds, sample_id: str) -> Iterator[QueueItem]:
@@ -117,7 +143,7 @@ def _mixed_up_holds(ledger: Ledger, stored: StoredIds, sample_id: str) -> Iterat
         # A plate that was restored from a backup may have someone whom the ledger has forgotten.
         here = hold.digest in labels if ids is None else sample_id in ids
         theirs = here and labels.get(hold.digest, hold.sheet_plate) == hold.sheet_plate
-        if theirs and MIXED_UP.intersection(hold.reasons.split(";")):
+        if theirs and _is_mixed_up(hold):
             yield hold
 
 

@@ -64,6 +64,20 @@ def test_a_shuffled_plate_is_emptied_and_can_still_be_corrected(lab, mixed_up, c
     assert holders(lab.workspace, people.calls[:, 0]) == mentions(lab.workspace) == []
 
 
+def test_a_turned_plate_that_arrives_with_a_forgotten_id_is_emptied(used):
+    api.forget(used.workspace, PERSON)
+    sex = used.people(range(5, 40)).samples["sex"]
+    men, women = 5 + np.flatnonzero(sex == "male"), 5 + np.flatnonzero(sex == "female")
+    people, wells = used.people([*men[:3], *women[:3]], [PERSON, *"VWXYZ"]), well_names(8, 12)
+    turned = replace(people, calls=people.calls[:, ::-1])
+    results = used.submit("late", used.plate("T", turned, well=wells[:3] + wells[-3:]))
+    assert results.plates["reasons"].tolist() == ["sex_mismatch;turned"]
+    assert holders(used.workspace, people.calls[:, 0]) == []
+    assert list(used.workspace.glob("work/late/*")) == []
+    owners = results.corrected_layout.set_index("genotype_id")["sample_id"]
+    assert (owners["Z"].startswith("(forgotten"), owners["Y"]) == (True, "V")
+
+
 def test_an_emptied_plate_whose_sheet_alone_was_wrong_is_read_again(lab, mixed_up):
     source, (plate, _), people, _ = mixed_up
     lab.copy_workspace(source)

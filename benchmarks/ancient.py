@@ -47,11 +47,17 @@ def submit(people: Genotypes, panel: Path, method: str) -> BatchResults:
             write_plink(people, path := folder / "plate")
         else:
             write_vcf(people, path := folder / "plate.vcf")
+        plate = {"name": "plate", "genotypes": path}
+        if not (people.calls[:, :] == 1).any():
+            # The living would get no lower ends where they are not checked, which flatters ranges.
+            sheet = people.samples[["sample_id"]].assign(role="ancient", study="study")
+            sheet.assign(positive="yes").to_csv(folder / "sheet.csv", index=False)
+            plate["samples"] = folder / "sheet.csv"
         settings = {
             "name": "batch",
             "panel": panel,
             "workspace": folder / "workspace",
-            "plates": [{"name": "plate", "genotypes": path}],
+            "plates": [plate],
             "estimate": {"method": method, "bootstrap": 0},
             "cluster": {"workers": 1},
         }

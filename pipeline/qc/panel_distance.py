@@ -52,6 +52,8 @@ _BLOCK, _FEW_BLOCKS = 5, 3
 # others, one wrong read outweighs it. From this much damage, which looks like heterozygosity, only
 # transversions do.
 _COMMON, _NOTABLE_DAMAGE = 0.05, 0.005
+# Short runs stay in what likelihoods show, and add this much in ordinary people.
+_SHORT_RUNS = 0.013
 # Filling shows at the SNPs whose reference allele is rarer than this, if there are this many.
 _RARE, _FEWEST_RARE_SNPS = 0.25, 100
 # Less filling than this share of the calls is not reported, nor any that chance could explain.
@@ -165,7 +167,7 @@ def _from_likelihoods(
     excess, weights = scores.sum() / information, windows.sums(slopes != 0)
     weights *= information / weights.sum()
     runs, error = windows.variance_in_tracts((scores - excess * weights)[:, None], weights)
-    return float(excess - runs), math.hypot(information**-0.5, error if windows.mapped else 0)
+    return float(excess - runs - _SHORT_RUNS), math.hypot(information**-0.5, error if windows.mapped else 0)
 
 
 def _in_runs(calls: Bits, genome: Genome, windows: Integers) -> Flags:

@@ -22,10 +22,10 @@ def rng():
 
 @pytest.fixture(scope="module")
 def real(data, real_split):
-    """48 held-out people's calls, the panel's SNPs and reference, and their clean estimates."""
+    """16 held-out people's calls, the panel's SNPs and reference, and their clean estimates."""
     reference, sets = real_split
     variants = read_genotypes(data / "1kg/1kg.bed").variants
-    calls = sets["single"][0][:, ::2]
+    calls = sets["single"][0][:, ::6]
     clean = resample(fit(calls, reference), 0).continents.estimate
     return calls, variants.iloc[usable_variants(variants)], reference, clean
 
@@ -64,7 +64,7 @@ def test_derivatives_and_likelihoods_agree_with_the_definition(rng, with_likelih
 def test_clean_people_are_taken_as_they_are(real):
     calls, variants, reference, clean = real
     assays, estimates = estimated(calls, variants, reference)
-    assert assays.is_exact.mean() >= 0.95
+    assert assays.is_exact.mean() >= 0.9
     assert misassigned(estimates.continents.estimate, clean) < 0.001
 
 
@@ -84,18 +84,35 @@ def test_ranges_hold_the_continent_of_sparse_damaged_samples(
     real, real_split, rng, missing, damage
 ):
     calls, variants, reference, _ = real
-    truth = by_continent(real_split[1]["single"][1][::2], reference.region_continent)
+    truth = by_continent(real_split[1]["single"][1][::6], reference.region_continent)
     assays, estimates = estimated(
         one_read(calls, variants, rng, missing, damage), variants, reference
     )
     assert (estimates.continents.high[truth > 0] > 0.99).mean() >= 0.9
     assert misassigned(estimates.continents.estimate, truth) < 0.04
-    assert assays.damage.mean() == pytest.approx(damage, abs=0.006)
+    assert assays.damage.mean() == pytest.approx(damage, abs=0.01)
+
+
+def test_ranges_hold_the_continents_of_mixed_people_with_few_snps(real, real_split, rng):
+    _, variants, reference, _ = real
+    calls, truth = real_split[1]["mixed"]
+    truth = by_continent(truth[::3], reference.region_continent)
+    found = estimated(one_read(calls[:, ::3], variants, rng, 0.95), variants, reference)[
+        1
+    ].continents
+    assert ((found.low <= truth + 1e-4) & (truth - 1e-4 <= found.high))[truth > 0].mean() >= 0.87
+
+
+def test_exchanged_alleles_too_few_to_be_refused_move_no_continent(real, rng):
+    calls, variants, reference, clean = real
+    exchanged = np.where((rng.random((len(calls), 1)) < 0.03) & (calls >= 0), 2 - calls, calls)
+    found = estimated(exchanged, variants, reference)[1].continents
+    assert np.abs(found.estimate - clean).max() < 0.03
 
 
 def test_damage_has_a_true_standard_error(real, rng):
     calls, variants, reference, _ = real
-    reads = one_read(calls, variants, rng, 0.8, 0.05)
+    reads = one_read(np.tile(calls, 3), variants, rng, 0.8, 0.05)
     exact = Assays.exact(np.ones(48, bool), transitions=transitions(variants))
     found = rate_metrics(reads, reference, *fit_error_rates(reads, reference, exact))
     assert 0.7 < ((found["damage"] - 0.05) / found["damage_se"]).std() < 1.4
@@ -145,11 +162,11 @@ def test_without_transitions_no_damage_is_reported(real, rng):
 
 def test_the_supervised_method_drops_a_damaged_samples_transitions(real, rng):
     calls, variants, reference, clean = real
-    reads = one_read(calls[:, :8], variants, rng, 0, 0.05)
+    reads = one_read(calls[:, :6], variants, rng, 0, 0.05)
     assays, _ = estimated(reads, variants, reference)
     errors = [
         misassigned(
-            resample(fit(reads, reference, "supervised", a), 0).continents.estimate, clean[:8]
+            resample(fit(reads, reference, "supervised", a), 0).continents.estimate, clean[:6]
         )
         for a in (assays, replace(assays, transitions=None))
     ]

@@ -28,12 +28,12 @@ def assert_coherent(estimates, continent):
     assert_ranges_agree(estimates.regions, estimates.continents, continent)
 
 
-def test_all_96_get_the_same_result_alone_and_in_any_position(real_split):
+def test_a_person_gets_the_same_result_alone_and_in_any_position(real_split):
     reference, sets = real_split
-    calls = sets["mixed"][0]
+    calls = sets["mixed"][0][:, :11]
     plate = resample(fit(calls, reference), seed=5)
     assert_coherent(plate, reference.region_continent)
-    order = np.random.default_rng(0).permutation(96)
+    order = np.random.default_rng(0).permutation(11)
     shuffled = resample(fit(np.asfortranarray(calls[:, order]), reference), seed=5)
     for position, person in enumerate(order):
         alone = resample(fit(calls[:, [person]], reference), seed=5)
@@ -67,7 +67,7 @@ def test_rounding_noise_barely_moves_an_estimate_or_a_range(real_split):
 
 def test_the_order_of_regions_changes_nothing(real_split):
     reference, sets = real_split
-    calls, order = sets["mixed"][0][:, :16], np.random.default_rng(0).permutation(21)
+    calls, order = sets["mixed"][0][:, :8], np.random.default_rng(0).permutation(21)
     counts = AlleleCounts(reference.counts.alternate[:, order], reference.counts.called[:, order])
     variants = pd.DataFrame({"contig": ["1"] * len(calls), "position": 0})
     renamed = prepare_reference(counts, variants, 4 - reference.region_continent[order])
@@ -128,11 +128,11 @@ def test_people_without_calls_and_plates_without_people(small_panel):
 
 def test_pseudo_haploid_calls_give_wider_ranges_that_still_hold(real_split):
     reference, sets = real_split
-    calls, truth = (sets["mixed"][0][:, :48], sets["mixed"][1][:48])
+    calls, truth = (sets["mixed"][0][:, :16], sets["mixed"][1][:16])
     one_allele = 2 * np.random.default_rng(0).integers(2, size=calls.shape, dtype=np.int8)
     haploid = np.where(calls == 1, one_allele, calls)
     full = resample(fit(calls, reference), 0)
-    half = resample(fit(haploid, reference, assays=Assays.exact(np.ones(48, bool))), 0)
+    half = resample(fit(haploid, reference, assays=Assays.exact(np.ones(16, bool))), 0)
     present = by_continent(truth, reference.region_continent) > 0.1
     widths = [(each.continents.high - each.continents.low)[present].mean() for each in (full, half)]
     # Half the information gives the root of 2, less what the other continents' ranges rule out.

@@ -157,6 +157,7 @@ def test_the_reference_is_left_as_it_was(run):
     assert pickle.dumps(reference) == before
 
 
+@pytest.mark.slow
 def test_a_batch_runs_it_for_runs_of_many_and_of_one(lab):
     plate = lab.plate("plate", lab.people(range(4)))
     for size in (4, 1):

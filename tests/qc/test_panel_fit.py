@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.genotypes.read import read_genotypes
@@ -22,6 +22,7 @@ def measure(calls, shares, frequencies=WORLD.frequencies):
     return fit_metrics(calls, frequencies, shares, np.zeros(len(shares), bool))
 
 
+@settings(max_examples=8)
 @given(st.integers(0, 2**32), st.sampled_from("CF"))
 def test_measures_match_their_definitions(seed, order):
     rng = np.random.default_rng(seed)

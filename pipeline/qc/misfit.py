@@ -6,7 +6,8 @@ Three signs remain that the fitted mixture is not a real one.
 - The wrong kind of average. A mixture's frequency is the mean of its regions'. A population that
   branched off between them has about their mean on the arcsine scale, on which drift is even. So it
   lacks the alleles that arose or grew common in one region alone.
-- No tracts. This never convicts alone, since the child of two unmixed parents has none either.
+- Fewer tracts than any two parents would leave. The child of two unmixed parents has none, but a
+  minority always comes in tracts, unless it is another person's DNA.
 
 Each is a weighted regression of the alleles' residuals, which allows for errors and damage.
 """
@@ -23,6 +24,7 @@ from pipeline.ancestry.posterior import dispersion
 from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Calls, Floats
 from pipeline.codes import PanelFit
+from pipeline.qc.panel_fit import parental_gaps
 from pipeline.qc.tracts import Windows
 
 # The constants were chosen on the even-numbered people of 1000 Genomes, and
@@ -41,6 +43,9 @@ _LEAST_MIXTURE = 0.015
 # A mixture is false if this much of it is the wrong average, by three standard errors, and no more
 # than the second share of it is in tracts. It is real if surely under the third share is false.
 _LEAST_BETWEEN, _MOST_IN_TRACTS, _MOST_FALSE = 0.5, 0.75, 0.7
+# It is false too if tracts fall short of this share of what is due, by this many standard errors.
+# That share allows for a mixture twice as old as most.
+_TRACTS_KEPT, _TRACT_ERRORS = 0.7, 3.5
 # An unmixed fit shows nothing on fewer calls than this.
 _FEWEST_CALLS = 5000
 # Two regions of one continent differ by under this variance, and those of two by more.
@@ -61,6 +66,7 @@ class _Signs:
         drift, chance: The variance that negative shares would explain, and its p-value.
         between: How far the alleles lie from the plain mean towards the arcsine one.
         in_tracts: See `Windows.share_in_tracts`.
+        due_in_tracts: The least that it can be, which is when the parents differ most.
     """
 
     calls: int
@@ -69,6 +75,7 @@ class _Signs:
     chance: float
     between: tuple[float, float]
     in_tracts: tuple[float, float]
+    due_in_tracts: float
 
     @property
     def suspicious(self) -> bool:
@@ -117,13 +124,15 @@ def is_narrow(reference: Reference) -> bool:
 def _verdict(signs: _Signs, narrow: bool) -> PanelFit:
     (between, error), (in_tracts, tract_error) = signs.between, signs.in_tracts
     false = between >= max(_LEAST_BETWEEN, 3 * error) and in_tracts <= _MOST_IN_TRACTS
+    false |= in_tracts + _TRACT_ERRORS * tract_error < _TRACTS_KEPT * signs.due_in_tracts
     least_drift = _LEAST_DRIFT if signs.mixed else _UNMIXED_DRIFT
     if (signs.mixed and false) or (signs.drift >= least_drift and signs.chance < _CONVICTING):
         return PanelFit.OUTSIDE
     if signs.mixed:
         weights = np.array([error, tract_error]) ** -2.0
         jointly = np.average([between, 1 - in_tracts], weights=weights) + 2 * weights.sum() ** -0.5
-        real = min(between + 2 * error, jointly) < _MOST_FALSE
+        halves = signs.due_in_tracts < 1 - _MOST_FALSE and between + 2 * error < _MOST_FALSE
+        real = halves or jointly < _MOST_FALSE
     else:
         real = signs.calls >= _FEWEST_CALLS and not narrow
     return PanelFit.INSIDE if real and not signs.suspicious else PanelFit.NOT_CHECKED
@@ -146,7 +155,8 @@ def _signs(
     directions = np.vstack([frequencies, 1 - fitted, fitted + damage, arcsine])
     directions -= fitted
     variances = np.einsum("ks,ks,s->k", directions, directions, seen)[:regions]
-    variances /= (fitted * (1 - fitted)) @ seen
+    gap = parental_gaps(frequencies[present], shares[None, present])[0] @ frequencies[present]
+    mixture, unit = float(shares @ variances), (fitted * (1 - fitted)) @ seen
     directions *= root
     information = (directions @ directions.T).astype(np.float64)
     directions *= root * (calls / np.float32(2) - expected)
@@ -168,11 +178,12 @@ def _signs(
     precision, called = max(left[-1, -1], 1e-6), windows.sums(seen)
     return _Signs(
         calls=int(called.sum()),
-        mixed=shares @ variances >= _LEAST_MIXTURE,
+        mixed=mixture >= _LEAST_MIXTURE * unit,
         drift=float((gain - inflation * len(absent)) / called.sum()),
         chance=chdtrc(max(len(absent), 1), gain / inflation),
         between=(gradient[-1] / precision, np.sqrt(inflation / precision)),
         in_tracts=windows.share_in_tracts(
             scores[:, present], information[np.ix_(present, present)], shares[present], called
         ),
+        due_in_tracts=1 - gap**2 @ seen / max(mixture, 1e-9),
     )

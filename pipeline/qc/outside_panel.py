@@ -32,7 +32,8 @@ _IMPUTED_SHARE, _UNSEEN_SHARE, _MOST_SHARE = 4.0, 0.2, 0.95
 
 _ONE_ALLELE_EVIDENCE = (
     "its alleles fit no real mixture of the regions: they have drifted beyond the closest ones, or "
-    "lie between distant ones without the tracts and rare alleles that a mixture would bring"
+    "lie between distant ones without the tracts and rare alleles that a mixture would bring; "
+    "DNA from two people does that too"
 )
 _OR_THE_IMPUTATION = (
     "; the genotypes are imputed, so it may be the imputation's references that lack this person: "

@@ -167,7 +167,8 @@ def _from_likelihoods(
     excess, weights = scores.sum() / information, windows.sums(slopes != 0)
     weights *= information / weights.sum()
     runs, error = windows.variance_in_tracts((scores - excess * weights)[:, None], weights)
-    return float(excess - runs - _SHORT_RUNS), math.hypot(information**-0.5, error if windows.mapped else 0)
+    error = math.hypot(information**-0.5, error if windows.mapped else 0)
+    return float(excess - runs - _SHORT_RUNS), error
 
 
 def _in_runs(calls: Bits, genome: Genome, windows: Integers) -> Flags:

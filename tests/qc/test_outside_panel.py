@@ -106,6 +106,12 @@ def test_one_allele_passes_the_panels_own_people_and_real_mixtures(data, variant
     assert (found["panel_fit"] == "inside").mean() > 0.7
 
 
+def test_another_persons_reads_are_no_sure_minority(data, variants, rng):
+    own, other = (strangers(data, (each,), 6) for each in ("EUR", "AFR"))
+    reads = one_read(np.where(rng.random(own.shape) < 0.25, other, own), variants, rng)
+    assert judge(reads, panel_of(data, *CONTINENTS), variants, True)["unsure"].mean() > 0.8
+
+
 def test_only_several_reads_can_check_anyone_on_a_panel_of_one_continent(data, variants, rng):
     panel, calls = panel_of(data, "EUR"), [strangers(data, (c,), 3) for c in ("EAS", "EUR")]
     calls = np.hstack([*calls, inbred(calls[1], variants, 6, rng)[0]])

@@ -16,7 +16,7 @@ import math
 
 import numpy as np
 
-from pipeline.arrays import Bits, Flags, Floats, Integers
+from pipeline.arrays import Bits, Floats, Integers
 from pipeline.compiled import exact_kernel, popcount, read_only
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
 from pipeline.painting.haplotypes import Haplotypes
@@ -34,16 +34,20 @@ _MISMATCH = 0.08
 # Haplotypes are tried if they have at most one more mismatch with the homozygotes than the best,
 # or as many more as it takes to have this many.
 _LEAST_TRIED = 12
-# A pair is passed over if it weighs this much less than the best.
-_LEAST_WEIGHT = 0.003
+# A haplotype is passed over if its best pair weighs this much less than the best of all.
+_LEAST_WEIGHT = 0.005
 # Besides its relatives, each source borrows this much from the whole panel.
 _POOLED_SHARE = 0.04
 
 PEOPLE_AT_ONCE = 24
 """As many as `diplotype_evidence` should be given: each takes up to 8 MB at 26 sources."""
 
-_BLOCKS_PER_LOGARITHM = 24  # The likelihoods of this many can be multiplied without underflow.
+_BLOCKS_PER_LOGARITHM = 24  # The likelihood ratios of this many can be multiplied safely.
 _FIT = _MISMATCH ** np.arange(_BLOCK + 1.0)
+_MANTISSA_BITS, _FRACTION_BITS = 23, 4
+_LOG_MISMATCH, _LOG_LEAST_WEIGHT = (
+    np.int32(math.log2(each) * 2**_FRACTION_BITS) for each in (_MISMATCH, _LEAST_WEIGHT)
+)
 _MASK = np.uint64(2**_BLOCK - 1)
 
 
@@ -112,10 +116,9 @@ def _sum_pairs(
     # Of each distinct haplotype: its copies in each source, and the sum of its frequencies.
     copies, totals = np.empty((count, sources), np.float32), np.empty(count)
     mismatches, tried = np.empty(count, np.uint8), np.empty(count, np.uint32)
-    kinds, mass, paired = np.empty(count, np.uint32), np.empty(count), np.empty(count, np.bool_)
-    counted, frequencies = np.empty((count, sources)), np.empty((count, sources))
-    likelihoods = np.empty((sources + 1, sources))
-    products, pending = np.ones((people, sources, sources)), 0
+    kinds, mass = np.empty(count, np.uint32), np.empty(count, np.float32)
+    row, counted = np.empty(count, np.int32), np.empty((count, sources))
+    products, pending = np.ones((people, sources * sources)), 0
 
     for block, start in enumerate(starts):
         _read_block(panel, start, alleles)
@@ -141,18 +144,15 @@ def _sum_pairs(
             number = _number_distinct(listed, found, slots, kinds, index)
             for t in range(found):
                 mass[index[0, t]] += totals[tried[t]] * _FIT[mismatches[tried[t]]]
-            best = _mark_paired(kinds, mass, number, heterozygous, paired)
-            counted[:number] = 0
+            paired = _keep_paired(kinds, mass, number, heterozygous, row)
+            counted[:paired] = 0
             for t in range(found):
-                if paired[index[0, t]]:
-                    kind, haplotype, fit = index[0, t], tried[t], _FIT[mismatches[tried[t]]]
+                if row[index[0, t]] >= 0:
+                    kind, haplotype = np.uint32(row[index[0, t]]), tried[t]
+                    fit = _FIT[mismatches[haplotype]]
                     for each in range(sources):
                         counted[kind, each] += fit * copies[haplotype, each]
-            _borrow(counted, paired, number, lent, frequencies)
-            _add_pairs(kinds, mass, paired, number, heterozygous, best, frequencies, likelihoods)
-            for a in range(sources):
-                for b in range(a + 1):
-                    products[person, a, b] *= likelihoods[a, b] + likelihoods[b, a]
+            _multiply_by_pairs(kinds, heterozygous, counted[:paired] @ lent, products[person])
 
         pending += 1
         last = block + 1 == len(starts) or block_window[block + 1] != block_window[block]
@@ -162,77 +162,60 @@ def _sum_pairs(
 
 
 @exact_kernel
-def _mark_paired(
-    kinds: Integers, mass: Floats, number: int, heterozygous: int, paired: Flags
-) -> float:
-    """Mark the kinds that are in some pair worth counting, and return the best pair's weight."""
-    best = 0.0
+def _keep_paired(
+    kinds: Integers, mass: Floats, number: int, heterozygous: int, row: Integers
+) -> int:
+    """Move the kinds that are in some likely pair to the front, and say how many they are.
+
+    `row` gets each kind's new place, or -1. The search vectorises because it adds integers: the
+    bits of a float32 are roughly its logarithm.
+    """
+    logarithms = mass.view(np.int32)
     for i in range(number):
-        paired[i] = False
-        for j in range(i + 1):
-            weight = mass[i] * mass[j] * _pair_fit(kinds[i], kinds[j], heterozygous)
-            if weight > best:
-                best = weight
+        logarithms[i] >>= _MANTISSA_BITS - _FRACTION_BITS
+    best = np.int32(-(2**30))
     for i in range(number):
-        for j in range(i + 1):
-            weight = mass[i] * mass[j] * _pair_fit(kinds[i], kinds[j], heterozygous)
-            if weight > _LEAST_WEIGHT * best:
-                paired[i] = paired[j] = True
-    return best
+        partner, unlike = np.int32(-(2**30)), np.uint32(~kinds[i])
+        for j in range(number):
+            alike = np.int32(popcount(np.uint64(np.uint32((unlike ^ kinds[j]) & heterozygous))))
+            partner = max(partner, np.int32(logarithms[j] + np.int32(alike * _LOG_MISMATCH)))
+        row[i] = logarithms[i] + partner
+        best = max(best, row[i])
+    paired = 0
+    for i in range(number):
+        if row[i] >= best + _LOG_LEAST_WEIGHT:
+            kinds[paired], row[i] = kinds[i], paired
+            paired += 1
+        else:
+            row[i] = -1
+    return paired
 
 
 @exact_kernel
-def _borrow(counted: Floats, paired: Flags, number: int, lent: Floats, frequencies: Floats) -> None:
-    """Turn the `paired` kinds' counts in each source into frequencies."""
-    for kind in range(number):
-        if paired[kind]:
-            for k in range(len(lent)):
-                frequencies[kind, k] = 0
-            for lender in range(len(lent)):
-                count = counted[kind, lender]
-                if count:
-                    for k in range(len(lent)):
-                        frequencies[kind, k] += count * lent[lender, k]
-
-
-@exact_kernel
-def _add_pairs(
-    kinds: Integers,
-    mass: Floats,
-    paired: Flags,
-    number: int,
-    heterozygous: int,
-    best: float,
-    frequencies: Floats,
-    likelihoods: Floats,
+def _multiply_by_pairs(
+    kinds: Integers, heterozygous: int, frequencies: Floats, products: Floats
 ) -> None:
-    """Sum over pairs of kinds, one way round. The last row of `likelihoods` is scratch space."""
-    sources = frequencies.shape[1]
-    likelihoods[:] = 0
-    for i in range(number):
-        if not paired[i]:
-            continue
-        any_partner = False
+    """Multiply flat `products` by the block's likelihoods, given `frequencies` (kinds, sources)."""
+    fits = np.empty((len(frequencies), len(frequencies)))
+    for i in range(len(fits)):
         for j in range(i + 1):
-            fit = _pair_fit(kinds[i], kinds[j], heterozygous)
-            if mass[i] * mass[j] * fit > _LEAST_WEIGHT * best:
-                any_partner, weight = True, fit / best / (1 + (i == j))
-                for k in range(sources):
-                    likelihoods[sources, k] += weight * frequencies[j, k]
-        if any_partner:
-            for b in range(sources):
-                partners, likelihoods[sources, b] = likelihoods[sources, b], 0
-                for a in range(sources):
-                    likelihoods[b, a] += partners * frequencies[i, a]
+            # Two haplotypes mismatch at each of the person's heterozygotes where they are alike.
+            alike = popcount(np.uint64(~(kinds[i] ^ kinds[j]) & heterozygous))
+            fits[i, j] = fits[j, i] = _FIT[np.uint64(alike)]
+    likelihoods = (frequencies.T @ (fits @ frequencies)).ravel()
+    scale = 1 / likelihoods[0]
+    for pair in range(len(products)):
+        products[pair] *= likelihoods[pair] * scale
 
 
 @exact_kernel
 def _add_logarithms(products: Floats, window: int, evidence: Floats) -> None:
-    """Move each person's `products`, a lower triangle, into their evidence."""
+    """Move each person's flat `products` into their evidence."""
+    sources = evidence.shape[2]
     for person in range(len(products)):
-        for a in range(products.shape[1]):
+        for a in range(sources):
             for b in range(a + 1):
-                total = evidence[person, window, a, b] + math.log(products[person, a, b])
+                total = evidence[person, window, a, b] + math.log(products[person, a * sources + b])
                 evidence[person, window, a, b] = evidence[person, window, b, a] = total
     products[:] = 1
 
@@ -294,9 +277,3 @@ def _nearest(
         tried[count] = h
         count += np.uint64(mismatches[h] <= most)
     return int(found)
-
-
-@exact_kernel
-def _pair_fit(one: int, other: int, heterozygous: int) -> float:
-    """Two haplotypes mismatch at each of the person's heterozygotes where they are alike."""
-    return float(_FIT[np.uint64(popcount(np.uint64(~(one ^ other) & heterozygous)))])

@@ -9,7 +9,7 @@ person gets the weights that suit the SNPs that they have.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -194,15 +194,20 @@ def _best_blends(stretches: Stretches) -> tuple[Regression, Regression]:
     unphased = best_regression(stretches.of_kinds([*range(_COPYING_FROM_FILE)]), gains)
     stretches = stretches.of_kinds([*range(_COPYING), _COPYING_FROM_FILE])
     if stretches.evidence[_COPYING].any():
-        # Copying alone tells a file's haplotypes apart. References, whose two sides are alike,
-        # cannot show what that is worth, so it is the diplotypes that give way.
         gains[_COPYING] = _LEAST_GAIN
         phased = best_regression(stretches, gains)
-        if not phased.weights[_COPYING]:
-            stretches.evidence[_DIPLOTYPES] = 0
-            phased = best_regression(stretches, gains)
         if phased.weights[_COPYING]:
             return unphased, phased
+        # Copying alone tells a file's haplotypes apart, and references, whose sides are alike,
+        # cannot show what that is worth. So it takes over half of the diplotypes' part.
+        stretches.evidence[_DIPLOTYPES] = 0
+        other = best_regression(stretches, gains)
+        if other.weights[_COPYING]:
+            weights, offsets = (
+                (phased.weights + other.weights) / 2,
+                (phased.offsets + other.offsets) / 2,
+            )
+            return unphased, replace(phased, weights=weights, offsets=offsets)
     return unphased, unphased
 
 

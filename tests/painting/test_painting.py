@@ -3,17 +3,19 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
+from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.shares import by_continent
 from pipeline.evaluation.measures import misassigned
-from pipeline.genotypes.packed import unpack
+from pipeline.genotypes.packed import pack, unpack
 from pipeline.painting import sampler
+from pipeline.painting.haplotypes import unpack_haplotypes
 from pipeline.painting.model import prepare_model
-from pipeline.painting.painting import painted_estimates
+from pipeline.painting.painting import painted_estimates, phase_for_painting
+from pipeline.painting.phasing import GivenPhase
 from pipeline.painting.weights import learn_weights
 from pipeline.painting.windows import Windows
 from tests.painting.known_tracts import (
     CHROMOSOME,
-    CHROMOSOMES,
     CONTINENT,
     SNPS,
     along,
@@ -58,26 +60,27 @@ def test_the_sampler_draws_from_the_posterior(monkeypatch, phased):
     assert exact.max() < 0.8  # So the evidence has left the prior something to decide.
 
 
-def test_a_sound_phase_in_the_file_places_the_sides_and_a_random_one_is_ignored():
+def test_a_sound_phase_in_the_file_is_followed_and_a_random_one_is_not():
     world, _, _, panel, weights = shared_world()
-    alleles, truth = world.phased_people(ALIKE)
-    calls = alleles.sum(axis=1, dtype=np.int8).T
-    random = np.where(
-        calls == 1, np.random.default_rng(0).integers(2, size=calls.shape), calls // 2
-    )
+    rng, first = np.random.default_rng(0), world.phased_people(ALIKE)[0][:, 0].T
+    calls = world.people(ALIKE)[0]
+    given = np.where(rng.random(calls.shape) < [0, 0.03, 0.5, 0], -1, first)
+    given[:, 3] = np.where(calls[:, 3] == 1, rng.integers(2, size=SNPS), given[:, 3])
+    people = pack(calls), Assays.exact(np.zeros(4, bool)), prepare_model(panel), weights
+    phased = phase_for_painting(*people, np.zeros(0, int), GivenPhase.from_alleles(given))
+    assert [each.from_file for each in phased] == [True, True, False, False]
+    whole, gappy = (unpack_haplotypes(each.haplotypes, SNPS)[:, 0] for each in phased[:2])
+    np.testing.assert_equal(whole, first[:, 0])
+    assert np.mean(gappy != first[:, 1]) < 0.003
 
-    def on_the_wrong_side(first_alleles):
-        paintings = painted(calls, panel, weights, first_alleles=first_alleles)
-        ours = np.array([along(each, "region") for each in paintings])
-        wrong = [
-            (ours // 2 != way // 2).reshape(4, 2, CHROMOSOMES, -1)
-            for way in (truth, truth[:, ::-1])
-        ]
-        return np.mean(wrong, axis=(2, 4)).min(axis=0).mean()
 
-    unphased = on_the_wrong_side(None)
-    assert on_the_wrong_side(alleles[:, 0].T) < 0.9 * unphased
-    assert on_the_wrong_side(random) == pytest.approx(unphased, abs=0.02)
+def test_switch_errors_in_a_file_are_not_painted_as_tracts():
+    world, _, _, panel, weights = shared_world()
+    (sides,), _ = world.phased_people([([0], [2])])
+    first = np.where(np.arange(SNPS) // 400 % 2, *sides)
+    calls = sides.sum(axis=0, dtype=np.int8)
+    (painting,) = painted(calls[:, None], panel, weights, first_alleles=first[:, None])
+    assert (np.ptp(along(painting, "region") // 2, axis=1) == 0).all()
 
 
 def test_shares_and_segments_are_near_the_truth(people, paintings):

@@ -3,7 +3,7 @@
 uv run python -m benchmarks.painting_speed [--snps 700000] [--references 3000]
 
 To spare the hour of a build, the panel is written directly: with its true haplotypes, every seventh
-SNP for the steps that thin, and the weights that HapMap 3 gets, with and without the dearer kinds.
+SNP for the steps that thin, and the weights that a large panel may get or those of frequencies alone.
 """
 
 import argparse
@@ -23,9 +23,10 @@ from pipeline.arrays import spans
 from pipeline.files import seal
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.packed import pack, take_calls
+from pipeline.painting.diplotypes import PEOPLE_AT_ONCE
 from pipeline.painting.haplotypes import as_calls, pack_haplotypes
 from pipeline.painting.model import prepare_model
-from pipeline.painting.painting import paint, phase_for_painting
+from pipeline.painting.painting import paint
 from pipeline.painting.weights import Blend, Weights
 from pipeline.panel.panel import count_packed, open_panel
 from pipeline.panel.placement import place_snps
@@ -36,11 +37,7 @@ from pipeline.simulation.people import People, admixed, unmixed
 from pipeline.simulation.world import reference_regions, simulate_world
 
 REGIONS, PEOPLE = 26, 96
-BLENDS = {
-    "copying": Blend(0, 0.2, 0.15, 0.6),
-    "diplotypes": Blend(0, 0.2, 0.2),
-    "frequencies": Blend(0.3),
-}
+BLENDS = {"diplotypes": Blend(0, 0.2, 0.2), "frequencies": Blend(0.3)}
 
 
 def true_haplotypes(world, people):
@@ -93,18 +90,13 @@ def write_inputs(folder, snps, references):
 
 
 def painting_alone(path, calls):
-    """CPU seconds to prepare the model, phase and paint, from an eighth of the plate."""
-    panel, some = open_panel(path), calls[: PEOPLE // 8]
-    painting, start = panel.painting(), time.process_time()
-    model, blend = prepare_model(painting), panel.weights.blend_at(1)
-    if blend.linkage:
-        assert model.linkage
-    prepared = time.process_time()
-    arguments = some, Assays.exact(np.zeros(len(some), bool)), model, panel.weights
-    haplotypes = phase_for_painting(*arguments, np.zeros(0, int))
-    phased = time.process_time()
-    paint(*arguments, haplotypes)
-    return prepared - start, 8 * (phased - prepared), 8 * (time.process_time() - phased)
+    """CPU seconds to paint the plate once the panel is loaded, from one task's share of it."""
+    panel, some = open_panel(path), calls[:PEOPLE_AT_ONCE]
+    model, assays = prepare_model(panel.painting()), Assays.exact(np.zeros(len(some), bool))
+    paint(some[:1], assays[:1], model, panel.weights, [None])
+    start = time.process_time()
+    paint(some, assays, model, panel.weights, [None] * len(some))
+    return (time.process_time() - start) * PEOPLE / len(some)
 
 
 def main():
@@ -120,15 +112,11 @@ def main():
         if not (folder / "plate.bed").exists():
             write_inputs(folder, options.snps, options.references)
         calls = pack(api.read_genotypes(folder / "plate.bed").load().calls)
-        print(
-            "| Evidence | Painted | Submit | Prepare | Phase | Paint | Peak GB |\n"
-            + "|---" * 7
-            + "|"
-        )
+        print("| Evidence | People | Submit | Of which painting | Peak GB |\n" + "|---" * 5 + "|")
         for name in reversed(BLENDS):  # The peak of memory only ever rises.
             results, seconds = submit(folder / name, folder / "plate.bed", "painted")
             peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-            figures = seconds, *painting_alone(folder / name / "panel", calls), peak
+            figures = seconds, painting_alone(folder / name / "panel", calls), peak
             cells = [name, str(results.ancestry.sizes["sample"]), *(f"{n:.1f}" for n in figures)]
             print("| " + " | ".join(cells) + " |", flush=True)
 

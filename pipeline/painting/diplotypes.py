@@ -40,7 +40,7 @@ _LEAST_WEIGHT = 0.005
 _POOLED_SHARE = 0.04
 
 PEOPLE_AT_ONCE = 24
-"""As many as `diplotype_evidence` should be given: each takes up to 8 MB at 26 sources."""
+"""As many as `diplotype_evidence` should be given: each takes up to 4 MB at 26 sources."""
 
 _BLOCKS_PER_LOGARITHM = 24  # The likelihood ratios of this many can be multiplied safely.
 _FIT = _MISMATCH ** np.arange(_BLOCK + 1.0)
@@ -75,7 +75,7 @@ def diplotype_evidence(
     sizes = np.array([len(columns) for columns in members])
     starts = block_starts(centimorgans)
     block_window = windows.holding(np.minimum(starts + _BLOCK // 2, len(centimorgans) - 1))
-    evidence = np.zeros((len(calls), len(windows), len(sizes), len(sizes)))
+    evidence = np.zeros((len(calls), len(windows), len(sizes), len(sizes)), np.float32)
     columns, source = np.concatenate(members), np.arange(len(sizes)).repeat(sizes)
     alt, ref = (read_only(calls[:, plane].T) for plane in (HAS_ALT, HAS_REF))
     lent = np.ascontiguousarray(borrowing(shrinkage, sizes).T)

@@ -42,6 +42,9 @@ _LEAST_HAPLOTYPE_DENSITY = 15.0
 # A kind must lower the log-loss by this share to be worth its time. Copying must give more when a
 # person has first to be phased, which takes longer than all the rest.
 _LEAST_GAIN, _LEAST_GAIN_OF_PHASING = 0.005, 0.02
+# Against more calls than this, phasing a plate would add about half to its time. Nobody is then
+# phased unless their file gives a phase.
+_MOST_CALLS_FOR_PHASING = 10**9
 # A panel of counts alone has nobody to hold out. Its frequencies get a weight of a half at this
 # many SNPs a centimorgan, which is about what is learnt on HapMap 3 and 1000 Genomes.
 _HALVING_DENSITY = 16.0
@@ -80,6 +83,11 @@ class Weights:
     offsets: Floats
     affinities: Floats
     frequency_alone: Floats
+
+    @property
+    def uses_haplotypes(self) -> bool:
+        """Whether any kind but frequencies has a weight for anyone."""
+        return bool(self.blends[..., _LINKAGE:].any())
 
     @property
     def uses_phase(self) -> bool:
@@ -241,10 +249,11 @@ def _scores_to_try(
     """Which of the `_SCORES`, at each level. Phasing is slow, so only the densest tries it."""
     if panel.haplotypes is None:
         return [{_FREQUENCY} for _ in coverage]
+    too_large = len(panel.sample_source) * len(panel.chromosomes) > _MOST_CALLS_FOR_PHASING
     return [
         {_FREQUENCY, _LINKAGE}
         if not linked or share * density < _LEAST_HAPLOTYPE_DENSITY
-        else set(_SCORES) - ({_COPYING} if share < 1 else set())
+        else set(_SCORES) - ({_COPYING} if share < 1 or too_large else set())
         for share in coverage
     ]
 

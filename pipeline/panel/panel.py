@@ -189,6 +189,7 @@ class Panel:
         """Return what painting needs, or None if the positions are placeholders."""
         if self.centimorgans is None:
             return None
+        unused = self.weights and not self.weights.uses_haplotypes
         return PaintingPanel(
             self.source_counts,
             self.source_region,
@@ -196,7 +197,7 @@ class Panel:
             self.variants["contig"].factorize()[0],
             self.centimorgans,
             self.sample_source,
-            self.haplotypes,
+            None if unused else self.haplotypes,
         )
 
     @property

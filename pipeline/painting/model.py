@@ -104,6 +104,13 @@ class Model:
         return np.array([len(columns) for columns in self.members])
 
     @cached_property
+    def popularity(self) -> Floats:
+        """Each source's share of its region, so that a region gains nothing by being divided."""
+        region = self.panel.source_region[self.sources]
+        alleles = self.panel.counts.called.sum(axis=0, dtype=np.float64)[self.sources]
+        return np.asarray(alleles / np.bincount(region, alleles)[region])
+
+    @cached_property
     def linkage(self) -> Linkage:
         """The covariances of neighbouring SNPs. The panel must have haplotypes."""
         assert self.panel.haplotypes is not None

@@ -70,7 +70,9 @@ def paint(
     paintings = []
     for some in spans(len(calls), PEOPLE_AT_ONCE):
         for evidence, ordered in _evidence(calls[some], assays[some], model, weights, phased[some]):
-            paths = draw_paintings(evidence, model.windows, model.distances, model.groups, ordered)
+            paths = draw_paintings(
+                evidence, model.windows, model.distances, model.groups, model.popularity, ordered
+            )
             paintings.append(summarise(paths, model))
     return paintings
 

@@ -63,12 +63,18 @@ class _Problem(NamedTuple):
     opens_chromosome: Flags
     neighbours: Floats  # How often each source (row) proposes each other as its partner in a move.
     set_prior: Floats  # The log prior of each number of sources, for one way to choose them.
+    source_prior: Floats  # What each source in the set adds to that.
     ending: Floats  # For each of the rates.
     switches: Floats  # The chances of a switch error that are possible, or only `UNPHASED`.
 
 
 def draw_paintings(
-    evidence: Floats, windows: Windows, distances: Floats, groups: Integers, phased: bool = False
+    evidence: Floats,
+    windows: Windows,
+    distances: Floats,
+    groups: Integers,
+    popularity: Floats,
+    phased: bool,
 ) -> NDArray[np.int16]:
     """Sample one person's posterior.
 
@@ -77,6 +83,7 @@ def draw_paintings(
         windows: The panel's.
         distances: Between the sources. They guide the proposals, and do not change the posterior.
         groups: Each source's group of close sources. A chain starts with one source of each.
+        popularity: How likely each source is to be among a person's, against the others.
         phased: Whether a pair is of the first haplotype and the second. If not, it has no order.
 
     Returns:
@@ -96,7 +103,8 @@ def draw_paintings(
         cumulative,
         windows.opens_chromosome,
         _neighbours(distances),
-        _set_prior(sources),
+        _set_prior(popularity),
+        np.log(popularity),
         -np.expm1(-np.array(_RATES) * morgans),
         switches if phased else np.array([UNPHASED]),
     )
@@ -110,11 +118,13 @@ def draw_paintings(
     return paths
 
 
-def _set_prior(sources: int) -> Floats:
+def _set_prior(popularity: Floats) -> Floats:
     """The log prior of one set of each size, and of one way to deal its members to the parents."""
-    sizes = range(1, sources + 1)
-    ways = [math.log(math.comb(sources, n)) + math.log((2 + _SHARED) ** n - 2) for n in sizes]
-    chances = (1 - _UNMIXED) * (1 - _ONE_MORE) * _ONE_MORE ** (np.array(sizes) - 2.0)
+    sizes = np.arange(1, len(popularity) + 1)
+    # The polynomial's coefficients are the total popularity of all the sets of each size.
+    ways = np.log(np.poly(-popularity)[1:]) + sizes * math.log(2 + _SHARED)
+    ways += np.log1p(-2 * (2 + _SHARED) ** -sizes)
+    chances = (1 - _UNMIXED) * (1 - _ONE_MORE) * _ONE_MORE ** (sizes - 2.0)
     chances[0] = _UNMIXED
     return np.append(0, np.log(chances) - ways)
 
@@ -209,6 +219,7 @@ def _rename_on_both_sides(
     if shares[0, new] + shares[1, new] > 0:
         return
     gain = math.log(problem.neighbours[new, old] / problem.neighbours[old, new])
+    gain += problem.source_prior[new] - problem.source_prior[old]
     for s in range(1, count):
         a, b = stretches.source[0, s], stretches.source[1, s]
         if old in (a, b):
@@ -330,6 +341,7 @@ def _move_shares(
                 odds += change * math.log(_SHARED)
             else:
                 added += change
+                odds += change * problem.source_prior[k]
         ratio = math.exp(odds + problem.set_prior[union + added] - problem.set_prior[union])
         moved = part * total - own[b]
         for t in range(tracts):

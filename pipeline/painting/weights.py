@@ -9,7 +9,7 @@ person gets the weights that suit the SNPs that they have.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,12 +134,7 @@ class Weights:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Weights":
         """The inverse of `to_dict`."""
-        arrays = {name: np.array(values, float) for name, values in stored.items()}
-        if "offsets" not in arrays:
-            arrays["affinities"] = arrays["affinities"][:, [1, 1]]
-            arrays["blends"] = (arrays["blends"] * [1, 1, 0, 1])[:, None].repeat(2, axis=1)
-            arrays["offsets"] = np.zeros(arrays["affinities"].shape[:3])
-        return cls(**arrays)
+        return cls(**{name: np.array(values, float) for name, values in stored.items()})
 
 
 def learn_weights(panel: PaintingPanel, calls: Bits) -> Weights:
@@ -157,10 +152,9 @@ def learn_weights(panel: PaintingPanel, calls: Bits) -> Weights:
     if len(sources) < 2 or not len(people):
         return weights
 
-    everyone_held_out = len(set(label)) == len(sources)
-    tried = _scores_to_try(
-        panel, weights.coverage, density, everyone_held_out and are_linked(calls)
-    )
+    tried = _scores_to_try(panel, calls, weights.coverage, density)
+    if len(set(label)) < len(sources):  # A source of one person shows no affinities.
+        tried = [kinds - {_COPYING, _COPYING_FROM_FILE} for kinds in tried]
     chance = np.random.default_rng(0).random((snps, 1))
     masks = [pack_haplotypes((chance < share).view(np.int8))[:, 0] for share in weights.coverage]
     shape = len(masks), len(people), len(_SCORES), len(whole.windows), len(sources)
@@ -173,11 +167,11 @@ def learn_weights(panel: PaintingPanel, calls: Bits) -> Weights:
         sizes[rows] = model.sizes[order]
         for level, mask in enumerate(masks):
             for some in spans(len(rows), PEOPLE_AT_ONCE):
-                for kind, found in _score(
-                    model, people[rows[some]], own[some] & mask, tried[level]
-                ):
+                held_out = people[rows[some]], own[some] & mask
+                for kind, found in _score(model, *held_out, tried[level]):
                     scores[level, rows[some], kind] = found[..., order]
 
+    lengths = whole.windows.lengths(np.diff(whole.windows.bounds))
     for level, found in reversed(list(enumerate(scores))):
         for phased, kind in enumerate((_COPYING, _COPYING_FROM_FILE)):
             affinities = weights.affinities[:, phased]
@@ -185,9 +179,7 @@ def learn_weights(panel: PaintingPanel, calls: Bits) -> Weights:
                 learnt, found[:, kind] = _read_copying(found[:, kind], sizes, label)
                 affinities[level][np.ix_(sources, sources)] = learnt.round(5)
                 affinities[:level] = affinities[level]  # With which it fades out.
-        stretches = cut_stretches(
-            found, label, whole.windows.lengths(np.diff(whole.windows.bounds)), whole.groups
-        )
+        stretches = cut_stretches(found, label, lengths, whole.groups)
         alone = regress(stretches.of_kinds([_FREQUENCY]), with_offsets=False)
         weights.frequency_alone[level] = alone.weights[0].round(3)
         for phased, best in enumerate(_best_blends(stretches)):
@@ -211,11 +203,8 @@ def _best_blends(stretches: Stretches) -> tuple[Regression, Regression]:
         stretches.evidence[_DIPLOTYPES] = 0
         other = best_regression(stretches, gains)
         if other.weights[_COPYING]:
-            weights, offsets = (
-                (phased.weights + other.weights) / 2,
-                (phased.offsets + other.offsets) / 2,
-            )
-            return unphased, replace(phased, weights=weights, offsets=offsets)
+            weights = (phased.weights + other.weights) / 2
+            return unphased, Regression(weights, (phased.offsets + other.offsets) / 2, other.loss)
     return unphased, unphased
 
 
@@ -244,11 +233,12 @@ def _hold_out(model: Model) -> tuple[Integers, Integers, Integers]:
 
 
 def _scores_to_try(
-    panel: PaintingPanel, coverage: Floats, density: float, linked: bool
+    panel: PaintingPanel, calls: Bits, coverage: Floats, density: float
 ) -> list[set[int]]:
     """Which of the `_SCORES`, at each level. Phasing is slow, so only the densest tries it."""
     if panel.haplotypes is None:
         return [{_FREQUENCY} for _ in coverage]
+    linked = are_linked(calls)
     too_large = len(panel.sample_source) * len(panel.chromosomes) > _MOST_CALLS_FOR_PHASING
     return [
         {_FREQUENCY, _LINKAGE}

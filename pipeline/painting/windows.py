@@ -68,11 +68,11 @@ def cut_windows(chromosomes: Integers, centimorgans: Floats) -> Windows:
         rising = np.fmax.accumulate(centimorgans[start:stop], dtype=np.float64)
         distances.append(np.nan_to_num(rising - np.fmin.reduce(rising)))
     genome = sum(float(along[-1]) for along in distances)
-    sparse = min(_USUAL_SNPS * genome / len(chromosomes), _SPARSE_CENTIMORGANS)
-    length = max(_LEAST_CENTIMORGANS, genome / _MOST_WINDOWS, sparse)
+    sparse: float = min(_USUAL_SNPS * genome / len(chromosomes), _SPARSE_CENTIMORGANS)
+    length: float = max(_LEAST_CENTIMORGANS, genome / _MOST_WINDOWS, sparse)
     starts = []
     for start, along in zip(ends, distances, strict=False):
         edges = np.linspace(0, along[-1], max(1, round(along[-1] / length)), endpoint=False)
         starts.append(start + np.searchsorted(along, edges))
     opens = np.concatenate([np.arange(len(chromosome)) == 0 for chromosome in starts])
-    return Windows(np.concatenate([*starts, ends[-1:]]), opens, float(length))
+    return Windows(np.concatenate([*starts, ends[-1:]]), opens, length)

@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import minimize
 
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.genotypes.genetic_map import has_placeholder_positions
 from pipeline.panel.advice import SPLIT_SEPARATION, hudson_fst, two_clusters
 from pipeline.panel.bits import BitFiles
 from pipeline.panel.pca import INDEPENDENT_SHARE, MIN_FREQUENCY, principal_components
@@ -24,9 +22,6 @@ MIN_SOURCE = 3
 
 # The components of a region that are searched for a gap.
 _COMPONENTS = 4
-# SNPs within this many bases count as one. Without that, the noise among 6,400 SNPs of chromosome
-# 22 passed for clusters in CHB and JPT.
-_LOCUS_BASES = 25_000
 # A cluster must differ from every mixture of other groups by this Fst, by this many standard
 # errors, and by this share of its Fst from the rest of its region. Finns among Tuscans keep about
 # half of that against other Europeans; wrong labels and admixed people keep none.
@@ -43,7 +38,7 @@ def find_sources(state: Refinement) -> None:
     regions = candidates.groups("region")
     populations = candidates.samples["population"].factorize()[0]
     jobs = [(candidates.bits.select(rows), populations[rows]) for rows in regions]
-    found = state.stages.map("find-clusters", _cluster_region, jobs, _loci(candidates.variants))
+    found = state.stages.map("find-clusters", _cluster_region, jobs)
     groups = [rows[own] for rows, parts in zip(regions, found, strict=True) for own in parts]
     cluster = np.zeros(len(populations), np.int64)
     if len(groups) > len(regions):
@@ -106,37 +101,25 @@ def _fst_from_mixture(fst: Floats, group: int, others: Flags) -> float:
     return float(best.fun) / 100
 
 
-def _loci(variants: pd.DataFrame) -> int:
-    """The most SNPs that a PCA can count on, however many there are."""
-    if has_placeholder_positions(variants):
-        return len(variants)
-    return len(
-        variants[["contig"]].assign(bin=variants["position"] // _LOCUS_BASES).drop_duplicates()
-    )
-
-
-def _cluster_region(job: tuple[BitFiles, Integers], loci: int) -> list[Integers]:
+def _cluster_region(job: tuple[BitFiles, Integers]) -> list[Integers]:
     """The rows of each cluster of a region, largest first. Named populations start apart."""
     bits, population = job
     sizes = np.bincount(population)
     population = np.where(sizes[population] >= MIN_SOURCE, population, sizes.argmax())
     named = (np.flatnonzero(population == number) for number in np.unique(population))
-    return sorted(
-        (part for rows in named for part in _split(bits, rows, loci)), key=len, reverse=True
-    )
+    return sorted((part for rows in named for part in _split(bits, rows)), key=len, reverse=True)
 
 
-def _split(bits: BitFiles, rows: Integers, loci: int) -> Iterator[Integers]:
+def _split(bits: BitFiles, rows: Integers) -> Iterator[Integers]:
     """Cut these people at the widest gap on a principal component, again and again."""
     cuts = []
     if len(rows) >= 2 * MIN_SOURCE:
         components = principal_components(bits.select(rows), _COMPONENTS, MIN_FREQUENCY)
-        informative = replace(components, snps=min(components.snps, loci)).informative
-        scores = components.scores[:, :informative]
+        scores = components.scores[:, : components.informative]
         cuts = [two_clusters(column, MIN_SOURCE) for column in scores.T]
     upper, gap = max(cuts, key=lambda cut: cut[1], default=(np.zeros(0, np.bool_), 0))
     if gap < SPLIT_SEPARATION or min(upper.sum(), (~upper).sum()) < MIN_SOURCE:
         yield rows
     else:
-        yield from _split(bits, rows[upper], loci)
-        yield from _split(bits, rows[~upper], loci)
+        yield from _split(bits, rows[upper])
+        yield from _split(bits, rows[~upper])

@@ -52,10 +52,13 @@ def test_the_sampler_draws_from_the_posterior(monkeypatch, phased):
     windows = Windows(np.arange(11), np.arange(10) % 5 == 0, 8)
     evidence = rng.normal(0, 1.1 if phased else 0.35, (len(windows), 3, 3))
     evidence += 0 if phased else evidence.mT
+    popularity = np.array([1, 0.8, 0.2])
     distances = np.array([[0, 1, 9], [1, 0, 5], [9, 5, 0.0]])
-    paths = sampler.draw_paintings(evidence, windows, distances, np.zeros(3, int), phased)
+    paths = sampler.draw_paintings(
+        evidence, windows, distances, np.zeros(3, int), popularity, phased
+    )
     drawn = np.eye(9)[3 * paths[:, 0] + paths[:, 1]].mean(axis=0).reshape(evidence.shape)
-    exact = posterior_pairs(evidence, windows, rng, 20_000, phased)
+    exact = posterior_pairs(evidence, windows, rng, 20_000, popularity, phased)
     assert np.abs(drawn + drawn.mT - exact - exact.mT).max() < 0.04
     assert exact.max() < 0.8  # So the evidence has left the prior something to decide.
 

@@ -74,7 +74,7 @@ def copied(alleles, members, windows, own, called):
     return steps
 
 
-def posterior_pairs(evidence, windows, rng, trials, phased):
+def posterior_pairs(evidence, windows, rng, trials, popularity, phased):
     """The chance of each ordered pair of sources in each window, by weighting draws of the prior.
 
     Returns an array shaped like `evidence`.
@@ -83,6 +83,7 @@ def posterior_pairs(evidence, windows, rng, trials, phased):
     deals = np.array(list(product([0, 1], repeat=2 * sources))).reshape(-1, 2, sources)
     deals = deals[deals.any(axis=2).all(axis=1)]
     sizes, odds = deals.any(axis=1).sum(axis=1), sampler._SHARED ** deals.all(axis=1).sum(axis=1)
+    odds *= np.where(deals.any(axis=1), popularity, 1).prod(axis=1)
     several = (1 - sampler._UNMIXED) * (1 - sampler._ONE_MORE) * sampler._ONE_MORE ** (sizes - 2.0)
     prior = np.where(sizes == 1, sampler._UNMIXED, several) * odds / np.bincount(sizes, odds)[sizes]
     shares = deals[rng.choice(len(deals), trials, p=prior / prior.sum())]

@@ -38,6 +38,9 @@ _LEAST_TRIED = 12
 _LEAST_WEIGHT = 0.005
 # Besides its relatives, each source borrows this much from the whole panel.
 _POOLED_SHARE = 0.04
+# Without noise, a mixed pair would beat the mean of the two unmixed ones by a quarter of their
+# difference, on average. That was this share of the gain seen between CHB and JPT in HapMap 3.
+_MIXED_GAIN = 0.66
 
 PEOPLE_AT_ONCE = 24
 """As many as `diplotype_evidence` should be given: each takes up to 4 MB at 26 sources."""
@@ -81,6 +84,17 @@ def diplotype_evidence(
     lent = np.ascontiguousarray(borrowing(shrinkage, sizes).T)
     _sum_pairs(alt, ref, read_only(panel), columns, source, lent, starts, block_window, evidence)
     return evidence
+
+
+def discount_close_pairs(evidence: Floats, groups: Integers) -> None:
+    """Take from `diplotype_evidence` what a pair of close sources gains by averaging their noise.
+
+    It would otherwise make people of one source look mixed with its neighbour.
+    """
+    for a, b in np.argwhere(np.triu(groups[:, None] == groups, 1)):
+        unmixed = (evidence[..., a, a] + evidence[..., b, b]) / 2
+        discounted = unmixed + _MIXED_GAIN * (evidence[..., a, b] - unmixed)
+        evidence[..., a, b] = evidence[..., b, a] = discounted
 
 
 def block_starts(centimorgans: Floats) -> Integers:

@@ -14,7 +14,7 @@ from pipeline.ancestry.frequencies import AlleleCounts, corrected_frequencies, c
 from pipeline.arrays import Bits, Calls, Floats, Integers
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF
 from pipeline.painting.copying import copied
-from pipeline.painting.diplotypes import diplotype_evidence
+from pipeline.painting.diplotypes import diplotype_evidence, discount_close_pairs
 from pipeline.painting.frequency import frequency_evidence, thin
 from pipeline.painting.haplotypes import Haplotypes, haplotype_columns
 from pipeline.painting.linkage import Linkage, linkage_evidence, measure_linkage
@@ -140,9 +140,11 @@ class Model:
         """`diplotype_evidence` from people's packed calls."""
         haplotypes, centimorgans = self.panel.haplotypes, self.panel.centimorgans
         assert haplotypes is not None
-        return diplotype_evidence(
+        evidence = diplotype_evidence(
             calls, haplotypes, self.members, self.shrinkage, self.windows, centimorgans
         )
+        discount_close_pairs(evidence, self.groups)
+        return evidence
 
     def phase(self, calls: Bits, without: Integers, given: GivenPhase | None = None) -> Haplotypes:
         """Phase people against the references but those in `without`. See `phasing.phase`.

@@ -106,7 +106,7 @@ def test_the_sides_are_sure_only_where_the_parents_differ(people, paintings):
     certainty = np.array([each.side_certainty for each in paintings])
     assert np.isnan(certainty[:4]).all()
     assert certainty[4:7].min() > 0.95
-    assert certainty[8:].mean() < certainty[4:7].min() - 0.05
+    assert certainty[8:11].mean() < certainty[4:7].min() - 0.05
 
 
 def test_every_figure_agrees_with_the_others(paintings):

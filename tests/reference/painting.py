@@ -52,7 +52,10 @@ def diplotype_evidence(model, alleles, calls):
         wrong = abs(block[:, :, None] + block[:, None] - calls[snps, None, None]).sum(axis=0)
         window = model.windows.holding(min(start + diplotypes._BLOCK // 2, len(calls) - 1))
         evidence[window] += np.log(weights @ diplotypes._MISMATCH**wrong @ weights.T)
-    return evidence
+    unmixed = np.einsum("waa->wa", evidence) / 2
+    gain = evidence - unmixed[:, None] - unmixed[:, :, None]
+    close = model.groups[:, None] == model.groups
+    return evidence - (1 - diplotypes._MIXED_GAIN) * gain * close
 
 
 def copied(alleles, members, windows, own, called):

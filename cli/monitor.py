@@ -70,7 +70,9 @@ def _row(found: BatchStatus) -> dict[str, str]:
         "state": found.state,
         "submitted": found.submitted,
         "stage": stage(found),
-        "samples": counted(found.samples | {"left out": found.left_out}),
+        "samples": counted(
+            found.samples | {"left out": found.left_out, "missing": len(found.missing)}
+        ),
         "plates": counted(found.plates),
         "dashboard": found.dashboard,
     }

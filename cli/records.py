@@ -79,7 +79,7 @@ def _describe_erasure(sample: str, gone: "Forgotten") -> None:
         "Source files that still hold them, unless you have deleted these:": gone.source_files,
         "Samples with the same genome, which were not erased:": gone.duplicates,
         "Names that look like the ID, and were kept:": gone.kept_names,
-        "Files that you added to their results, which were not opened:": gone.added_files,
+        "Files that you added, which may hold them and were kept:": gone.added_files,
         "Shuffled plates that lost all calls; correct each from its source files:": gone.emptied,
         "NOT ERASED; mend these and run `pipeline forget` again:": gone.faults,
     }.items():

@@ -35,6 +35,7 @@ class Reason(StrEnum):
     FILLED_CALLS = auto()
     NOT_CONVERGED = auto()
     INCOMPLETE = auto()
+    MISSING_SAMPLES = auto()
     SEX_UNCHECKED = auto()
     DUPLICATES_UNCHECKED = auto()
     UNUSABLE_FILE = auto()

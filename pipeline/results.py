@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 TABLES = (
     *("samples", "plates", "relatives", "replicates", "alignment", "authenticity"),
     *("corrected_layout", "shared_segments", "segments", "parents"),
-    *("components", "reference_components"),
+    *("components", "reference_components", "missing"),
 )
 PAIR = ["sample_id", "plate", "other_id", "other_plate", "other_source"]
 COMPONENTS = [f"pc{number}" for number in range(1, 11)]
@@ -39,6 +39,7 @@ COLUMNS = {
         "decision",
     ],
     "plates": ["plate", "status", "reasons", "note", "samples", "decision"],
+    "missing": ["sample_id", "plate", "well", "looks_cut"],
     "relatives": [
         *(*PAIR, "kinship", "ibd1", "ibd2", "relationship"),
         *("shared_cm", "segments", "longest_cm", "alternatives"),
@@ -141,6 +142,7 @@ class BatchResults:
     parents: pd.DataFrame = field(default_factory=_empty("parents"))
     components: pd.DataFrame = field(default_factory=_empty("components"))
     reference_components: pd.DataFrame = field(default_factory=_empty("reference_components"))
+    missing: pd.DataFrame = field(default_factory=_empty("missing"))
 
     @property
     def relatives_elsewhere(self) -> set[str]:

@@ -37,6 +37,7 @@ def describe(status: BatchStatus) -> list[str]:
         "Dashboard": status.dashboard,
         "Samples": counted({key: status.samples.get(key, 0) for key in _SAMPLE_STATUSES}),
         "Left out": status.left_out and f"{status.left_out:,}, for a forgotten ID",
+        "Missing": status.missing_in_words,
         "Plates": counted(status.plates),
         "Studies": status.studies,
         "Results": status.results and nearby(status.results),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pipeline.batch.missing import record_missing
 from pipeline.batch.plan import Batch, PlannedPlate
 from pipeline.errors import InputError, PipelineError, StorageError
 from pipeline.execution.stages import Task
@@ -25,6 +26,7 @@ from pipeline.workspace.plates import (
     Blanked,
     count_left_out,
     plate_lock,
+    rebuild_plate,
     rewrite_plate,
     write_plate,
 )
@@ -164,6 +166,7 @@ def take_in(batch: Batch) -> Intake:
     plates, failures = _distinct([plate for plate in batch.plan.plates if not plate.forgotten])
     tombstones = batch.ledger.erasure.tombstones()
     outcomes = batch.stages.gather("ingest", [_start(batch, one, tombstones) for one in plates])
+    outcomes = list(map(partial(_after_mending, batch, tombstones), plates, outcomes))
     left_out = sum(plate.forgotten for plate in batch.plan.plates)
     left_out += sum(outcome.left_out for outcome in outcomes if isinstance(outcome, StoredPlate))
     batch.ledger.batches.update(batch.name, left_out=left_out)
@@ -192,6 +195,21 @@ def take_in(batch: Batch) -> Intake:
     samples = _name_physical_plates(described, [plate.name for plate in batch.plan.plates])
     _record(batch, list(described), samples)
     return Intake(samples, failures, notes)
+
+
+def _after_mending(
+    batch: Batch,
+    tombstones: Collection[str],
+    plate: PlannedPlate,
+    outcome: StoredPlate | PipelineError,
+) -> StoredPlate | PipelineError:
+    """Rebuild a damaged plate that is only named, from the files that an earlier batch read."""
+    if isinstance(outcome, StorageError) and plate.genotypes is None:
+        with suppress(StorageError):
+            with plate_lock(batch.workspace, plate.digest):
+                rebuild_plate(batch.workspace, batch.ledger, plate.digest)
+            return ingest(plate, batch.workspace, batch.work, tombstones)
+    return outcome
 
 
 def _distinct(plates: list[PlannedPlate]) -> tuple[list[PlannedPlate], dict[str, str]]:
@@ -265,3 +283,6 @@ def _record(batch: Batch, plates: list[PlannedPlate], samples: pd.DataFrame) -> 
         ledger.plates.add({p.digest: {str(f.path): f.sha256 for f in p.files} for p in plates})
         new = samples.loc[~samples["digest"].isin(ledger.samples.digests(batch.id)), _RECORDED]
         ledger.samples.add(batch.id, new.to_dict("records"))
+        for plate in plates:
+            if len(own := new[new["digest"] == plate.digest]):
+                record_missing(batch, plate, own)

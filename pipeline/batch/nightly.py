@@ -82,7 +82,7 @@ _UNUSED = "it holds no genotypes that can be read; if it is a sample sheet, name
 
 @dataclass
 class Night:
-    """What a round did. It names no sample, since it may be sent out of the lab.
+    """What a round did. It may be sent out of the lab, so it has nobody's results.
 
     Attributes:
         batches: Those that it resumed or submitted.
@@ -122,6 +122,7 @@ class Night:
         counts = {
             "new plate{}": len(self.new_plates),
             "sample{} estimated": samples["estimated"],
+            "sample{} missing": sum(len(batch.missing) for batch in self.batches),
             "failed plate{}": len(self.failed_plates),
             "plate{} not ready": len(self.waiting),
             "decision{} needed": self.awaiting_review,
@@ -152,6 +153,8 @@ class Night:
                     lines.append(f"  {label}: {counted}")
             if batch.left_out:
                 lines.append(f"  Left out: {batch.left_out:,}, for a forgotten ID")
+            if batch.missing:
+                lines.append(f"  Missing: {batch.missing_in_words}")
             lines += [f"  Error: {line}" for line in batch.message.splitlines()]
             lines += [f"  Report: {batch.results / 'report.html'}"] if batch.results else []
         lines += self.notes

@@ -11,6 +11,7 @@ from pipeline.batch.fit import estimate_ancestry
 from pipeline.batch.ingest import take_in
 from pipeline.batch.kinship import find_kinship
 from pipeline.batch.libraries import link_libraries
+from pipeline.batch.missing import missing_table
 from pipeline.batch.plan import Batch
 from pipeline.batch.publish import publish, published_results, record_outcome, tabulate
 from pipeline.batch.relatives import find_families
@@ -42,23 +43,24 @@ def _run_stages(batch: Batch) -> None:
 
     intake = take_in(batch)  # ingest
     qc = measure_samples(batch, intake)  # sample-qc
-    samples = qc.samples
+    samples, missing = qc.samples, missing_table(batch, qc.samples)
     if len(samples):
         links = link_libraries(batch, samples, qc.parts)  # libraries
         identities = check_identities(batch, samples, links)  # duplicates
         identities = replace(identities, reasons=identities.reasons & batch.flag_duplicates)
         samples, kinship = find_kinship(batch, samples, qc.parts, links)  # kinship
         measured = samples
-        samples, plates = reach_verdicts(batch, measured, identities, intake.notes)
+        samples, plates = reach_verdicts(batch, measured, identities, missing, intake.notes)
         # shared-segments: only those who pass take part, and a false pedigree is a further finding
         families = find_families(batch, samples, plates, qc.parts, kinship, identities)
         if families.reasons.any(axis=None):
             identities = replace(identities, reasons=identities.reasons.join(families.reasons))
-            samples, plates = reach_verdicts(batch, measured, identities, intake.notes)
+            samples, plates = reach_verdicts(batch, measured, identities, missing, intake.notes)
         # separate-runs; phase and paint, or fit; bootstrap
         samples, estimated = estimate_ancestry(batch, samples, kinship, qc.parts, earlier)
         components = project_samples(batch, samples, kinship, qc.parts)  # components
         results = tabulate(batch, samples, plates, kinship, families, identities.pairs)
+        results = replace(results, missing=missing)
         results = replace(results, alignment=qc.alignment, **vars(estimated), **components)
         corrected = identities.corrected
     results = replace(results, authenticity=analyse_studies(batch, samples))  # authenticity

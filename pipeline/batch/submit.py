@@ -26,7 +26,7 @@ from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.redaction import mask_forgotten
 from pipeline.workspace.sample_sheet import check_sheet
 from pipeline.workspace.status import BatchStatus, batch_status
-from pipeline.workspace.verify import stray_batches
+from pipeline.workspace.verify import refuse_stray_batches
 
 log = logging.getLogger(__name__)
 
@@ -95,11 +95,7 @@ def _batch_locks(workspace: Workspace, name: str) -> Iterator[None]:
 
 def _refuse_strays(workspace: Workspace, ledger: Ledger, name: str) -> None:
     """Results that the ledger does not know must be neither replaced nor left out of the checks."""
-    if strays := stray_batches(workspace, ledger):
-        raise UsageError(
-            f"{workspace.results(strays[0])}: the ledger does not know these results; "
-            "restore a newer ledger, or run `pipeline verify --repair`"
-        )
+    refuse_stray_batches(workspace, ledger)
     # The folder is looked for first, since another process enters a batch before it publishes.
     if workspace.results(name).exists() and not ledger.batches.find(name):
         raise UsageError(f"{workspace.results(name)}: already exists; give the batch another name")

@@ -134,7 +134,7 @@ def _replaced(
             stated = [[getattr(record, column) for column in _IDENTITY] for record in shared]
             now = ours.loc[[record.sample_id for record in shared], _IDENTITY]
             replaced += shared if stated != now.to_numpy().tolist() else []
-        elif not published and 2 * len(shared) > len(ours):
+        elif not published and 2 * len(shared) > min(len(ours), len(copy)):
             replaced += [r for r in copy if r in shared or (other, r.sample_id) in matched]
         elif not (held and published) and any(key[0] == other for key in matched):
             replaced += [
@@ -169,6 +169,10 @@ def _withdraw(batch: Batch, name: str, records: list[SampleRecord]) -> None:
     with ledger.transaction():
         ledger.samples.supersede(records)
         ledger.batches.update(name, counts=counts)
+        # Other batches' pairs with these people rest on the assays that have been replaced.
+        naming = {b for r in records for b in ledger.relatives.batches_naming(r.sample_id)}
+        for other in naming - {batch.name}:
+            ledger.batches.update(other, overtaken=True)
 
 
 def _without(results: BatchResults, assays: Collection[tuple[str, str]]) -> BatchResults:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from pipeline.batch.duplicates import Identities
+from pipeline.batch.missing import missing_verdict
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import file_fault
 from pipeline.batch.supersede import is_superseded_plate, superseded_rows, withdrawal
@@ -45,13 +46,18 @@ _NO_X = "a sex was reported, but the file has too few calls on X to check it"
 
 
 def reach_verdicts(
-    batch: Batch, samples: pd.DataFrame, identities: Identities, notes: Mapping[str, str]
+    batch: Batch,
+    samples: pd.DataFrame,
+    identities: Identities,
+    missing: pd.DataFrame,
+    notes: Mapping[str, str],
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Apply the checks and the standing decisions.
 
     A sample's own failure comes before its plate's hold, so clearing the plate does not clear it.
 
     Args:
+        missing: The table of that name.
         notes: What else to say of each plate, by digest.
 
     Returns:
@@ -81,6 +87,7 @@ def reach_verdicts(
         suspects = Blanked.read(batch.workspace.plates / digest).suspects
         if suspects and plate["sample_id"].map(tombstone).isin(suspects).any():
             found, failed, plate["note"] = _EMPTIED_PLATE, failed & False, ""
+        found += missing_verdict(missing[missing["plate"] == name])
         if (plate["duplicate_check"] == "incomplete").any():
             found += _DAMAGED_EARLIER_PLATE
         row = _plate_verdict(found, decisions.get((digest, Kind.PLATE, label)))

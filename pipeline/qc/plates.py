@@ -12,7 +12,7 @@ from pipeline.qc.sex import NOT_CHECKED, sex_conflicts
 from pipeline.qc.thresholds import Thresholds
 from pipeline.qc.wells import opposite_wells
 
-_STANDARD_PLATE = 96
+STANDARD_PLATE = 96
 # When everyone is in the wrong well, half have a sex conflict on a plate of equal sexes, and 18% on
 # one with nine women to each man. Slips of the pen give neither that share nor that many.
 _SHUFFLED_SHARE, _FEWEST_SHUFFLED = 0.15, 8
@@ -58,7 +58,7 @@ def turned_layout(samples: pd.DataFrame) -> Integers:
 def _mix_up(samples: pd.DataFrame, reasons: pd.DataFrame, thresholds: Thresholds) -> PlateVerdict:
     counted = reasons[[Reason.SEX_MISMATCH, Reason.HETEROZYGOSITY]]
     failures, conflicts = counted.any(axis=1).sum(), counted[Reason.SEX_MISMATCH].sum()
-    allowed = thresholds.plate_failures * max(len(samples), _STANDARD_PLATE) // _STANDARD_PLATE
+    allowed = thresholds.plate_failures * max(len(samples), STANDARD_PLATE) // STANDARD_PLATE
     legible = is_legible(samples, thresholds) & ~samples["role"].isin(BLANK_ROLES)
     compared = (
         legible & (samples["reported_sex"] != "") & (samples["inferred_sex"] != NOT_CHECKED)

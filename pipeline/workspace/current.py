@@ -17,6 +17,7 @@ from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.ledger.database import now
 from pipeline.workspace.ledger.outcomes import BatchMethod, Outcome
 from pipeline.workspace.redaction import tombstone
+from pipeline.workspace.verify import refuse_stray_batches
 
 ERASED = "erased"
 ASSAY = ["batch", "sample_id", "plate"]
@@ -48,11 +49,13 @@ def current_results(workspace: Path | str, since: datetime | str | None = None) 
 
     Raises:
         StorageError: The results of a batch that is needed are damaged.
+        UsageError: The ledger is older than the results, as after a restore.
     """
     opened, start = Workspace.open(workspace), "" if since is None else _in_utc(since)
     writable = os.access(opened.ledger, os.W_OK)
     # Under the write lock, no change that is dated before `as_of` can still be on its way.
     with open_ledger(opened) as ledger, ledger.transaction() if writable else nullcontext():
+        refuse_stray_batches(opened, ledger)
         as_of, assays = now(), outcome_table(ledger, ledger.outcomes.of_people())
         erased = ledger.outcomes.erasures()
     assays["changed"] = assays.groupby("sample_id")["changed"].transform("max")

@@ -5,8 +5,10 @@ know. Damage in one place does not stop it elsewhere. Every step can be repeated
 attempt finishes one that was interrupted.
 """
 
+import mmap
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,7 +51,8 @@ class Forgotten:
         source_files: The genotype files and sample sheets of their plates.
         duplicates: Other IDs in the workspace that have their genome. These are not erased.
         kept_names: Batches, and plates that others are on, with the ID in their name.
-        added_files: What users have put in the rewritten folders. It is kept, unopened.
+        added_files: What users have put in the rewritten folders, and their files beside the
+            ledger that have the ID. All are kept.
         emptied: Shuffled plates that lost all their calls, since any well could have been theirs.
         faults: Damaged plates from which they could not be erased. If any, `forget` is unfinished.
     """
@@ -162,7 +165,8 @@ def erase(workspace: Workspace, ledger: Ledger, sample_id: str) -> Forgotten:
         source_files=sources,
         duplicates=sorted({other for other, source in aliases if source != "panel"}),
         kept_names=redact.kept_names,
-        added_files=[str(path) for folder in folders for path in added_files(folder)],
+        added_files=[str(path) for folder in folders for path in added_files(folder)]
+        + _copies_beside_ledger(workspace, sample_id),
         emptied=[names[d] for d, wells in mislabelled.wells.items() if wells.suspects],
         faults=list(faults.values()),
     )
@@ -184,6 +188,20 @@ def _redact_logs(workspace: Workspace, ledger: Ledger, redact: Redactor) -> None
             if new != old:
                 with atomic(log) as draft:
                     draft.write_bytes(new)
+
+
+def _copies_beside_ledger(workspace: Workspace, sample_id: str) -> list[str]:
+    """The user's files in the workspace's own folder that have the ID, such as an old ledger."""
+    found = []
+    ours = {workspace.ledger, workspace.backup, *workspace.root.glob(f"{workspace.ledger.name}-*")}
+    for path in sorted(filter(Path.is_file, set(workspace.root.iterdir()) - ours)):
+        with (
+            suppress(OSError, ValueError),  # An empty file cannot be mapped.
+            path.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ):
+            found += [str(path)] * (content.find(sample_id.encode()) >= 0)
+    return found
 
 
 def _search_panels(
@@ -213,7 +231,7 @@ def _source_files(
 
     A download that is named after them counts even if it could not be read.
     """
-    found = []
+    found, listed_on = [], {sample.digest for sample in ledger.missing.with_id(sample_id)}
     for plan in ledger.batches.plans().values():
         for plate in plan["plates"]:
             paths = [file["path"] for file in plate["files"] if file["path"] != plate["manifest"]]
@@ -233,6 +251,8 @@ def _source_files(
                     *([plate["sheet"]["path"]] if plate["sheet"] else []),
                 ):
                     found += locations(path, plan, workspace.root) or [Path(path)]
+            elif plate["digest"] in listed_on and plate["sheet"]:
+                found += locations(plate["sheet"]["path"], plan, workspace.root)
     for name in stray_batches(workspace, ledger):
         record = read_provenance(workspace.results(name))
         for plate in record["settings"]["plates"]:

@@ -15,8 +15,10 @@ from pipeline.results import BatchResults, groups_table, read_results, shares_ta
 from pipeline.tables import records
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import open_ledger
+from pipeline.workspace.redaction import tombstone
 from pipeline.workspace.review import HISTORY_COLUMNS
 from pipeline.workspace.status import batch_status
+from pipeline.workspace.verify import refuse_stray_batches
 
 type Row = dict[str, Any]
 
@@ -65,8 +67,13 @@ def sample_result(workspace: Path | str, sample_id: str) -> SampleResult:
     """A person's result in the newest batch that has them. A superseded one is the last resort."""
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
+        refuse_stray_batches(opened, ledger)
         found = [record for record in ledger.samples.with_id(sample_id) if record.status]
-        if not found:
+        if not found and (listed := ledger.missing.with_id(sample_id)):
+            plate = ledger.plates.known()[listed[-1].digest]
+            raise UsageError(f"{sample_id!r} is in plate {plate}'s sheet, but has no genotypes")
+        # A backup, or an erasure that was interrupted, may still hold someone who was forgotten.
+        if not found or tombstone(sample_id) in ledger.erasure.tombstones():
             raise UsageError(
                 f"the workspace has no result for a sample {sample_id!r}; check the ID"
             )

@@ -10,6 +10,7 @@ from pipeline.errors import UsageError
 from pipeline.results import PAIR, read_result_table
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import Ledger, open_ledger
+from pipeline.workspace.redaction import tombstone
 
 _OWN, _OTHER = PAIR[:2], PAIR[2:4]
 
@@ -37,7 +38,8 @@ def sample_relatives(workspace: Path | str, sample_id: str) -> SampleRelatives:
     """
     opened = Workspace.open(workspace)
     with open_ledger(opened) as ledger:
-        if not (records := ledger.samples.with_id(sample_id)):
+        records, forgotten = ledger.samples.with_id(sample_id), ledger.erasure.tombstones()
+        if not records or tombstone(sample_id) in forgotten:
             raise UsageError(f"the workspace has no sample {sample_id!r}; check the ID")
         if not (plates := _current_plates(ledger, sample_id)):
             raise UsageError(f"{sample_id!r} has no current estimate; `pipeline show` says why")
@@ -48,7 +50,8 @@ def sample_relatives(workspace: Path | str, sample_id: str) -> SampleRelatives:
             for name in ("relatives", "shared_segments")
         )
         current = [
-            source == Source.PANEL or plate in _current_plates(ledger, other)
+            source == Source.PANEL
+            or (plate in _current_plates(ledger, other) and tombstone(other) not in forgotten)
             for other, plate, source in pairs[PAIR[2:]].to_numpy()
         ]
     pairs = pairs.loc[current].assign(in_panel=lambda table: table["other_source"] == Source.PANEL)

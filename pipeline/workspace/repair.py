@@ -19,6 +19,7 @@ from pipeline.workspace.forget import erase
 from pipeline.workspace.inputs import InputFile, hash_files, relocated
 from pipeline.workspace.layout import Workspace, exclusive
 from pipeline.workspace.ledger import Ledger, open_ledger
+from pipeline.workspace.ledger.missing import MissingSample
 from pipeline.workspace.ledger.plates import FORGOTTEN
 from pipeline.workspace.ledger.review import Decision, Hold, failure_line
 from pipeline.workspace.plates import (
@@ -147,7 +148,7 @@ def _take_in_batch(workspace: Workspace, ledger: Ledger, results: BatchResults) 
     if parts:
         files = {p["digest"]: {f["path"]: f["sha256"] for f in p["files"]} for p in plan["plates"]}
         ledger.plates.add({part["digest"].iloc[0]: files[part["digest"].iloc[0]] for part in parts})
-        _take_in_samples(ledger, batch, pd.concat(parts), results.plates)
+        _take_in_samples(ledger, batch, pd.concat(parts), results)
         _recover_decisions(ledger, pd.concat(parts), provenance["published"])
     failed = results.plates[results.plates["status"] == PlateStatus.FAILED]
     message = "\n".join(map(failure_line, failed["plate"], failed["reasons"]))
@@ -221,12 +222,14 @@ def _sheet_columns(
 
 
 def _take_in_samples(
-    ledger: Ledger, batch: int, samples: pd.DataFrame, plates: pd.DataFrame
+    ledger: Ledger, batch: int, samples: pd.DataFrame, results: BatchResults
 ) -> None:
     columns = ["digest", *_PUBLISHED, *_ONLY_IN_SHEET, "call_rate", "status", "reasons"]
     ledger.samples.add(batch, records(samples[columns].fillna({"call_rate": 0})))
     keys = samples.drop_duplicates("plate")[["digest", "sheet_plate", "plate"]]
-    physical = records(plates.merge(keys))
+    missing = records(results.missing.merge(keys).drop(columns="plate"))
+    ledger.missing.add(batch, (MissingSample(**row) for row in missing))
+    physical = records(results.plates.merge(keys))
     held = [plate for plate in physical if plate["status"] == PlateStatus.HELD]
     fields = ("digest", "sheet_plate", "plate", "reasons", "note")
     ledger.review.set_holds(batch, (Hold(*(plate[key] for key in fields)) for plate in held))

@@ -81,6 +81,18 @@ def describe_samples(
     return samples
 
 
+def listed_wells(sheet: Path, ids: pd.Series) -> pd.DataFrame:
+    """Every row's `sample_id`, `sample_plate` and `well` and whether it is a `blank`.
+
+    The genotyped `ids` show how IDs are spelt.
+    """
+    table = _read(sheet)
+    rows = pd.DataFrame({name: table.text(name) for name in ("sample_id", "sample_plate", "well")})
+    rows["sample_id"] = _as_genotyped(rows["sample_id"], ids)
+    rows["blank"] = table.text("role").str.contains("blank", case=False)
+    return rows[rows["sample_id"] != ""]
+
+
 def reported_parents(genotyped: pd.DataFrame, sheet: Path | None = None) -> dict[str, list[str]]:
     """The parents of each sample that has any: by the sheet or, given none, by the genotype file.
 
@@ -242,10 +254,7 @@ def _has_sexes(table: Table, column: str, words: dict[str, str]) -> int:
 def _own_rows(table: Table, ids: pd.Series, *, partial: bool = False) -> Table:
     """The rows about these samples. One sheet may serve several genotype files."""
     sheet = table.path
-    # Encodings of one accented letter look the same, so they are the same ID.
-    spellings = dict(zip(ids.astype(str).str.normalize("NFC"), ids, strict=True))
-    typed = table.text("sample_id")
-    listed = typed.where(typed.isin(ids), typed.str.normalize("NFC").map(spellings).fillna(typed))
+    listed = _as_genotyped(table.text("sample_id"), ids)
     ours, unlisted = listed.isin(ids), ids[~ids.isin(listed)]
     mistyped = ~ours & _loosely(listed).isin(_loosely(unlisted))
     table.refuse(mistyped, "sample_id", "the genotypes spell that ID another way, so copy theirs")
@@ -267,18 +276,17 @@ def _own_rows(table: Table, ids: pd.Series, *, partial: bool = False) -> Table:
     repeated, plate = listed.duplicated(keep=False), table.text("sample_plate")
     if (ours & ~repeated).any():
         ours &= ~repeated | plate.isin(plate[ours & ~repeated])
-    absent = ~listed.isin(ids) & (listed != "") & plate.isin(plate[ours])
-    if absent.any():
-        log.warning(
-            "%s, line %d: the plate has no genotypes for this sample (%d such in all); "
-            "such rows get no result and count in no study",
-            *(sheet, absent.idxmax(), absent.sum()),
-        )
     table = Table(sheet, table.rows.assign(sample_id=listed)[ours])
     table.unique("sample_id")
     if len(unlisted):
         log.warning("%s has no row for %d of the plate's samples", sheet, len(unlisted))
     return table
+
+
+def _as_genotyped(typed: pd.Series, ids: pd.Series) -> pd.Series:
+    """Encodings of one accented letter look the same, so they are the same ID."""
+    spellings = dict(zip(ids.astype(str).str.normalize("NFC"), ids, strict=True))
+    return typed.where(typed.isin(ids), typed.str.normalize("NFC").map(spellings).fillna(typed))
 
 
 def _loosely(ids: pd.Series) -> pd.Series:

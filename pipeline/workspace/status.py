@@ -14,6 +14,7 @@ from pipeline.workspace.ledger.batches import BatchRecord
 NIGHTLY_PREFIX = "nightly-"
 
 _FOLLOW_SECONDS = 0.5
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class BatchStatus:
         stage: The stage that is running or was stopped, with `tasks_done` of its `tasks`.
         samples, plates: How many have each status in the published results.
         left_out: How many samples were dropped because their IDs had been forgotten.
+        missing: The IDs that sample sheets list, and that have no genotypes.
         message: What went wrong, a line each.
         results: The results' folder, once there is one.
     """
@@ -39,6 +41,7 @@ class BatchStatus:
     plates: dict[str, int]
     studies: int
     left_out: int
+    missing: list[str]
     dashboard: str
     message: str
     submitted: str
@@ -49,6 +52,13 @@ class BatchStatus:
     @property
     def is_nightly(self) -> bool:
         return self.name.startswith(NIGHTLY_PREFIX)
+
+    @property
+    def missing_in_words(self) -> str:
+        """The first few who are `missing`, or nothing if nobody is."""
+        named = ", ".join(self.missing[:_MOST_NAMED])
+        rest = " and others in missing.tsv" * (len(self.missing) > _MOST_NAMED)
+        return named and f"{len(self.missing):,} in a sheet, with no genotypes: {named}{rest}"
 
 
 def batch_status(workspace: Path | str, name: str) -> BatchStatus:
@@ -142,6 +152,7 @@ def _status(workspace: Workspace, ledger: Ledger, batch: BatchRecord) -> BatchSt
         plates=batch.counts.get("plates", {}),
         studies=batch.counts.get("studies", 0),
         left_out=batch.left_out,
+        missing=list(dict.fromkeys(one.sample_id for one in ledger.missing.of_batch(batch.id))),
         dashboard=batch.dashboard if batch.state == BatchState.RUNNING else "",
         message=batch.message,
         submitted=batch.submitted,

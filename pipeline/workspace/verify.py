@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.codes import BatchState
-from pipeline.errors import StorageError
+from pipeline.errors import StorageError, UsageError
 from pipeline.files import faults, file_digest, remove
 from pipeline.genotypes.store import open_store
 from pipeline.workspace.layout import STORE, Workspace
@@ -122,6 +122,15 @@ def stray_batches(workspace: Workspace, ledger: Ledger) -> list[str]:
     names = [folder.name for folder in sorted(workspace.batches.glob("[!.]*"))]
     unknown = (name for name in names if not ledger.batches.find(name))
     return [n for n in unknown if read_provenance(workspace.results(n)).get("batch") == n]
+
+
+def refuse_stray_batches(workspace: Workspace, ledger: Ledger) -> None:
+    """Raise a UsageError if there are any, since they may correct what the ledger does know."""
+    if strays := stray_batches(workspace, ledger):
+        raise UsageError(
+            f"{workspace.results(strays[0])}: the ledger does not know these results; "
+            f"restore a newer ledger, or run {_REPAIR}"
+        )
 
 
 def newer_batches(workspace: Workspace, ledger: Ledger) -> list[str]:

@@ -65,12 +65,6 @@ def test_a_near_miss_that_would_change_the_result_is_refused(tmp_path, text, mes
         describe(written(tmp_path, text), "A", "007")
 
 
-def test_a_listed_well_without_genotypes_is_not_lost_in_silence(tmp_path, caplog):
-    text = "Sample_ID,Sample_Plate,Expected_Sex\nA,1,F\nB,2,M\nblank,1,\n"
-    assert describe(written(tmp_path, text), "A")["reported_sex"].tolist() == ["female"]
-    assert "line 4: the plate has no genotypes for this sample (1 such" in caplog.text
-
-
 @pytest.mark.parametrize(
     "text",
     [

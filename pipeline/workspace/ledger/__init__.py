@@ -13,6 +13,7 @@ from pipeline.workspace.ledger.backup import Backup
 from pipeline.workspace.ledger.batches import Batches
 from pipeline.workspace.ledger.database import Database, connect
 from pipeline.workspace.ledger.erasure import Erasure
+from pipeline.workspace.ledger.missing import Missing
 from pipeline.workspace.ledger.outcomes import Outcomes
 from pipeline.workspace.ledger.plates import Plates
 from pipeline.workspace.ledger.relatives import Relatives
@@ -28,6 +29,7 @@ class Ledger:
         self.batches = Batches(database)
         self.plates = Plates(database)
         self.samples = Samples(database)
+        self.missing = Missing(database)
         self.outcomes = Outcomes(database)
         self.review = Review(database)
         self.relatives = Relatives(database)

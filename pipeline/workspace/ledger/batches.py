@@ -14,7 +14,8 @@ from pipeline.workspace.ledger.database import Database, now
 class BatchRecord:
     """A batch's progress. `counts` is `BatchResults.counts`, or empty before there are results.
 
-    It is `overtaken` if another batch published after its search for relatives had begun.
+    It is `overtaken` if, after its search for relatives had begun, another batch published or
+    superseded someone whom it found.
     """
 
     id: int

@@ -6,6 +6,7 @@ from typing import Any
 
 from pipeline.codes import Action, Kind, PlateStatus
 from pipeline.workspace.ledger.database import MIGRATIONS, Database
+from pipeline.workspace.ledger.missing import HAS_ARRIVED
 
 type Subject = tuple[str, Kind, str]
 """What a decision is about: a plate's digest, and a sample's ID or a plate's `sheet_plate`."""
@@ -214,15 +215,23 @@ class Review:
 
         The decision is on one of their plates. Or they have alarms about identity, which may have
         come from an assay that has since been rejected, or from a plate of theirs since corrected.
-        Or they are `overtaken`.
+        Or they name as a relative someone who has been rejected, lack someone whose genotypes have
+        come since, or are `overtaken`.
         """
-        query = """
+        query = f"""
             SELECT name FROM batches WHERE overtaken OR EXISTS (
                 SELECT 1 FROM decisions JOIN submissions USING (digest)
                 WHERE batch = batches.id AND decisions.id > last_decision
-            ) OR id IN (
-                SELECT batch FROM samples WHERE status = 'review'
-                AND (reasons GLOB '*duplicate*' OR reasons GLOB '*identity_conflict*')
+            ) OR EXISTS (
+                SELECT 1 FROM decisions JOIN samples USING (digest)
+                JOIN named_relatives AS named ON other_id = sample_id AND named.batch = batches.id
+                WHERE decisions.id > last_decision AND action = 'recollect'
+                AND subject = iif(kind = 'sample', sample_id, sheet_plate)
+            ) OR id IN (SELECT batch FROM missing WHERE {HAS_ARRIVED}) OR id IN (
+                SELECT batch FROM samples WHERE status = 'review' AND (
+                    reasons GLOB '*duplicate*' OR reasons GLOB '*identity_conflict*'
+                    OR reasons GLOB '*parent_mismatch*'
+                )
             ) AND (
                 EXISTS (SELECT 1 FROM decisions WHERE id > last_decision AND action = 'recollect')
                 OR EXISTS (

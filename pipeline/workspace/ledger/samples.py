@@ -90,7 +90,9 @@ class Samples:
 
     def remove(self, batch: int, digest: str) -> None:
         """Take back a batch's record of a plate that then failed."""
-        self.db.run("DELETE FROM samples WHERE batch = ? AND digest = ?", batch, digest)
+        with self.db.transaction():
+            for table in ("samples", "missing"):
+                self.db.run(f"DELETE FROM {table} WHERE batch = ? AND digest = ?", batch, digest)
 
     def _update(self, change: str, batch: int, rows: Iterable[Iterable[object]]) -> None:
         statement = f"UPDATE samples SET {change} WHERE digest = ? AND sample_id = ? AND batch = ?"

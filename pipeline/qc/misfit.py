@@ -95,7 +95,7 @@ def misfit_metrics(
     Columns:
         one_allele_fit: The `PanelFit` by these signs alone.
         narrow_panel: `is_narrow`, for everyone.
-        may_be_foreign: Whether anything suggests that the panel lacks them, however weakly.
+        may_be_foreign: Whether they are an unproven mixture, or show some drift beyond the regions.
     """
     verdicts = [str(PanelFit.NOT_CHECKED)] * len(assays)
     narrow, foreign = is_narrow(reference), np.zeros(len(assays), np.bool_)
@@ -106,7 +106,7 @@ def misfit_metrics(
             shares, own = proportions[person, known], assays[person : person + 1]
             signs = _signs(calls[:, person], frequencies, shares.astype(np.float32), own, windows)
             verdicts[person] = str(_verdict(signs, narrow))
-            hinted = signs.mixed or signs.suspicious or own.error_rate[0] > FOREIGN_ERRORS
+            hinted = signs.mixed or signs.suspicious
             foreign[person] = hinted and verdicts[person] != PanelFit.INSIDE
     return pd.DataFrame(
         {"one_allele_fit": verdicts, "narrow_panel": narrow, "may_be_foreign": foreign}
@@ -178,7 +178,7 @@ def _signs(
     precision, called = max(left[-1, -1], 1e-6), windows.sums(seen)
     return _Signs(
         calls=int(called.sum()),
-        mixed=mixture >= _LEAST_MIXTURE * unit,
+        mixed=mixture >= _LEAST_MIXTURE * float(unit),
         drift=float((gain - inflation * len(absent)) / called.sum()),
         chance=chdtrc(max(len(absent), 1), gain / inflation),
         between=(gradient[-1] / precision, np.sqrt(inflation / precision)),

@@ -23,7 +23,7 @@ from pipeline.ancestry.reference import Reference
 from pipeline.ancestry.shares import by_continent
 from pipeline.arrays import Flags, Floats, Integers, spans
 from pipeline.genotypes.packed import WORD, unpack
-from pipeline.qc.misfit import is_narrow
+from pipeline.qc.misfit import FOREIGN_ERRORS, is_narrow
 from pipeline.relatedness.estimators import (
     DUPLICATE,
     FIRST_DEGREE,
@@ -178,17 +178,20 @@ def related_libraries(
     continents = by_continent(libraries.cohort.proportions, reference.region_continent)
     narrow = is_narrow(reference)
     foreign = libraries.may_be_foreign[first] | libraries.may_be_foreign[second] | narrow
+    errors = libraries.assays.error_rate
+    furthest = foreign & (errors[first] + errors[second] > 2 * FOREIGN_ERRORS)
     close = mismatch.close & (mismatch.kinship < _least_for_duplicate(mismatch.error))
-    drift = np.array([_drift(mismatch, close, *p) for p in zip(*pairs, foreign, strict=True)])
+    drift = np.array([_drift(mismatch, close, *p) for p in zip(*pairs, furthest, strict=True)])
     kinship = (mismatch.kinship[pairs] - drift) / (1 - drift)
     # Foreign people share alleles that the panel takes for rare, so their windows vary more.
     inflation = np.where(foreign, mismatch.dispersion[pairs].clip(min=1), 1)
-    error = np.hypot(mismatch.error[pairs] * inflation**0.5, _DRIFT_SPREAD * drift) / (1 - drift)
+    error = np.hypot(mismatch.error[pairs], _DRIFT_SPREAD * drift) / (1 - drift)
     patchiness, spread = mismatch.patchiness[pairs], mismatch.patchiness_error[pairs] * inflation
 
     # Where they are admixed too, their foreign tracts overlap in patches.
     least = _SECOND_DEGREE_PATCHINESS * np.where(foreign, 1, 0.5)
     patchy = patchiness >= np.maximum(_PATCHY_ERRORS * spread, least)
+    patchy &= ~foreign | (patchiness < 2 * _SIBLING_PATCHINESS)  # More is no relative's.
     even = patchiness + _PATCHY_ERRORS * spread < _SECOND_DEGREE_PATCHINESS / 2
     unrelated = mismatch.kinship + mismatch.error < SECOND_DEGREE * 2 / 3
     strangers = unrelated & (cdist(continents, continents, "cityblock") / 2 <= _SAME_ANCESTRY)
@@ -199,7 +202,9 @@ def related_libraries(
     one_sided = (kin[first] & unrelated[second]) | (kin[second] & unrelated[first])
     witnesses = (strangers[first] & strangers[second] & alike) | one_sided
     compared = (drift > 0) | witnesses.any(axis=1)
-    plain = np.where(foreign, DUPLICATE + _DOUBT * error, FIRST_DEGREE + 2 * error)
+    # Drift can pass for the first degree, and in the furthest people it comes close to a duplicate.
+    one_person = np.where(furthest, DUPLICATE + _DOUBT * error, _least_for_duplicate(error))
+    plain = np.where(foreign, one_person, FIRST_DEGREE + 2 * error)
     related = (kinship >= np.maximum(SECOND_DEGREE, LEAST_ERRORS * error)) & (
         patchy | (kinship >= plain) | (compared & (~even | (kinship >= FIRST_DEGREE)))
     )
@@ -222,7 +227,7 @@ def _least_for_duplicate(error: Floats) -> Floats:
     return np.maximum(DUPLICATE, 0.25 + _DOUBT * error)
 
 
-def _drift(mismatch: Mismatch, close: Flags, first: int, second: int, foreign: bool) -> float:
+def _drift(mismatch: Mismatch, close: Flags, first: int, second: int, furthest: bool) -> float:
     """The kinship that a pair has by belonging to a drifted group; 0 if none shows.
 
     The group is the pair and the people who are `close` to both. A family is no such group: some
@@ -244,4 +249,4 @@ def _drift(mismatch: Mismatch, close: Flags, first: int, second: int, foreign: b
     if len(company) >= _LARGE_COMPANY:
         return 0.0 if patchy else drift
     unrelated = mismatch.kinship[pairs] + _DOUBT * mismatch.error[pairs] < drift / 2
-    return 0.0 if patchy or unrelated.any() or (drift >= FIRST_DEGREE and not foreign) else drift
+    return 0.0 if patchy or unrelated.any() or (drift >= FIRST_DEGREE and not furthest) else drift

@@ -52,6 +52,12 @@ _SEX_HEADING = re.compile(r"sex|gender|geschlecht|geslacht|sesso|genre|^mf$|^fm$
 _SEX_RESULT = re.compile(
     r"infer|predict|estimat|comput|call|genetic|snp|check|match|imput|genderest"
 )
+# Columns of yes and no: what each answer means.
+_SEX_FLAGS = dict.fromkeys(("male", "ismale"), (MALE, FEMALE)) | dict.fromkeys(
+    ("female", "isfemale"), (FEMALE, MALE)
+)
+_ROLE_HEADING = re.compile(r"role|type|group|class|category")
+_BLANK_WORDS = ("blank", "pcrblank", "ntc", "notemplatecontrol", "negativecontrol", "water")
 # What a spreadsheet makes of a long barcode, and of an ID that looks like a date.
 _MANGLED = r"(?i)[0-9]([.,][0-9]+)?E\+[0-9]+|[0-9]{1,2}-[a-z]{3}(-[0-9]+)?|[a-z]{3}-[0-9]{2}"
 
@@ -89,7 +95,7 @@ def listed_wells(sheet: Path, ids: pd.Series) -> pd.DataFrame:
     table = _read(sheet)
     rows = pd.DataFrame({name: table.text(name) for name in ("sample_id", "sample_plate", "well")})
     rows["sample_id"] = _as_genotyped(rows["sample_id"], ids)
-    rows["blank"] = table.text("role").str.contains("blank", case=False)
+    rows["blank"] = _blanks(table) != ""
     return rows[rows["sample_id"] != ""]
 
 
@@ -214,7 +220,19 @@ def _stated(table: Table) -> pd.DataFrame:
 
 
 def _roles(table: Table) -> pd.Series:
-    return table.choice("role", {r.value: r.value for r in Role}, default=Role.CUSTOMER.value)
+    """Roles, or without that column the blanks of any like it, lest a blank get an estimate."""
+    roles = table.choice("role", {r.value: r.value for r in Role}, default=Role.CUSTOMER.value)
+    return roles if "role" in table else _blanks(table).where(lambda kind: kind != "", roles)
+
+
+def _blanks(table: Table) -> pd.Series:
+    """The role of each row that a column such as `Sample Type` calls a blank, or else nothing."""
+    kinds = table.text("")
+    for name in filter(lambda name: _ROLE_HEADING.search(bare(name)), table.rows.columns):
+        cells = table.text(name).map(bare)
+        kinds = kinds.mask(cells.isin(_BLANK_WORDS), Role.PCR_BLANK.value)
+        kinds = kinds.mask(cells == bare(Role.EXTRACTION_BLANK), Role.EXTRACTION_BLANK.value)
+    return kinds
 
 
 def _reported_sex(table: Table) -> pd.Series:
@@ -241,6 +259,9 @@ def _reported_sex(table: Table) -> pd.Series:
         remedy = f"column {columns[0]!r} differs, so head the reported sex `sex`"
         table.refuse((own != sex) & (own != "") & (sex != ""), name, remedy)
         sex = sex.where(sex != "", own)
+    for name in () if columns else (name for name in filled if bare(name) in _SEX_FLAGS):
+        meanings = dict(zip((True, False), _SEX_FLAGS[bare(name)], strict=True))
+        sex = sex.where(sex != "", table.flags(name).map(meanings).fillna(""))
     return sex
 
 

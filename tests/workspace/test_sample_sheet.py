@@ -72,6 +72,8 @@ def test_a_near_miss_that_would_change_the_result_is_refused(tmp_path, text, mes
             f"id,{heading}\nA,F\nB,M\n"
             for heading in ("Sex (M/F)", "Biological sex", "Sexe", "Patient_Gender", "M/F", "S")
         ),
+        "id,is_male\nA,FALSE\nB,TRUE\n",
+        "id,Female\nA,1\nB,0\n",
         "id,PEDSEX\nA,2\nB,1\n",
         "id,Geschlecht\nA,weiblich\nB,männlich\n",
         "id,Gender,Sex at birth\nA,,F\nB,,M\n",
@@ -111,6 +113,12 @@ def test_a_sheet_that_would_switch_off_the_sex_check_is_refused(tmp_path, text, 
 def test_a_sheet_may_list_only_controls_and_blanks(tmp_path):
     rows = describe(written(tmp_path, "id,role\nC,control\n"), "A", "B", "C")
     assert rows["role"].tolist() == ["customer", "customer", "control"]
+
+
+def test_blanks_are_read_from_a_column_like_role(tmp_path):
+    text = "id,Sample Type,Surname\nA,Control,Blank\nB,NTC,\nC,Extraction blank,\n"
+    rows = describe(written(tmp_path, text), "A", "B", "C")
+    assert rows["role"].tolist() == ["customer", "pcr_blank", "extraction_blank"]
 
 
 def test_decomposed_accents_are_the_same_id(tmp_path):

@@ -170,7 +170,8 @@ def bar_plot(results: BatchResults, width: float = 4) -> Chart:
     shares = ancestry["estimate"].to_pandas()[list(colours.regions)]
     order = np.lexsort((-shares.max(axis=1), shares.to_numpy().argmax(axis=1)))
     home = ancestry["continent"].to_numpy()[ancestry["continent_estimate"].to_numpy().argmax(1)]
-    outside = samples["panel_fit"][samples["status"] == Status.ESTIMATED] == PanelFit.OUTSIDE
+    people = pd.DataFrame({key: ancestry[key].to_numpy() for key in ("sample_id", "plate")})
+    outside = people.merge(samples, "left")["panel_fit"] == PanelFit.OUTSIDE
     strips = pd.Categorical(np.where(outside, _OUTSIDE, home), [*np.unique(home), _OUTSIDE])
     groups = {
         f"{name}: {counted(len(members), 'sample')}": members

@@ -69,7 +69,7 @@ def test_planted_faults_are_measured_and_a_panel_excludes_them(lab):
     labels = pd.read_csv(lab.folder / "references/samples.tsv", sep="\t")
     labels.groupby("region").head(3).to_csv(lab.home / "few.csv", index=False)
     few = settings.sources[0].model_copy(update={"samples": str(lab.home / "few.csv")})
-    api.build_panel(settings.model_copy(update=changes | {"sources": [few]}))
+    api.build_panel(settings.model_copy(update=changes | {"sources": (few,)}))
     old, new = (set(open_panel(path).variants["id"]) for path in (lab.panel, lab.home / "next"))
     assert old - new == set(result.poor_snps["id"])
 

@@ -12,7 +12,7 @@ import xarray as xr
 from pipeline.ancestry.estimate import Fit, Method, resample
 from pipeline.ancestry.shares import widened
 from pipeline.batch.kinship import Kinship
-from pipeline.batch.paint import can_paint, paint_runs
+from pipeline.batch.paint import can_paint, paint_runs, within_ranges
 from pipeline.batch.plan import Batch
 from pipeline.batch.runs import Bundle, Run, assign_runs, bundles
 from pipeline.batch.sample_qc import Part, load_assays, load_cohort
@@ -80,15 +80,15 @@ def estimate_ancestry(
             log.warning(NOT_PAINTED)
             method = "calibrated"
         fresh = pd.DataFrame({"run": pd.Series(run_of), "method": method})
-        if method == "painted":
-            painted = paint_runs(batch, runs, parts)
+        painted = paint_runs(batch, runs, parts) if method == "painted" else []
+        if painted:
             estimates = _join([each.ancestry for each in painted])
             fresh = fresh.join(pd.concat(each.people for each in painted).set_index("row"))
-            segments += [each.segments for each in painted]
             parents += [each.parents for each in painted]
         else:
             estimates = _fit_runs(batch, runs, parts, method)
         estimates = _allow_for_doubts(estimates, waiting.loc[list(run_of)], batch.plan.settings.qc)
+        segments += [within_ranges(each.segments, estimates, list(run_of)) for each in painted]
         converged = estimates["converged"].to_numpy()
         pieces.append(estimates.drop_vars("converged").isel(sample=converged))
         rows += compress(run_of, converged)

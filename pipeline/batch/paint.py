@@ -24,6 +24,9 @@ from pipeline.results import labelled
 
 # Painting takes up to a second a person, so a plate is shared among several workers.
 _SAMPLES_PER_TASK = 24
+# On splits of HapMap 3 and 1000 Genomes, segments that were drawn at 0.9, but whose region's range
+# reached zero, were right this often.
+_MOST_IN_DOUBT = 0.8
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,22 @@ def paint_runs(batch: Batch, runs: Sequence[Run], parts: Sequence[Part]) -> list
     stages.release("phase", phasing)
     stages.release("paint", painting)
     return stages.gather_saved("bootstrap", entries, finals)
+
+
+def within_ranges(
+    segments: pd.DataFrame, ancestry: xr.Dataset, rows: Sequence[int]
+) -> pd.DataFrame:
+    """The `segments`, with none sure of a region or continent whose range reaches zero.
+
+    `ancestry` has the final ranges of the people in `rows`, in that order.
+    """
+    person, capped = pd.Index(rows).get_indexer(segments["row"]), {}
+    for level, prefix in (("region", ""), ("continent", "continent_")):
+        group = ancestry.indexes[level].get_indexer(segments[level])
+        in_doubt = ancestry[f"{prefix}low"].to_numpy()[person, group] == 0
+        name = f"{prefix}probability"
+        capped[name] = segments[name].clip(upper=np.where(in_doubt, _MOST_IN_DOUBT, 1))
+    return segments.assign(**capped)
 
 
 def _phase(bundle: Bundle) -> list[list[Phased | None]]:

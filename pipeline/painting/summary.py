@@ -24,8 +24,6 @@ _TAIL = 0.02
 # and then this much more for tracts that are shorter than a window. That takes the lower end to
 # zero only if some draw is zero.
 _WIDENING, _MARGIN = 1.1, 0.003
-# Segments that the draws gave 0.9, but whose region's range reached zero, were right this often.
-_MOST_IN_DOUBT = 0.8
 
 # The bootstrap resamples this many of the draws, in pieces of about 5 Mb.
 _KEPT_DRAWS, _PIECE_CENTIMORGANS = 40, 6.0
@@ -70,12 +68,11 @@ def summarise(paths: NDArray[np.int16], model: Model) -> Painting:
         panel.region_continent,
     )
     segments, certainty = find_segments(paths, panel.region_continent[present], windows)
-    segments = replace(segments, region=present[segments.region])
     return Painting(
         regions,
         continents,
         _split(estimate, shares.mean(axis=0)),
-        _within_ranges(segments, regions[1], continents[1][panel.region_continent]),
+        replace(segments, region=present[segments.region]),
         certainty,
         present.astype(np.int16)[paths[:: len(paths) // _KEPT_DRAWS]],
     )
@@ -110,18 +107,6 @@ def _ranged(estimate: Floats, draws: Floats) -> Floats:
     low = estimate - _WIDENING * (estimate - ordered[:tail].mean(axis=0)) - _MARGIN
     high = estimate + _WIDENING * (ordered[-tail:].mean(axis=0) - estimate) + _MARGIN
     return np.stack([estimate, low.clip(ordered[0] / 2, estimate), np.clip(high, estimate, 1)])
-
-
-def _within_ranges(segments: Segments, low: Floats, continent_low: Floats) -> Segments:
-    """No segment is sure of a group whose range reaches zero. Both lower ends are by region."""
-    region, continent = (
-        np.where(end > 0, 1, _MOST_IN_DOUBT)[segments.region] for end in (low, continent_low)
-    )
-    return replace(
-        segments,
-        probability=np.minimum(segments.probability, region),
-        continent_probability=np.minimum(segments.continent_probability, continent),
-    )
 
 
 def _split(estimate: Floats, sides: Floats) -> Floats:

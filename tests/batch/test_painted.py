@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pipeline import api
-from pipeline.batch import paint
+from pipeline.batch import fit, paint
 from pipeline.batch.fit import NOT_PAINTED
 from pipeline.evaluation.segments import read_true_segments, score_segments
 from pipeline.genotypes.formats.plink import write_plink
@@ -40,6 +40,19 @@ def test_segments_tile_each_side_of_each_chromosome(submitted):
     assert (submitted.segments["start"] == before + 1)[before.notna()].all()
     spans = sides.agg({"start": "min", "end": "max"}).groupby("chromosome").nunique()
     assert (spans == 1).all(axis=None)
+
+
+def test_no_segment_is_sure_of_a_group_whose_range_reaches_zero(lab, monkeypatch, submitted):
+    monkeypatch.setattr(fit, "may_be_no_mixture", lambda samples, *_: samples.index.to_numpy() == 1)
+    results = lab.submit("first", lab.plate("P", lab.people(range(3))))
+    doubted = results.samples["sample_id"][1]
+    before, after = (each.segments.set_index("sample_id") for each in (submitted, results))
+    for name in ("probability", "continent_probability"):
+        assert before.loc[doubted, name].max() > 0.8
+        assert after.loc[doubted, name].max() == 0.8
+        assert after.drop(doubted)[name].max() > 0.8
+    both = results.segments.merge(shares_table(results.ancestry))
+    assert both.query("low == 0")["probability"].max() == 0.8
 
 
 def test_a_person_cleared_later_joins_the_painted_tables_in_order(lab, submitted):

@@ -125,20 +125,6 @@ def test_every_figure_agrees_with_the_others(paintings):
         assert (segments.probability <= segments.continent_probability).all()
 
 
-def test_no_segment_is_sure_of_a_group_whose_range_reaches_zero(people):
-    few = np.where(np.arange(SNPS)[:, None] % 12, -1, people[0]).astype(np.int8)
-    doubtful = []
-    for painting in painted(few, *shared_world()[3:]):
-        segments = painting.segments
-        doubtful += [
-            *segments.probability[painting.regions[1, segments.region] == 0],
-            *segments.continent_probability[
-                painting.continents[1, CONTINENT[segments.region]] == 0
-            ],
-        ]
-    assert max(doubtful) == 0.8
-
-
 def test_a_result_depends_on_nobody_else(people, paintings):
     alone = painted(people[0][:, [10]], *shared_world()[3:])[0]
     np.testing.assert_equal(astuple(alone), astuple(paintings[10]))

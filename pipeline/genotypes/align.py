@@ -46,6 +46,9 @@ STRAND_AGREEMENT = 0.999
 # many calls, a VCF lists only variants.
 _ENOUGH_CALLS = 100
 _FEWEST_REFERENCE_CALLS = 0.01
+# Of one person's calls, errors put a hundredth at most in conflict. A Luhya parent and a simulated
+# child differ at 27% of SNPs, so this share finds them even if only a ninth of the SNPs is repeated.
+_MOST_IN_CONFLICT = 0.03
 
 VARIANTS_ONLY = (
     "the VCF lists only this person's non-reference calls, and absent sites cannot be taken as "
@@ -55,6 +58,10 @@ UNKNOWN_BASES = (
     "the gVCF's reference blocks cannot be used, since nothing shows which of the "
     "panel's alleles is the genome's base; check the genome build, build the panel from a VCF, or "
     "genotype the gVCF at the panel's sites"
+)
+TWO_PEOPLE = (
+    "the file lists many SNPs twice with different calls, as if two people's data had been "
+    "joined; use each person's own file"
 )
 # The likelihoods of a call that came with none, indexed by the call.
 _CERTAIN = np.concatenate([HIGHEST_PL * (1 - np.eye(3)), np.zeros((1, 3))]).astype(np.uint8)
@@ -154,13 +161,13 @@ def align(genotypes: Genotypes, target: pd.DataFrame, frequencies: Floats | None
     )
     if genotypes.merged and len(samples):
         by_person = {name: values.swapaxes(0, 1).copy() for name, values in found.items()}
-        columns, tallies = [], []
+        columns, tallies, joined = [], [], np.zeros(len(samples), bool)
         for person in range(len(samples)):
             own = {name: values[person] for name, values in by_person.items()}
             present = np.flatnonzero((own["calls"] != ABSENT) | (own.get("masked", 0) != 0))
             own = {name: values[present, None] for name, values in own.items()}
             places = candidates[present].resolve(len(variants), len(target), contigs)
-            column, tally = _place(
+            column, tally, joined[person : person + 1] = _place(
                 own, _carried(found_letters[present], own), places, target_letters
             )
             columns.append(column)
@@ -172,7 +179,7 @@ def align(genotypes: Genotypes, target: pd.DataFrame, frequencies: Floats | None
         counts = {fate: round(mean) for fate, mean in pd.DataFrame(tallies).mean().items()}
     else:
         places = candidates.resolve(len(variants), len(target), contigs)
-        fields, counts = _place(found, found_letters, places, target_letters)
+        fields, counts, joined = _place(found, found_letters, places, target_letters)
     if frequencies is not None:
         dropped = _drop_turned(fields, frequencies, target_letters.are_ambiguous)
         counts["matched"] -= dropped
@@ -181,6 +188,7 @@ def align(genotypes: Genotypes, target: pd.DataFrame, frequencies: Floats | None
 
     refusals = dict.fromkeys(samples["sample_id"][only_variants], VARIANTS_ONLY)
     refusals |= dict.fromkeys(samples["sample_id"][unexpanded], UNKNOWN_BASES)
+    refusals |= dict.fromkeys(samples["sample_id"][joined], TWO_PEOPLE)
     if target_letters.are_bases and letters.are_codes:
         refusals = dict.fromkeys(samples["sample_id"], _NOT_BASES)
     return Aligned(counts=counts, refusals=refusals, **fields)
@@ -230,8 +238,12 @@ def _carried(letters: Letters, own: _Fields) -> Letters:
 
 def _place(
     found: _Fields, letters: Letters, places: Integers, target: Letters
-) -> tuple[_Fields, dict[str, int]]:
-    """Put one file's rows at their `places` in the target, and count what became of them."""
+) -> tuple[_Fields, dict[str, int], Flags]:
+    """Put one file's rows at their `places` in the target.
+
+    Returns:
+        The target's fields, what became of the rows, and whose rows are `_of_two_people`.
+    """
     rows = np.flatnonzero(places != NOWHERE)
     places, letters = places[rows], letters[rows]
     fit, swapped = compare(letters, target[places])
@@ -271,7 +283,16 @@ def _place(
     for reason in list(Masked)[1:]:
         mean = np.count_nonzero(masked == reason) / max(1, calls.shape[1])
         counts[f"masked_{reason.name.lower()}"] = round(mean)
-    return fields, counts
+    return fields, counts, _of_two_people(recoded, to, calls)
+
+
+def _of_two_people(probes: Calls, places: Integers, combined: Calls) -> Flags:
+    """Whose repeated probes conflict too often to be one person's."""
+    if len(probes) < _ENOUGH_CALLS + np.count_nonzero(np.bincount(places)):
+        return np.zeros(probes.shape[1], bool)
+    called = probes >= 0
+    in_conflict = np.count_nonzero(called & (combined[places] < 0), axis=0)
+    return np.asarray(in_conflict > _ENOUGH_CALLS + _MOST_IN_CONFLICT * called.sum(axis=0))
 
 
 def _recode(calls: Calls, letters: Letters, swapped: Flags) -> Calls:

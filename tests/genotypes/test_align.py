@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from pipeline.genotypes.align import align, overlap_floor, usable_variants
+from pipeline.genotypes.align import TWO_PEOPLE, align, overlap_floor, usable_variants
 from pipeline.genotypes.read import read_genotypes
 from tests.genotypes import writers
 from tests.genotypes.people import (
@@ -205,3 +205,15 @@ def test_real_families_are_their_own_panel(data, name, snps):
     aligned = align(plate, plate.variants.iloc[rows])
     assert aligned.counts["matched"] == len(rows) == snps
     assert (aligned.calls != plate.calls[rows]).any(axis=1).sum() <= aligned.counts["repeated"]
+
+
+@pytest.mark.parametrize(("shared", "merged"), [(1, False), (0.2, False), (1, True)])
+def test_two_peoples_rows_under_one_id_are_refused(people, shared, merged):
+    """Both samples have some SNPs twice. For the first they are its own, but for 1% of errors."""
+    count = len(people.calls)
+    twice = at_rows(people, np.r_[:count, : int(shared * count)])
+    calls = twice.calls[:, :2].copy()
+    calls[count::100, 0] = 1
+    calls[count:, 1] = twice.calls[count:, 2]
+    plate = replace(twice, samples=people.samples[:2], calls=calls, merged=merged)
+    assert align(plate, people.variants).refusals == {plate.samples["sample_id"][1]: TWO_PEOPLE}

@@ -44,8 +44,8 @@ class Merger:
         self._fields: list[dict[str, NDArray[Any]]] = []
         self._from_downloads = False
 
-    def add(self, genotypes: Genotypes) -> None:
-        """Add people who are not there yet."""
+    def add(self, genotypes: Genotypes) -> Integers:
+        """Add people who are not there yet. Returns the result's row for each of their variants."""
         variants, people = genotypes.variants, len(genotypes.samples)
         ref, alt = (self._codes(variants[column]) for column in ("ref", "alt"))
         rows, swapped = self._first_rows(variants).copy(), np.zeros(len(variants), bool)
@@ -62,6 +62,7 @@ class Merger:
         self._samples.append(genotypes.samples)
         self._fields.append(fields)
         self._from_downloads |= genotypes.from_downloads
+        return rows
 
     def result(self) -> Genotypes:
         """Everyone who was added."""

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.arrays import Flags
+from pipeline.arrays import Flags, Integers
 from pipeline.errors import InputError
 from pipeline.genotypes.align import align
-from pipeline.genotypes.dataset import ABSENT, FIELDS, Genotypes, LazyArray, swap_alleles
+from pipeline.genotypes.dataset import ABSENT, FIELDS, Genotypes, LazyArray, blocks_of, swap_alleles
 from pipeline.genotypes.matching import NOWHERE, OTHER, Letters, snp_names, snp_places
 from pipeline.genotypes.merge import Merger
 from pipeline.genotypes.store import open_store, write_store
@@ -30,6 +30,7 @@ _SITE = ["id", "contig", "position"]
 _MOST_MOVED = 0.01
 # Two builds have about 1% of their positions in common. Under this share, files do not match.
 _LEAST_SHARED = 0.03
+_COMPLEMENT = dict(zip("ACGT", "TGCA", strict=True))
 
 
 def pool(plates: Sequence[Genotypes], scratch: Path) -> Genotypes:
@@ -41,14 +42,18 @@ def pool(plates: Sequence[Genotypes], scratch: Path) -> Genotypes:
     Raises:
         InputError: Someone's SNPs cannot be matched to the others'.
     """
-    union, swapped = _union(plates, scratch)
+    union, rows, swapped = _union(plates, scratch)
     sites = plates[0].variants[_SITE]
     if len(union) == len(sites) and all(
         not plate.merged and "end" not in plate.variants and plate.variants[_SITE].equals(sites)
         for plate in plates
     ):
         return _side_by_side(union, plates, swapped.T)
-    target, aligned = _one_row_each(union, plates), []
+    heterozygotes = np.zeros(len(union), np.int64)
+    for plate, own in zip(plates, rows, strict=True):
+        for span, block in blocks_of(plate.calls):
+            heterozygotes[own[span]] += np.count_nonzero(block == 1, axis=1)
+    target, aligned = _one_row_each(union.assign(heterozygotes=heterozygotes), plates), []
     common = _of_first_sample(target, plates[0])
     for number, plate in enumerate(plates):
         found = align(plate, target)
@@ -66,32 +71,63 @@ def pool(plates: Sequence[Genotypes], scratch: Path) -> Genotypes:
     return _side_by_side(target, aligned, np.zeros((len(plates), len(target)), bool))
 
 
-def _union(plates: Sequence[Genotypes], source: Path) -> tuple[pd.DataFrame, Flags]:
-    """Every variant, with the letters that any plate saw, and where each plate has them swapped."""
-    merger = Merger(source)
+def _union(plates: Sequence[Genotypes], source: Path) -> tuple[pd.DataFrame, list[Integers], Flags]:
+    """Every variant, with the letters that any plate saw; each plate's rows; and its swaps."""
+    merger, rows = Merger(source), []
     for number, plate in enumerate(plates):
         # This stand-in has the plate's `ref` throughout, so a 2 in the result is a swap.
         nobody = pd.DataFrame({"sample_id": [str(number)], "sex": ""})
-        merger.add(Genotypes(plate.variants, nobody, np.zeros((len(plate.variants), 1), np.int8)))
+        calls = np.zeros((len(plate.variants), 1), np.int8)
+        rows.append(merger.add(Genotypes(plate.variants, nobody, calls)))
     merged = merger.result()
-    return merged.variants, np.asarray(merged.calls) == 2
+    return merged.variants, rows, np.asarray(merged.calls) == 2
 
 
 def _one_row_each(union: pd.DataFrame, plates: Sequence[Genotypes]) -> pd.DataFrame:
-    """The SNPs of the union in genome order: of rows that share a name or a place, the first."""
+    """The SNPs of the union in genome order, with one row for each name and each place."""
     letters = Letters.of(union)
     table = union.assign(name=snp_names(union).to_pandas(), place=snp_places(union))
     table = table.assign(place=table["place"].astype("Int64").replace(NOWHERE, None))
     longest = np.maximum(letters.ref, letters.alt)
     usable = (longest > 0) & (longest < OTHER) & (table.get("end", 0) == 0)
-    table = table.assign(lone=~letters.are_snps)[usable].sort_values("lone", kind="stable")
-    places = table.groupby("name")["place"].nunique()
+    places = table[usable].groupby("name")["place"].nunique()
+    table = _first_of_each(table[usable], "name")
     if (places > 1).mean() > _MOST_MOVED or len({p.build for p in plates} - {None}) > 1:
         table = table[_of_first_sample(table, plates[0])]
         log.warning("The files are on different builds, so only the first sample's SNPs are kept")
-    for key in ("name", "place"):
-        table = table[~table[key].duplicated() | table[key].isna()]
+    table = _first_of_each(table, "place")
     return table.sort_values("place", kind="stable", ignore_index=True)[[*_SITE, "ref", "alt"]]
+
+
+def _first_of_each(table: pd.DataFrame, key: str) -> pd.DataFrame:
+    """The first row for each `key`, given the alleles of that with the most `heterozygotes`.
+
+    A row's own second letter may be a miscall, or a homozygote on the other strand. Keeping it
+    would lose every carrier of the true allele. The first row still sets the strand and the order.
+    """
+    rows = table[table[key].notna() & table[key].duplicated(keep=False)]
+    rows = rows.assign(
+        letter=rows["ref"].where(rows["ref"] != "", rows["alt"]),
+        lone=(rows["ref"] == "") | (rows["alt"] == ""),
+        row=rows.index,
+    )
+    first = rows.groupby(key)[["row", "ref", "alt", "letter"]].transform("first")
+    best = rows[~rows["lone"] | (rows["letter"] != first["letter"])]
+    best = best.sort_values(["heterozygotes", "lone"], ascending=[False, True]).drop_duplicates(key)
+    first = first.loc[best.index]
+
+    ref = best["ref"].mask(best["lone"], first["letter"])
+    alt = best["alt"].mask(best["lone"], best["letter"])
+    pair, letter = pd.DataFrame({"ref": ref, "alt": alt}), first["letter"]
+    turned = pair.replace(_COMPLEMENT)
+    other_strand = turned.eq(letter, axis=0).any(axis=1) & ~pair.eq(letter, axis=0).any(axis=1)
+    pair.loc[other_strand] = turned[other_strand]
+    swap = (pair["alt"] == first["ref"]) | (pair["ref"] == first["alt"])
+    pair.loc[swap] = pair.loc[swap, ["alt", "ref"]].to_numpy()
+
+    kept = table[table[key].isna() | ~table[key].duplicated()]
+    kept.update(pair.assign(heterozygotes=best["heterozygotes"]).set_axis(first["row"]))
+    return kept
 
 
 def _of_first_sample(variants: pd.DataFrame, plate: Genotypes) -> Flags:

@@ -101,13 +101,21 @@ def export_genotypes(
 
 
 def passed_samples(workspace: Workspace, batch: str) -> list[Outcome]:
-    """Return a batch's samples that passed: for each ID, the assay with the best call rate."""
+    """Return a batch's samples that passed: for each ID, the assay with the best call rate.
+
+    If that one has no reported sex, it takes another assay's.
+    """
     with open_ledger(workspace) as ledger:
         outcomes = ledger.outcomes.of_batch(ledger.batches.get(batch).id)
     estimated = [outcome for outcome in outcomes if outcome.passed]
     ranked = sorted(estimated, key=lambda outcome: outcome.call_rate or 0)
     best = {outcome.sample_id: outcome for outcome in ranked}
-    people = [outcome for outcome in estimated if best[outcome.sample_id] is outcome]
+    sexes = {outcome.sample_id: outcome.reported_sex for outcome in ranked if outcome.reported_sex}
+    people = [
+        outcome._replace(reported_sex=sexes.get(outcome.sample_id, outcome.reported_sex))
+        for outcome in estimated
+        if best[outcome.sample_id] is outcome
+    ]
     if not people:
         raise UsageError(f"no sample of batch {batch} has passed, so it has nothing to export")
     if failed := len(outcomes) - len(estimated):

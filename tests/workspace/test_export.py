@@ -70,12 +70,14 @@ def test_plates_are_merged_on_the_same_alleles(lab, difference):
         expected[lacking | ambiguous, 2:] = -1
     else:
         second = replace(second, variants=variants)
-    second.calls[:20, 0] = -1  # B is on both plates, and is better on the first.
+    second.calls[:20, 0] = -1  # B is on both plates, and is better on the first, which has no sex.
+    first = replace(first, samples=first.samples.assign(sex=""))
     lab.submit("night", lab.plate("P1", first), lab.plate("P2", second))
 
     bed, *_ = api.export_genotypes(lab.workspace, "night", lab.home / "out.bed")
     merged = api.read_genotypes(bed).load()
     assert merged.samples["sample_id"].tolist() == list("ABCD")
+    assert merged.samples["sex"].tolist() == ["", *everyone.samples["sex"][1:]]
     pd.testing.assert_frame_equal(merged.variants, everyone.variants)
     np.testing.assert_array_equal(merged.calls, expected)
 

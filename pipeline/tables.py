@@ -168,6 +168,17 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         guarded.to_csv(draft, sep="\t", index=False, float_format="%.6g", lineterminator="\n")
 
 
+def as_file[T](table: pd.DataFrame | T, path: Path) -> Path | T:
+    """Save a user's DataFrame at `path`, to be read as their files are. Anything else is returned.
+
+    A named index counts as a column.
+    """
+    if not isinstance(table, pd.DataFrame):
+        return table
+    table.to_csv(path, sep="\t", index=table.index.name not in (None, *table.columns))
+    return path
+
+
 def reread_table(path: Path, types: Mapping[str, str]) -> pd.DataFrame:
     """Read what `write_table` wrote, given some columns' types. Empty text stays text."""
     table = pd.read_csv(path, sep="\t", dtype=types, keep_default_na=False, na_values=[""])

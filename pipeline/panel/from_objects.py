@@ -12,6 +12,7 @@ from pipeline.genotypes.store import write_store
 from pipeline.panel.build import build_panel, scratch_folder
 from pipeline.panel.panel import PanelSummary
 from pipeline.panel.settings import PanelSettings
+from pipeline.tables import as_file
 
 
 def build_from_objects(
@@ -28,17 +29,11 @@ def build_from_objects(
         raise UsageError("a panel needs a folder; pass `output`")
     output = Path(settings["output"])
     with scratch_folder(output) as folder:
-
-        def saved(name: str, value: object) -> object:
-            if not isinstance(value, pd.DataFrame):
-                return value
-            path = Path(folder, f"{name}.tsv")
-            value.to_csv(path, sep="\t", index=value.index.name not in (None, *value.columns))
-            return path
-
         if not isinstance(genotypes, Path | str):
             write_store(as_genotypes(genotypes), genotypes := Path(folder, "genotypes.zarr"))
-        source = {"genotypes": genotypes, "samples": saved("samples", samples)}
+        source = {"genotypes": genotypes, "samples": as_file(samples, Path(folder, "samples.tsv"))}
         given: dict[str, Any] = {"name": output.name, "version": "1", "sources": [source]}
-        given |= {key: saved(key, value) for key, value in settings.items()}
+        given |= {
+            key: as_file(value, Path(folder, f"{key}.tsv")) for key, value in settings.items()
+        }
         return build_panel(PanelSettings(**given), progress)

@@ -55,3 +55,13 @@ def test_other_objects_are_refused(dataset):
         as_genotypes(np.zeros((2, 2)))
     with pytest.raises(InputError, match="no call_genotype"):
         as_genotypes(dataset.drop_vars("call_genotype"))
+    with pytest.raises(InputError, match="no contig_id"):
+        as_genotypes(dataset.drop_vars("contig_id"))
+
+
+def test_dimensions_are_taken_by_name(dataset):
+    turned = as_genotypes(dataset.transpose("ploidy", "alleles", "samples", ...))
+    assert_array_equal(turned.load().calls, as_genotypes(dataset).load().calls)
+    for reshaped in dataset.isel(samples=0), dataset.where(dataset["variant_position"] > 5):
+        with pytest.raises(InputError, match="has the dimensions"):
+            as_genotypes(reshaped)

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
@@ -24,6 +25,7 @@ from pipeline.panel.pedigrees import assign_regions, read_pedigrees
 from pipeline.panel.record import read_record
 from pipeline.panel.settings import PanelThresholds
 from pipeline.reports.evaluation import known_page, pedigrees_page, relatives_page
+from pipeline.tables import as_file
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +33,7 @@ log = logging.getLogger(__name__)
 def evaluate_known(
     workspace: Path | str,
     batches: Batches,
-    truth: Path | str,
+    truth: pd.DataFrame | Path | str,
     output: Path | str | None = None,
     segments: Path | str | None = None,
 ) -> KnownAccuracy:
@@ -49,12 +51,13 @@ def evaluate_known(
 
         api.evaluate_known("demo/workspace", "simulated", "demo/truth.tsv").summary
     """
-    estimated, truth = Estimated.of(workspace, batches), Path(truth)
+    estimated = Estimated.of(workspace, batches)
     shares, continent = estimated.shares, estimated.continent
-    true, skipped = scorable(
-        read_truth(truth, list(shares)), truth, shares.index, estimated.absences
-    )
-    beside = truth.with_stem(f"{truth.stem}_segments")
+    with TemporaryDirectory() as folder:
+        path = Path(as_file(truth, Path(folder, "truth.tsv")))
+        known = read_truth(path, list(shares))
+    true, skipped = scorable(known, path, shares.index, estimated.absences)
+    beside = path.with_stem(f"{path.stem}_segments")
     if segments is None and beside.exists() and len(estimated.segments):
         log.info("Scoring the segments against %s", beside)
         segments = beside

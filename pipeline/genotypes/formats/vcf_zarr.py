@@ -22,7 +22,14 @@ from pipeline.genotypes.store import OPTIONAL_ARRAYS, open_store
 from pipeline.genotypes.strings import as_text, joined
 from pipeline.genotypes.zarr_arrays import reading_store
 
-_REQUIRED = ("call_genotype", "variant_allele", "variant_contig", "variant_position", "sample_id")
+# The arrays that a dataset must have, and their dimensions.
+_REQUIRED = {
+    "call_genotype": ("variants", "samples", "ploidy"),
+    "variant_allele": ("variants", "alleles"),
+    "variant_contig": ("variants",),
+    "variant_position": ("variants",),
+    "sample_id": ("samples",),
+}
 
 
 def read_vcf_zarr(piece: Piece, options: Options) -> Genotypes:
@@ -40,8 +47,7 @@ def read_vcf_zarr(piece: Piece, options: Options) -> Genotypes:
 
 def from_dataset(dataset: xr.Dataset, path: Path) -> Genotypes:
     """A dataset with VCF Zarr's arrays, whose calls stay lazy. `path` names it in messages."""
-    if lacking := [name for name in _REQUIRED if name not in dataset]:
-        raise InputError(f"{path}: has no {lacking[0]}; convert a VCF with genotypes to VCF Zarr")
+    dataset = _in_standard_order(dataset, path)
     count = dataset.sizes["variants"]
     check_size(path, variants=count)
     if not count:
@@ -72,6 +78,21 @@ def from_dataset(dataset: xr.Dataset, path: Path) -> Genotypes:
             stored, dtype = dataset[array].variable, FIELDS[name].dtype
             fields[name] = LazyArray(partial(_read, path, stored, dtype), stored.shape, dtype)
     return Genotypes(variants, samples, **fields)
+
+
+def _in_standard_order(dataset: xr.Dataset, path: Path) -> xr.Dataset:
+    """With variants and samples as the first dimensions, once it is known to have all it needs."""
+    needed = [*_REQUIRED, *([] if "contigs" in dataset.attrs else ["contig_id"])]
+    if lacking := [name for name in needed if name not in dataset]:
+        raise InputError(f"{path}: has no {lacking[0]}; convert a VCF with genotypes to VCF Zarr")
+    dataset = dataset.transpose("variants", "samples", ..., missing_dims="ignore")
+    for name, dimensions in _REQUIRED.items():
+        if dataset[name].dims != dimensions:
+            raise InputError(
+                f"{path}: {name} has the dimensions {dataset[name].dims}, not {dimensions}; "
+                "select with a list or a mask, as in isel(samples=[0]), and not with where"
+            )
+    return dataset
 
 
 def _evidence(path: Path, dataset: xr.Dataset, split: Split) -> Callable[[slice], Evidence] | None:

@@ -31,6 +31,8 @@ def test_known_agrees_with_the_published_table(night, tmp_path):
     assert overall["shares_covered"] == present["true"].between(present.low, present.high).mean()
     assert len(pd.read_csv(tmp_path / "people.tsv", sep="\t")) == 30
     assert f"{error:.1%}" in (tmp_path / "report.html").read_text()
+    frame = pd.read_table(night.folder / "truth.tsv", index_col="sample_id")
+    assert api.evaluate_known(night.workspace, "night", frame).summary.equals(result.summary)
 
 
 def test_known_scores_the_segments_beside_the_truth(night, tmp_path):

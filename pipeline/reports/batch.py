@@ -157,7 +157,7 @@ def sex_check_plot(samples: pd.DataFrame, limits: Mapping[str, float]) -> Chart 
 
 
 def bar_plot(results: BatchResults, width: float = 4) -> Chart:
-    """Plot everyone's proportions, by main continent, then main region, then its share.
+    """Plot everyone's proportions, by main continent, then main region there, then its share.
 
     People outside the panel have the last strip, since their bars are not mixtures.
 
@@ -168,10 +168,12 @@ def bar_plot(results: BatchResults, width: float = 4) -> Chart:
     ancestry, samples = results.ancestry, results.samples
     colours = palette(ancestry["region"].to_numpy(), ancestry["region_continent"].to_numpy())
     shares = ancestry["estimate"].to_pandas()[list(colours.regions)]
-    order = np.lexsort((-shares.max(axis=1), shares.to_numpy().argmax(axis=1)))
     home = ancestry["continent"].to_numpy()[ancestry["continent_estimate"].to_numpy().argmax(1)]
     people = pd.DataFrame({key: ancestry[key].to_numpy() for key in ("sample_id", "plate")})
     outside = people.merge(samples, "left")["panel_fit"] == PanelFit.OUTSIDE
+    continents = ancestry["region_continent"].to_pandas()[shares.columns].to_numpy()
+    at_home = shares.to_numpy() * (continents == home[:, None])
+    order = np.lexsort((-at_home.max(axis=1), at_home.argmax(axis=1)))
     strips = pd.Categorical(np.where(outside, _OUTSIDE, home), [*np.unique(home), _OUTSIDE])
     groups = {
         f"{name}: {counted(len(members), 'sample')}": members

@@ -198,10 +198,10 @@ def scatter_panels(
         width: In inches.
         size: Of a mark, in points.
     """
-    top, height, pitch = 0.3, 2.7, (width - _RIGHT) / len(panels)
+    top, height, pitch = 0.3, 2.7, width / len(panels)
     figure = _figure(width, top + height + _BOTTOM, panels[0][0])
     for place, (series, x, y) in enumerate(panels):
-        axes = _add_axes(figure, _LEFT + place * pitch, top, pitch - _LEFT, height)
+        axes = _add_axes(figure, _LEFT + place * pitch, top, pitch - _LEFT - _RIGHT, height)
         _scatter(axes, series, x, y, size)
         # Not bold, since embedding a second font in a PDF takes 70 ms.
         axes.text(0, 1.03, f"({chr(ord('a') + place)})", transform=axes.transAxes, size=11)

@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
+import pandas as pd
 import pytest
+import xarray as xr
 
 from cli.text.person import describe_person
 from pipeline import api
-from pipeline.reports.batch import batch_page
+from pipeline.reports.batch import bar_plot, batch_page
 from pipeline.reports.pages import percent_down
 from pipeline.reports.regions import ALERT
 from pipeline.workspace.review import review_history, review_queue
@@ -232,3 +234,20 @@ def test_superseded_samples_are_not_plotted(folder):
     assert "Sex check" in text(checked(batch_page(results, None)))
     superseded = replace(results, samples=results.samples.assign(decision="superseded"))
     assert "Sex check" not in text(checked(batch_page(superseded, None)))
+
+
+def test_bars_are_ordered_by_the_main_region_of_their_strips_continent(folder):
+    """The second person's largest region is of another continent, which comes first."""
+    shares = xr.DataArray([[0, 1, 0], [0.4, 0.25, 0.35]], dims=("sample", "region"))
+    samples = pd.DataFrame({"sample_id": ["a", "b"], "plate": "P1", "panel_fit": "inside"})
+    ancestry = xr.Dataset(
+        {
+            **{key: ("sample", samples[key].tolist()) for key in ("sample_id", "plate")},
+            "estimate": shares,
+            "continent_estimate": (("sample", "continent"), [[0, 1], [0.4, 0.6]]),
+            "region_continent": ("region", ["A", "B", "B"]),
+        },
+        {"region": ["A1", "B1", "B2"], "continent": ["A", "B"]},
+    )
+    chart = bar_plot(replace(api.read_results(folder), ancestry=ancestry, samples=samples))
+    assert chart.figure.axes[0].patches[0].get_path().get_extents().x0 == 0.5

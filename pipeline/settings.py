@@ -41,9 +41,16 @@ class Settings(BaseModel):
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         for key in values if isinstance(values, dict) else ():
             if key not in cls.model_fields:
-                (nearest,) = difflib.get_close_matches(key.lower(), cls.model_fields, 1, cutoff=0)
-                raise PydanticCustomError("unknown_key", "", {"key": key, "nearest": nearest})
+                raise PydanticCustomError("unknown_key", "", {"key": key, "hint": cls._hint(key)})
         return values
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        for section, field in cls.model_fields.items():
+            if key in getattr(field.annotation, "model_fields", ()):
+                return f"it belongs under {section!r}"
+        (nearest,) = difflib.get_close_matches(key.lower(), cls.model_fields, 1, cutoff=0)
+        return f"the nearest valid key is {nearest!r}"
 
 
 def _from_settings_folder(path: Path, info: ValidationInfo) -> Path:
@@ -172,8 +179,8 @@ def _explain(error: ErrorDetails) -> tuple[_Place, str]:
     place = error["loc"]
     match error["type"]:
         case "unknown_key":
-            key, nearest = error["ctx"]["key"], error["ctx"]["nearest"]
-            return (*place, key), f"unknown key {key!r}; the nearest valid key is {nearest!r}"
+            key, hint = error["ctx"]["key"], error["ctx"]["hint"]
+            return (*place, key), f"unknown key {key!r}; {hint}"
         case "missing":
             return place, f"{_dotted(place)} is missing; add it"
         case "model_type":

@@ -12,6 +12,7 @@ class Item(Settings):
 class Example(Settings):
     threshold: float = 0.5
     items: list[Item]
+    main: Item = Item(name="main")
 
 
 def load(tmp_path, text):
@@ -37,6 +38,7 @@ def test_names_stay_text_and_numbers_are_numbers(tmp_path):
         ("items: []\nthreshold: 1\nitems: []\n", "line 3: 'items' is also on line 1"),
         ("threshold: 1\nitems:\n- path: a\n", "line 3: items.name is missing"),
         ("items: []\nthreshold: high\n", "line 2: threshold is 'high'"),
+        ("items: []\npath: a\n", "line 2: unknown key 'path'; it belongs under 'main'"),
         ("items: a\n", "line 1: items should be a list"),
         ("items:\n\t- name: a\n", "line 2: not YAML"),
         ("items: &a [*a]\n", "nested without end"),

@@ -82,10 +82,7 @@ def summarise(
     summary = {
         "panel": results.provenance["panel"],
         "people": people,
-        "failed": [
-            {"file": file, "cause": cause if Path(file).name in cause else f"{file}: {cause}"}
-            for file, cause in zip(failed["plate"], map(_reworded, failed["reasons"]), strict=True)
-        ],
+        "failed": list(map(_failure, failed["plate"], failed["reasons"])),
     }
     if truth is not None:
         summary["truth"] = {names[str(code)]: share for code, share in truth.items()}
@@ -125,6 +122,12 @@ def _explain(sample: Any) -> str:
         causes = [_OTHERS_FAILED]
     note = _reworded(sample.note).rstrip(".")
     return " ".join([*causes, *([f"{note[0].upper()}{note[1:]}."] if note else [])])
+
+
+def _failure(file: str, cause: str) -> dict[str, str]:
+    """Why a file gave nobody an estimate, naming it as it was typed."""
+    cause = _reworded(cause).replace(str(Path(file).absolute()), file)
+    return {"file": file, "cause": cause if Path(file).name in cause else f"{file}: {cause}"}
 
 
 def _reworded(cause: str) -> str:

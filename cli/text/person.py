@@ -1,6 +1,7 @@
 """One person's ancestry, drawn in text."""
 
 import math
+import textwrap
 from typing import Any
 
 from cli.text.batch import nearby
@@ -13,6 +14,8 @@ from pipeline.results import RANGED
 from pipeline.workspace.lookup import SampleResult
 
 _WIDTH = 30
+# With the widest figures and range, a line then has 88 columns.
+_LONGEST_LABEL = 39
 
 
 def describe_person(result: SampleResult) -> list[str]:
@@ -75,8 +78,11 @@ def share_lines(continents: Any, regions: Any, groups: Any = None) -> list[str]:
                 rows.append((f"  {group.get('name', group['group'])}", group))
                 rows += [(f"    {each.get('name', each['region'])}", each) for each in members]
         rows += [(f"  {each.get('name', each.get('region'))}", each) for each in rest]
-    width = max(len(label) for label, _ in rows)
-    bars = (f"{label:<{width}}  {_share(share)}" for label, share in rows)
+    width, bars = min(max(len(label) for label, _ in rows), _LONGEST_LABEL), []
+    for label, share in rows:
+        indent = label.removesuffix(label.lstrip())
+        first, *more = textwrap.wrap(label, width, subsequent_indent=f"{indent} ") or [""]
+        bars += [f"{first:<{width}}  {_share(share)}", *more]
     key = ": █▓ estimate, ▓░ likely range" if continents["low"].notna().any() else ""
     return ["", *bars, "", f"Genetic similarity to each reference region{key}"]
 

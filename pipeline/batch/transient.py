@@ -116,10 +116,18 @@ def _sources(files: Sequence[Path]) -> list[Path]:
     """The distinct files, with a glob in place of each set that is split by chromosome."""
     sets: dict[Path, list[Path]] = {}
     for path in dict.fromkeys(files):
-        name = _CHROMOSOME.sub("*", glob.escape(path.name))
-        pattern = Path(glob.escape(str(path.parent)), name)
-        sets.setdefault(pattern if path.exists() else path, []).append(path)
+        sets.setdefault(_any_chromosome(path) if path.exists() else path, []).append(path)
+    for pattern, (first, *others) in sets.items():
+        for path in first.parent.glob(pattern.name) if others else ():
+            if path not in files and _any_chromosome(path) != pattern:
+                raise UsageError(
+                    f"{path}: would be read as a part of {pattern}; move it to another folder"
+                )
     return [pattern if others else first for pattern, (first, *others) in sets.items()]
+
+
+def _any_chromosome(path: Path) -> Path:
+    return Path(glob.escape(str(path.parent)), _CHROMOSOME.sub("*", glob.escape(path.name)))
 
 
 @contextmanager

@@ -86,11 +86,28 @@ def test_several_files_each_get_their_answer_or_their_reason(luhya, tmp_path):
     assert all((tmp_path / person["page"]).is_file() for person in good)
     assert (bad["estimated"], bad["reasons"], bad["regions"]) == (False, ["call_rate"], [])
     assert [failure["file"] for failure in answer["failed"]] == ["notes.txt"]
+    assert answer["failed"][0]["cause"].startswith("notes.txt: is not")
     assert not LAB_WORDS.search(result.stdout + result.stderr)
     assert not faults(tmp_path / "out")
     assert len(api.read_results("out").samples) == 4
     assert "--workspace" not in (tmp_path / "out/report.html").read_text()
     assert "out: already exists" in refusal("estimate", files[0], "--output", "out")
+
+
+def test_a_file_of_too_few_markers_is_refused_in_a_persons_words(luhya, tmp_path):
+    file = writers.download(named(at_rows(luhya, np.arange(0, 9000, 90)), "health"), tmp_path)
+    printed = estimate(file.name, status=1)
+    assert re.match(r"Error: health.txt: \d+ of the panel's [\d,]+ markers", printed.stderr)
+    assert "use the whole raw data of an ancestry test" in printed.stderr
+    assert not re.search("SNP|build a panel", printed.stderr)
+    assert not LAB_WORDS.search(printed.stderr)
+    assert list(tmp_path.iterdir()) == [file]
+
+
+def test_a_file_that_only_looks_like_a_chromosome_is_not_read_with_them(tmp_path):
+    for name in ("chr1.vcf", "chr2.vcf", "chris.vcf"):
+        (tmp_path / name).touch()
+    assert "chris.vcf: would be read as a part of" in refusal("estimate", "chr1.vcf", "chr2.vcf")
 
 
 def test_the_example_person_is_recovered_on_a_named_panel(tmp_path):

@@ -28,3 +28,12 @@ def test_each_level_of_a_persons_bars_adds_up():
         "B: 49, 49% to 50%",
         "Traces: 1,",
     ]
+
+
+def test_a_long_name_wraps_and_leaves_the_bars_in_a_terminal():
+    name = " or ".join(f"People of region {number}" for number in range(4))
+    regions = ranged([1.0], region="A1", continent="A", name=name)
+    _, first, *rest = share_lines(ranged([1.0], continent="A"), regions)[:-2]
+    assert max(map(len, rest)) <= 88
+    assert rest[0].index("█") == first.index("█")
+    assert " ".join(line.partition("100%")[0].strip() for line in rest) == name

@@ -43,7 +43,7 @@ from pipeline.genotypes.limits import check_size
 from pipeline.genotypes.normalise import contig_name, sample_table, site_table
 from pipeline.genotypes.strings import joined
 
-_CALL = re.compile(r"[ACGTDI0N-](/?[ACGTDI0N-])?")
+_CALL = re.compile(r"(?i)[ACGTDI0N-](/?[ACGTDI0N-])?")
 # Or the comments that vendors put above the names.
 _COLUMN_NAMES = re.compile(rb'(?i)^"?#|chr.*pos')
 # This lets a file that is damaged below its first lines fail as what it is.

@@ -86,3 +86,8 @@ def test_a_download_reads_the_same_after_another_of_its_array(vendor, tmp_path):
         byte = bytes([rng.choice(list(b"AG-0N1?\t ,\r\n"))])
         second.write_bytes(sound[:at] + byte * (at % 3 > 0) + sound[at + (at % 3 < 2) :])
         assert outcome(first, second) == outcome(second)
+
+
+def test_calls_in_lower_case(tmp_path):
+    path = save(tmp_path / "a.csv", ["rsid,chromosome,position,result", "rs1,1,5,ag", "rs2,x,7,t"])
+    assert letters(read_genotypes(path)) == [["AG"], ["TT"]]

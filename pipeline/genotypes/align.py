@@ -47,7 +47,7 @@ STRAND_AGREEMENT = 0.999
 _ENOUGH_CALLS = 100
 _FEWEST_REFERENCE_CALLS = 0.01
 # Of one person's calls, errors put a hundredth at most in conflict. A Luhya parent and a simulated
-# child differ at 27% of SNPs, so this share finds them even if only a ninth of the SNPs is repeated.
+# child differ at 27% of SNPs, so this share finds them if a ninth of the SNPs is repeated.
 _MOST_IN_CONFLICT = 0.03
 
 VARIANTS_ONLY = (

@@ -25,10 +25,14 @@ _PREVIOUS = ".previous"
 _MAX_STEM = 100
 
 
-def file_digest(path: Path) -> str:
-    """The SHA-256 of a file's bytes, in hexadecimal."""
+CHECKSUM_ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
+"""By the number of hexadecimal digits in a checksum."""
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    """The checksum of a file's bytes, in hexadecimal."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 def digest(*values: object) -> str:

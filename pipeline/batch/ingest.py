@@ -17,7 +17,7 @@ from pipeline.execution.stages import Task
 from pipeline.files import faults, recover
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.read import Downloads, read_genotypes
-from pipeline.genotypes.sources import source_files
+from pipeline.genotypes.sources import require_listed_checksums, source_files
 from pipeline.genotypes.store import open_store
 from pipeline.workspace import sample_sheet
 from pipeline.workspace.inputs import is_download, require_unchanged
@@ -36,6 +36,7 @@ from pipeline.workspace.redaction import mask_forgotten, tombstone
 log = logging.getLogger(__name__)
 
 _FORGOTTEN = "Left out {} of the file's samples for a forgotten ID; someone new needs a new ID."
+_UNLISTED = "Its sheet has no row for {:,} of its samples, and so no sex to check them against."
 _EMPTIED = "its calls were erased, since it was shuffled and held someone who has been forgotten"
 _RECORDED = ["digest", "sample_id", "plate", *sample_sheet.COLUMNS]
 
@@ -83,6 +84,7 @@ def ingest(
                     raise StorageError(f"{damage[0]}; submit the plate's genotypes again")
                 with publishing(workspace, folder, scratch) as draft:
                     require_unchanged(plate.files)
+                    require_listed_checksums(file.path for file in plate.files)
                     if downloads and all(groups):
                         offered = downloads.merge(list(filter(None, groups)))
                     else:
@@ -180,10 +182,12 @@ def take_in(batch: Batch) -> Intake:
                 continue
             said = [_FORGOTTEN.format(outcome.left_out)] if outcome.left_out else []
             said += [f"Left out {what}: {count:,}." for what, count in outcome.skipped.items()]
+            described[plate] = _describe(batch, plate, outcome)
+            if unlisted := _count_unlisted(plate, outcome):
+                said.append(_UNLISTED.format(unlisted))
             if said:
                 notes[plate.digest] = " ".join(said)
                 log.warning("plate %s: %s", plate.name, notes[plate.digest])
-            described[plate] = _describe(batch, plate, outcome)
         except PipelineError as error:
             failures[plate.name] = _read_later(batch, plate) or mask_forgotten(
                 str(error), tombstones
@@ -248,6 +252,16 @@ def _describe(batch: Batch, plate: PlannedPlate, stored: StoredPlate) -> pd.Data
         rows = rows[["sample_id", *sample_sheet.COLUMNS]].astype({"positive": "boolean"})
         samples = stored.samples[["sample_id"]].merge(rows, how="left")
     return samples.assign(digest=plate.digest, from_downloads=stored.from_downloads)
+
+
+def _count_unlisted(plate: PlannedPlate, stored: StoredPlate) -> int:
+    """How many samples have neither a row in the plate's sheet nor a sex in their file."""
+    with suppress(PipelineError):  # A resumed batch does without a sheet that has gone.
+        if plate.sheet:
+            ids = stored.samples["sample_id"]
+            listed = sample_sheet.listed_wells(plate.sheet.path, ids)["sample_id"]
+            return int((~ids.isin(listed) & (stored.samples["sex"] == "")).sum())
+    return 0
 
 
 def _record_parents(batch: Batch, plate: PlannedPlate, parents: Mapping[str, list[str]]) -> None:

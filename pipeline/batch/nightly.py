@@ -154,7 +154,7 @@ class Night:
             if batch.left_out:
                 lines.append(f"  Left out: {batch.left_out:,}, for a forgotten ID")
             if batch.missing:
-                lines.append(f"  Missing: {batch.missing_in_words}")
+                lines.append(f"  Missing: {len(batch.missing):,}, who are named in missing.tsv")
             lines += [f"  Error: {line}" for line in batch.message.splitlines()]
             lines += [f"  Report: {batch.results / 'report.html'}"] if batch.results else []
         lines += self.notes
@@ -173,7 +173,9 @@ class Night:
 
     def summary(self) -> dict[str, Any]:
         words = {"succeeded": self.succeeded, "subject": self.subject, "text": self.text}
-        return words | asdict(self)
+        # A notice may leave the lab, so it counts people and does not name them.
+        batches = [asdict(batch) | {"missing": len(batch.missing)} for batch in self.batches]
+        return words | asdict(self) | {"batches": batches}
 
 
 def load_nightly(path: Path) -> NightlySettings:

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from pipeline.errors import InputError, UsageError
-from pipeline.files import LISTING
+from pipeline.files import CHECKSUM_ALGORITHMS, LISTING, file_digest
 from pipeline.genotypes.formats import names
 from pipeline.genotypes.formats.detect import Other, detect
 from pipeline.genotypes.formats.download import DOWNLOAD
@@ -26,7 +26,8 @@ _CHECKSUMS = r"md5(sums?)?|sha\d+(sums?)?|checksums?"
 _NOTES = re.compile(
     rf"(?i)(^|[^a-z])(read_?me|notes?|{_CHECKSUMS}|manifest|map|sheet|samples)([^a-z]|$)"
 )
-_CHECKSUM_LINE = re.compile(r"(?m)^[0-9a-fA-F]{32,128} [ *]?(.+?)\r?$")
+_CHECKSUM_FILE = re.compile(rf"(?i)(^|[._-])({_CHECKSUMS})(\.txt)?$")
+_CHECKSUM_LINE = re.compile(r"(?m)^([0-9a-fA-F]{32,128}) [ *]?(.+?)\r?$")
 # A sub-folder that holds one of these is our own: a workspace, a panel or results.
 _OUR_MARKS = ("ledger.sqlite", LISTING)
 # A sample sheet has a few thousand rows at most. A larger table may be some vendor's calls.
@@ -144,14 +145,37 @@ def _require_whole(folder: Path, paths: Sequence[Path]) -> None:
     present = {source_name(path) for path in paths if _is_data(path)}
     for path in paths:
         promised = [path.with_suffix("")] if path.suffix in (".tbi", ".csi") else []
-        if re.search(rf"(?i)(^|[._-])({_CHECKSUMS})(\.txt)?$", path.name) and path.is_file():
-            promised = list(map(Path, _CHECKSUM_LINE.findall(path.read_text(errors="replace"))))
-        for file in promised:
+        for file in (*promised, *_checksums_in(path)):
             if _is_data(file) and source_name(file) not in present:
                 raise UsageError(
                     f"{folder}: lacks {file.name}, going by {path.name}; finish the copy, or "
                     f"remove {path.name} if that file is not wanted"
                 )
+
+
+def require_listed_checksums(files: Iterable[Path]) -> None:
+    """Compare files of calls with any checksums that were delivered in their folders.
+
+    Raises:
+        InputError: One differs, so it was cut or damaged on its way.
+    """
+    data = set(filter(_is_data, files))
+    for listing in sorted(p for folder in {f.parent for f in data} for p in folder.glob("*")):
+        for name, expected in _checksums_in(listing).items():
+            file, algorithm = listing.parent / name, CHECKSUM_ALGORITHMS.get(len(expected))
+            if file in data and algorithm and file_digest(file, algorithm) != expected:
+                raise InputError(
+                    f"{file}: does not have the checksum that {listing.name} gives it; copy it "
+                    f"again, or remove {listing.name} if it was changed on purpose"
+                )
+
+
+def _checksums_in(path: Path) -> dict[Path, str]:
+    """What a file such as `md5sum` writes says of each file. Any other file says nothing."""
+    if not (_CHECKSUM_FILE.search(path.name) and path.is_file()):
+        return {}
+    lines = _CHECKSUM_LINE.findall(path.read_text(errors="replace"))
+    return {Path(name): checksum.lower() for checksum, name in lines}
 
 
 def _is_data(path: Path) -> bool:

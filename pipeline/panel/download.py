@@ -1,7 +1,6 @@
 """A build's downloads: cached, resumed, checked, and cut down to an array's SNPs."""
 
 import fcntl
-import hashlib
 import logging
 import os
 import re
@@ -21,7 +20,7 @@ import pyarrow.compute as pc
 
 from pipeline.errors import InputError
 from pipeline.execution.progress import Progress
-from pipeline.files import atomic, digest, file_digest, file_stem
+from pipeline.files import CHECKSUM_ALGORITHMS, atomic, digest, file_digest, file_stem
 from pipeline.genotypes.formats.names import SETS
 from pipeline.genotypes.matching import NOWHERE, place_contigs, snp_names, snp_places
 from pipeline.genotypes.read import read_genotypes
@@ -35,7 +34,6 @@ _MIB = 2**20
 _TIMEOUT_SECONDS = 60
 _SERIES = re.compile(r"\{([0-9]{1,2})\.\.([0-9]{1,2})\}")
 _CHECKSUM = re.compile(r"(?i)[0-9a-f]{32}|[0-9a-f]{64}")
-_ALGORITHMS = {32: "md5", 64: "sha256"}
 # Sequenced people vary at about 3% of positions, so that many of a list on another build are
 # met by chance. On its own build, the share is that of an array's SNPs that are not very rare.
 _LEAST_FOUND = 0.1
@@ -204,8 +202,7 @@ def _fetch_into(folder: Path, url: str, progress: Progress, checksums: Checksums
 
 def _verify(copy: Path, url: str, checksums: Checksums | None) -> None:
     if checksums:
-        with copy.open("rb") as file:
-            found = hashlib.file_digest(file, _ALGORITHMS[len(checksums[url])]).hexdigest()
+        found = file_digest(copy, CHECKSUM_ALGORITHMS[len(checksums[url])])
         if found != checksums[url]:
             copy.unlink()
             raise InputError(

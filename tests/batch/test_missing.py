@@ -1,5 +1,8 @@
 """Nobody whom a sample sheet lists vanishes, and a delivery that ends between people is held."""
 
+import hashlib
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -31,7 +34,8 @@ def test_a_cut_ped_is_held_and_names_the_missing_until_all_of_it_comes(lab):
     (first,) = night.batches
     assert (first.samples, first.missing) == ({"held": 2}, ids[2:])
     assert "3 samples missing" in night.subject
-    assert "Cyd, Dee, Eve" in night.text
+    assert "Missing: 3" in night.text
+    assert "Dee" not in str(night.summary())  # What is notified may leave the lab.
     assert "Cyd, Dee, Eve" in command("status", first.name, *where).stdout
     assert "Dee" in (first.results / "report.html").read_text()
     assert "no genotypes" in refusal("show", "Dee", *where)
@@ -80,6 +84,24 @@ def test_only_what_looks_cut_is_held_and_its_hold_ends_when_the_rest_comes(lab):
     command("resume", "night", "--workspace", lab.workspace)
     assert column(api.batch_results(lab.workspace, "night"), "status")["S6"] == "estimated"
     assert outdated_batches(lab.workspace) == []
+
+
+def test_a_delivery_is_held_to_its_checksums_and_its_sheet_to_its_samples(lab):
+    plates = []
+    for row, name in enumerate(["sound", "damaged"]):
+        people = lab.people([row, row + 2], [name, f"unlisted-{name}"])
+        plates.append(lab.plate(name, replace(people, samples=people.samples.assign(sex=""))))
+        plates[-1]["samples"] = write_sheet(lab.home / f"{name}.csv", [name])
+    files = [plate["genotypes"] for plate in plates]
+    sums = (f"{hashlib.md5(file.read_bytes()).hexdigest()}  ./{file.name}\n" for file in files)
+    (lab.home / "md5sums.txt").write_text("".join(sums))
+    files[1].write_bytes(files[1].read_bytes()[:-50] + bytes(50))
+
+    sound, damaged = lab.submit("night", *plates, **QUICK).plates.itertuples()
+
+    assert (sound.status, damaged.status) == ("passed", "failed")
+    assert "no row for 1 of its samples" in sound.note
+    assert "damaged.bed: does not have the checksum that md5sums.txt" in damaged.reasons
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pipeline.reports.pages import whole_percentages
 from pipeline.reports.regions import LEAST_SHOWN, Palette
 
 SURE = 0.9
-"""The probability from which a segment is shown as its region. docs/results.md checks both."""
+"""The probability from which a segment is shown as its region."""
 LIKELY = 0.7
 """The probability from which it is shown as its continent. Under this it is left grey."""
 

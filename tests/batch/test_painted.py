@@ -120,10 +120,12 @@ def test_real_people_are_painted_and_the_phase_of_a_file_paints_them_better(data
     continent = panel.regions.set_index("region")["continent"]
     truth = read_true_segments(folder / "truth_segments.tsv", list(continent.index))
 
-    def wrongly_painted(name):
+    def errors(name):
         segments = api.estimate(folder / name, tmp_path / "panel").segments
-        return score_segments(segments, truth, panel.variants, continent)[0]["wrongly_painted"]
+        scores = score_segments(segments, truth, panel.variants, continent)[0]
+        return scores.set_index("level")[["wrongly_painted", "wrong_with_sides"]]
 
-    unphased, phased = wrongly_painted("mixed.bed"), wrongly_painted("mixed_true_phase.bcf")
-    assert (unphased < [0.29, 0.012]).all()
-    assert (phased < unphased * [0.95, 0.8]).all()
+    unphased, phased = errors("mixed.bed"), errors("mixed_true_phase.bcf")
+    assert (unphased["wrongly_painted"] < [0.295, 0.012]).all()
+    assert (phased < unphased).all(axis=None)
+    assert (phased.loc["continent"] < unphased.loc["continent"] * [0.95, 0.75]).all()

@@ -207,13 +207,14 @@ def with_labels(results: BatchResults) -> BatchResults:
     ancestry, samples, labels = results.ancestry, results.samples, []
     regions, continents = ancestry["region"].values.tolist(), ancestry["continent"].values.tolist()
     lows = ancestry["low"].values, _sure_groups(ancestry), ancestry["continent_low"].values
-    for by_region, groups, by_continent in zip(*lows, strict=True):
+    highs = ancestry["continent_high"].values
+    for by_region, groups, by_continent, high in zip(*lows, highs, strict=True):
         named = [(group.name(regions, continents), group.low) for group in groups]
         narrow, wide = (
             zip(regions, by_region, strict=True),
             zip(continents, by_continent, strict=True),
         )
-        labels.append(label([*narrow, *named, *wide]) if by_continent.any() else "")
+        labels.append(label([*narrow, *named, *wide], high) if by_continent.any() else "")
     people = pd.MultiIndex.from_arrays([ancestry[name].values for name in PAIR[:2]])
     found = pd.Series(labels, people, "str").reindex(pd.MultiIndex.from_frame(samples[PAIR[:2]]))
     return replace(results, samples=samples.assign(label=found.fillna("").to_numpy()))

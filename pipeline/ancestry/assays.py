@@ -31,6 +31,9 @@ MOST_RATES = np.array([0.1, 0.3, 0.3, 1.0])
 LEAST_ERROR_RATE = 0.002
 """What `genotype_likelihoods` allows everyone. It is typical of an array."""
 
+NOTABLE_DAMAGE = 0.005
+"""From this rate, heterozygosity is measured at transversions alone, since damage adds to it."""
+
 # Above these, calls are too far from the genotypes to be phased or matched to haplotypes.
 _SOUND_RATES = np.array([0.03, 0.02, 0.03, 0.2])
 

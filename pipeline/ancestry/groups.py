@@ -17,7 +17,7 @@ LEAST_MAIN = 0.05
 """Under this a share is a trace, and stays out of headlines."""
 
 MIXED = "mixed"
-"""The label of someone who is not surely mostly from one continent."""
+"""The label of someone who is surely of several continents, and not surely mostly of one."""
 
 # Regions join a group until it keeps this much of the lower end that all of them together have.
 _KEPT = 0.8
@@ -86,15 +86,17 @@ def sure_groups(regions: Floats, continents: Floats, region_continent: Integers)
     return sorted(groups, key=lambda group: -group.estimate)
 
 
-def label(lows: Sequence[tuple[str, float]]) -> str:
-    """The first name whose share is surely over a half, else `MIXED`; empty if there are no ranges.
+def label(lows: Sequence[tuple[str, float]], continent_high: Floats) -> str:
+    """The first name whose share is surely over a half; else `MIXED` if that is sure; else empty.
 
     Args:
         lows: Names and the lower ends of their ranges: regions, then groups, then continents.
+        continent_high: The upper ends of the continents' ranges.
 
-    >>> label([("GBR", 0.0), ("CEU or GBR", 0.98), ("EUR", 0.99)]), label([("EUR", 0.4)])
-    ('CEU or GBR', 'mixed')
+    >>> label([("GBR", 0.0), ("CEU or GBR", 0.98), ("EUR", 0.99)], np.array([1.0]))
+    'CEU or GBR'
+    >>> label([("EUR", 0.4)], np.array([0.6, 0.6])), label([("EUR", 0.4)], np.array([1.0, 0.6]))
+    ('mixed', '')
     """
-    if np.isnan([low for _, low in lows]).any():
-        return ""
-    return next((name for name, low in lows if low > 0.5), MIXED)
+    mixed = continent_high.max() <= 1 - LEAST_MAIN
+    return next((name for name, low in lows if low > 0.5), MIXED if mixed else "")

@@ -14,7 +14,7 @@ import pandas as pd
 from pipeline.arrays import spans
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part, fit_assays, load_assays, load_cohort
-from pipeline.codes import BLANK_ROLES
+from pipeline.codes import BLANK_ROLES, Role
 from pipeline.errors import StorageError
 from pipeline.genotypes.align import align
 from pipeline.genotypes.store import open_store
@@ -68,13 +68,16 @@ class Links:
 
 @dataclass(frozen=True)
 class _Search:
-    """`people` are the batch's libraries as row, digest and ID. `foreign` are rows of some."""
+    """`people` are the batch's libraries as row, digest and ID. `foreign` are rows of some.
+
+    `earlier` are the plates to search, each as its digest and the IDs of its ancient samples.
+    """
 
     workspace: Workspace
     parts: tuple[Part, ...]
     people: tuple[tuple[int, str, str], ...]
     foreign: tuple[int, ...]
-    earlier_digests: tuple[str, ...]
+    earlier: tuple[tuple[str, tuple[str, ...]], ...]
     forgotten: tuple[str, ...]
     panel: PanelHandle
 
@@ -90,11 +93,16 @@ def link_libraries(batch: Batch, samples: pd.DataFrame, parts: Sequence[Part]) -
         tuple(part for part in parts if ours.index.isin(part.rows).any()),
         tuple(ours[_ASSAY].itertuples(name=None)),
         tuple(ours.index[ours["may_be_foreign"]]),
-        tuple(sorted(arrived.difference(samples["digest"]))),
+        tuple((d, _ancient_ids(batch, d)) for d in sorted(arrived.difference(samples["digest"]))),
         tuple(sorted(batch.ledger.erasure.tombstones())),
         batch.panel,
     )
     return batch.stages.map_saved("libraries", _search, [search], batch.work)[0]
+
+
+def _ancient_ids(batch: Batch, digest: str) -> tuple[str, ...]:
+    rows = batch.ledger.samples.of_plate(digest)
+    return tuple(sorted({row.sample_id for row in rows if row.role == Role.ANCIENT}))
 
 
 def _search(search: _Search) -> Links:
@@ -104,9 +112,9 @@ def _search(search: _Search) -> Links:
     ours = ours[np.flatnonzero(np.isin(rows, labels["row"]))]
     groups, named, unsearched = [ours], [labels], []
     unchecked = np.zeros(len(ours), np.bool_)
-    for digest in search.earlier_digests:
+    for digest, ancient in search.earlier:
         try:
-            for theirs, sample_ids in _stored(search, digest, loaded):
+            for theirs, sample_ids in _stored(search, digest, ancient, loaded):
                 mismatch = measure_mismatch(ours, theirs, loaded.reference)
                 unchecked |= ~mismatch.checked.all(axis=1)
                 kept = mismatch.close.any(axis=0) | sample_ids.isin(labels["sample_id"]).to_numpy()
@@ -140,14 +148,20 @@ def _search(search: _Search) -> Links:
 
 
 def _stored(
-    search: _Search, digest: str, panel: LoadedPanel
+    search: _Search, digest: str, ancient: Sequence[str], panel: LoadedPanel
 ) -> Iterator[tuple[Libraries, pd.Series]]:
-    """An earlier plate's libraries and their IDs, some at a time."""
+    """An earlier plate's libraries and their IDs, some at a time.
+
+    Only a fit shows which of its `ancient` samples with heterozygous calls are libraries too.
+    """
     found = pseudo_haploid_ids(search.workspace.plates / digest, search.workspace.arrays)
-    sample_ids = [name for name in found if tombstone(name) not in search.forgotten]
+    candidates = dict.fromkeys([*found, *ancient])
+    sample_ids = [name for name in candidates if tombstone(name) not in search.forgotten]
     for some in spans(len(sample_ids), CHUNK_SAMPLES):
         genotypes = open_store(search.workspace.store(digest)).named(sample_ids[some]).load()
-        thin = is_low_coverage(genotypes)
-        people = genotypes.samples.assign(pseudo_haploid=True, low_coverage=thin)
-        cohort, assays, fits = fit_assays(align(genotypes, panel.panel.variants), people, panel)
-        yield Libraries.of(cohort, assays, fits["may_be_foreign"]), people["sample_id"]
+        names, thin = genotypes.samples["sample_id"], is_low_coverage(genotypes)
+        people = genotypes.samples.assign(pseudo_haploid=names.isin(found), low_coverage=thin)
+        aligned = align(genotypes, panel.panel.variants)
+        cohort, assays, fits = fit_assays(aligned, people, panel, ancient)
+        if len(kept := np.flatnonzero(cohort.haploid)):
+            yield Libraries.of(cohort, assays, fits["may_be_foreign"])[kept], names.iloc[kept]

@@ -12,10 +12,10 @@ import pandas as pd
 from pipeline.ancestry.assays import Assays, PhredLikelihoods, transitions
 from pipeline.ancestry.error_rates import fit_error_rates, rate_metrics
 from pipeline.ancestry.shares import by_continent
-from pipeline.arrays import Flags, Floats, Integers, spans
+from pipeline.arrays import Calls, Flags, Floats, Integers, spans
 from pipeline.batch.ingest import Intake
 from pipeline.batch.plan import Batch
-from pipeline.codes import Reason
+from pipeline.codes import Reason, Role
 from pipeline.execution.checkpoint import Checkpoint
 from pipeline.genotypes.align import VARIANTS_ONLY, Aligned, align, overlap_floor
 from pipeline.genotypes.dataset import MISSING
@@ -29,13 +29,15 @@ from pipeline.qc.homozygosity import run_metrics
 from pipeline.qc.imputed import FEW_IN_DOUBT, holds_prior, imputation_r2, without_prior
 from pipeline.qc.low_coverage import (
     as_pseudo_haploid,
+    called_from_few_reads,
     is_low_coverage,
+    one_allele,
     pseudo_haploid_calls,
     snps_needed,
 )
 from pipeline.qc.metrics import array_metrics
 from pipeline.qc.panel_distance import distance_metrics
-from pipeline.qc.panel_fit import fit_metrics
+from pipeline.qc.panel_fit import fit_metrics, undamaged_heterozygosity
 from pipeline.qc.probes import mark_unassayed
 from pipeline.qc.thresholds import Thresholds
 from pipeline.relatedness.kinship import Cohort
@@ -52,6 +54,7 @@ class Part:
     Attributes:
         columns: Their places in the store.
         rows: Their row numbers in the batch.
+        ancient: The IDs of those who have that role.
         cohort: Where this stage leaves their aligned calls for the later ones.
         assays: Where it leaves their error rates and likelihoods.
     """
@@ -59,6 +62,7 @@ class Part:
     store: Path
     columns: slice
     rows: range
+    ancient: tuple[str, ...]
     cohort: Checkpoint[Cohort]
     assays: Checkpoint[Assays]
 
@@ -125,7 +129,7 @@ def load_assays(parts: Sequence[Part]) -> Assays:
 
 
 def fit_assays(
-    aligned: Aligned, people: pd.DataFrame, panel: LoadedPanel
+    aligned: Aligned, people: pd.DataFrame, panel: LoadedPanel, ancient: Sequence[str] = ()
 ) -> tuple[Cohort, Assays, pd.DataFrame]:
     """Fit people's error rates and rough ancestry, each on SNPs thinned from their own.
 
@@ -133,6 +137,8 @@ def fit_assays(
         aligned: Their genotypes at the panel's SNPs. Its calls are overwritten.
         people: Their `sample_id`, `pseudo_haploid` and `low_coverage`.
         panel: What to fit them to.
+        ancient: The IDs of ancient samples. Those that were `called_from_few_reads` are made
+            pseudo-haploid. In the living, such calls are a failed assay.
 
     Returns:
         What the later stages take, and the columns of `fit_metrics`, `distance_metrics` and
@@ -142,19 +148,33 @@ def fit_assays(
     haploid, thin = people[["pseudo_haploid", "low_coverage"]].eq(True).to_numpy().T
     likelihoods, r2 = _use_likelihoods(aligned, thin, sample_ids, panel)
     calls[:, sample_ids.isin(aligned.refusals).to_numpy()] = MISSING  # So that no stage uses them.
-    exact = Assays.exact(haploid, likelihoods, transitions(panel.panel.variants))
-    bits, rates, metrics = pack(calls), exact.rates.copy(), []
-    proportions = np.empty((len(people), len(panel.panel.regions)))
+
+    def fit(haploid: Flags) -> tuple[Cohort, Assays, pd.DataFrame]:
+        for person in np.flatnonzero(haploid & ~thin):
+            calls[:, person] = one_allele(calls[:, person], sample_ids.iloc[person])
+        exact = Assays.exact(haploid, likelihoods, transitions(panel.panel.variants))
+        return _fit(calls, exact, panel)
+
+    cohort, assays, measured = fit(haploid)
+    if (few := called_from_few_reads(assays) & sample_ids.isin(ancient).to_numpy()).any():
+        cohort, assays, measured = fit(haploid | few)
+    return cohort, assays, measured.assign(imputation_r2=r2)
+
+
+def _fit(calls: Calls, exact: Assays, panel: LoadedPanel) -> tuple[Cohort, Assays, pd.DataFrame]:
+    haploid, bits, rates, metrics = exact.haploid, pack(calls), exact.rates.copy(), []
+    proportions = np.empty((len(exact), len(panel.panel.regions)))
     genome = Genome.of(panel.panel.variants)
     for rows, snps, reference in panel.subsets(bits):
         thinned = take_calls(bits[rows], snps)
         assays, shares = fit_error_rates(thinned, reference, exact[rows].at(snps))
         rates[rows], proportions[rows] = assays.rates, shares
         fits = fit_metrics(thinned, reference.frequencies, shares, haploid[rows])
+        fits.update(undamaged_heterozygosity(thinned, reference.frequencies, shares, assays))
         fits = fits.join(distance_metrics(thinned, reference, genome.at(snps), shares, assays))
         metrics.append(fits.join(rate_metrics(thinned, reference, assays, shares)).set_axis(rows))
     used = np.bitwise_count(bits[:, HAS_ALT] | bits[:, HAS_REF]).sum(axis=1, dtype=np.int64)
-    measured = pd.concat(metrics).sort_index().assign(imputation_r2=r2, snps_used=used)
+    measured = pd.concat(metrics).sort_index().assign(snps_used=used)
     closest = by_continent(proportions, panel.panel.region_continent).argmax(axis=1)
     measured["closest_continent"] = panel.panel.regions["continent"].unique()[closest]
     assays = replace(exact, rates=rates)
@@ -204,10 +224,13 @@ def _parts(batch: Batch, samples: pd.DataFrame) -> Iterator[Part]:
     for digest, plate in samples.groupby("digest", sort=False):
         rows = range(plate.index[0], plate.index[-1] + 1)
         for columns in spans(len(rows), CHUNK_SAMPLES):
-            inputs = digest, len(rows), columns, batch.plan.method_digest
+            own = plate[columns]
+            ancient = tuple(own["sample_id"][own["role"] == Role.ANCIENT])
+            inputs = digest, len(rows), columns, ancient, batch.plan.method_digest
             cohort = Checkpoint[Cohort].of(batch.work, "aligned", *inputs)
             assays = Checkpoint[Assays].of(batch.work, "assays", *inputs)
-            yield Part(batch.workspace.store(digest), columns, rows[columns], cohort, assays)
+            store = batch.workspace.store(digest)
+            yield Part(store, columns, rows[columns], ancient, cohort, assays)
 
 
 def _sex_check_due(batch: Batch, samples: pd.DataFrame) -> pd.Series:
@@ -253,11 +276,12 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
     aligned = align(unbiased.select(own), panel, loaded.panel.source_counts.pooled)
     refusals = dict.fromkeys(sample_ids[few_strangers[own]], FEW_PEOPLE) | aligned.refusals
     aligned = replace(aligned, refusals=refusals)
-    cohort, assays, fits = fit_assays(aligned, metrics.assign(sample_id=sample_ids), loaded)
+    people = metrics.assign(sample_id=sample_ids)
+    cohort, assays, fits = fit_assays(aligned, people, loaded, part.ancient)
     part.assays.save(assays)
     part.cohort.save(cohort)
     runs = run_metrics(genotypes, cohort.bits, panel, cohort.haploid)
-    metrics = metrics.join(fits).join(runs)
+    metrics = metrics.assign(pseudo_haploid=cohort.haploid).join(fits).join(runs)
 
     floor, contigs = overlap_floor(len(panel)), set(genotypes.variants["contig"].unique())
     # The few SNPs that a file of another build or species shares by chance are other SNPs.

@@ -2,6 +2,7 @@
 
 Their few confident calls are mostly heterozygous, and say little. Ancestry is fitted to their
 likelihoods. Every check takes pseudo-haploid calls made from those, as it would for ancient DNA.
+Genotypes that were called from such reads all the same show by the heterozygotes that they lack.
 """
 
 import zlib
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
+from pipeline.ancestry.assays import DROPOUT, Assays
 from pipeline.arrays import Calls, Flags, Floats
 from pipeline.genotypes.dataset import MISSING, Genotypes, Masked
 
@@ -19,6 +21,9 @@ from pipeline.genotypes.dataset import MISSING, Genotypes, Masked
 # depth under about 9.
 _LEAST_CALLED = 0.8
 _SAMPLED_SNPS = 20_000
+# Genotypes called from a mean depth under about 3 lack this share of their heterozygotes. People
+# whose continent the panel lacks seem to lack less.
+_MOST_DROPOUT = 0.4
 # An estimate needs the SNPs that would give a mixture of two distant regions this standard error,
 # with one allele read at each. Distant means further apart than this share of the panel's pairs.
 _LARGEST_ERROR, _DISTANT = 0.15, 0.75
@@ -35,13 +40,25 @@ def is_low_coverage(genotypes: Genotypes) -> Flags:
     return np.asarray(called.sum(axis=0) < _LEAST_CALLED * (called | stated).sum(axis=0))
 
 
+def called_from_few_reads(assays: Assays) -> Flags:
+    """Whose diploid calls, by their fitted rates, are so often one read that they mislead."""
+    return np.asarray(
+        assays.calls_alone & ~assays.haploid & (assays.rates[:, DROPOUT] > _MOST_DROPOUT)
+    )
+
+
+def one_allele(calls: Calls, sample_id: str) -> Calls:
+    """One person's calls, with either homozygote for each heterozygote, at random by their ID."""
+    either = np.random.default_rng(zlib.crc32(sample_id.encode())).integers(2, size=len(calls))
+    return np.where(calls == 1, 2 * either, calls).astype(np.int8)
+
+
 def pseudo_haploid_calls(
     calls: Calls, likelihoods: NDArray[np.uint8], sample_ids: Iterable[str]
 ) -> Calls:
     """One allele, written twice, wherever there is a call or there are likelihoods.
 
-    It is the allele of the likeliest genotype, and a random one if that is heterozygous. The
-    random numbers follow from the sample's ID.
+    It is the allele of the likeliest genotype, and a random one if that is heterozygous.
 
     Args:
         calls, likelihoods: As in `Genotypes`.
@@ -52,8 +69,7 @@ def pseudo_haploid_calls(
         none, one, two = np.ascontiguousarray(likelihoods[:, person].T)
         likeliest = np.where(one < np.minimum(none, two), 1, 1 + (none > two) - (none < two))
         own = np.where((none | one | two) > 0, likeliest, calls[:, person])
-        either = np.random.default_rng(zlib.crc32(name.encode())).integers(2, size=len(own))
-        drawn[:, person] = np.where(own == 1, 2 * either, own)
+        drawn[:, person] = one_allele(own, name)
     return drawn
 
 

@@ -81,6 +81,14 @@ class _Signs:
     def suspicious(self) -> bool:
         return self.drift >= _LEAST_DRIFT and self.chance < _SUSPICIOUS
 
+    @property
+    def likelier_false(self) -> bool:
+        """Whether the signs, however weak, lie nearer to a false mixture than to a real one."""
+        between, in_tracts = self.between[0], self.in_tracts[0]
+        wrong_average = between >= _LEAST_BETWEEN and in_tracts <= _MOST_IN_TRACTS
+        no_tracts = self.due_in_tracts >= 1 - _MOST_FALSE and in_tracts < self.due_in_tracts / 2
+        return self.mixed and (wrong_average or no_tracts)
+
 
 def misfit_metrics(
     calls: Calls, reference: Reference, windows: Windows, proportions: Floats, assays: Assays
@@ -96,9 +104,11 @@ def misfit_metrics(
         one_allele_fit: The `PanelFit` by these signs alone.
         narrow_panel: `is_narrow`, for everyone.
         may_be_foreign: Whether they are an unproven mixture, or show some drift beyond the regions.
+        doubtful_mixture: Whether their fit is a mixture that is likelier false than real.
     """
     verdicts = [str(PanelFit.NOT_CHECKED)] * len(assays)
     narrow, foreign = is_narrow(reference), np.zeros(len(assays), np.bool_)
+    doubtful = np.zeros_like(foreign)
     if len(people := np.flatnonzero(assays.haploid)):
         known = reference.alleles > 0
         frequencies = np.ascontiguousarray(reference.frequencies.T[known])
@@ -108,9 +118,9 @@ def misfit_metrics(
             verdicts[person] = str(_verdict(signs, narrow))
             hinted = signs.mixed or signs.suspicious
             foreign[person] = hinted and verdicts[person] != PanelFit.INSIDE
-    return pd.DataFrame(
-        {"one_allele_fit": verdicts, "narrow_panel": narrow, "may_be_foreign": foreign}
-    )
+            doubtful[person] = signs.likelier_false
+    table = pd.DataFrame({"one_allele_fit": verdicts, "narrow_panel": narrow})
+    return table.assign(may_be_foreign=foreign, doubtful_mixture=doubtful)
 
 
 def is_narrow(reference: Reference) -> bool:

@@ -65,7 +65,8 @@ def may_be_no_mixture(samples: pd.DataFrame, continents: Floats, thresholds: Thr
     """Whose shares may all belong to a population that the panel lacks, so that none is sure.
 
     They are the people outside the panel, and the living who could not be checked and are fitted
-    as such people are: as a mixture of continents, with many errors, or to a narrow panel.
+    as such people are: as a mixture of continents, with many errors, or to a narrow panel. Most
+    ancient samples cannot be checked, so for them it takes a mixture that is likelier false.
 
     Args:
         samples: With their `panel_fit`.
@@ -73,9 +74,11 @@ def may_be_no_mixture(samples: pd.DataFrame, continents: Floats, thresholds: Thr
     """
     near = samples["panel_distance"] <= _doubt_limit(samples, thresholds)
     near &= _error(samples) <= _LARGEST_ERROR_OF_MIXTURES
-    unchecked = (samples["panel_fit"] == PanelFit.NOT_CHECKED) & (samples["role"] != Role.ANCIENT)
-    like_outsiders = samples["narrow_panel"] | (samples["error_rate"] > FOREIGN_ERRORS)
-    like_outsiders |= continents.max(axis=1) < _UNMIXED
+    unchecked = samples["panel_fit"] == PanelFit.NOT_CHECKED
+    mixed = continents.max(axis=1) < _UNMIXED
+    like_outsiders = samples["narrow_panel"] | (samples["error_rate"] > FOREIGN_ERRORS) | mixed
+    ancient = samples["role"] == Role.ANCIENT
+    like_outsiders = like_outsiders.mask(ancient, samples["doubtful_mixture"] & mixed)
     outside = samples["panel_fit"] == PanelFit.OUTSIDE
     return np.asarray(outside | (unchecked & like_outsiders & ~near))
 
@@ -149,10 +152,9 @@ def _outside_evidence(sample: Any) -> str:
     if not sample.panel_distance > sample.limit:
         return _ONE_ALLELE_EVIDENCE
     signs = {
-        f"{sample.scattered_homozygosity:.0%} fewer heterozygous calls than the closest regions "
-        "predict, all along the genome and not in the long runs that related parents give": (
-            sample.scattered_homozygosity
-        ),
+        f"{min(sample.scattered_homozygosity, 1):.0%} fewer heterozygous calls than the closest "
+        "regions predict, all along the genome and not in the long runs that related parents give "
+        "(genotypes called from few reads lack them too)": sample.scattered_homozygosity,
         "a best fit that mixes distant regions, without the tracts that a real mixture leaves on "
         "the chromosomes": sample.untracted_mixture,
     }

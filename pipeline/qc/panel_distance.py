@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.ancestry.assays import BOTH_ALLELES, DROPOUT, RATES, Assays
+from pipeline.ancestry.assays import BOTH_ALLELES, DROPOUT, NOTABLE_DAMAGE, RATES, Assays
 from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Bits, Calls, Flags, Floats, Integers
 from pipeline.compiled import kernel, read_only
@@ -49,9 +49,8 @@ _UNMAPPED_RUNS = 0.01
 # b, which is what Student's t adds at a chance of 1 in 1,000.
 _BLOCK, _FEW_BLOCKS = 5, 3
 # Likelihoods show homozygosity at the SNPs whose minor allele is at least this common. At the
-# others, one wrong read outweighs it. From this much damage, which looks like heterozygosity, only
-# transversions do.
-_COMMON, _NOTABLE_DAMAGE = 0.05, 0.005
+# others, one wrong read outweighs it.
+_COMMON = 0.05
 # Short runs stay in what likelihoods show, and add this much in ordinary people.
 _SHORT_RUNS = 0.013
 # Filling shows at the SNPs whose reference allele is rarer than this, if there are this many.
@@ -154,7 +153,7 @@ def _from_likelihoods(
     Runs cannot be found one by one, so their share is taken from how much nearby windows agree.
     """
     telling = (calls >= 0) & (np.minimum(expected, 1 - expected) >= _COMMON)
-    if assay.damage[0] >= _NOTABLE_DAMAGE:
+    if assay.damage[0] >= NOTABLE_DAMAGE:
         telling &= assay.transitions == 0
     snps = np.flatnonzero(telling)
     outbred = replace(assay, rates=assay.rates * np.not_equal(RATES, DROPOUT))

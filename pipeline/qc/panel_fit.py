@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pipeline.ancestry.assays import NOTABLE_DAMAGE, Assays
 from pipeline.arrays import Calls, Flags, Floats, spans
 from pipeline.compiled import kernel
+from pipeline.genotypes.dataset import MISSING
 
 _TILE_SNPS = 2048  # A plate's tile stays in cache, and its float32 sums stay accurate.
 _RARE = 0.1  # Under this frequency, fewer than 1% of people are homozygous for the allele.
@@ -79,6 +81,21 @@ def fit_metrics(
             "misaligned_share": misaligned.where(sums["rare"] >= _FEWEST_RARE_SNPS),
         }
     )
+
+
+def undamaged_heterozygosity(
+    calls: Calls, frequencies: Floats, proportions: Floats, assays: Assays
+) -> pd.DataFrame:
+    """The two heterozygosity columns of `fit_metrics` at transversions, for the damaged alone.
+
+    Damage makes homozygous transitions heterozygous, as another person's DNA would.
+    """
+    people = np.flatnonzero(~assays.haploid & (assays.damage >= NOTABLE_DAMAGE))
+    if assays.transitions is None or not len(people):
+        return pd.DataFrame()
+    intact = np.where(assays.transitions[:, None] == 0, calls[:, people], np.int8(MISSING))
+    metrics = fit_metrics(intact, frequencies, proportions[people], assays.haploid[people])
+    return metrics[["heterozygosity_excess", "heterozygosity_error"]].set_axis(people)
 
 
 def parental_gaps(by_region: Floats, proportions: Floats) -> Floats:

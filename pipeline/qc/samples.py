@@ -50,7 +50,11 @@ def sample_reasons(
     blank = samples["role"].isin(BLANK_ROLES)
     reasons.loc[blank] = False
     # Background noise can give a blank many calls, but only human DNA follows the panel.
-    reasons[Reason.HUMAN_BLANK] = blank & (samples["panel_agreement"] >= thresholds.panel_agreement)
+    human = samples["panel_agreement"] >= thresholds.panel_agreement
+    if "error_rate" in samples:  # An estimate needs fewer SNPs than that measure does.
+        sound = enough & (samples["error_rate"] < _MOST_ERRORS)
+        human |= samples["panel_agreement"].isna() & sound
+    reasons[Reason.HUMAN_BLANK] = blank & human
     return reasons
 
 

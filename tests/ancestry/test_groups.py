@@ -25,7 +25,13 @@ def test_without_ranges_there_is_no_group_and_no_label():
     regions, continents = np.full((3, 5), np.nan), np.full((3, 2), np.nan)
     regions[0], continents[0] = [1, 0, 0, 0, 0], [1, 0]
     assert sure_groups(regions, continents, CONTINENT) == []
-    assert label([("A", np.nan)]) == ""
+    assert label([("A", np.nan)], continents[2]) == ""
+
+
+def test_a_wide_range_is_not_called_mixed():
+    lows = [("West", 0.44), ("East", 0.0)]
+    assert label(lows, np.array([1, 0.56])) == ""
+    assert label(lows, np.array([0.8, 0.56])) == "mixed"
 
 
 @given(st.integers(0, 1000))

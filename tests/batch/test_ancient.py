@@ -9,6 +9,7 @@ import pytest
 from scipy.stats import binom
 
 from pipeline import api
+from pipeline.ancestry.assays import transitions
 from pipeline.results import read_results
 from tests.ancestry.degraded import miscalled, one_read, sequenced
 from tests.batch.test_real_data import lab_with_panel
@@ -156,6 +157,51 @@ def test_the_prior_is_taken_out_of_imputed_genotypes(real, tmp_path):
     assert "imputation's allele frequencies" in samples["note"]["guessed"]
     assert samples["imputation_r2"].notna().tolist() == [True, True, False, True]
     assert (results.ancestry["continent_estimate"].sel(continent="AFR") > 0.96).all()
+
+
+def test_genotypes_called_from_few_reads_are_libraries_too(real, tmp_path):
+    lab, regions = Lab(real[0].folder, tmp_path), real[1]
+    rng, people = np.random.default_rng(0), regions["GBR"]
+
+    def plate(name, ids, who, depth, **sheet):
+        phred = sequenced(people.calls[:, who], people.variants, rng, depth, 0.03)
+        calls = np.where(phred.any(axis=2), phred.argmin(axis=2), -1).astype(np.int8)
+        return lab.plate(name, named(people, calls, ids), **sheet)
+
+    cave, quick = {"role": "ancient", "study": "cave"}, {"estimate": {"method": "calibrated"}}
+    submit(lab, "first", plate("A", ["tooth", "skull"], [0, 1], 0.5, **cave), **quick)
+    second = plate("B", ["petrous"], [0], 1.5, **cave), plate("C", ["living"], [2], 1.5)
+    results = submit(lab, "second", *second, **quick)
+    assert column(results, "pseudo_haploid") == {"petrous": True, "living": False}
+    assert column(results, "panel_fit")["petrous"] == "inside"
+    assert column(results, "status") == {"petrous": "estimated", "living": "recollect"}
+    pairs = results.relatives[["sample_id", "other_id", "relationship"]]
+    assert pairs.to_numpy().tolist() == [["petrous", "tooth", "duplicate"]]
+
+
+def test_damage_is_no_contamination_but_a_few_human_reads_in_a_blank_are(real, tmp_path):
+    lab, regions = Lab(real[0].folder, tmp_path), real[1]
+    rng, people = np.random.default_rng(0), regions["CHB"]
+    variants, (own, other, third, fourth) = people.variants, people.calls[:, :PEOPLE].T
+    intact = (transitions(variants) != 0) & (own == 1 - transitions(variants))
+    few = rng.random(len(variants)) < 0.03
+    wells = {
+        "damaged": np.where(intact & (rng.random(len(own)) < 0.3), 1, own),
+        "two": np.where((other != third) & (rng.random(len(own)) < 0.5), 1, other),
+        "human": one_read(fourth[:, None], variants, rng, 0.97)[:, 0],
+        "noise": np.where(few, 2 * rng.integers(2, size=len(few)), -1),
+    }
+    calls = np.column_stack([*wells.values()]).astype(np.int8)
+    roles = ["ancient"] * 2 + ["extraction_blank"] * 2
+    plate = lab.plate("A", named(people, calls, wells), role=roles, study="cave")
+    results = submit(lab, "night", plate, estimate={"method": "calibrated"})
+    assert column(results, "reasons") == {
+        "damaged": "",
+        "two": "heterozygosity",
+        "human": "human_blank",
+        "noise": "",
+    }
+    assert results.authenticity["extraction_blank_positives"].tolist() == [1]
 
 
 def test_libraries_are_linked_across_plates_and_nights(real, tmp_path):

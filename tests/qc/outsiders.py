@@ -74,6 +74,8 @@ def judge(
     samples["panel_fit"] = panel_fit(samples, limits)
     continents = by_continent(shares, reference.region_continent)
     samples["unsure"] = may_be_no_mixture(samples, continents, limits)
+    ancient = samples.assign(role="ancient")
+    samples["unsure_if_ancient"] = may_be_no_mixture(ancient, continents, limits)
     poor_fit = sample_reasons(samples, limits, 1)["poor_fit"]
     return samples.join([poor_fit, distance_reasons(samples, limits)])
 

@@ -109,7 +109,19 @@ def test_one_allele_passes_the_panels_own_people_and_real_mixtures(data, variant
 def test_another_persons_reads_are_no_sure_minority(data, variants, rng):
     own, other = (strangers(data, (each,), 6) for each in ("EUR", "AFR"))
     reads = one_read(np.where(rng.random(own.shape) < 0.25, other, own), variants, rng)
-    assert judge(reads, panel_of(data, *CONTINENTS), variants, True)["unsure"].mean() > 0.8
+    found = judge(reads, panel_of(data, *CONTINENTS), variants, True)
+    assert found["unsure"].mean() > 0.8
+
+
+def test_a_sparse_ancient_mixture_is_sure_only_if_likelier_real(data, variants, rng):
+    own, other = (strangers(data, (each,), 8) for each in ("AFR", "EUR"))
+    contaminated = np.where(rng.random(own.shape) < 0.3, other, own)
+    children = gametes(own, rng) + gametes(other, rng)
+    reads = one_read(np.hstack([contaminated, children, own]), variants, rng, 0.6, 0.05)
+    found = judge(reads, panel_of(data, *CONTINENTS), variants, True)
+    doubted = found["unsure_if_ancient"].to_numpy().reshape(3, -1).sum(axis=1)
+    assert doubted[0] >= 6
+    assert doubted[1:].sum() <= 2
 
 
 def test_only_several_reads_can_check_anyone_on_a_panel_of_one_continent(data, variants, rng):

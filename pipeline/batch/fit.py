@@ -80,8 +80,9 @@ def estimate_ancestry(
             log.warning(NOT_PAINTED)
             method = "calibrated"
         fresh = pd.DataFrame({"run": pd.Series(run_of), "method": method})
-        painted = paint_runs(batch, runs, parts) if method == "painted" else []
-        if painted:
+        painted = []
+        if method == "painted":
+            painted = paint_runs(batch, runs, parts)
             estimates = _join([each.ancestry for each in painted])
             fresh = fresh.join(pd.concat(each.people for each in painted).set_index("row"))
             parents += [each.parents for each in painted]

@@ -45,7 +45,7 @@ class Windows:
         """
         chromosome = np.cumsum(self.opens_chromosome)
         windows = np.count_nonzero(np.bincount(chromosome, called)[chromosome])
-        return np.asarray(called * (self.centimorgans * windows / max(called.sum(), 1)))
+        return np.asarray(called * (self.centimorgans * windows / max(int(called.sum()), 1)))
 
     def holding(self, snps: Integers) -> Integers:
         """The window of each of these SNPs."""
@@ -67,9 +67,9 @@ def cut_windows(chromosomes: Integers, centimorgans: Floats) -> Windows:
     for start, stop in pairwise(ends):
         rising = np.fmax.accumulate(centimorgans[start:stop], dtype=np.float64)
         distances.append(np.nan_to_num(rising - np.fmin.reduce(rising)))
-    genome = sum(float(along[-1]) for along in distances)
-    sparse: float = min(_USUAL_SNPS * genome / len(chromosomes), _SPARSE_CENTIMORGANS)
-    length: float = max(_LEAST_CENTIMORGANS, genome / _MOST_WINDOWS, sparse)
+    genome = float(sum(along[-1] for along in distances))
+    sparse = min(_USUAL_SNPS * genome / len(chromosomes), _SPARSE_CENTIMORGANS)
+    length = max(_LEAST_CENTIMORGANS, genome / _MOST_WINDOWS, sparse)
     starts = []
     for start, along in zip(ends, distances, strict=False):
         edges = np.linspace(0, along[-1], max(1, round(along[-1] / length)), endpoint=False)

@@ -112,8 +112,11 @@ def estimate_ancestry(
 
 def _allow_for_doubts(estimates: xr.Dataset, samples: pd.DataFrame, qc: Thresholds) -> xr.Dataset:
     """Widen the ranges of imputed people, and of those whom the panel may lack."""
-    unsure = may_be_no_mixture(samples, estimates["continent_estimate"].to_numpy(), qc)
-    foreign = imputed_share(samples)
+    continents = estimates["continent_estimate"].to_numpy()
+    unsure = may_be_no_mixture(samples, continents, qc)
+    # With one allele a SNP, all but the main continent may then be another person's reads.
+    contaminant = (1 - continents.max(axis=1)) * (unsure & samples["pseudo_haploid"].to_numpy(bool))
+    foreign = imputed_share(samples).clip(min=contaminant)
     for prefix in PREFIXES.values():
         low, high = estimates[f"{prefix}low"], estimates[f"{prefix}high"]
         ends = widened(low.to_numpy(), high.to_numpy(), foreign, unsure)

@@ -88,6 +88,9 @@ def painted_shares(
 @lru_cache(maxsize=1)
 def _whole_model(handle: PanelHandle) -> tuple[Model, Weights]:
     panel = handle.load().panel
+    if panel.weights and panel.weights.uses_haplotypes:
+        # The haplotypes are as large, and the calls are now needed only to leave relatives out.
+        panel.stored.release("call_bits")
     painting = panel.painting()
     assert painting is not None
     # A panel of format 1, or of counts, holds no weights.

@@ -120,6 +120,11 @@ class StoredArrays:
                     self._read[name] = store.numbers(name) if store and name in store else None
             return self._read[name]
 
+    def release(self, name: str) -> None:
+        """Let go of an array. It is read again if it is asked for."""
+        with self._lock:
+            self._read.pop(name, None)
+
 
 @dataclass(frozen=True)
 class Panel:

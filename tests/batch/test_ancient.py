@@ -179,29 +179,36 @@ def test_genotypes_called_from_few_reads_are_libraries_too(real, tmp_path):
     assert pairs.to_numpy().tolist() == [["petrous", "tooth", "duplicate"]]
 
 
-def test_damage_is_no_contamination_but_a_few_human_reads_in_a_blank_are(real, tmp_path):
+def test_contamination_is_told_from_damage_noise_and_ancestry(real, tmp_path):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
     rng, people = np.random.default_rng(0), regions["CHB"]
     variants, (own, other, third, fourth) = people.variants, people.calls[:, :PEOPLE].T
     intact = (transitions(variants) != 0) & (own == 1 - transitions(variants))
     few = rng.random(len(variants)) < 0.03
+    african, european = regions["YRI"].calls[:, 0], regions["GBR"].calls[:, 0]
+    with_european = np.where(rng.random(len(variants)) < 0.25, european, african)
     wells = {
         "damaged": np.where(intact & (rng.random(len(own)) < 0.3), 1, own),
         "two": np.where((other != third) & (rng.random(len(own)) < 0.5), 1, other),
+        "mixed": one_read(with_european[:, None], variants, rng, 0.3)[:, 0],
         "human": one_read(fourth[:, None], variants, rng, 0.97)[:, 0],
         "noise": np.where(few, 2 * rng.integers(2, size=len(few)), -1),
     }
     calls = np.column_stack([*wells.values()]).astype(np.int8)
-    roles = ["ancient"] * 2 + ["extraction_blank"] * 2
+    roles = ["ancient"] * 3 + ["extraction_blank"] * 2
     plate = lab.plate("A", named(people, calls, wells), role=roles, study="cave")
     results = submit(lab, "night", plate, estimate={"method": "calibrated"})
     assert column(results, "reasons") == {
         "damaged": "",
         "two": "heterozygosity",
+        "mixed": "",
         "human": "human_blank",
         "noise": "",
     }
     assert results.authenticity["extraction_blank_positives"].tolist() == [1]
+    mixed = results.ancestry.swap_dims(sample="sample_id").sel(sample_id="mixed")
+    assert not mixed["continent_low"].any()
+    assert mixed["continent_high"].sel(continent="AFR") == 1
 
 
 def test_libraries_are_linked_across_plates_and_nights(real, tmp_path):

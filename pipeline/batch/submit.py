@@ -23,10 +23,10 @@ from pipeline.files import DRAFT, faults, recover, remove
 from pipeline.workspace.inputs import relocated
 from pipeline.workspace.layout import Workspace, batch_lock, lock
 from pipeline.workspace.ledger import Ledger, open_ledger
+from pipeline.workspace.provenance import refuse_stray_batches
 from pipeline.workspace.redaction import mask_forgotten
 from pipeline.workspace.sample_sheet import check_sheet
 from pipeline.workspace.status import BatchStatus, batch_status
-from pipeline.workspace.verify import refuse_stray_batches
 
 log = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import Ledger, open_ledger
 from pipeline.workspace.ledger.database import now
 from pipeline.workspace.ledger.outcomes import BatchMethod, Outcome
+from pipeline.workspace.provenance import refuse_stray_batches
 from pipeline.workspace.redaction import tombstone
-from pipeline.workspace.verify import refuse_stray_batches
 
 ERASED = "erased"
 ASSAY = ["batch", "sample_id", "plate"]

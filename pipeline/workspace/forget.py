@@ -32,10 +32,11 @@ from pipeline.workspace.plates import (
     rebuild_plate,
     stored_ids,
 )
+from pipeline.workspace.provenance import read_provenance, stray_batches
 from pipeline.workspace.publishing import added_files
 from pipeline.workspace.redaction import ID_COLUMNS, LIST_COLUMNS, TEXT_COLUMNS, Redactor, tombstone
 from pipeline.workspace.source import read_source
-from pipeline.workspace.verify import read_provenance, restore_displaced, stray_batches
+from pipeline.workspace.verify import restore_displaced
 
 _LOG_LINE = re.compile(rb"\d{4}-\d\d-\d\dT[\d:+-]+ INFO started")
 

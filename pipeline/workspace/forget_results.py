@@ -22,11 +22,11 @@ from pipeline.files import (
 from pipeline.reports.batch import write_batch_page
 from pipeline.results import ANCESTRY_STORE, read_results
 from pipeline.tables import reread_table
-from pipeline.workspace.layout import Workspace
+from pipeline.workspace.layout import PROVENANCE, Workspace
 from pipeline.workspace.ledger import Ledger
+from pipeline.workspace.provenance import read_provenance
 from pipeline.workspace.publishing import own_files, publishing
 from pipeline.workspace.redaction import ID_COLUMNS, LIST_COLUMNS, TEXT_COLUMNS, Redactor
-from pipeline.workspace.verify import PROVENANCE, read_provenance
 
 _NO_CHECKSUM = "0" * 64
 _WELL_COLUMNS = ["genotype_id", "sample_plate", "well"]

@@ -24,6 +24,7 @@ from pipeline.files import (
 )
 
 STORE = "genotypes.zarr"
+PROVENANCE = "provenance.json"
 DEFAULT_WORKSPACE = Path("workspace")
 WORKSPACE_VARIABLE = "PIPELINE_WORKSPACE"
 
@@ -182,7 +183,7 @@ class Workspace:
             folder.name
             for folder in _entries(self.batches)
             if not folder.name.startswith(".")
-            and ("provenance.json" in read_listing(folder) or (folder / "ancestry.zarr").is_dir())
+            and (PROVENANCE in read_listing(folder) or (folder / "ancestry.zarr").is_dir())
         ]
 
     def scratch_files(self) -> list[Path]:

@@ -15,10 +15,10 @@ from pipeline.results import BatchResults, groups_table, read_results, shares_ta
 from pipeline.tables import records
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.ledger import open_ledger
+from pipeline.workspace.provenance import refuse_stray_batches
 from pipeline.workspace.redaction import tombstone
 from pipeline.workspace.review import HISTORY_COLUMNS
 from pipeline.workspace.status import batch_status
-from pipeline.workspace.verify import refuse_stray_batches
 
 type Row = dict[str, Any]
 

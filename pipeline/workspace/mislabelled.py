@@ -26,9 +26,9 @@ from pipeline.workspace.plates import (
     rewrite_plate,
     unsearchable,
 )
+from pipeline.workspace.provenance import stray_batches
 from pipeline.workspace.redaction import tombstone
 from pipeline.workspace.source import read_source
-from pipeline.workspace.verify import stray_batches
 
 type _Assays = set[tuple[str, str]]
 """Each a plate's digest and a sample ID."""

@@ -27,6 +27,7 @@ from pipeline.workspace.plates import (
     stored_ids,
     unreadable_indexes,
 )
+from pipeline.workspace.provenance import newer_batches, read_provenance, stray_batches
 from pipeline.workspace.redaction import tombstone
 from pipeline.workspace.sample_sheet import describe_samples
 from pipeline.workspace.source import unchanged_source
@@ -62,10 +63,8 @@ def repair_workspace(workspace: Path | str) -> list[str]:
         verify.restore_displaced(opened, ledger)
         for lost in verify.lost_tombstones(opened, ledger):
             ledger.erasure.begin(lost, [])
-        names = [*verify.newer_batches(opened, ledger), *verify.stray_batches(opened, ledger)]
-        for name in sorted(
-            names, key=lambda n: verify.read_provenance(opened.results(n))["published"]
-        ):
+        names = [*newer_batches(opened, ledger), *stray_batches(opened, ledger)]
+        for name in sorted(names, key=lambda n: read_provenance(opened.results(n))["published"]):
             try:
                 with ledger.transaction():
                     done += _take_in_batch(opened, ledger, read_results(opened.results(name)))

@@ -1,15 +1,11 @@
 """Checking a workspace: files against their checksums, and the ledger against the files."""
 
-import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from pipeline.codes import BatchState
-from pipeline.errors import StorageError, UsageError
+from pipeline.errors import StorageError
 from pipeline.files import faults, file_digest, remove
 from pipeline.genotypes.store import open_store
 from pipeline.workspace.layout import STORE, Workspace
@@ -21,9 +17,8 @@ from pipeline.workspace.plates import (
     stored_ids,
     unreadable_indexes,
 )
+from pipeline.workspace.provenance import newer_batches, read_provenance, stray_batches
 from pipeline.workspace.redaction import tombstone
-
-PROVENANCE = "provenance.json"
 
 _REPAIR = "`pipeline verify --repair`"
 
@@ -98,49 +93,11 @@ def damaged_snp_lists(workspace: Workspace) -> list[Path]:
     return [path for path in lists if file_digest(path) != path.stem]
 
 
-def read_provenance(folder: Path) -> dict[str, Any]:
-    """A batch's provenance, or nothing if it is missing or damaged."""
-    return {} if faults(folder, PROVENANCE) else _parse(folder / PROVENANCE)
-
-
-def _parse(path: Path) -> dict[str, Any]:
-    with suppress(OSError, ValueError):
-        if {"batch", "settings", "input_checksums"} <= set(record := json.loads(path.read_bytes())):
-            return dict(record)
-    return {}
-
-
 def stray_plates(workspace: Workspace, ledger: Ledger) -> list[str]:
     """The digests of the plates on disk that the ledger does not know."""
     # The disk is read first, since a running batch enters a plate before it stores it.
     stored, known = workspace.stored_digests(), ledger.plates.known()
     return [digest for digest in stored if digest not in known]
-
-
-def stray_batches(workspace: Workspace, ledger: Ledger) -> list[str]:
-    """The results on disk that the ledger does not know. A copy under another name is not one."""
-    names = [folder.name for folder in sorted(workspace.batches.glob("[!.]*"))]
-    unknown = (name for name in names if not ledger.batches.find(name))
-    return [n for n in unknown if read_provenance(workspace.results(n)).get("batch") == n]
-
-
-def refuse_stray_batches(workspace: Workspace, ledger: Ledger) -> None:
-    """Raise a UsageError if there are any, since they may correct what the ledger does know."""
-    if strays := stray_batches(workspace, ledger):
-        raise UsageError(
-            f"{workspace.results(strays[0])}: the ledger does not know these results; "
-            f"restore a newer ledger, or run {_REPAIR}"
-        )
-
-
-def newer_batches(workspace: Workspace, ledger: Ledger) -> list[str]:
-    """The finished batches that have been published again since the ledger last heard of them."""
-    return [
-        batch.name
-        for batch in ledger.batches.all()
-        if batch.state in (BatchState.DONE, BatchState.PARTIAL)
-        and read_provenance(workspace.results(batch.name)).get("published", "") > batch.finished
-    ]
 
 
 def lost_tombstones(workspace: Workspace, ledger: Ledger) -> list[str]:

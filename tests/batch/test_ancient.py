@@ -62,6 +62,7 @@ def submit(lab, name, *plates, **more):
     return read_results(lab.workspace / "batches" / name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["painted", pytest.param("calibrated", marks=pytest.mark.slow)])
 def test_poor_calls_give_the_persons_own_continent(real, tmp_path, method):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
@@ -130,6 +131,7 @@ def test_poor_calls_give_the_persons_own_continent(real, tmp_path, method):
     assert by_case.sel(plate="sparse") > 1.5 * by_case.sel(plate="damaged")
 
 
+@pytest.mark.slow
 def test_the_prior_is_taken_out_of_imputed_genotypes(real, tmp_path):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
     rng, people = np.random.default_rng(0), regions["YRI"]
@@ -159,6 +161,7 @@ def test_the_prior_is_taken_out_of_imputed_genotypes(real, tmp_path):
     assert (results.ancestry["continent_estimate"].sel(continent="AFR") > 0.96).all()
 
 
+@pytest.mark.slow
 def test_genotypes_called_from_few_reads_are_libraries_too(real, tmp_path):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
     rng, people = np.random.default_rng(0), regions["GBR"]
@@ -179,6 +182,7 @@ def test_genotypes_called_from_few_reads_are_libraries_too(real, tmp_path):
     assert pairs.to_numpy().tolist() == [["petrous", "tooth", "duplicate"]]
 
 
+@pytest.mark.slow
 def test_contamination_is_told_from_damage_noise_and_ancestry(real, tmp_path):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
     rng, people = np.random.default_rng(0), regions["CHB"]
@@ -211,6 +215,7 @@ def test_contamination_is_told_from_damage_noise_and_ancestry(real, tmp_path):
     assert mixed["continent_high"].sel(continent="AFR") == 1
 
 
+@pytest.mark.slow
 def test_libraries_are_linked_across_plates_and_nights(real, tmp_path):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
     rng, people = np.random.default_rng(0), regions["GBR"]

@@ -1,4 +1,5 @@
 import pandas as pd
+import pytest
 
 from pipeline import api
 from pipeline.results import COMPONENTS
@@ -7,6 +8,7 @@ from tests.lab import with_wrong_sex
 FIGURES = [f"{name}.{kind}" for name in ("ancestry", "components") for kind in ("pdf", "svg")]
 
 
+@pytest.mark.slow
 def test_a_persons_components_depend_on_nobody_else(lab):
     crowd = lab.submit("crowd", lab.plate("P1", with_wrong_sex(lab.people(range(12)), [0])))
     alone = api.estimate(lab.people([5]), lab.panel)
@@ -20,6 +22,7 @@ def test_a_persons_components_depend_on_nobody_else(lab):
     assert list(crowd.reference_components) == ["region", "continent", *COMPONENTS]
 
 
+@pytest.mark.slow
 def test_figures_follow_the_results_and_pages_can_be_turned_off(lab):
     people = lab.people(range(3), list("ABC"))
     results = lab.submit("night", lab.plate("P1", people), reports={"personal_pages": False})

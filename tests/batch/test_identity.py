@@ -1,3 +1,5 @@
+import pytest
+
 from pipeline import api
 from tests.lab import column
 
@@ -27,6 +29,7 @@ def test_ids_and_genomes_are_checked_against_all_earlier_plates(lab):
     assert again.replicates.empty
 
 
+@pytest.mark.slow
 def test_a_control_on_every_plate_raises_no_alarm(lab):
     plates = [
         lab.plate(f"P{n}", lab.people([0, n], [name, f"S{n}"]), role=["control", ""])
@@ -39,6 +42,7 @@ def test_a_control_on_every_plate_raises_no_alarm(lab):
     assert results.replicates[["plate", "other_plate"]].to_numpy().tolist() == [["P2", "P1"]]
 
 
+@pytest.mark.slow
 def test_a_rejected_assay_does_not_condemn_its_replacement(lab):
     lab.submit("monday", lab.plate("P1", lab.people([0, 1], ["A", "B"])))
     for sample in "AB":

@@ -55,6 +55,7 @@ def test_no_segment_is_sure_of_a_group_whose_range_reaches_zero(lab, monkeypatch
     assert both.query("low == 0")["probability"].max() == 0.8
 
 
+@pytest.mark.slow
 def test_a_person_cleared_later_joins_the_painted_tables_in_order(lab, submitted):
     plate = lab.plate("P", with_wrong_sex(lab.people(range(8)), [2]))
     held_back = submitted.samples["sample_id"][2]
@@ -68,6 +69,7 @@ def test_a_person_cleared_later_joins_the_painted_tables_in_order(lab, submitted
     pd.testing.assert_series_equal(*(r.samples["side_certainty"] for r in (again, submitted)))
 
 
+@pytest.mark.slow
 def test_a_batch_resumes_from_its_paintings_and_forget_erases_them(lab, monkeypatch, submitted):
     def fail(*_):
         raise RuntimeError("stopped")
@@ -95,6 +97,7 @@ def test_the_other_methods_paint_nothing(lab):
     assert NOT_PAINTED not in results.provenance["notices"]
 
 
+@pytest.mark.slow
 def test_placeholder_positions_fall_back_to_calibrated_and_say_so(lab):
     def numbered(genotypes):
         rows = np.arange(len(genotypes.variants)) + 1

@@ -1,3 +1,5 @@
+import pytest
+
 from pipeline import api
 from pipeline.authenticity.analysis import COUNTS
 from tests.lab import column
@@ -11,6 +13,7 @@ def test_a_batch_may_hold_studies_alone(lab):
     assert results.samples.empty
 
 
+@pytest.mark.slow
 def test_wells_add_up_over_plates_and_count_once(lab):
     def plate(name, rows, **sheet):
         wells = lab.people(rows, [f"{name}-bone", f"{name}-tooth", "blank"])

@@ -69,6 +69,7 @@ def test_close_relatives_are_found_and_kept_apart(whole):
     assert all(run[a] != run[b] for a, b in in_batch[["sample_id", "other_id"]].to_numpy())
 
 
+@pytest.mark.slow
 def test_a_customer_in_the_panel_is_estimated_as_if_they_were_not(lab):
     member = lab.people(slice(0, 1), ["customer"], source="references/references.bed")
     plate = lab.plate("P", member)
@@ -103,6 +104,7 @@ def test_a_workspace_is_its_owners_alone(whole):
     assert not any(mode & (stat.S_IRWXG | stat.S_IRWXO) for mode in modes)
 
 
+@pytest.mark.slow
 def test_awkward_ids_stay_as_typed(lab):
     people = lab.people(range(len(AWKWARD_IDS)), AWKWARD_IDS)
     results = lab.submit("ids", lab.plate("=P", people, role="Customer"))
@@ -115,6 +117,7 @@ def test_awkward_ids_stay_as_typed(lab):
     )
 
 
+@pytest.mark.slow
 def test_a_failed_plate_spares_the_others_and_may_be_corrected(lab):
     good, bad = lab.plate("good", lab.people([0, 1])), lab.plate("bad", lab.people([2, 3]))
     whole_file = bad["genotypes"].read_bytes()

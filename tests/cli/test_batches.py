@@ -45,6 +45,7 @@ def test_submit_review_resume_show(lab):
     assert "nothing to cancel" in run(lab, "cancel", "night", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_detached_batch_can_be_cancelled_and_resumed(lab):
     lab.plate("P1", lab.people([0, 1]))
     write_batch(lab)

@@ -51,6 +51,7 @@ def lede(lab, name):
     return text(of_class(page, "lede")[0]), text(page)
 
 
+@pytest.mark.slow
 def test_review_clear_and_what_is_then_said(data, lab):
     plate = people(data, Briton="GBR", Cousins="FIN", Yoruba="YRI", Bone="LWK", Filled="CHB")
     rng = np.random.default_rng(0)

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from typer.testing import CliRunner
 
 from cli.main import app
 from tests.genotypes import writers
 
 
+@pytest.mark.slow
 def test_awkward_deliveries_through_the_command(lab, monkeypatch):
     monkeypatch.setattr("pipeline.genotypes.read._DOWNLOADS_IN_GROUP", 1)
     home = lab.home

@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from pipeline import api
 from pipeline.workspace.review import outdated_batches
 from tests.command import refusal
@@ -33,6 +35,7 @@ def test_a_damaged_plate_that_is_only_named_is_read_again_from_its_source(used):
     assert results.samples["status"].tolist() == ["estimated"] * 2
 
 
+@pytest.mark.slow
 def test_pairs_with_a_withdrawn_or_corrected_plate_leave_later_batches(lab):
     def relatives_elsewhere():
         return api.batch_results(lab.workspace, "children").relatives_elsewhere

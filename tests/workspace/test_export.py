@@ -54,6 +54,7 @@ def test_only_samples_that_passed_are_written_and_with_the_sheets_sexes(lab, com
     assert pd.read_csv(table, sep="\t").to_numpy().tolist() == passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("difference", ["order of alleles", "strand and SNPs"])
 def test_plates_are_merged_on_the_same_alleles(lab, difference):
     everyone = lab.people(range(4), list("ABCD"))
@@ -82,6 +83,7 @@ def test_plates_are_merged_on_the_same_alleles(lab, difference):
     np.testing.assert_array_equal(merged.calls, expected)
 
 
+@pytest.mark.slow
 def test_unrelated_leaves_no_close_pair_and_drops_nobody_needlessly(lab, command):
     results = lab.submit("night", lab.plate("P1", lab.people(slice(26))))
     pairs = results.relatives.query("other_source == 'batch' and kinship >= 0.0442")

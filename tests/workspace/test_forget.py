@@ -45,6 +45,7 @@ def test_a_forgotten_person_is_gone_and_stays_gone(lab):
         api.forget(lab.workspace, PERSON)
 
 
+@pytest.mark.slow
 def test_a_kit_named_after_its_owner_by_file_or_folder_leaves_no_trace(lab):
     inbox, owner = lab.home / "inbox", lab.people([0], [PERSON])
     downloads(owner, inbox)
@@ -106,6 +107,7 @@ def test_an_id_that_is_also_a_name_takes_nothing_from_others(lab):
         assert "Left out 1 of the file's samples for a forgotten ID" in told
 
 
+@pytest.mark.slow
 def test_a_person_on_a_plate_that_failed_is_forgotten(lab, command):
     people = lab.people([0, 1], ["A", PERSON])
     assert lab.submit("night", lab.plate("P1", people, role=["", "custmer"])).samples.empty
@@ -117,6 +119,7 @@ def test_a_person_on_a_plate_that_failed_is_forgotten(lab, command):
     assert corrected.samples["sample_id"].tolist() == ["A"]
 
 
+@pytest.mark.slow
 def test_a_damaged_plate_stops_nothing_else_and_is_erased_once_its_source_is_back(lab, command):
     plate = lab.plate("P1", lab.people([0, 1], ["A", PERSON]))
     lab.submit("night", plate)
@@ -172,6 +175,7 @@ def test_any_table_with_sample_ids_is_erased_digit_for_digit(used):
     assert (folder / "pairs.tsv").read_text() == "".join(rows[:3])
 
 
+@pytest.mark.slow
 def test_a_panel_with_them_under_another_id_is_found_after_a_move_or_named_as_unchecked(
     lab, command
 ):
@@ -198,6 +202,7 @@ def test_an_id_in_any_case_or_of_any_length_leaves_review_reasons(used):
     assert reason == "Swapped with (forgotten-1) or (forgotten-2)"
 
 
+@pytest.mark.slow
 def test_new_files_named_after_a_forgotten_id_are_counted_and_not_recorded(used, command):
     api.forget(used.workspace, PERSON)
     inbox, person = used.home / "inbox", used.people([6], [PERSON])

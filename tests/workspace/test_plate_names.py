@@ -5,6 +5,7 @@ from pipeline.batch.submit import check_batch
 from pipeline.errors import UsageError
 
 
+@pytest.mark.slow
 def test_a_pattern_finds_everyone_who_is_stored(lab):
     split = lab.plate("P1", lab.people([0, 1]), sample_plate=["left", "right"])
     lab.submit(

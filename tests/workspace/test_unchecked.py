@@ -21,6 +21,7 @@ def without(people, *contigs):
     return replace(people, variants=variants, calls=people.calls[kept])
 
 
+@pytest.mark.slow
 def test_sexes_in_a_fam_are_unchecked_if_anything_shows_that_x_was_lost(used):
     def other_array(row, *lost):
         people = without(used.people([row]), *lost)
@@ -38,6 +39,7 @@ def test_sexes_in_a_fam_are_unchecked_if_anything_shows_that_x_was_lost(used):
     assert results.plates["reasons"].tolist() == ["sex_unchecked"] * 3 + [""]
 
 
+@pytest.mark.slow
 def test_a_plate_waits_for_its_sheet_once_the_lab_has_sent_one(lab):
     def night(**more):
         given = {"panel": lab.panel, "workspace": lab.workspace, "inbox": lab.home / "inbox"}

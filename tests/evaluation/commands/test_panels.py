@@ -53,6 +53,7 @@ def test_leave_one_out_is_the_record_or_else_is_computed(panels, tmp_path):
     assert computed.regions["own_share"].min() > 0.6
 
 
+@pytest.mark.slow
 def test_painting_is_measured_with_each_reference_left_out(panels, tmp_path):
     folder, _ = panels
     result = api.evaluate_leave_one_out(folder / "old", tmp_path, painted=True)
@@ -75,6 +76,7 @@ def test_the_panels_report_has_what_its_candidates_show(panels):
     assert "and 0.0% under the calibrated one" in page
 
 
+@pytest.mark.slow
 def test_shared_references_tell_of_a_renamed_region(panels, tmp_path):
     folder, renamed = panels
     result = api.compare_panels(folder / "old", folder / "new", output=tmp_path / "out")

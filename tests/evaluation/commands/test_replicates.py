@@ -14,6 +14,7 @@ from pipeline.settings import load_settings
 QUICK = {"estimate": {"method": "calibrated", "bootstrap": 0}}
 
 
+@pytest.mark.slow
 def test_planted_faults_are_measured_and_a_panel_excludes_them(lab):
     first = lab.people(range(12))
     variants, ids = first.variants, list(first.samples["sample_id"])
@@ -82,6 +83,7 @@ def test_without_replicates_there_is_still_a_call_rate(night, tmp_path):
     assert len(pd.read_csv(tmp_path / "snps.tsv", sep="\t")) == 6_000
 
 
+@pytest.mark.slow
 def test_a_mislabelled_plate_spoils_no_figure_before_or_after_its_correction(lab):
     people = lab.people(range(24))
     lab.submit("turned", lab.plate("P1", people, sex="male"), **QUICK)

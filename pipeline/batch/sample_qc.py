@@ -37,7 +37,7 @@ from pipeline.qc.low_coverage import (
 )
 from pipeline.qc.metrics import array_metrics
 from pipeline.qc.panel_distance import distance_metrics
-from pipeline.qc.panel_fit import fit_metrics, undamaged_heterozygosity
+from pipeline.qc.panel_fit import fit_metrics, low_coverage_heterozygosity, undamaged_heterozygosity
 from pipeline.qc.probes import mark_unassayed
 from pipeline.qc.thresholds import Thresholds
 from pipeline.relatedness.kinship import Cohort
@@ -170,7 +170,8 @@ def _fit(calls: Calls, exact: Assays, panel: LoadedPanel) -> tuple[Cohort, Assay
         assays, shares = fit_error_rates(thinned, reference, exact[rows].at(snps))
         rates[rows], proportions[rows] = assays.rates, shares
         fits = fit_metrics(thinned, reference.frequencies, shares, haploid[rows])
-        fits.update(undamaged_heterozygosity(thinned, reference.frequencies, shares, assays))
+        for special in undamaged_heterozygosity, low_coverage_heterozygosity:
+            fits.update(special(thinned, reference.frequencies, shares, assays))
         fits = fits.join(distance_metrics(thinned, reference, genome.at(snps), shares, assays))
         metrics.append(fits.join(rate_metrics(thinned, reference, assays, shares)).set_axis(rows))
     used = np.bitwise_count(bits[:, HAS_ALT] | bits[:, HAS_REF]).sum(axis=1, dtype=np.int64)

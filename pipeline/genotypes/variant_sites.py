@@ -1,31 +1,32 @@
-"""Files that list only the sites at which one of their people has the alternate allele.
+"""Files whose sites were chosen by their own people's alleles.
 
-Joint calling writes such a VCF, and so does `plink --mac 1`. A person then keeps every site where
-they alone have the allele, and loses those where nobody has it, so they seem to carry too many rare
-alleles. The sites that someone unrelated put in the file are free of that bias.
+Joint calling lists only the sites at which someone has the alternate allele, and `plink --maf` or
+`--mac` those with enough copies of both. A person then keeps the sites that their own rare allele
+brought in, and loses the like of them where they lack it, so they seem to carry too many rare
+alleles. The sites that strangers to them would have put in the file anyway are free of that bias.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from pipeline.arrays import Calls, Flags
+from pipeline.arrays import Calls, Flags, Integers, spans
 from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, Genotypes
 from pipeline.genotypes.packed import pack
 from pipeline.relatedness.sharing import count_sharing
 
 FEW_PEOPLE = (
-    "the file lists only the sites at which one of its few people has a non-reference call, and "
-    "absent sites cannot be taken as homozygous reference; call genotypes at all of the "
-    "panel's sites"
+    "the file lists only the sites at which one of its few people has a non-reference or a minor "
+    "allele, and absent sites cannot be taken as homozygous; call genotypes at all of the "
+    "panel's sites, and do not filter them by frequency"
 )
 
 _SAMPLED_SNPS = 50_000
-# Complete files of real people have more sites with no carrier than with one.
-# Callers leave a few, where they rejected a candidate or a filter took the only call.
-_MOST_EMPTY_PER_PRIVATE = 0.2
-# With fewer private sites than this, in number or as a share, nothing is shown and little is moved.
-_FEWEST_PRIVATE, _LEAST_PRIVATE_SHARE = 100, 0.003
+# In complete files of real people, no count of an allele has five times as many sites as all the
+# lower counts together. Callers leave a few, where they rejected a candidate or lost its only call.
+_MOST_BELOW = 0.2
+# With fewer sites than this at the floor, in number or as a share, little is shown or moved.
+_FEWEST_AT_FLOOR, _LEAST_SHARE_AT_FLOOR = 30, 0.003
 # People are unrelated under this KING kinship, which absent sites do not change.
 _UNRELATED = 0.06
 # With fewer unrelated people than this, so many sites are left out that strangers look related.
@@ -33,7 +34,7 @@ _FEWEST_STRANGERS = 6
 
 
 def without_own_sites(genotypes: Genotypes) -> tuple[Genotypes, Flags]:
-    """If a file has variant sites only, leave each person those that a stranger to them carries.
+    """If a file's sites were chosen so, leave each person those that strangers alone would keep.
 
     Args:
         genotypes: People of one file, in memory.
@@ -44,12 +45,16 @@ def without_own_sites(genotypes: Genotypes) -> tuple[Genotypes, Flags]:
     autosomal = np.flatnonzero(genotypes.variants["contig"].isin(AUTOSOMES))
     calls, people = np.asarray(genotypes.calls), len(genotypes.samples)
     some = calls[autosomal[:: len(autosomal) // _SAMPLED_SNPS + 1]]
-    if genotypes.merged or people < 2 or not _has_only_variant_sites(some):
+    floors = _floors(some) if people > 1 and not genotypes.merged else (0, 0)
+    if not any(floors):
         return genotypes, np.zeros(people, np.bool_)
     bits = pack(some)
     strangers = count_sharing(bits, bits).king < _UNRELATED
-    carries = calls > 0
-    dropped = np.column_stack([~(carries & others).any(axis=1) for others in strangers])
+    dropped = np.zeros(calls.shape, np.bool_)
+    for snps in spans(len(calls), _SAMPLED_SNPS):
+        own = calls[snps]
+        for copies, floor in zip((own, 2 - own), floors, strict=True):
+            dropped[snps] |= (copies * (own >= 0)).astype(np.float32) @ strangers < floor
     likelihoods = genotypes.likelihoods
     if likelihoods is not None:
         likelihoods = np.where(dropped[:, :, None], np.uint8(0), np.asarray(likelihoods))
@@ -58,9 +63,22 @@ def without_own_sites(genotypes: Genotypes) -> tuple[Genotypes, Flags]:
     return replace(genotypes, calls=calls, likelihoods=likelihoods), alone
 
 
-def _has_only_variant_sites(calls: Calls) -> bool:
-    """Whether sites with no carrier are lacking, among those at which everyone is called."""
-    carriers = np.count_nonzero(calls[(calls >= 0).all(axis=1)], axis=1)
-    empty, private = np.bincount(carriers, minlength=2)[:2]
-    enough = private >= max(_FEWEST_PRIVATE, _LEAST_PRIVATE_SHARE * len(carriers))
-    return bool(enough and empty < _MOST_EMPTY_PER_PRIVATE * private)
+def _floors(calls: Calls) -> tuple[int, int]:
+    """The fewest copies of the alternate allele, and of the reference, that a site had to have.
+
+    They show among the sites with the commonest number of calls, if that is most of the people.
+    """
+    called = np.count_nonzero(calls >= 0, axis=1)
+    usual = int(np.bincount(called, minlength=1).argmax())
+    if usual < 2 or 2 * usual < calls.shape[1]:
+        return 0, 0
+    alternate = calls[called == usual].clip(0).sum(axis=1)
+    minor = _floor(np.minimum(alternate, 2 * usual - alternate))
+    return max(minor, min(_floor(alternate), 1)), minor
+
+
+def _floor(copies: Integers) -> int:
+    """The count below which sites are lacking; 0 if there is none."""
+    sites = np.bincount(copies)
+    first = np.argmax(sites >= max(_FEWEST_AT_FLOOR, _LEAST_SHARE_AT_FLOOR * len(copies)))
+    return int(first) if sites[:first].sum() < _MOST_BELOW * sites[first] else 0

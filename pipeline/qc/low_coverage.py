@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
-from pipeline.ancestry.assays import DROPOUT, Assays
+from pipeline.ancestry.assays import DROPOUT, NOTABLE_DAMAGE, RATES, Assays
 from pipeline.arrays import Calls, Flags, Floats
 from pipeline.genotypes.dataset import MISSING, Genotypes, Masked
 
@@ -24,6 +24,9 @@ _SAMPLED_SNPS = 20_000
 # Genotypes called from a mean depth under about 3 lack this share of their heterozygotes. People
 # whose continent the panel lacks seem to lack less.
 _MOST_DROPOUT = 0.4
+# Likelihoods show homozygosity at the SNPs whose minor allele is at least this common. At the
+# others, one wrong read outweighs it.
+_COMMON = 0.05
 # An estimate needs the SNPs that would give a mixture of two distant regions this standard error,
 # with one allele read at each. Distant means further apart than this share of the panel's pairs.
 _LARGEST_ERROR, _DISTANT = 0.15, 0.75
@@ -45,6 +48,27 @@ def called_from_few_reads(assays: Assays) -> Flags:
     return np.asarray(
         assays.calls_alone & ~assays.haploid & (assays.rates[:, DROPOUT] > _MOST_DROPOUT)
     )
+
+
+def inbreeding_slopes(calls: Calls, expected: Floats, assay: Assays) -> Floats:
+    """Each SNP's slope of one person's log-likelihood in the inbreeding coefficient, at zero.
+
+    Their sum over the sum of their squares estimates the share of heterozygotes that is lacking.
+    SNPs with one read, or that damage may have changed, have none.
+
+    Args:
+        calls, assay: The person's, who has likelihoods.
+        expected: The frequencies that their fitted ancestry gives.
+    """
+    telling = (calls >= 0) & (np.minimum(expected, 1 - expected) >= _COMMON)
+    if assay.damage[0] >= NOTABLE_DAMAGE:
+        telling &= assay.transitions == 0
+    snps = np.flatnonzero(telling)
+    outbred = replace(assay, rates=assay.rates * np.not_equal(RATES, DROPOUT))
+    none, one, two = outbred.genotype_likelihoods(0, calls, snps).T
+    p, q, slopes = expected[snps], 1 - expected[snps], np.zeros(len(calls))
+    slopes[snps] = (none - 2 * one + two) * p * q / (q * q * none + 2 * p * q * one + p * p * two)
+    return slopes
 
 
 def one_allele(calls: Calls, sample_id: str) -> Calls:

@@ -35,6 +35,7 @@ _ONE_ALLELE_EVIDENCE = (
     "lie between distant ones without the tracts and rare alleles that a mixture would bring; "
     "DNA from two people does that too"
 )
+_OR_REFERENCE_BIAS = "; if none were filled, the mapping of its reads favours the reference allele"
 _OR_THE_IMPUTATION = (
     "; the genotypes are imputed, so it may be the imputation's references that lack this person: "
     "if so, submit the calls that were typed"
@@ -108,12 +109,12 @@ def distance_notes(
     outside = samples["panel_fit"] == PanelFit.OUTSIDE
     for sample in samples.assign(limit=_limit(samples, thresholds))[outside].itertuples():
         notes[sample.Index] = _outside_evidence(sample)
-    for row, share in samples["reference_fill"][reasons[Reason.FILLED_CALLS]].items():
-        notes[row] = (
-            f"about {share:.0%} of its calls seem to have been set to homozygous reference, all "
-            "along the genome, as by `bcftools merge -0` or `plink --fill-missing-a2`; make the "
-            "file again with those calls left missing"
-        )
+    for sample in samples[reasons[Reason.FILLED_CALLS]].itertuples():
+        notes[sample.Index] = (
+            f"about {sample.reference_fill:.0%} of its calls seem to have been set to homozygous "
+            "reference, all along the genome, as by `bcftools merge -0` or `plink "
+            "--fill-missing-a2`; make the file again with those calls left missing"
+        ) + (_OR_REFERENCE_BIAS if sample.pseudo_haploid else "")
     return notes
 
 

@@ -15,17 +15,17 @@ It takes only the panel's frequencies, and is the same under every method.
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.ancestry.assays import BOTH_ALLELES, DROPOUT, NOTABLE_DAMAGE, RATES, Assays
+from pipeline.ancestry.assays import BOTH_ALLELES, Assays
 from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Bits, Calls, Flags, Floats, Integers
 from pipeline.compiled import kernel, read_only
 from pipeline.genotypes.packed import pack
+from pipeline.qc.low_coverage import inbreeding_slopes
 from pipeline.qc.misfit import misfit_metrics
 from pipeline.qc.tracts import Windows
 from pipeline.relatedness.segments import Genome, lengths, runs_of_homozygosity
@@ -48,9 +48,6 @@ _UNMAPPED_RUNS = 0.01
 # Standard errors come from blocks of this many windows. With b blocks they are raised by this over
 # b, which is what Student's t adds at a chance of 1 in 1,000.
 _BLOCK, _FEW_BLOCKS = 5, 3
-# Likelihoods show homozygosity at the SNPs whose minor allele is at least this common. At the
-# others, one wrong read outweighs it.
-_COMMON = 0.05
 # Short runs stay in what likelihoods show, and add this much in ordinary people.
 _SHORT_RUNS = 0.013
 # Filling shows at the SNPs whose reference allele is rarer than this, if there are this many.
@@ -152,14 +149,7 @@ def _from_likelihoods(
 
     Runs cannot be found one by one, so their share is taken from how much nearby windows agree.
     """
-    telling = (calls >= 0) & (np.minimum(expected, 1 - expected) >= _COMMON)
-    if assay.damage[0] >= NOTABLE_DAMAGE:
-        telling &= assay.transitions == 0
-    snps = np.flatnonzero(telling)
-    outbred = replace(assay, rates=assay.rates * np.not_equal(RATES, DROPOUT))
-    none, one, two = outbred.genotype_likelihoods(0, calls, snps).T
-    p, q, slopes = expected[snps], 1 - expected[snps], np.zeros(len(calls))
-    slopes[snps] = (none - 2 * one + two) * p * q / (q * q * none + 2 * p * q * one + p * p * two)
+    slopes = inbreeding_slopes(calls, expected, assay)
     scores, information = windows.sums(slopes), float(slopes @ slopes)
     if information < 1:
         return np.nan, np.nan

@@ -13,6 +13,7 @@ from pipeline.ancestry.assays import NOTABLE_DAMAGE, Assays
 from pipeline.arrays import Calls, Flags, Floats, spans
 from pipeline.compiled import kernel
 from pipeline.genotypes.dataset import MISSING
+from pipeline.qc.low_coverage import inbreeding_slopes
 
 _TILE_SNPS = 2048  # A plate's tile stays in cache, and its float32 sums stay accurate.
 _RARE = 0.1  # Under this frequency, fewer than 1% of people are homozygous for the allele.
@@ -21,6 +22,7 @@ _LEAST_SPREAD = 25  # Keeps the standard error of the slope to about 0.07.
 # In real people, however far from the panel, rare homozygotes number about this many per rare
 # heterozygote at most.
 _HOMOZYGOTES_PER_HETEROZYGOTE = 0.3
+_HETEROZYGOSITY = ["heterozygosity_excess", "heterozygosity_error"]
 _SUMS = (
     "called",
     "frequency",
@@ -45,7 +47,7 @@ def fit_metrics(
         calls: Aligned to the panel, shaped (variants, samples).
         frequencies: The panel's, shaped (variants, regions).
         proportions: Each person's fitted ancestry, shaped (samples, regions).
-        haploid: Who is pseudo-haploid, and so has no heterozygosity to measure.
+        haploid: Who is pseudo-haploid, and so has no heterozygous calls to count.
 
     Columns:
         snps_used: Calls at the panel's SNPs.
@@ -95,7 +97,27 @@ def undamaged_heterozygosity(
         return pd.DataFrame()
     intact = np.where(assays.transitions[:, None] == 0, calls[:, people], np.int8(MISSING))
     metrics = fit_metrics(intact, frequencies, proportions[people], assays.haploid[people])
-    return metrics[["heterozygosity_excess", "heterozygosity_error"]].set_axis(people)
+    return metrics[_HETEROZYGOSITY].set_axis(people)
+
+
+def low_coverage_heterozygosity(
+    calls: Calls, frequencies: Floats, proportions: Floats, assays: Assays
+) -> pd.DataFrame:
+    """The two heterozygosity columns of `fit_metrics`, from likelihoods, for the low-coverage.
+
+    Another person's reads make homozygotes look heterozygous wherever a SNP has several.
+    """
+    people, rows = np.flatnonzero(assays.haploid & ~assays.calls_alone), {}
+    gaps = parental_gaps(frequencies.T, proportions[people]) if len(people) else ()
+    for person, gap in zip(people, gaps, strict=True):
+        expected = frequencies @ proportions[person].astype(np.float32)
+        slopes = inbreeding_slopes(calls[:, person], expected, assays[person : person + 1])
+        if (information := slopes @ slopes) >= 1:
+            most = (frequencies @ gap.astype(np.float32)) ** 2 / (expected * (1 - expected))
+            allowed = 1 + np.average(most, weights=slopes**2)
+            heterozygous = 1 - slopes.sum() / information
+            rows[person] = heterozygous / allowed - 1, information**-0.5 / allowed
+    return pd.DataFrame.from_dict(rows, "index", float, _HETEROZYGOSITY)
 
 
 def parental_gaps(by_region: Floats, proportions: Floats) -> Floats:

@@ -41,7 +41,7 @@ def sample_reasons(
     reasons = pd.DataFrame(
         {
             Reason.CALL_RATE: ~sparse & (samples["call_rate"].fillna(0) < thresholds.call_rate),
-            Reason.HETEROZYGOSITY: legible & ~samples["pseudo_haploid"] & contaminated,
+            Reason.HETEROZYGOSITY: legible & contaminated,
             Reason.SEX_MISMATCH: legible & sex_conflicts(samples["reported_sex"], samples),
             Reason.TOO_FEW_SNPS: ~enough,
             Reason.POOR_FIT: legible & enough & is_misaligned(samples, thresholds),

@@ -8,7 +8,6 @@ and their density decides what the segments can say: see `Resolution`.
 Every pair is screened a word of 64 SNPs at a time, and the few that pass are searched exactly.
 """
 
-import math
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 from pipeline.arrays import Bits, Flags, Integers, spans
 from pipeline.compiled import aligned_zeros, kernel, popcount, read_only
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
+from pipeline.relatedness.gaps import CONCLUSIVE, gap_evidence
 from pipeline.relatedness.segments import (
     RUN,
     Genome,
@@ -42,9 +42,6 @@ MIN_SHARED_CM = 20
 # third-degree relatives often show none.
 _MIN_EVIDENCE = 30.0
 _SITES_PER_CM_TO_MEASURE, _SITES_TO_CONFIRM = 2.5, 1000
-# A gap between conflicts counts by how far it exceeds the length that so many reach by chance. At
-# 24,000 SNPs, this total parts children of two continents from third-degree relatives.
-_CHANCE_GAPS, _MIN_CLUSTERING = 1.5, 12
 # Between distant relatives, most segments that are only just detectable are chance.
 _DISTANT_CM, _DISTANT_EVIDENCE = 60, 20
 # Tumours, aged blood and cell lines can lose a haplotype along a chromosome arm, which may be the
@@ -79,6 +76,7 @@ class SharedSegments:
         ibd1: Where they share at least one haplotype, as `RUN` records.
         ibd2: Where they share both. These lie within the others.
         covered_cm: The length of the chromosomes on which both have calls.
+        gaps: Their `gap_evidence`, where the segments cannot be measured.
     """
 
     resolution: Resolution
@@ -86,6 +84,7 @@ class SharedSegments:
     ibd1: NDArray[np.void]
     ibd2: NDArray[np.void]
     covered_cm: float
+    gaps: float = 0.0
 
 
 def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments:
@@ -105,15 +104,16 @@ def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments
         if _NEARLY_ALL * covered < lengths(ibd1).sum() < _ALL * covered:
             lost = _lost_heterozygosity(first, genome) | _lost_heterozygosity(second, genome)
             ibd1 = find_runs(support | (called & lost), conflict & ~lost, genome, _IBD1)
-        resolution = Resolution.MEASURE
+        resolution, gaps = Resolution.MEASURE, 0.0
         related = evidence >= _MIN_EVIDENCE and lengths(ibd1).sum() >= MIN_SHARED_CM
     else:
         resolution = Resolution.CONFIRM if sites >= _SITES_TO_CONFIRM else Resolution.NONE
-        related = _conflicts_cluster(support, conflict, genome)
+        gaps = gap_evidence(support, conflict, genome, _IBD1.error_rate)
+        related = gaps >= CONCLUSIVE
     ibd2 = np.empty(0, RUN)
     if related:
         ibd2 = _within(find_runs(support, called & (a ^ b | r ^ s), genome, _IBD2), ibd1)
-    return SharedSegments(resolution, bool(related), ibd1, ibd2, covered)
+    return SharedSegments(resolution, bool(related), ibd1, ibd2, covered, gaps)
 
 
 def _lost_heterozygosity(person: Bits, genome: Genome) -> Sites:
@@ -126,19 +126,6 @@ def _lost_heterozygosity(person: Bits, genome: Genome) -> Sites:
     for start, end in zip(starts, ends, strict=True):
         inside[start : end + 1] = True
     return np.packbits(inside, bitorder="little").view(np.uint64)
-
-
-def _conflicts_cluster(support: Sites, conflict: Sites, genome: Genome) -> bool:
-    """Whether opposite homozygotes leave longer gaps than they would if spread evenly.
-
-    Relatives have few of them because some stretches have none. Children of two continents, and
-    mixtures of DNA, have few everywhere. This tells the two apart where single segments are unsure.
-    """
-    conflicts = count_sites(conflict)
-    rate = min(conflicts / max(count_sites(support | conflict), 1), _IBD1.conflict_rate)
-    least = math.log(1 + conflicts / _CHANCE_GAPS)
-    gaps = find_runs(support, conflict, genome, RunModel(rate, _IBD1.error_rate, least))
-    return bool((gaps["evidence"] - least).sum() >= _MIN_CLUSTERING)
 
 
 def _within(inner: NDArray[np.void], outer: NDArray[np.void]) -> NDArray[np.void]:

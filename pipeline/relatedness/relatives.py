@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from pipeline.arrays import Bits, Flags, Floats, Integers
 from pipeline.relatedness import estimators
 from pipeline.relatedness.estimators import BEYOND_DOUBT, DUPLICATE
+from pipeline.relatedness.gaps import CONCLUSIVE, SUGGESTIVE
 from pipeline.relatedness.ibd import (
     MIN_SHARED_CM,
     Resolution,
@@ -128,7 +129,8 @@ def _is_related(shared: SharedSegments, kinship: float, *, allows_for_ancestry: 
         case Resolution.MEASURE:
             return shared.related
         case Resolution.CONFIRM:
-            return kinship >= BEYOND_DOUBT or (kinship > 0 and shared.related)
+            least = SUGGESTIVE if allows_for_ancestry else CONCLUSIVE
+            return kinship >= BEYOND_DOUBT or (kinship > 0 and shared.gaps >= least)
         case Resolution.NONE:
             return kinship >= (0 if allows_for_ancestry or shared.related else BEYOND_DOUBT)
 

@@ -23,7 +23,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.arrays import Bits, Floats, Integers
+from pipeline.arrays import Bits, Flags, Floats, Integers
 from pipeline.compiled import kernel, popcount
 from pipeline.genotypes.genetic_map import centimorgans
 from pipeline.genotypes.normalise import contig_numbers
@@ -97,6 +97,12 @@ class Genome:
     @cached_property
     def _order(self) -> Floats:
         return self.chromosome * _CM_APART + self.cm
+
+    @cached_property
+    def cells(self) -> tuple[Integers, Flags]:
+        """The first SNP of each centimorgan that has any, and whether it opens a chromosome."""
+        starts = np.unique(np.floor(self._order), return_index=True)[1]
+        return starts, np.isin(starts, self.bounds)
 
     def covered(self, called: Sites) -> float:
         """The length of the chromosomes that have more than a word with calls."""

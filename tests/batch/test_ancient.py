@@ -215,6 +215,18 @@ def test_contamination_is_told_from_damage_noise_and_ancestry(real, tmp_path):
     assert mixed["continent_high"].sel(continent="AFR") == 1
 
 
+def test_contaminated_reads_are_not_a_child_of_two_continents(real, tmp_path):
+    lab, regions = Lab(real[0].folder, tmp_path), real[1]
+    rng, people = np.random.default_rng(0), regions["CHB"]
+    asian, african = people.calls[:, :2], regions["YRI"].calls[:, :2]
+    child = sum(rng.binomial(1, parent[:, 0].clip(0) / 2) for parent in (asian, african))
+    calls = np.column_stack([child, 0.8 * asian[:, 1] + 0.2 * african[:, 1]])
+    cells = joined(sequenced(calls, people.variants, rng, 4))
+    plate = sequencing_plate(tmp_path / "reads.vcf", people, ["child", "two"], cells, "PL")
+    results = submit(lab, "night", plate, estimate={"method": "calibrated"})
+    assert column(results, "status") == {"child": "estimated", "two": "recollect"}
+
+
 @pytest.mark.slow
 def test_libraries_are_linked_across_plates_and_nights(real, tmp_path):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]

@@ -1,5 +1,7 @@
 """Slow, obvious twins of the kernels in `pipeline.relatedness`."""
 
+import itertools
+
 import numpy as np
 
 
@@ -46,3 +48,21 @@ def viterbi_runs(scores, opening):
         inside = total + score, [*runs[:-1], (runs[-1][0], site)]
         outside = inside if inside[0] >= outside[0] else outside
     return outside[1]
+
+
+def summed_over_paths(agree, clash, opens, rate, error, share, length):
+    """The log-likelihood ratio of gaps, from a list of every path in and out of IBD."""
+    rates = {True: error, False: rate / (1 - share)}
+    change = {True: 1 / length, False: share / (1 - share) / length}
+    total = 0.0
+    for path in itertools.product((False, True), repeat=len(opens)):
+        chance = 1.0
+        for cell, inside in enumerate(path):
+            if opens[cell]:
+                chance *= share if inside else 1 - share
+            else:
+                before = path[cell - 1]
+                chance *= 1 - change[before] if inside == before else change[before]
+            chance *= rates[inside] ** clash[cell] * (1 - rates[inside]) ** agree[cell]
+        total += chance
+    return np.log(total / (rate ** clash.sum() * (1 - rate) ** agree.sum()))

@@ -6,12 +6,13 @@ import pytest
 
 from pipeline.genotypes.packed import HAS_ALT, pack
 from pipeline.relatedness import segments
+from pipeline.relatedness.gaps import _log_ratio
 from pipeline.relatedness.ibd import screen, shared_segments
 from pipeline.relatedness.relationships import alternatives
 from pipeline.relatedness.relatives import Relatives, compare, describe
 from pipeline.relatedness.segments import Genome, RunModel, find_runs, lengths, runs_of_homozygosity
-from tests.reference.relatedness import viterbi_runs
-from tests.relatedness.pedigrees import assayed, breed, even_genome, unlinked_haplotypes
+from tests.reference.relatedness import summed_over_paths, viterbi_runs
+from tests.relatedness.pedigrees import assayed, breed, even_genome, gamete, unlinked_haplotypes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -92,6 +93,25 @@ def test_children_of_two_continents_are_not_relatives(snps):
     bits = pack(assayed(calls, rng).T)
     assert screen(bits, bits, genome).all()
     assert relatives_among(bits, genome)[0].empty
+
+
+def test_half_siblings_with_parents_of_two_continents_are_found_on_sparse_snps():
+    rng, genome = np.random.default_rng(0), even_genome(15_000)
+    ancestral = rng.uniform(0.1, 0.9, 15_000)
+    here, there = (rng.beta(5 * ancestral, 5 * (1 - ancestral)) for _ in range(2))
+    fathers = unlinked_haplotypes(here, 24, rng).reshape(12, 2, -1).repeat(2, axis=0)
+    calls = [gamete(father, genome, rng) for father in fathers] + unlinked_haplotypes(
+        there, 24, rng
+    )
+    pairs, _ = relatives_among(pack(assayed(calls, rng).T), genome)
+    assert pairs.index.tolist() == [(n, n + 1) for n in range(0, 24, 2)]
+
+
+def test_the_forward_algorithm_sums_over_every_placing_of_the_gaps():
+    agree, clash = np.random.default_rng(0).integers(4, size=(2, 9))
+    opens, (rate, error, share, length) = np.arange(9) % 5 == 0, (0.2, 0.005, 0.25, 4.0)
+    expected = summed_over_paths(agree, clash, opens, rate, error, share, length)
+    assert _log_ratio(agree, clash, opens, rate, error, share, length) == pytest.approx(expected)
 
 
 def test_sparse_snps_confirm_close_relatives_and_made_up_positions_leave_the_closest():

@@ -94,7 +94,7 @@ def test_the_headline_has_only_what_is_sure(atlas):
     assert "C (99%)" in headline
     assert "West" not in headline
     assert "not the region, for what is shown as West" in text(page)
-    assert "East is a trace, and may be absent" in text(page)
+    assert "East is a small share, and may be absent" in text(page)
     assert "firmest match is West (99%)" in text(page_of(atlas, [0, 0, 0.99, 0.01]))
     assert "No part of this estimate is certain" in text(page_of(atlas, [0, 0, 1, 0], margin=1))
 

@@ -44,12 +44,13 @@ class Reason(StrEnum):
     SHUFFLED = auto()
     SUPERSEDED = auto()
     PARENT_MISMATCH = auto()
+    WITHDRAWN = auto()
 
 
 RECOLLECT_REASONS = frozenset({Reason.CALL_RATE, Reason.HETEROZYGOSITY, Reason.TOO_FEW_SNPS})
 """Reasons that call for new DNA. The others call for a review."""
 
-FILE_REASONS = frozenset({Reason.INCOMPLETE, Reason.SEX_UNCHECKED})
+FILE_REASONS = frozenset({Reason.INCOMPLETE, Reason.SEX_UNCHECKED, Reason.WITHDRAWN})
 """Faults of a file. They are the plate's if most of its samples have them."""
 
 MIXED_UP = frozenset({Reason.TURNED, Reason.SHUFFLED})

@@ -52,6 +52,6 @@ def _change_lines(result: dict[Any, Any], moves: Any) -> list[str]:
     return [f"{opening}:"] + [
         f"    {move.share:.0%} moved from {move.from_region} to {move.to_region}, "
         + ("a close region" if move.close else "of another continent")
-        + ", within the earlier likely ranges" * move.within_range
+        + f", {'within' if move.within_range else 'beyond'} the earlier likely ranges"
         for move in moves.nlargest(_MOST_MOVES, "share").itertuples()
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from cli.text.batch import nearby
 from pipeline.ancestry.groups import is_sure
-from pipeline.codes import PanelFit, Role
+from pipeline.codes import Action, PanelFit, Role, Status
 from pipeline.reports.chromosomes import certainty_in_words, side_rows
 from pipeline.reports.pages import Row, likely_range, whole_percentages
 from pipeline.reports.regions import LEAST_SHOWN, palette
@@ -21,8 +21,9 @@ _LONGEST_LABEL = 39
 def describe_person(result: SampleResult) -> list[str]:
     sample, panel = result.sample, result.panel
     reasons = f" ({sample['reasons'].replace(';', ', ')})" if sample["reasons"] else ""
+    withdrawn = result.pending and result.pending["action"] == Action.RECOLLECT
     lines = [
-        f"{sample['sample_id']}: {sample['status']}{reasons}",
+        f"{sample['sample_id']}: {Status.RECOLLECT if withdrawn else sample['status']}{reasons}",
         f"Plate {sample['plate']}, batch {result.batch}, panel {panel['name']} {panel['version']}",
         *filter(None, [result.findings, sample["note"]]),
     ]

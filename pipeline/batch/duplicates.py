@@ -9,14 +9,15 @@ import pandas as pd
 from pipeline.batch.libraries import Links
 from pipeline.batch.plan import Batch
 from pipeline.batch.supersede import corrected_pairs
-from pipeline.codes import BLANK_ROLES, Action, Kind, Reason, Source, Status
+from pipeline.codes import BLANK_ROLES, Action, Kind, Reason, Role, Source, Status
 from pipeline.relatedness.duplicates import Matches
 from pipeline.workspace.fingerprints import find_matches
 from pipeline.workspace.ledger import Ledger
 from pipeline.workspace.plates import mend_fingerprints
 from pipeline.workspace.redaction import tombstone
 
-_FLAGS = {"accepted": bool, "rejected": bool, "plate_rejected": bool, "superseded": bool}
+_DECIDED = "rejected", "plate_rejected", "doubted", "plate_doubted", "restored"
+_FLAGS = dict.fromkeys(("accepted", "superseded", *_DECIDED), bool)
 _OTHER = ["other_plate", "other_role", "other_study", *_FLAGS]
 
 
@@ -25,7 +26,7 @@ class Identities:
     """What the fingerprints show.
 
     Attributes:
-        reasons: A row per sample: whether it is a `duplicate` or an `identity_conflict`.
+        reasons: A row per sample: `duplicate`, `identity_conflict` and `withdrawn`.
         check: Per sample: `checked`; `not checked` if some arrays share too few SNPs with it; or
             `incomplete` if an earlier plate is too damaged to be searched.
         pairs: A row per sample (`row`) and other assay with its genome or its ID. That one is
@@ -83,6 +84,7 @@ def check_identities(batch: Batch, samples: pd.DataFrame, links: Links) -> Ident
     pairs["in_batch"] = pairs["other_row"] >= 0
     pairs["other_source"] = np.where(pairs["in_batch"], Source.BATCH.value, Source.EARLIER.value)
     pairs = pairs[~pairs["role"].isin(BLANK_ROLES) & ~pairs["other_role"].isin(BLANK_ROLES)]
+    withdrawn = {Reason.WITHDRAWN: samples.index.isin(_repeats_of_withdrawn(pairs))}
     pairs = pairs[~pairs["superseded"]]
     corrected = pairs[corrected_pairs(batch, samples, pairs)]
     other = ["other_digest", "other_id"]
@@ -96,7 +98,24 @@ def check_identities(batch: Batch, samples: pd.DataFrame, links: Links) -> Ident
     check[samples["digest"].isin(incomplete).to_numpy()] = "incomplete"
     if not all(_is_withdrawn(batch.ledger, digest) for digest in links.unsearched):
         check[samples["pseudo_haploid"].to_numpy()] = "incomplete"
-    return Identities(_identity_reasons(pairs, samples.index), check, pairs, corrected)
+    reasons = _identity_reasons(pairs, samples.index).assign(**withdrawn)
+    return Identities(reasons, check, pairs, corrected)
+
+
+def _repeats_of_withdrawn(pairs: pd.DataFrame) -> pd.Series:
+    """The rows with the ID and the genome of an assay that a reviewer took to be someone else's.
+
+    Calling a plate again must not undo that decision. A plate that comes back with some IDs
+    changed is the correction that its withdrawal asked for.
+    """
+    pairs = pairs[pairs["same_genome"] & ~pairs["in_batch"] & (pairs["role"] != Role.CONTROL)]
+    same_id = pairs["sample_id"] == pairs["other_id"]
+    unchanged = same_id.groupby([pairs["plate"], pairs["other_digest"]]).transform("all")
+    same_plate = unchanged & (pairs["plate"] == pairs["other_plate"])
+    doubted = same_id & (pairs["doubted"] | (pairs["plate_doubted"] & same_plate))
+    stands = pairs["accepted"] & ~pairs["rejected"] & ~pairs["plate_rejected"]
+    vouched = pairs["row"].isin(pairs["row"][same_id & (stands | pairs["restored"])])
+    return pairs["row"][doubted & ~vouched]
 
 
 def _is_withdrawn(ledger: Ledger, digest: str) -> bool:
@@ -117,12 +136,14 @@ def _describe_assay(ledger: Ledger, batch: int, digest: str, sample_id: str) -> 
     """The `_OTHER` columns, as this batch has the assay or else as the newest one does."""
     assay = ledger.samples.assay(digest, sample_id, batch)
     decisions = ledger.review.standing([digest])
-    rejected = {key for key, made in decisions.items() if made.action == Action.RECOLLECT}
+    subjects = (Kind.SAMPLE, sample_id), (Kind.PLATE, assay.sheet_plate)
+    made = [decisions.get((digest, *subject)) for subject in subjects]
     return [
         *(assay.plate, str(assay.role), assay.study, assay.status == Status.ESTIMATED),
-        (digest, Kind.SAMPLE, sample_id) in rejected,
-        (digest, Kind.PLATE, assay.sheet_plate) in rejected,
         assay.reasons == Reason.SUPERSEDED,
+        *(bool(each and each.action == Action.RECOLLECT) for each in made),
+        *(bool(each and each.doubts_identity) for each in made),
+        any(each.clears([Reason.WITHDRAWN]) for each in made if each),
     ]
 
 

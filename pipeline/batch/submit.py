@@ -59,9 +59,19 @@ def _plan(settings: BatchSettings) -> Plan:
         return make_plan(settings, None)
     with open_ledger(workspace) as ledger:
         _refuse_strays(workspace, ledger, settings.name)
-        plan = make_plan(settings, ledger)
+        plan = make_plan(_with_its_method(settings, ledger), ledger)
         _refuse_other_inputs(ledger, plan)
         return plan
+
+
+def _with_its_method(settings: BatchSettings, ledger: Ledger) -> BatchSettings:
+    """A batch that has results and names no method keeps its own, whatever the default is now."""
+    row = ledger.batches.find(settings.name)
+    if not (row and row.finished) or "method" in settings.estimate.model_fields_set:
+        return settings
+    method = Plan.model_validate(ledger.batches.plan(row.name)).settings.estimate.method
+    estimate = settings.estimate.model_copy(update={"method": method})
+    return settings.model_copy(update={"estimate": estimate})
 
 
 def enter_batch(settings: BatchSettings) -> None:

@@ -43,7 +43,7 @@ def check_plate(
         reasons: Its rows of `sample_reasons` and, if they are known, of `delivery_reasons`.
     """
     reasons = reasons.reindex(columns=list(Reason), fill_value=False)
-    checks = _mix_up, _incomplete, _sex_unchecked, _human_blanks
+    checks = _mix_up, _incomplete, _sex_unchecked, _withdrawn, _human_blanks
     return sum((check(samples, reasons, thresholds) for check in checks), PlateVerdict())
 
 
@@ -126,6 +126,16 @@ def _sex_unchecked(
         "array has none, set `require_sex_check: false`."
     )
     return PlateVerdict((Reason.SEX_UNCHECKED,), note)
+
+
+def _withdrawn(
+    samples: pd.DataFrame, reasons: pd.DataFrame, thresholds: Thresholds
+) -> PlateVerdict:
+    repeated = reasons[Reason.WITHDRAWN].sum()
+    if repeated <= max(1, is_legible(samples, thresholds).sum() / 2):
+        return PlateVerdict()
+    note = f"{repeated} samples have the IDs and the genomes that a reviewer withdrew."
+    return PlateVerdict((Reason.WITHDRAWN,), note)
 
 
 def _human_blanks(

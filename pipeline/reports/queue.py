@@ -97,6 +97,7 @@ def findings(sample: Row, limits: Mapping[str, float]) -> str:
         Reason.IDENTITY_CONFLICT: "another assay of this ID has a different genome",
         Reason.PARENT_MISMATCH: "reported as a parent or a child of a sample whose DNA says "
         "otherwise, so either could have been swapped",
+        Reason.WITHDRAWN: "a reviewer withdrew an earlier assay with this ID and this genome",
         Reason.TOO_FEW_SNPS: "too few usable SNPs",
         Reason.POOR_FIT: "calls fit the panel poorly, as with exchanged alleles or many errors",
         Reason.OUTSIDE_PANEL: "from a population that the panel lacks",

@@ -49,7 +49,7 @@ def current_results(workspace: Path | str, since: datetime | str | None = None) 
 
     Raises:
         StorageError: The results of a batch that is needed are damaged.
-        UsageError: The ledger is older than the results, as after a restore.
+        UsageError: `since` is in the future, or the ledger is older than the results.
     """
     opened, start = Workspace.open(workspace), "" if since is None else _in_utc(since)
     writable = os.access(opened.ledger, os.W_OK)
@@ -58,6 +58,11 @@ def current_results(workspace: Path | str, since: datetime | str | None = None) 
         refuse_stray_batches(opened, ledger)
         as_of, assays = now(), outcome_table(ledger, ledger.outcomes.of_people())
         erased = ledger.outcomes.erasures()
+    if start > as_of:
+        raise UsageError(
+            f"{start} is in the future, so changes would be missed; "
+            f"a time without a zone is in UTC, where it is now {as_of}"
+        )
     assays["changed"] = assays.groupby("sample_id")["changed"].transform("max")
     assays["valid"] = assays["reasons"] != Reason.SUPERSEDED
     people = assays[assays["changed"] >= start].sort_values(["current", "valid"], kind="stable")

@@ -135,17 +135,20 @@ def _sample(
         and batch in (None, item.batch)
     ]
     flagged = [item for item in assays if item.reasons]
-    found = flagged or (assays if action == Action.RECOLLECT else [])
-    return _only(ledger, found, f"no sample {name!r} is flagged")
+    return _only(
+        ledger, flagged or _open_to(ledger, action, assays), f"no sample {name!r} is flagged"
+    )
+
+
+def _open_to(ledger: Ledger, action: Action, passed: list[QueueItem]) -> list[QueueItem]:
+    """What passed can be withdrawn, and a withdrawal can be taken back."""
+    decided = ledger.review.standing({item.digest for item in passed})
+    return [item for item in passed if action == Action.RECOLLECT or item.key in decided]
 
 
 def _plate(ledger: Ledger, action: Action, name: str, batch: str | None) -> QueueItem:
     waiting = ledger.review.held_plates() + ledger.review.failed_plates()
-    # A plate that passed can be withdrawn, and a withdrawal can be taken back.
-    others = ledger.review.plates_named(name)
-    if action == Action.CLEAR:
-        decided = ledger.review.standing({item.digest for item in others})
-        others = [item for item in others if item.key in decided]
+    others = _open_to(ledger, action, ledger.review.plates_named(name))
     named = [i for i in (*others, *waiting) if i.plate == name and batch in (None, i.batch)]
     found = list({item.key: item for item in named}.values())
     absent = "has results" if action == Action.RECOLLECT else "is held"

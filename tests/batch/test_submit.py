@@ -198,3 +198,11 @@ def test_a_sheets_plates_are_judged_apart(lab):
         ["B", "passed"],
     ]
     assert results.samples["status"].tolist() == ["review"] * 3 + ["held"] + ["estimated"] * 4
+
+
+def test_a_batch_that_names_no_method_resumes_with_its_own(lab):
+    plate = lab.plate("P1", lab.people([0, 1]))
+    lab.submit("night", plate, estimate={"method": "calibrated"})
+    assert set(lab.submit("night", plate).samples["method"]) == {"calibrated"}
+    with pytest.raises(UsageError, match="other inputs or settings"):
+        lab.submit("night", plate, estimate={"method": "painted"})

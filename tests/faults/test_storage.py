@@ -95,7 +95,11 @@ def test_a_chunk_harmed_during_a_batch_stops_it_and_is_stored_again(trial, harm)
 
 @pytest.mark.parametrize("harm", [remove, flip_a_bit])
 def test_a_harmed_chunk_without_its_source_fails_that_plate_alone(trial, harm):
-    trial.run_here()
+    sources = trial.home / "sources"
+    originals = Path(trial.settings["plates"][0]["genotypes"]).parent
+    shutil.copytree(originals, sources, ignore=shutil.ignore_patterns("workspace"))
+    trial.run_here(plates=[{"name": name, "genotypes": f"sources/{name}.bed"} for name in "AB"])
+    shutil.rmtree(sources)
     harm(chunk := a_chunk(trial))
     again = trial.run_here(name="again", plates=[{"name": "A"}, {"name": "B"}])
     assert (again.state, again.plates) == ("partial", {"passed": 1, "failed": 1})

@@ -25,6 +25,11 @@ def variant_sites(genotypes):
     return genotypes.at(np.flatnonzero((genotypes.calls[:, :] > 0).any(axis=1)))
 
 
+def common_sites(genotypes):
+    """As `plink --maf 0.05` leaves them."""
+    return genotypes.at(np.flatnonzero(abs(genotypes.calls[:, :].mean(axis=1) - 1) <= 0.9))
+
+
 @pytest.mark.parametrize("share", [0.05, 0.5, 1])
 def test_only_whoever_has_turned_snps_loses_the_ambiguous_ones(data, share):
     everyone = thousand_genomes(data)[0]
@@ -57,11 +62,12 @@ def test_a_complete_file_is_left_alone(data, people):
     assert not alone.any()
 
 
-def test_in_a_file_of_variant_sites_nobody_has_too_many_rare_alleles(data):
+@pytest.mark.parametrize(("chosen", "people"), [(variant_sites, 8), (common_sites, 20)])
+def test_nobody_has_too_many_rare_alleles_at_sites_chosen_on_them(data, chosen, people):
     everyone, labels = thousand_genomes(data)
     home = np.flatnonzero(labels["region"] == "YRI")
-    file = variant_sites(everyone.select(home[:8]).load())
-    halves = home[8::2], home[9::2]
+    file = chosen(everyone.select(home[:people]).load())
+    halves = home[people::2], home[people + 1 :: 2]
     choosing, expected = (everyone.calls[:, half].mean(axis=1, keepdims=True) for half in halves)
     mended, alone = without_own_sites(file)
 
@@ -70,7 +76,7 @@ def test_in_a_file_of_variant_sites_nobody_has_too_many_rare_alleles(data):
         rare = (calls >= 0) & (choosing < 0.2)
         return (calls * rare).sum() / (expected * rare).sum() - 1
 
-    assert excess(file) > 0.25
+    assert excess(file) > 0.2
     assert abs(excess(mended)) < 0.08
     assert not alone.any()
 

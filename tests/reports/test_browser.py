@@ -11,7 +11,7 @@ from matplotlib.image import imread
 from pipeline import api
 from pipeline.panel.record import read_record
 from pipeline.reports.regions import ACCENT, HUES
-from pipeline.results import shares_table
+from pipeline.results import groups_table, shares_table
 from tests.reports.browsing import assert_well_made, visit
 from tests.reports.reading import AWKWARD, box_means, read, rows, shares, text
 
@@ -51,7 +51,8 @@ def test_every_personal_page_agrees_with_the_tables(folders):
     results = api.read_results(batch)
     regions, continents = (shares_table(results.ancestry, by) for by in ("region", "continent"))
     both = pd.concat([regions, continents.rename(columns={"continent": "region"})])
-    tables = dict(list(both[both["estimate"] >= 0.005].groupby("sample_id")))
+    tables = dict(list(both.groupby("sample_id")))
+    groups = groups_table(results.ancestry).query("group != continent")
     for sample in results.samples.query("page != ''").itertuples():
         page = read(batch / sample.page)
         table = shares(page)
@@ -65,7 +66,9 @@ def test_every_personal_page_agrees_with_the_tables(folders):
         ]
         listed = [row[:2] for each in table for row in (each, *each[3]) if row[0]]
         own = tables[sample.sample_id]
-        assert {code for code, _ in listed} == set(own["region"])
+        members = groups["regions"][groups["sample_id"] == sample.sample_id].str.split(";")
+        notable = own["region"][own["estimate"] >= 0.005]
+        assert {code for code, _ in listed} == {*notable, *members.explode()}
         exact = dict(zip(own["region"], 100 * own["estimate"], strict=True))
         assert all(abs(percent - exact[code]) <= 1 for code, percent in listed)
         mapped = [text(number) for number in page.findall(".//svg//text")]

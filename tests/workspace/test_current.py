@@ -45,6 +45,7 @@ def test_every_format_has_everyones_result_which_a_failed_repeat_does_not_take_a
     assert "'=1+1" in set(from_tsv["sample_id"])
     np.testing.assert_allclose(from_tsv.filter(like="region_"), people.filter(like="region_"))
     assert command("export", "results", used.home / "x.tsv", "--since", "monday").status == 2
+    assert command("export", "results", used.home / "x.tsv", "--since", "2999-01-01").status == 2
     assert command("export", "results", used.home / "x.xlsx").status == 2
 
 

@@ -4,9 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.codes import Action, Kind, PlateStatus
+from pipeline.codes import Action, Kind, PlateStatus, Reason
 from pipeline.workspace.ledger.database import MIGRATIONS, Database
 from pipeline.workspace.ledger.missing import HAS_ARRIVED
+
+_OF_IDENTITY = {
+    "",
+    Reason.DUPLICATE,
+    Reason.IDENTITY_CONFLICT,
+    Reason.PARENT_MISMATCH,
+    Reason.WITHDRAWN,
+}
 
 type Subject = tuple[str, Kind, str]
 """What a decision is about: a plate's digest, and a sample's ID or a plate's `sheet_plate`."""
@@ -59,6 +67,11 @@ class Decision:
     @property
     def sample_id(self) -> str:
         return self.subject if self.kind == Kind.SAMPLE else ""
+
+    @property
+    def doubts_identity(self) -> bool:
+        """Whether it withdrew what no check of the DNA or of the file had failed."""
+        return self.action == Action.RECOLLECT and set(self.reasons.split(";")) <= _OF_IDENTITY
 
     def clears(self, reasons: Iterable[str]) -> bool:
         """A clearance answers the findings that its author saw, and no later ones."""

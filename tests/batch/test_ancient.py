@@ -17,6 +17,8 @@ from tests.command import command
 from tests.lab import Lab, column
 from tests.relatedness.libraries import family
 
+pytestmark = pytest.mark.slow
+
 PEOPLE = 4
 
 
@@ -62,8 +64,7 @@ def submit(lab, name, *plates, **more):
     return read_results(lab.workspace / "batches" / name)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("method", ["painted", pytest.param("calibrated", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["painted", "calibrated"])
 def test_poor_calls_give_the_persons_own_continent(real, tmp_path, method):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
     rng, people = np.random.default_rng(0), regions["GBR"]
@@ -131,7 +132,6 @@ def test_poor_calls_give_the_persons_own_continent(real, tmp_path, method):
     assert by_case.sel(plate="sparse") > 1.5 * by_case.sel(plate="damaged")
 
 
-@pytest.mark.slow
 def test_the_prior_is_taken_out_of_imputed_genotypes(real, tmp_path):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
     rng, people = np.random.default_rng(0), regions["YRI"]
@@ -161,7 +161,6 @@ def test_the_prior_is_taken_out_of_imputed_genotypes(real, tmp_path):
     assert (results.ancestry["continent_estimate"].sel(continent="AFR") > 0.96).all()
 
 
-@pytest.mark.slow
 def test_genotypes_called_from_few_reads_are_libraries_too(real, tmp_path):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
     rng, people = np.random.default_rng(0), regions["GBR"]
@@ -182,7 +181,6 @@ def test_genotypes_called_from_few_reads_are_libraries_too(real, tmp_path):
     assert pairs.to_numpy().tolist() == [["petrous", "tooth", "duplicate"]]
 
 
-@pytest.mark.slow
 def test_contamination_is_told_from_damage_noise_and_ancestry(real, tmp_path):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
     rng, people = np.random.default_rng(0), regions["CHB"]
@@ -227,7 +225,6 @@ def test_contaminated_reads_are_not_a_child_of_two_continents(real, tmp_path):
     assert column(results, "status") == {"child": "estimated", "two": "recollect"}
 
 
-@pytest.mark.slow
 def test_libraries_are_linked_across_plates_and_nights(real, tmp_path):
     lab, regions = Lab(real[0].folder, tmp_path), real[1]
     rng, people = np.random.default_rng(0), regions["GBR"]

@@ -5,10 +5,11 @@ from pipeline import api
 from pipeline.results import COMPONENTS
 from tests.lab import with_wrong_sex
 
+pytestmark = pytest.mark.slow
+
 FIGURES = [f"{name}.{kind}" for name in ("ancestry", "components") for kind in ("pdf", "svg")]
 
 
-@pytest.mark.slow
 def test_a_persons_components_depend_on_nobody_else(lab):
     crowd = lab.submit("crowd", lab.plate("P1", with_wrong_sex(lab.people(range(12)), [0])))
     alone = api.estimate(lab.people([5]), lab.panel)
@@ -22,7 +23,6 @@ def test_a_persons_components_depend_on_nobody_else(lab):
     assert list(crowd.reference_components) == ["region", "continent", *COMPONENTS]
 
 
-@pytest.mark.slow
 def test_figures_follow_the_results_and_pages_can_be_turned_off(lab):
     people = lab.people(range(3), list("ABC"))
     results = lab.submit("night", lab.plate("P1", people), reports={"personal_pages": False})

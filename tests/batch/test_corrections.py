@@ -13,6 +13,8 @@ from pipeline.errors import UsageError
 from pipeline.qc.wells import well_names
 from tests.lab import column, with_wrong_sex
 
+pytestmark = pytest.mark.slow
+
 IDS = list("ABCDEF")
 
 
@@ -47,7 +49,6 @@ def people(lab):
     return lab.people([*men[:4], *women[:2]], IDS)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("by_chip", [False, True], ids=["by ID", "by chip and position"])
 def test_a_turned_plate_is_not_cleared_but_corrected(lab, people, by_chip):
     wells = well_names(8, 12)
@@ -90,7 +91,6 @@ def test_a_passed_plate_can_be_withdrawn(lab, people):
     assert "pending" not in command(lab, "show", "A")
 
 
-@pytest.mark.slow
 def test_a_corrected_plate_supersedes_the_earlier_ones_results_and_pages(lab, people):
     wrong = lab.plate("P", unsexed(turned(people)), "wrong")
     lab.submit(
@@ -112,7 +112,6 @@ def test_a_corrected_plate_supersedes_the_earlier_ones_results_and_pages(lab, pe
     assert api.sample_result(lab.workspace, "A").batch == "tuesday"
 
 
-@pytest.mark.slow
 def test_a_sheet_that_shows_a_published_plate_to_be_wrong_withdraws_it(lab, people):
     lab.submit("monday", lab.plate("P", unsexed(turned(people))))
     lab.submit("tuesday", lab.plate("P", unsexed(turned(people)), sex=people.samples["sex"]))
@@ -120,7 +119,6 @@ def test_a_sheet_that_shows_a_published_plate_to_be_wrong_withdraws_it(lab, peop
     assert api.review_queue(lab.workspace)["batch"].unique().tolist() == ["tuesday"]
 
 
-@pytest.mark.slow
 def test_neither_a_reused_name_nor_a_second_scan_that_disagrees_is_a_correction(lab, people):
     lab.submit("monday", lab.plate("P", unsexed(people)))
     lab.submit("tuesday", lab.plate("P", lab.people([40, 41], ["G", "H"])))
@@ -145,7 +143,6 @@ def test_one_command_decides_on_several_samples_or_on_none(lab):
     assert api.review_queue(lab.workspace).empty
 
 
-@pytest.mark.slow
 def test_only_a_growing_folders_new_downloads_are_stored_and_estimated(lab):
     folder, people = lab.home / "inbox/kits", lab.people(range(3), IDS[:3])
     folder.mkdir(parents=True)

@@ -13,6 +13,8 @@ from tests.command import command, refusal
 from tests.genotypes.writers import downloads, ped
 from tests.lab import column
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"estimate": {"method": "supervised", "bootstrap": 2}}
 
 
@@ -21,7 +23,6 @@ def write_sheet(path, ids, **columns):
     return path
 
 
-@pytest.mark.slow
 def test_a_cut_ped_is_held_and_names_the_missing_until_all_of_it_comes(lab):
     ids, inbox = ["Ann", "Bob", "Cyd", "Dee", "Eve"], lab.home / "inbox"
     inbox.mkdir()
@@ -55,7 +56,6 @@ def test_a_cut_ped_is_held_and_names_the_missing_until_all_of_it_comes(lab):
     assert api.review_queue(lab.workspace).empty
 
 
-@pytest.mark.slow
 def test_only_what_looks_cut_is_held_and_its_hold_ends_when_the_rest_comes(lab):
     def plate(name, rows, sheet, writer=ped):
         people = lab.people(rows, [f"S{row}" for row in rows])

@@ -15,6 +15,8 @@ from tests.genotypes.people import make_people
 from tests.genotypes.writers import manifest
 from tests.lab import with_wrong_sex
 
+pytestmark = pytest.mark.slow
+
 
 def run_night(lab, progress=unwatched, **more):
     given = {"panel": lab.panel, "workspace": lab.workspace, "inbox": lab.home / "inbox"}
@@ -56,7 +58,6 @@ def test_each_plate_is_processed_once_by_content(lab):
     assert f"batch {night.batches[0].name} has" in notice(lab)["batches"][0]["message"]
 
 
-@pytest.mark.slow
 def test_a_failed_plate_is_reported_every_night_until_it_is_mended_or_dismissed(lab):
     for number in 1, 2:
         broken = lab.plate(f"P{number}", lab.people([number]), "inbox")["genotypes"]
@@ -75,7 +76,6 @@ def test_a_failed_plate_is_reported_every_night_until_it_is_mended_or_dismissed(
     assert run_night(lab).failed_plates == {}
 
 
-@pytest.mark.slow
 def test_a_correction_can_be_undone_but_one_made_by_hand_stands(lab):
     people = lab.people([0], ["A"])
     for role, status in (
@@ -101,7 +101,6 @@ def test_a_studies_table_is_analysed_whenever_it_changes(lab):
     assert batches == [1, 0, 1, 1]
 
 
-@pytest.mark.slow
 def test_cleared_samples_and_interrupted_nights_are_picked_up(lab):
     lab.plate("P1", with_wrong_sex(lab.people([0, 1], ["A", "B"]), [0]), "inbox")
 
@@ -156,7 +155,6 @@ def test_a_plate_waits_for_an_unfinished_copy(lab, copy, waits):
     assert {plate.name for plate in found.ready} == {"P1", "P2"} - {waits}
 
 
-@pytest.mark.slow
 def test_a_copy_that_stalls_between_rows_publishes_nothing_until_it_ends(lab):
     (inbox := lab.home / "inbox").mkdir()
     write_vcf(lab.people([0, 1]), inbox / "P1.vcf")
@@ -179,7 +177,6 @@ def test_a_copy_that_has_its_length_but_not_its_content_waits(lab):
     assert scan_inbox(calls.parent, None, settle_seconds=0).waiting == {}
 
 
-@pytest.mark.slow
 def test_a_manifest_makes_no_plate_new_and_fails_none_that_has_no_need_of_it(lab):
     other_array = lab.home / "array.csv"
     manifest(make_people(5).variants, other_array)

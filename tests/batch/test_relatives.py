@@ -15,6 +15,8 @@ from tests.command import command
 from tests.lab import column
 from tests.relatedness.pedigrees import breed, unlinked_haplotypes
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["Gran", "Grandad", "Ann", "Bob", "Ann2", "Bob2", "Ann3", "Bob3", "Ann4", "Bob4"]
 # The family's SNPs beyond the panel's are of no population, which QC must not hold against them.
 LENIENT = {"qc": {"heterozygosity_excess": 1}}
@@ -84,7 +86,6 @@ def test_a_family_over_two_nights_and_two_arrays(lab, family):
     assert not any(b"Bob2" in p.read_bytes() for p in lab.workspace.rglob("*") if p.is_file())
 
 
-@pytest.mark.slow
 def test_a_missing_or_damaged_index_is_made_again_and_withdrawn_assays_take_no_part(lab, family):
     night(lab, family, "first", ["Gran", "Grandad"])
     api.decide(lab.workspace, "recollect", "Wrong tube", sample="Grandad")
@@ -96,7 +97,6 @@ def test_a_missing_or_damaged_index_is_made_again_and_withdrawn_assays_take_no_p
         assert not api.verify_workspace(lab.workspace).faults
 
 
-@pytest.mark.slow
 def test_a_reported_parent_who_is_not_one_goes_to_review(lab, family):
     night(lab, family, "first", ["Gran", "Ann3"], mother=["", "Bob2"])
     names = ["Ann", "Bob", "Ann2", "Bob2", "Ann4"]
@@ -108,7 +108,6 @@ def test_a_reported_parent_who_is_not_one_goes_to_review(lab, family):
     assert column(api.resume(lab.workspace, "second"), "status")["Ann2"] == "estimated"
 
 
-@pytest.mark.slow
 def test_many_copies_of_a_control_give_few_rows(lab):
     copies = lab.people([0] * 40, ids=[f"CONTROL-{n}" for n in range(40)])
     pairs = lab.submit("night", lab.plate("P", copies, role="control")).relatives

@@ -15,6 +15,8 @@ from tests.panels import build, source, thousand_genomes
 from tests.qc.outsiders import filled, inbred
 from tests.reports.reading import of_class, read, rows, text
 
+pytestmark = pytest.mark.slow
+
 REGIONS = ("GBR", "CEU", "FIN", "CHB")
 CALIBRATED = {"method": "calibrated"}
 
@@ -51,7 +53,6 @@ def lede(lab, name):
     return text(of_class(page, "lede")[0]), text(page)
 
 
-@pytest.mark.slow
 def test_review_clear_and_what_is_then_said(data, lab):
     plate = people(data, Briton="GBR", Cousins="FIN", Yoruba="YRI", Bone="LWK", Filled="CHB")
     rng = np.random.default_rng(0)
@@ -91,7 +92,6 @@ def test_review_clear_and_what_is_then_said(data, lab):
     assert list(exported[["Briton", "Yoruba"]]) == ["inside", "outside"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["calibrated", "supervised"])
 def test_a_setting_accepts_them_but_not_filled_calls(data, lab, method):
     plate = people(data, Tamil="STU", Filled="CHB")
@@ -103,7 +103,6 @@ def test_a_setting_accepts_them_but_not_filled_calls(data, lab, method):
     assert "that the reference panel lacks" in lede(lab, "Tamil")[0]
 
 
-@pytest.mark.slow
 def test_variant_sites_and_turned_snps_give_the_clean_result(data, lab):
     clean = people(data, **{f"S{n}": REGIONS[n % 4] for n in range(8)})
     sites = clean.at(np.flatnonzero((clean.calls > 0).any(axis=1)))

@@ -12,6 +12,8 @@ from pipeline.panel.panel import LoadedPanel, open_panel, region_numbers
 from pipeline.panel.record import read_record
 from tests.panels import build, real_calls, run_plink, source, thousand_genomes
 
+pytestmark = pytest.mark.slow
+
 WRONG_LABELS = {"FIN": "TSI", "JPT": "CDX", "LWK": "YRI", "YRI": "GBR", "CEU": "JPT"}
 CLOSE_AND_DISTINCT = ["GBR", "CEU", "FIN", "TSI", "JPT", "CDX", "LWK", "YRI"]
 
@@ -109,7 +111,6 @@ def test_the_record_holds_the_evidence(refined):
     ]
 
 
-@pytest.mark.slow
 def test_leave_one_out_alone_removes_wrong_labels_and_equals_rebuilding(data, tmp_path):
     calls, labels = plant(data, CLOSE_AND_DISTINCT, 25, faults=1)
     variants = thousand_genomes(data)[0].variants
@@ -151,7 +152,6 @@ def shared_source(data, name):
     return {"genotypes": data / f"{name}.bed", "samples": data / f"{name}_samples.tsv"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hapmap2_trios", "admixed_families"])
 def test_no_real_parent_stays_with_their_child(data, tmp_path, name):
     build(tmp_path / "panel", entry := shared_source(data, f"families/{name}"))
@@ -162,7 +162,6 @@ def test_no_real_parent_stays_with_their_child(data, tmp_path, name):
     assert len(kept) >= 0.85 * (~kin.isin(set(table.index)).any(axis=1)).sum()
 
 
-@pytest.mark.slow
 def test_regions_of_five_people_make_a_panel(data, tmp_path):
     labels = pd.read_csv(data / "accuracy/panel_samples.tsv", sep="\t").groupby("region").head(5)
     labels.to_csv(tmp_path / "five.csv", index=False)
@@ -184,7 +183,6 @@ def full_size(data, tmp_path_factory):
     return labels, folder
 
 
-@pytest.mark.slow
 def test_planted_faults_go_at_full_size(full_size):
     labels, folder = full_size
     samples = read_record(folder / "refined").samples
@@ -195,7 +193,6 @@ def test_planted_faults_go_at_full_size(full_size):
     assert close <= 0.05, f"Sound candidates removed: {lost.mean():.1%}; of GBR and CEU {close:.1%}"
 
 
-@pytest.mark.slow
 def test_refinement_does_not_harm_held_out_accuracy(data, full_size):
     truth = pd.read_csv(data / "accuracy/truth.tsv", sep="\t", index_col="sample_id")
 
@@ -213,7 +210,6 @@ def test_refinement_does_not_harm_held_out_accuracy(data, full_size):
         )
 
 
-@pytest.mark.slow
 def test_less_linkage_is_left_than_plink_leaves(full_size, program, tmp_path):
     plain, refined = (open_panel(full_size[1] / name) for name in ("plain", "refined"))
     people = plain.samples["sample_id"].isin(refined.samples["sample_id"]).to_numpy()

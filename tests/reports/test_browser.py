@@ -72,7 +72,8 @@ def test_every_personal_page_agrees_with_the_tables(folders):
         exact = dict(zip(own["region"], 100 * own["estimate"], strict=True))
         assert all(abs(percent - exact[code]) <= 1 for code, percent in listed)
         mapped = [text(number) for number in page.findall(".//svg//text")]
-        assert len(set(mapped)) == sum(bool(row[0]) for each in table for row in each[3])
+        regions_listed = {row[0] for each in table for row in each[3]}
+        assert len(set(mapped)) == len(regions_listed.intersection(notable))
 
 
 def test_awkward_names_stay_text_and_their_links_work(chromium, folder):

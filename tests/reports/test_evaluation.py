@@ -84,8 +84,8 @@ def test_precision_and_recall_equal_the_table(evaluated):
 def test_the_comparison_equals_its_summary(evaluated):
     page, summary = read(evaluated / "compare/report.html"), tsv(evaluated / "compare/summary.tsv")
     assert rows(page.find("header")) == {
-        level: [str(people), *(f"{share:z.1%}" for share in shares)]
-        for level, people, *shares in summary.drop(columns="method").to_numpy()
+        level: [str(people), *(f"{share:z.1%}" for share in shares), method]
+        for level, people, *shares, method in summary.to_numpy()
     }
 
 

@@ -9,6 +9,8 @@ from pipeline.workspace.review import outdated_batches
 from tests.command import refusal
 from tests.workspace.traces import PERSON
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_old_ledger_gives_no_results_until_it_is_repaired(used, two_nights):
     shutil.copy(two_nights.home / "monday.sqlite", used.workspace / "ledger.sqlite")
@@ -35,7 +37,6 @@ def test_a_damaged_plate_that_is_only_named_is_read_again_from_its_source(used):
     assert results.samples["status"].tolist() == ["estimated"] * 2
 
 
-@pytest.mark.slow
 def test_pairs_with_a_withdrawn_or_corrected_plate_leave_later_batches(lab):
     def relatives_elsewhere():
         return api.batch_results(lab.workspace, "children").relatives_elsewhere

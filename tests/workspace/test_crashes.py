@@ -17,6 +17,8 @@ from pipeline.files import DRAFT, atomic, faults, recover
 from pipeline.workspace.ledger.database import Database
 from tests.workspace.traces import PERSON, damage_calls, mentions, plate_folder
 
+pytestmark = pytest.mark.slow
+
 ONE_AT_A_TIME = threading.RLock()
 
 
@@ -116,7 +118,7 @@ def sometimes_killed(root, write):
 
 @pytest.mark.parametrize(
     "stopped",
-    [sometimes_killed, *(pytest.param(way, marks=pytest.mark.slow) for way in (killed, failed))],
+    [sometimes_killed, *(way for way in (killed, failed))],
 )
 def test_a_second_forget_finishes_the_first(used, stopped):
     for root in stopped(used.workspace, lambda root: api.forget(root, PERSON)):
@@ -129,7 +131,6 @@ def test_a_second_forget_finishes_the_first(used, stopped):
         assert api.verify_workspace(root).faults == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stopped", [killed, failed])
 def test_publishing_again(used, stopped):
     api.decide(used.workspace, "recollect", "swapped", sample="C")
@@ -139,7 +140,6 @@ def test_publishing_again(used, stopped):
         assert api.verify_workspace(root).faults == []
 
 
-@pytest.mark.slow
 def test_a_first_submission(lab):
     plate = lab.plate("P1", lab.people([0, 1], ["A", PERSON]))
     lab.workspace.mkdir()
@@ -153,7 +153,6 @@ def test_a_first_submission(lab):
         assert api.verify_workspace(root).faults == []
 
 
-@pytest.mark.slow
 def test_a_repair(used):
     damage_calls(plate_folder(used, "monday"))
     (used.workspace / "ledger.sqlite").write_bytes(b"")
@@ -163,7 +162,6 @@ def test_a_repair(used):
         assert api.verify_workspace(root).faults == []
 
 
-@pytest.mark.slow
 def test_superseding_a_plate(used, two_nights):
     (sheet := used.home / "swap.csv").write_text("sample_id,genotype_id\nD,E\nE,D\n")
     plate = {"name": "P2", "genotypes": two_nights.home / "P2.bed", "samples": sheet}

@@ -10,6 +10,8 @@ from pipeline.workspace.history import moves_between
 from tests.lab import with_wrong_sex
 from tests.workspace.traces import PERSON
 
+pytestmark = pytest.mark.slow
+
 
 def next_export(lab):
     """The `as_of` of an export made once the clock, which has whole seconds, has moved on."""
@@ -22,7 +24,6 @@ def statuses(lab, since):
     return dict(zip(people["sample_id"], people["status"], strict=True))
 
 
-@pytest.mark.slow
 def test_every_format_has_everyones_result_which_a_failed_repeat_does_not_take_away(used, command):
     later = used.people([5, 6, 0], ["007", "=1+1", "A"])
     later.calls[::2, 2] = -1
@@ -49,7 +50,6 @@ def test_every_format_has_everyones_result_which_a_failed_repeat_does_not_take_a
     assert command("export", "results", used.home / "x.xlsx").status == 2
 
 
-@pytest.mark.slow
 def test_changes_tell_of_new_withdrawn_and_erased_people_and_nobody_else(used):
     keys = api.current_results(used.workspace).people.set_index("sample_id")["key"]
     since = next_export(used)
@@ -71,7 +71,6 @@ def test_changes_tell_of_new_withdrawn_and_erased_people_and_nobody_else(used):
     assert sorted(statuses(used, None)) == list("ACDEF")
 
 
-@pytest.mark.slow
 def test_show_gives_each_result_and_why_it_differs(used, command):
     assert "over time" not in command("show", "A").out
     used.submit("again", {"name": "P1"}, estimate={"method": "supervised"})

@@ -12,6 +12,8 @@ from pipeline.genotypes.align import align
 from pipeline.panel.panel import open_panel
 from tests.reference.segments import region_at
 
+pytestmark = pytest.mark.slow
+
 
 def read_back(path):
     """The ancestries' names, the sample IDs, the sites, and (sites, samples, GT and AN) values."""

@@ -13,6 +13,8 @@ from pipeline.qc.wells import well_names
 from tests.lab import column
 from tests.workspace.traces import PERSON, damage_calls, mentions, plate_folder
 
+pytestmark = pytest.mark.slow
+
 
 def holders(workspace, calls):
     """The IDs under which any stored plate has these calls."""
@@ -44,7 +46,6 @@ def mixed_up(simulated_lab, tmp_path_factory):
     return lab, plates, shuffled, turned
 
 
-@pytest.mark.slow
 def test_a_shuffled_plate_is_emptied_and_can_still_be_corrected(lab, mixed_up, command):
     source, (plate, _), people, _ = mixed_up
     lab.copy_workspace(source)
@@ -65,7 +66,6 @@ def test_a_shuffled_plate_is_emptied_and_can_still_be_corrected(lab, mixed_up, c
     assert holders(lab.workspace, people.calls[:, 0]) == mentions(lab.workspace) == []
 
 
-@pytest.mark.slow
 def test_a_turned_plate_that_arrives_with_a_forgotten_id_is_emptied(used):
     api.forget(used.workspace, PERSON)
     sex = used.people(range(5, 40)).samples["sex"]
@@ -80,7 +80,6 @@ def test_a_turned_plate_that_arrives_with_a_forgotten_id_is_emptied(used):
     assert (owners["Z"].startswith("(forgotten"), owners["Y"]) == (True, "V")
 
 
-@pytest.mark.slow
 def test_an_emptied_plate_whose_sheet_alone_was_wrong_is_read_again(lab, mixed_up):
     source, (plate, _), people, _ = mixed_up
     lab.copy_workspace(source)
@@ -105,7 +104,6 @@ def test_the_only_copy_of_a_shuffled_plate_is_emptied_once_it_is_rejected(lab, m
     assert holders(lab.workspace, people.calls[:, 0]) == []
 
 
-@pytest.mark.slow
 def test_a_turned_plate_loses_the_opposite_well_and_its_layout_does_not_restore_it(lab, mixed_up):
     source, (_, plate), _, people = mixed_up
     lab.copy_workspace(source)

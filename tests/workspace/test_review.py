@@ -9,8 +9,9 @@ from pipeline.errors import UsageError
 from pipeline.workspace.review import outdated_batches, review_history
 from tests.lab import column, with_wrong_sex
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_clearing_a_plate_and_then_a_sample(lab, monkeypatch):
     held = with_wrong_sex(lab.people(range(5), list("ABCDE")), [0, 1, 2])
     before = lab.submit("night", lab.plate("P1", held), lab.plate("P2", lab.people([5], ["F"])))
@@ -45,7 +46,6 @@ def test_clearing_a_plate_and_then_a_sample(lab, monkeypatch):
     assert again.samples["status"].tolist() == results.samples["status"][:5].tolist()
 
 
-@pytest.mark.slow
 def test_rejecting_a_plate_settles_its_samples_and_their_alarms(lab):
     turned = with_wrong_sex(lab.people(range(4), list("ABCD")), [0, 1, 2])
     results = lab.submit("night", lab.plate("P1", turned), lab.plate("P2", lab.people([0], ["E"])))
@@ -73,7 +73,6 @@ def test_decisions_that_make_no_sense_are_refused(lab):
     assert api.decide(lab.workspace, "clear", "because", sample="twice", plate="P2") == "night"
 
 
-@pytest.mark.slow
 def test_batches_that_overlap_find_each_others_relatives(lab):
     family = lab.people(slice(0, 6))
     parent, child = (lab.plate(name, family.select([n])) for name, n in (("P", 2), ("C", 3)))

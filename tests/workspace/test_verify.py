@@ -14,6 +14,8 @@ from tests.genotypes.writers import downloads
 from tests.lab import column, with_wrong_sex
 from tests.workspace.traces import PERSON, damage_calls, flip_a_bit, mentions, plate_folder
 
+pytestmark = pytest.mark.slow
+
 
 def test_damage_is_found_and_the_remedies_work(used):
     before = api.batch_results(used.workspace, "monday")
@@ -29,10 +31,9 @@ def test_damage_is_found_and_the_remedies_work(used):
     assert api.verify_workspace(used.workspace).faults == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "ledger",
-    ["old", *(pytest.param(lost, marks=pytest.mark.slow) for lost in ("empty", "missing"))],
+    ["old", *(lost for lost in ("empty", "missing"))],
 )
 def test_strays_are_reported_spared_and_taken_back_in(used, two_nights, command, ledger):
     api.decide(used.workspace, "recollect", "swapped", sample="E")
@@ -75,7 +76,6 @@ def test_a_stray_plate_without_results_can_be_estimated(used, two_nights):
     assert column(results, "status") == {"D": "estimated", "E": "estimated"}
 
 
-@pytest.mark.slow
 def test_a_plate_restored_from_before_a_forget_is_erased_again(used, two_nights):
     api.forget(used.workspace, PERSON)
     shutil.rmtree(folder := plate_folder(used, "monday"))
@@ -97,7 +97,6 @@ def test_damage_in_arrays_is_found_and_mended(used, command, harm):
         assert path.exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("calls_too", [False, True])
 def test_an_old_plates_damaged_fingerprints_neither_fail_nor_pass_a_new_batch(used, calls_too):
     flip_a_bit((folder := plate_folder(used, "monday")) / "fingerprints.bin")
@@ -164,7 +163,6 @@ def test_an_old_ledger_does_not_undo_a_decision(used):
     assert api.sample_result(used.workspace, "C").page is None
 
 
-@pytest.mark.slow
 def test_a_growing_folders_plates_are_rebuilt_from_their_own_kits(lab):
     plate = {"name": "kits", "genotypes": lab.home / "kits", "only_new": True}
     for batch, rows, ids in ("monday", [0, 1], ["A", PERSON]), ("tuesday", [2], ["C"]):

@@ -11,6 +11,8 @@ from pipeline.panel import validation
 from pipeline.panel.record import read_record
 from tests.panels import build, source
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<script>alert(1)</script>"
 
 
@@ -53,7 +55,6 @@ def test_leave_one_out_is_the_record_or_else_is_computed(panels, tmp_path):
     assert computed.regions["own_share"].min() > 0.6
 
 
-@pytest.mark.slow
 def test_painting_is_measured_with_each_reference_left_out(panels, tmp_path):
     folder, _ = panels
     result = api.evaluate_leave_one_out(folder / "old", tmp_path, painted=True)
@@ -76,7 +77,6 @@ def test_the_panels_report_has_what_its_candidates_show(panels):
     assert "and 0.0% under the calibrated one" in page
 
 
-@pytest.mark.slow
 def test_shared_references_tell_of_a_renamed_region(panels, tmp_path):
     folder, renamed = panels
     result = api.compare_panels(folder / "old", folder / "new", output=tmp_path / "out")
@@ -103,7 +103,6 @@ def test_one_id_on_two_genomes_is_not_one_person(panels, tmp_path):
         api.compare_panels(folder / "old", tmp_path / "shifted")
 
 
-@pytest.mark.slow
 def test_comparing_on_ones_own_people_equals_a_batch(night, panels, tmp_path):
     truth = night.folder / "truth.tsv"
     result = api.compare_panels(

@@ -11,10 +11,11 @@ from pipeline.genotypes.dataset import AUTOSOMES
 from pipeline.panel.panel import open_panel
 from pipeline.settings import load_settings
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"estimate": {"method": "calibrated", "bootstrap": 0}}
 
 
-@pytest.mark.slow
 def test_planted_faults_are_measured_and_a_panel_excludes_them(lab):
     first = lab.people(range(12))
     variants, ids = first.variants, list(first.samples["sample_id"])
@@ -83,7 +84,6 @@ def test_without_replicates_there_is_still_a_call_rate(night, tmp_path):
     assert len(pd.read_csv(tmp_path / "snps.tsv", sep="\t")) == 6_000
 
 
-@pytest.mark.slow
 def test_a_mislabelled_plate_spoils_no_figure_before_or_after_its_correction(lab):
     people = lab.people(range(24))
     lab.submit("turned", lab.plate("P1", people, sex="male"), **QUICK)
@@ -99,7 +99,6 @@ def test_a_mislabelled_plate_spoils_no_figure_before_or_after_its_correction(lab
     assert result.snps["assays"].max() == 24
 
 
-@pytest.mark.slow
 def test_a_control_on_every_plate_pairs_with_its_last_assay(lab):
     people = lab.people(range(30))
     control = int(np.flatnonzero(people.samples["sex"] == "male")[0])

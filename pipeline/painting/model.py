@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import average, fcluster
-from scipy.ndimage import convolve1d
 from scipy.spatial.distance import pdist, squareform
 
 from pipeline.ancestry.assays import Assays
@@ -128,7 +128,8 @@ class Model:
     def linkage_evidence(self, calls: NDArray[np.int8], assay: Assays, rough: Floats) -> Floats:
         """`linkage_evidence` from one person's calls and their `rough` frequency evidence."""
         mean = np.eye(self.groups.max() + 1)[self.groups] / np.bincount(self.groups)
-        nearby = convolve1d(mean.T @ rough @ mean, _ROUGH_WEIGHTS, axis=0)
+        padded = np.pad(mean.T @ rough @ mean, [(2, 2), (0, 0), (0, 0)], "symmetric")
+        nearby = sliding_window_view(padded, len(_ROUGH_WEIGHTS), axis=0) @ _ROUGH_WEIGHTS
         chances = np.exp(nearby - nearby.max(axis=(1, 2), keepdims=True)).sum(axis=2)
         groups = chances / chances.sum(axis=1, keepdims=True)
         noise = assay.error_rate[0] + assay.damage[0]

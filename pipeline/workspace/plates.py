@@ -116,7 +116,8 @@ def write_plate(
         genotypes = genotypes.load()
     write_store(genotypes, draft / STORE)
     write_fingerprints(genotypes, draft, workspace.arrays)
-    (draft / SEGMENT_INDEX).write_bytes(encode_index(genotypes, workspace.arrays))
+    if len(genotypes.samples) > 1:  # A lone person's is made if there is ever anyone to compare.
+        (draft / SEGMENT_INDEX).write_bytes(encode_index(genotypes, workspace.arrays))
     if left_out := left_out + gone.sum():
         (draft / LEFT_OUT).write_text(f"{left_out}\n", encoding="ascii")
         lines = (f"{one}\n" for one in sorted({*theirs[dropped], *recorded}))

@@ -26,7 +26,13 @@ from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.panel import LoadedPanel, PanelHandle
 from pipeline.qc.delivery import beyond_chance, delivery_reasons, missing_stretches, overlap_cause
 from pipeline.qc.homozygosity import run_metrics
-from pipeline.qc.imputed import FEW_IN_DOUBT, holds_prior, imputation_r2, without_prior
+from pipeline.qc.imputed import (
+    FEW_IN_DOUBT,
+    HETEROZYGOSITY_R2,
+    holds_prior,
+    imputation_r2,
+    without_prior,
+)
 from pipeline.qc.low_coverage import (
     as_pseudo_haploid,
     called_from_few_reads,
@@ -158,6 +164,7 @@ def fit_assays(
     cohort, assays, measured = fit(haploid)
     if (few := called_from_few_reads(assays) & sample_ids.isin(ancient).to_numpy()).any():
         cohort, assays, measured = fit(haploid | few)
+    measured.loc[assays.haploid & (r2 < HETEROZYGOSITY_R2), "heterozygosity_excess"] = np.nan
     return cohort, assays, measured.assign(imputation_r2=r2)
 
 

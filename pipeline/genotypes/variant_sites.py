@@ -70,7 +70,8 @@ def _floors(calls: Calls) -> tuple[int, int]:
     """
     called = np.count_nonzero(calls >= 0, axis=1)
     usual = int(np.bincount(called, minlength=1).argmax())
-    if usual < 2 or 2 * usual < calls.shape[1]:
+    # A file that leaves out every homozygous reference call is for `align` to refuse.
+    if usual < 2 or 2 * usual < calls.shape[1] or not (calls == 0).any():
         return 0, 0
     alternate = calls[called == usual].clip(0).sum(axis=1)
     minor = _floor(np.minimum(alternate, 2 * usual - alternate))

@@ -22,6 +22,8 @@ FEW_IN_DOUBT = 0.005
 """Up to this share of imputed genotypes can be dropped as doubtful without biasing the rest."""
 LEAST_R2 = 0.5
 """Below this `imputation_r2`, a person's dosages owe more to the prior than to their DNA."""
+HETEROZYGOSITY_R2 = 0.75
+"""Below this, heterozygosity cannot be measured: at 0.6, clean dosages seemed 20% too high."""
 SOUND_R2 = 0.95
 """Below this, their likeliest genotypes lean to the common homozygote, as filled calls do."""
 

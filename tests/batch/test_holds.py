@@ -11,6 +11,8 @@ from pipeline.errors import UsageError
 from pipeline.genotypes.formats.vcf_export import write_vcf
 from tests.lab import column
 
+pytestmark = pytest.mark.slow
+
 OTHER_SEX = {"male": "female", "female": "male"}
 
 
@@ -61,7 +63,6 @@ def test_a_plate_of_wrong_people_is_held_in_every_disguise(lab):
     assert again.plates["status"].tolist() == ["passed", "held"]
 
 
-@pytest.mark.slow
 def test_missing_stretches_hold_a_plate_or_a_person(lab):
     people, others = lab.people(range(3)), lab.people(range(3, 6), list("ABC"))
     others.calls[others.variants["contig"].isin(["1", "2", "3"]), 0] = -1
@@ -77,7 +78,6 @@ def test_missing_stretches_hold_a_plate_or_a_person(lab):
     assert api.review_queue(lab.workspace)["sample_id"].tolist() == ["A"]
 
 
-@pytest.mark.slow
 def test_faults_of_a_file_send_nobody_for_recollection(lab):
     dead, merged, variants_only, moved = (lab.people(range(n, n + 4)) for n in range(0, 16, 4))
     dead.calls[::10] = -1
@@ -102,7 +102,6 @@ def test_faults_of_a_file_send_nobody_for_recollection(lab):
     assert results.samples["status"][:4].tolist() == ["estimated"] * 4
 
 
-@pytest.mark.slow
 def test_a_failed_plate_waits_until_it_is_mended_or_dismissed(lab):
     plates = [lab.plate(name, lab.people([n])) for n, name in enumerate(["P1", "P2"])]
     for plate in plates:
@@ -117,7 +116,6 @@ def test_a_failed_plate_waits_until_it_is_mended_or_dismissed(lab):
     assert api.review_queue(lab.workspace).empty
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("listed", [False, True], ids=["wells", "studies table"])
 def test_a_blank_with_a_human_genotype_needs_a_decision_and_is_positive(lab, listed):
     roles = ["ancient", "extraction_blank", "ancient"]

@@ -6,6 +6,8 @@ import pytest
 from pipeline import api
 from tests.lab import column
 
+pytestmark = pytest.mark.slow
+
 
 def test_ids_and_genomes_are_checked_against_all_earlier_plates(lab):
     first = lab.plate("P1", lab.people([0, 1, 2, 3], ["A", "B", "C", "D"]))
@@ -32,7 +34,6 @@ def test_ids_and_genomes_are_checked_against_all_earlier_plates(lab):
     assert again.replicates.empty
 
 
-@pytest.mark.slow
 def test_a_control_on_every_plate_raises_no_alarm(lab):
     plates = [
         lab.plate(f"P{n}", lab.people([0, n], [name, f"S{n}"]), role=["control", ""])
@@ -45,7 +46,6 @@ def test_a_control_on_every_plate_raises_no_alarm(lab):
     assert results.replicates[["plate", "other_plate"]].to_numpy().tolist() == [["P2", "P1"]]
 
 
-@pytest.mark.slow
 def test_a_rejected_assay_does_not_condemn_its_replacement(lab):
     lab.submit("monday", lab.plate("P1", lab.people([0, 1], ["A", "B"])))
     for sample in "AB":
@@ -59,7 +59,6 @@ def called_again(genotypes, seed):
     return replace(genotypes, calls=np.where(lost, np.int8(-1), genotypes.calls))
 
 
-@pytest.mark.slow
 def test_calling_a_plate_again_does_not_undo_a_withdrawal(lab):
     people = lab.people([0, 1, 2, 3], list("ABCD"))
     lab.submit("first", lab.plate("P1", people))
@@ -79,7 +78,6 @@ def test_calling_a_plate_again_does_not_undo_a_withdrawal(lab):
     assert column(results, "reasons") == {"A": "", "B": "", "C": "", "D": "withdrawn"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("ids", "reasons"), [("ABCDEF", "withdrawn"), ("BACDEF", "")])
 def test_a_withdrawn_plate_is_held_if_it_comes_back_uncorrected(lab, ids, reasons):
     lab.submit("first", lab.plate("P1", lab.people(range(6), list("ABCDEF"))))

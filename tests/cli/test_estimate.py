@@ -59,6 +59,7 @@ def test_one_download_gives_an_answer_and_a_page_and_overwrites_nothing(luhya, t
     assert len(list(tmp_path.iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_several_files_each_get_their_answer_or_their_reason(luhya, tmp_path):
     """One person throughout, whom a batch would hold back as a duplicate."""
     panel = open_panel(BUILT_IN_PANEL).variants
@@ -131,5 +132,6 @@ def test_submit_points_a_genotype_file_to_estimate(luhya, tmp_path):
     assert "run: pipeline estimate 'my genome.txt'" in refusal("submit", file)
 
 
+@pytest.mark.slow
 def test_it_loads_neither_a_cluster_nor_a_plotting_library():
     assert not modules_loaded("estimate", "--example") & {"distributed", "matplotlib"}

@@ -99,6 +99,7 @@ def test_a_new_plate_meets_the_stored_fingerprints_and_tombstones(old):
     assert not api.verify_workspace(old.workspace).faults
 
 
+@pytest.mark.slow
 def test_a_batch_resumes_though_its_lab_has_moved(old):
     api.decide(old.workspace, "recollect", "swapped", sample="C00004")
     status = printed("resume", "simulated", "--workspace", old.workspace)

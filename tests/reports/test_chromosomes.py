@@ -11,6 +11,8 @@ from pipeline.reports.person import Person, person_page
 from pipeline.workspace.lookup import sample_result
 from tests.reports.reading import checked, read, rows, text
 
+pytestmark = pytest.mark.slow
+
 SEGMENTS = [
     Segment(1, "1", 1001, 1500, "North", 0.95, "C", 1),
     Segment(1, "1", 1501, 2000, "North", 0.89, "C", 1),

@@ -22,6 +22,8 @@ from pipeline.qc.samples import sample_reasons
 from pipeline.qc.thresholds import Thresholds
 from pipeline.simulation.scenario import Scenario, simulate
 
+pytestmark = pytest.mark.slow
+
 TINY = {"snps": 1000, "regions": 2, "references": 10, "plates": 2, "plate_size": 4, "ancient": 1}
 
 

@@ -12,6 +12,8 @@ from pipeline.errors import UsageError
 from pipeline.panel.panel import open_panel
 from tests.reference import segments as twin
 
+pytestmark = pytest.mark.slow
+
 
 def published(night):
     rows = pd.read_csv(night.workspace / "batches/night/ancestry.tsv", sep="\t")
@@ -132,7 +134,6 @@ def test_only_supervised_has_a_batch_effect(night, tmp_path):
     assert 22 <= result.summary["run_size"].max() <= 26
 
 
-@pytest.mark.slow
 def test_the_command_prints_tables_or_json(night):
     def run(*words):
         command = [sys.executable, "-m", "cli", "evaluate", *words, "--workspace", night.workspace]

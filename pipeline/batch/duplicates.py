@@ -84,7 +84,7 @@ def check_identities(batch: Batch, samples: pd.DataFrame, links: Links) -> Ident
     pairs["in_batch"] = pairs["other_row"] >= 0
     pairs["other_source"] = np.where(pairs["in_batch"], Source.BATCH.value, Source.EARLIER.value)
     pairs = pairs[~pairs["role"].isin(BLANK_ROLES) & ~pairs["other_role"].isin(BLANK_ROLES)]
-    withdrawn = {Reason.WITHDRAWN: samples.index.isin(_repeats_of_withdrawn(pairs))}
+    withdrawn = samples.index.isin(_repeats_of_withdrawn(pairs))
     pairs = pairs[~pairs["superseded"]]
     corrected = pairs[corrected_pairs(batch, samples, pairs)]
     other = ["other_digest", "other_id"]
@@ -98,7 +98,7 @@ def check_identities(batch: Batch, samples: pd.DataFrame, links: Links) -> Ident
     check[samples["digest"].isin(incomplete).to_numpy()] = "incomplete"
     if not all(_is_withdrawn(batch.ledger, digest) for digest in links.unsearched):
         check[samples["pseudo_haploid"].to_numpy()] = "incomplete"
-    reasons = _identity_reasons(pairs, samples.index).assign(**withdrawn)
+    reasons = _identity_reasons(pairs, samples.index).assign(withdrawn=withdrawn)
     return Identities(reasons, check, pairs, corrected)
 
 

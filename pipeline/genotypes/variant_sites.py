@@ -45,7 +45,7 @@ def without_own_sites(genotypes: Genotypes) -> tuple[Genotypes, Flags]:
     autosomal = np.flatnonzero(genotypes.variants["contig"].isin(AUTOSOMES))
     calls, people = np.asarray(genotypes.calls), len(genotypes.samples)
     some = calls[autosomal[:: len(autosomal) // _SAMPLED_SNPS + 1]]
-    floors = _floors(some) if people > 1 and not genotypes.merged else (0, 0)
+    floors = (0, 0) if genotypes.merged else _floors(some)
     if not any(floors):
         return genotypes, np.zeros(people, np.bool_)
     bits = pack(some)

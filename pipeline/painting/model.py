@@ -128,7 +128,8 @@ class Model:
     def linkage_evidence(self, calls: NDArray[np.int8], assay: Assays, rough: Floats) -> Floats:
         """`linkage_evidence` from one person's calls and their `rough` frequency evidence."""
         mean = np.eye(self.groups.max() + 1)[self.groups] / np.bincount(self.groups)
-        padded = np.pad(mean.T @ rough @ mean, [(2, 2), (0, 0), (0, 0)], "symmetric")
+        reach = len(_ROUGH_WEIGHTS) // 2
+        padded = np.pad(mean.T @ rough @ mean, [(reach, reach), (0, 0), (0, 0)], "symmetric")
         nearby = sliding_window_view(padded, len(_ROUGH_WEIGHTS), axis=0) @ _ROUGH_WEIGHTS
         chances = np.exp(nearby - nearby.max(axis=(1, 2), keepdims=True)).sum(axis=2)
         groups = chances / chances.sum(axis=1, keepdims=True)

@@ -25,7 +25,7 @@ from pipeline.files import (
 )
 from pipeline.results import ANCESTRY_STORE, COLUMNS, PAIR, RANGED
 from pipeline.workspace.fingerprints import FINGERPRINTS, SEGMENT_INDEX
-from pipeline.workspace.layout import STORE, SYSTEM_FILES, Workspace
+from pipeline.workspace.layout import PROVENANCE, STORE, SYSTEM_FILES, Workspace
 
 LEFT_OUT, TOMBSTONES, BLANKED = "left_out.txt", "tombstones.txt", "blanked.json"
 """What a plate's folder records of the people who were erased from it."""
@@ -33,7 +33,7 @@ LEFT_OUT, TOMBSTONES, BLANKED = "left_out.txt", "tombstones.txt", "blanked.json"
 # Every release writes these, so no user's file can have had one of their names.
 _FIXED_NAMES = (
     *(FINGERPRINTS, SEGMENT_INDEX, LEFT_OUT, TOMBSTONES, BLANKED),
-    *("provenance.json", "report.html", "authenticity.tsv", "ancestry.tsv", "continents.tsv"),
+    *(PROVENANCE, "report.html", "authenticity.tsv", "ancestry.tsv", "continents.tsv"),
 )
 _FIRST_COLUMNS = 5
 _HEADINGS = {

@@ -62,8 +62,10 @@ def test_a_complete_file_is_left_alone(data, people):
     assert not alone.any()
 
 
-@pytest.mark.parametrize(("chosen", "people"), [(variant_sites, 8), (common_sites, 20)])
-def test_nobody_has_too_many_rare_alleles_at_sites_chosen_on_them(data, chosen, people):
+@pytest.mark.parametrize(
+    ("chosen", "people", "bias"), [(variant_sites, 8, 0.25), (common_sites, 20, 0.2)]
+)
+def test_nobody_has_too_many_rare_alleles_at_sites_chosen_on_them(data, chosen, people, bias):
     everyone, labels = thousand_genomes(data)
     home = np.flatnonzero(labels["region"] == "YRI")
     file = chosen(everyone.select(home[:people]).load())
@@ -76,7 +78,7 @@ def test_nobody_has_too_many_rare_alleles_at_sites_chosen_on_them(data, chosen, 
         rare = (calls >= 0) & (choosing < 0.2)
         return (calls * rare).sum() / (expected * rare).sum() - 1
 
-    assert excess(file) > 0.2
+    assert excess(file) > bias
     assert abs(excess(mended)) < 0.08
     assert not alone.any()
 

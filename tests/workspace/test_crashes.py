@@ -116,10 +116,7 @@ def sometimes_killed(root, write):
     return killed(root, write)[1::4]
 
 
-@pytest.mark.parametrize(
-    "stopped",
-    [sometimes_killed, *(way for way in (killed, failed))],
-)
+@pytest.mark.parametrize("stopped", [sometimes_killed, killed, failed])
 def test_a_second_forget_finishes_the_first(used, stopped):
     for root in stopped(used.workspace, lambda root: api.forget(root, PERSON)):
         assert_whole(root, {"A", "C"})

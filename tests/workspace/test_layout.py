@@ -30,7 +30,7 @@ def test_a_folder_that_holds_other_things_is_not_adopted(lab, command):
 
 def test_users_files_in_a_workspace_are_safe(used, command):
     theirs = [
-        *("plates/raw.bed", f"plates/{'a' * 32}/raw.bed", "work/notes.txt", "work/monday/.todo"),
+        *("plates/raw.bed", f"plates/{'a' * 32}/raw.bed", "work/notes.txt", "work/monday/.mine"),
         *("work/ab/cd.txt", "logs/mine.log", "logs/old/x", "arrays/gsa.csv", "batches/mine/a.tsv"),
     ]
     plate = plate_folder(used, "monday").relative_to(used.workspace)

@@ -31,10 +31,7 @@ def test_damage_is_found_and_the_remedies_work(used):
     assert api.verify_workspace(used.workspace).faults == []
 
 
-@pytest.mark.parametrize(
-    "ledger",
-    ["old", *(lost for lost in ("empty", "missing"))],
-)
+@pytest.mark.parametrize("ledger", ["old", "empty", "missing"])
 def test_strays_are_reported_spared_and_taken_back_in(used, two_nights, command, ledger):
     api.decide(used.workspace, "recollect", "swapped", sample="E")
     before = api.resume(used.workspace, "tuesday")

@@ -88,15 +88,22 @@ class Redactor:
         names = set(filter(mention.search, _shared_names(sample_id, mention, ledger, plates)))
         kept = [f"(?<!/){re.escape(name)}" for name in sorted(names, key=len, reverse=True)]
         # Someone else whose ID differs only in letter case.
-        others = set(filter(re.compile(word).fullmatch, ledger.erasure.sample_ids())) - {sample_id}
+        everyone = set(ledger.erasure.sample_ids())
+        others = set(filter(re.compile(word).fullmatch, everyone)) - {sample_id}
         kept += [rf"'?{re.escape(other)}" for other in sorted(others)]
-        start = f"(?P<kept>{'|'.join(kept) or '(?!)'})|(?<='){word}(?=')"
-        start = f"(?<='){re.escape(sample_id)}(?=')|{start}"
+        # In a reviewer's words, someone else whose ID has this one in it, such as `1-B` beside `1`.
+        longer = set(filter(re.compile(anywhere).search, everyone)) - others - {sample_id}
+        whole = [rf"{re.escape(other)}(?![^\W_])" for other in sorted(longer)]
+
+        def sparing(spared: list[str], rest: str) -> re.Pattern[str]:
+            exact, quoted = f"(?<='){re.escape(sample_id)}(?=')", f"(?<='){word}(?=')"
+            return re.compile(f"{exact}|(?P<kept>{'|'.join(spared) or '(?!)'})|{quoted}|{rest}")
+
         batches = filter(mention.search, (batch.name for batch in ledger.batches.all()))
         return cls(
             sample_id,
-            re.compile(f"{start}|{mention.pattern}"),
-            re.compile(f"{start}|{anywhere}"),
+            sparing(kept, mention.pattern),
+            sparing(kept + whole, anywhere),
             f"{FORGOTTEN}-{ledger.erasure.serial(tombstone(sample_id))})",
             [f"plate {name}" for name in sorted(names) if not Path(name).is_absolute()]
             + [f"batch {name}" for name in batches],

@@ -232,3 +232,11 @@ def test_a_later_error_does_not_bring_a_forgotten_id_back(used):
         api.submit(used.settings("again", {"name": "P2"}), fail)
     assert api.batch_status(used.workspace, "again").message == "inbox/(forgotten).txt: is busy"
     assert mentions(used.workspace) == []
+
+
+@pytest.mark.slow
+def test_someone_elses_id_in_a_reason_is_left_whole(lab):
+    lab.submit("night", lab.plate("P1", lab.people([0, 1, 2], ["1", "1-B", "C"])))
+    api.decide(lab.workspace, "recollect", "beside 1, or 1-B", sample="C")
+    api.forget(lab.workspace, "1")
+    assert api.review_history(lab.workspace)["reason"].tolist() == ["beside (forgotten-1), or 1-B"]

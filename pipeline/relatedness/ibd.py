@@ -42,6 +42,8 @@ MIN_SHARED_CM = 20
 # third-degree relatives often show none.
 _MIN_EVIDENCE = 30.0
 _SITES_PER_CM_TO_MEASURE, _SITES_TO_CONFIRM = 2.5, 1000
+# With 0.2% wrong calls, a parent and child conflict at about half this share of their sites.
+_ERRORS_ALONE = 0.035
 # Between distant relatives, most segments that are only just detectable are chance.
 _DISTANT_CM, _DISTANT_EVIDENCE = 60, 20
 # Tumours, aged blood and cell lines can lose a haplotype along a chromosome arm, which may be the
@@ -77,6 +79,7 @@ class SharedSegments:
         ibd2: Where they share both. These lie within the others.
         covered_cm: The length of the chromosomes on which both have calls.
         gaps: Their `gap_evidence`, where the segments cannot be measured.
+        throughout: Whether they conflict so seldom that they share a haplotype everywhere.
     """
 
     resolution: Resolution
@@ -85,6 +88,7 @@ class SharedSegments:
     ibd2: NDArray[np.void]
     covered_cm: float
     gaps: float = 0.0
+    throughout: bool = False
 
 
 def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments:
@@ -113,7 +117,8 @@ def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments
     ibd2 = np.empty(0, RUN)
     if related:
         ibd2 = _within(find_runs(support, called & (a ^ b | r ^ s), genome, _IBD2), ibd1)
-    return SharedSegments(resolution, bool(related), ibd1, ibd2, covered, gaps)
+    throughout = sites >= _SITES_TO_CONFIRM and count_sites(conflict) < _ERRORS_ALONE * sites
+    return SharedSegments(resolution, bool(related), ibd1, ibd2, covered, gaps, throughout)
 
 
 def _lost_heterozygosity(person: Bits, genome: Genome) -> Sites:

@@ -42,6 +42,7 @@ _SEGMENT_TYPES |= dict.fromkeys(["start_cm", "end_cm"], "float")
 # least so many pairs, and so many times as many as the average centimorgan.
 _DISTANT_CM, _PILE_UP_PAIRS, _PILE_UP_EXCESS = 90, 12, 8
 _MIN_SEGMENT_CM = 4
+_PARENT_AND_CHILD = np.array([0.25, 1, 0])
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,9 @@ def compare(
                 pairs.append((i, j, *estimates.get((i, j), king), genome.length, False))
                 continue
             shared = shared_segments(first[i], second[j], genome)
+            # KING is too low for a parent whose child has another continent from the other parent.
+            if proposed is None and shared.throughout and king[0] < BEYOND_DOUBT:
+                estimate = _PARENT_AND_CHILD
             if _is_related(shared, estimate[0], allows_for_ancestry=proposed is not None):
                 measured = shared.resolution is Resolution.MEASURE
                 pairs.append((i, j, *estimate, shared.covered_cm, measured))

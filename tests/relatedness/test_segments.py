@@ -107,6 +107,17 @@ def test_half_siblings_with_parents_of_two_continents_are_found_on_sparse_snps()
     assert pairs.index.tolist() == [(n, n + 1) for n in range(0, 24, 2)]
 
 
+def test_a_parent_is_found_though_king_is_lowered_by_the_childs_other_continent():
+    rng, genome = np.random.default_rng(0), even_genome(15_000)
+    ancestral = rng.uniform(0.1, 0.9, 15_000)
+    here, there = (rng.beta(2 * ancestral, 2 * (1 - ancestral)) for _ in range(2))
+    father = unlinked_haplotypes(here, 2, rng)
+    child = gamete(father, genome, rng) + unlinked_haplotypes(there, 1, rng)[0]
+    pairs, _ = relatives_among(pack(assayed(np.stack([father.sum(axis=0), child]), rng).T), genome)
+    assert pairs.index.tolist() == [(0, 1)]
+    assert pairs["relationship"].tolist() == ["parent_child"]
+
+
 def test_the_forward_algorithm_sums_over_every_placing_of_the_gaps():
     agree, clash = np.random.default_rng(0).integers(4, size=(2, 9))
     opens, (rate, error, share, length) = np.arange(9) % 5 == 0, (0.2, 0.005, 0.25, 4.0)

@@ -164,6 +164,8 @@ def start_local(settings: ClusterSettings, *, large: bool) -> Iterator[Connectio
         # Dask imports from its scratch folder, which by default lies in one that all users share.
         scratch = TemporaryDirectory(prefix="pipeline-", ignore_cleanup_errors=True)
         stack.enter_context(dask.config.set({"temporary-directory": stack.enter_context(scratch)}))
+        # Dask would close for good a nanny whose worker is absent 15 s after any of its deaths.
+        stack.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "52w"}))
         stack.enter_context(_environment(ONE_THREAD))  # For the libraries that have yet to load.
         stack.enter_context(threadpool_limits(1))
         if processes:

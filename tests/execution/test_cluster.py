@@ -278,6 +278,17 @@ def test_a_task_that_kills_its_workers_is_named():
         stages.map("kinship", signal.raise_signal, [signal.SIGKILL])
 
 
+@pytest.mark.slow
+def test_a_worker_is_replaced_however_long_that_takes():
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}),
+        open_stages(ClusterSettings(workers=1, timeout=20), large=True) as stages,
+    ):
+        (first,) = stages.gather("fit", [stages.submit("fit", os.getpid)])
+        os.kill(first, signal.SIGKILL)
+        assert stages.gather("fit", [stages.submit("fit", os.getpid)]) != [first]
+
+
 def overeat(marker):
     """The first time, take 1 GiB and keep it."""
     if not marker.exists():

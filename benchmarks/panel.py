@@ -36,7 +36,7 @@ from pipeline.tables import write_table
 
 
 def simulate(folder: Path, candidates: int, snps: int) -> tuple[Path, Path]:
-    world = simulate_world(snps, sex_chromosomes=False)
+    world = simulate_world(snps, sex_chromosomes=False, shared_haplotypes=True)
     simulated = simulate_references(world, candidates, np.random.default_rng(0), faults=True)
     write_plink(simulated.genotypes, folder / "candidates")
     write_table(simulated.table, folder / "candidates.tsv")

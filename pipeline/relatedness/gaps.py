@@ -1,16 +1,16 @@
-"""Whether two people are close relatives, where SNPs are too sparse to show single segments.
+"""Whether two people are close relatives, and how close, on SNPs too sparse to show segments.
 
 Relatives have few opposite homozygotes because some stretches have none. Children of two
 continents, and mixtures of DNA, have few everywhere, which gives them the same KING kinship. The
 test is the likelihood ratio of those two explanations for the same number of conflicts, summed over
-every way in which the stretches could lie.
+every way in which the stretches could lie. The same sum says how much of the genome they cover.
 """
 
 import math
 
 import numpy as np
 
-from pipeline.arrays import Flags, Integers
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import kernel
 from pipeline.relatedness.segments import Genome, Sites
 
@@ -26,6 +26,12 @@ _RELATIONSHIPS = ((0.25, 30.0), (0.5, 45.0), (0.75, 70.0))
 _MOST_SUPPORT, _MOST_CONFLICTS = 6, 3
 # Strangers conflict at a third of their informative sites, or at this share across continents.
 _MOST_RATE = 0.45
+# Between two children of two continents, the least share is a little over this.
+_LEAST_RATE = 0.2
+# The shares of sites that conflict by error alone, with one haplotype in common and with two.
+_ERRORS = 0.015, 0.025
+# Unshared stretches are about this long in centimorgans, whatever share of the genome they make.
+_APART_CM, _ROUNDS = 22, 8
 
 
 def gap_evidence(support: Sites, conflict: Sites, genome: Genome, error_rate: float) -> float:
@@ -36,41 +42,73 @@ def gap_evidence(support: Sites, conflict: Sites, genome: Genome, error_rate: fl
         genome: Where the SNPs lie.
         error_rate: The share of such sites that conflict on a shared haplotype.
     """
-    starts, opens = genome.cells
-    agree, clash = (
-        np.add.reduceat(_flags(sites), starts, dtype=np.int64).clip(max=most)
-        for sites, most in ((support, _MOST_SUPPORT), (conflict, _MOST_CONFLICTS))
-    )
+    agree = _by_cell(support, genome, _MOST_SUPPORT)
+    clash = _by_cell(conflict, genome, _MOST_CONFLICTS)
     rate = np.clip(clash.sum() / max(agree.sum() + clash.sum(), 1), error_rate, _MOST_RATE)
-    return max(
-        _log_ratio(agree, clash, opens, rate, error_rate, *relationship)
-        for relationship in _RELATIONSHIPS
+    even = clash.sum() * math.log(rate) + agree.sum() * math.log1p(-rate)
+    gapped = (
+        _sum_paths(agree, clash, genome.cells[1], error_rate, apart, share, length)[0]
+        for share, length in _RELATIONSHIPS
+        for apart in [min(rate / (1 - share), _MOST_RATE)]
     )
+    return float(max(gapped) - even)
 
 
-def _flags(sites: Sites) -> Integers:
-    return np.unpackbits(sites.view(np.uint8), bitorder="little")
+def gap_shares(
+    support: Sites, conflict: Sites, different: Sites, genome: Genome
+) -> tuple[float, float]:
+    """The shares of a related pair's genome with at least one haplotype in common, and with two.
+
+    They come from where the conflicts lie and not from their number, so ancestry does not matter.
+
+    Args:
+        different: Where their calls differ at all.
+    """
+    agree, opens = _by_cell(support, genome, _MOST_SUPPORT), genome.cells[1]
+    opposite = _by_cell(conflict, genome, _MOST_CONFLICTS)
+    unlike = _by_cell(different, genome, _MOST_SUPPORT)
+    seen, shares = agree + unlike > 0, []
+    for clash, error_rate in zip((opposite, unlike), _ERRORS, strict=True):
+        share, inside = 0.5, np.full(len(agree), 0.5)
+        for _ in range(_ROUNDS):
+            apart = max((1 - inside) @ clash / ((1 - inside) @ (agree + clash) + 1), _LEAST_RATE)
+            length = _APART_CM / (1 - share)
+            inside = _sum_paths(agree, clash, opens, error_rate, apart, share, length)[1]
+            share = np.clip(inside[seen].mean(), 0.01, 0.99)
+        shares.append(float(inside[seen].mean()))
+    return shares[0], min(shares)
+
+
+def _by_cell(sites: Sites, genome: Genome, most: int) -> Integers:
+    flags = np.unpackbits(sites.view(np.uint8), bitorder="little")
+    return np.asarray(np.add.reduceat(flags, genome.cells[0], dtype=np.int64).clip(max=most))
 
 
 @kernel
-def _log_ratio(
+def _sum_paths(
     agree: Integers,
     clash: Integers,
     opens: Flags,
-    rate: float,
-    error_rate: float,
+    inside_rate: float,
+    outside_rate: float,
     share: float,
     length: float,
-) -> float:
-    """The forward algorithm over centimorgans, in and out of IBD, against an even `rate`."""
-    outside_rate = min(rate / (1 - share), _MOST_RATE)
+) -> tuple[float, Floats]:
+    """The forward-backward algorithm over centimorgans, in and out of IBD.
+
+    Returns the log-likelihood, and each centimorgan's chance of being in.
+    """
     leave, enter = 1 / length, share / (1 - share) / length
-    total, inside = 0.0, share
+    before, inside = np.full(len(opens), share), np.empty(len(opens))
+    total = 0.0
     for cell in range(len(opens)):
-        inside = share if opens[cell] else inside * (1 - leave) + (1 - inside) * enter
-        shared = inside * (error_rate / rate) ** clash[cell]
-        shared *= ((1 - error_rate) / (1 - rate)) ** agree[cell]
-        apart = (1 - inside) * (outside_rate / rate) ** clash[cell]
-        apart *= ((1 - outside_rate) / (1 - rate)) ** agree[cell]
-        total, inside = total + math.log(shared + apart), shared / (shared + apart)
-    return total
+        if not opens[cell]:
+            before[cell] = inside[cell - 1] * (1 - leave) + (1 - inside[cell - 1]) * enter
+        shared = before[cell] * inside_rate ** clash[cell] * (1 - inside_rate) ** agree[cell]
+        apart = (1 - before[cell]) * outside_rate ** clash[cell] * (1 - outside_rate) ** agree[cell]
+        total, inside[cell] = total + math.log(shared + apart), shared / (shared + apart)
+    for cell in range(len(opens) - 1, 0, -1):
+        if not opens[cell]:
+            stays, leaves = inside[cell] / before[cell], (1 - inside[cell]) / (1 - before[cell])
+            inside[cell - 1] *= (1 - leave) * stays + leave * leaves
+    return total, inside

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pipeline.arrays import Bits, Flags, Integers, spans
 from pipeline.compiled import aligned_zeros, kernel, popcount, read_only
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
-from pipeline.relatedness.gaps import CONCLUSIVE, gap_evidence
+from pipeline.relatedness.gaps import CONCLUSIVE, gap_evidence, gap_shares
 from pipeline.relatedness.segments import (
     RUN,
     Genome,
@@ -42,8 +42,9 @@ MIN_SHARED_CM = 20
 # third-degree relatives often show none.
 _MIN_EVIDENCE = 30.0
 _SITES_PER_CM_TO_MEASURE, _SITES_TO_CONFIRM = 2.5, 1000
-# With 0.2% wrong calls, a parent and child conflict at about half this share of their sites.
-_ERRORS_ALONE = 0.035
+# With 0.2% wrong calls, a parent and child conflict at under half this share of their sites. From
+# so many sites, only siblings with parents of two continents also do, and they have IBD2.
+_ERRORS_ALONE, _SITES_OF_PARENTS, _LEAST_SIBLING_IBD2 = 0.045, 400, 0.08
 # Between distant relatives, most segments that are only just detectable are chance.
 _DISTANT_CM, _DISTANT_EVIDENCE = 60, 20
 # Tumours, aged blood and cell lines can lose a haplotype along a chromosome arm, which may be the
@@ -79,7 +80,7 @@ class SharedSegments:
         ibd2: Where they share both. These lie within the others.
         covered_cm: The length of the chromosomes on which both have calls.
         gaps: Their `gap_evidence`, where the segments cannot be measured.
-        throughout: Whether they conflict so seldom that they share a haplotype everywhere.
+        shares: Their `gap_shares`, where the segments confirm that they are related.
     """
 
     resolution: Resolution
@@ -88,7 +89,7 @@ class SharedSegments:
     ibd2: NDArray[np.void]
     covered_cm: float
     gaps: float = 0.0
-    throughout: bool = False
+    shares: tuple[float, float] | None = None
 
 
 def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments:
@@ -114,11 +115,14 @@ def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments
         resolution = Resolution.CONFIRM if sites >= _SITES_TO_CONFIRM else Resolution.NONE
         gaps = gap_evidence(support, conflict, genome, _IBD1.error_rate)
         related = gaps >= CONCLUSIVE
-    ibd2 = np.empty(0, RUN)
+    ibd2, shares, different = np.empty(0, RUN), None, called & (a ^ b | r ^ s)
     if related:
-        ibd2 = _within(find_runs(support, called & (a ^ b | r ^ s), genome, _IBD2), ibd1)
-    throughout = sites >= _SITES_TO_CONFIRM and count_sites(conflict) < _ERRORS_ALONE * sites
-    return SharedSegments(resolution, bool(related), ibd1, ibd2, covered, gaps, throughout)
+        ibd2 = _within(find_runs(support, different, genome, _IBD2), ibd1)
+    throughout = sites >= _SITES_OF_PARENTS and count_sites(conflict) < _ERRORS_ALONE * sites
+    if resolution is not Resolution.MEASURE and (related or throughout):
+        once, twice = gap_shares(support, conflict, different, genome)
+        shares = (1, 0) if throughout and twice < _LEAST_SIBLING_IBD2 else (once, twice)
+    return SharedSegments(resolution, bool(related), ibd1, ibd2, covered, gaps, shares)
 
 
 def _lost_heterozygosity(person: Bits, genome: Genome) -> Sites:

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from pipeline.arrays import Bits, Flags, Floats, Integers
 from pipeline.relatedness import estimators
-from pipeline.relatedness.estimators import BEYOND_DOUBT, DUPLICATE
+from pipeline.relatedness.estimators import BEYOND_DOUBT, DUPLICATE, THIRD_DEGREE
 from pipeline.relatedness.gaps import CONCLUSIVE, SUGGESTIVE
 from pipeline.relatedness.ibd import (
     MIN_SHARED_CM,
@@ -42,7 +42,6 @@ _SEGMENT_TYPES |= dict.fromkeys(["start_cm", "end_cm"], "float")
 # least so many pairs, and so many times as many as the average centimorgan.
 _DISTANT_CM, _PILE_UP_PAIRS, _PILE_UP_EXCESS = 90, 12, 8
 _MIN_SEGMENT_CM = 4
-_PARENT_AND_CHILD = np.array([0.25, 1, 0])
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def compare(
         genome: Where the SNPs lie.
         wanted: Which pairs to compare, (first, second).
         proposed: Every pair that `kinship.find_relatives` finds with the panel's frequencies.
-            Without them, KING-robust kinship stands in where the segments are too few to measure.
+            Without them, `gap_shares` or else KING stands in where segments cannot be measured.
     """
     words = len(genome.evidence_limits)
     first, second = first[..., :words], second[..., :words]
@@ -117,9 +116,9 @@ def compare(
                 pairs.append((i, j, *estimates.get((i, j), king), genome.length, False))
                 continue
             shared = shared_segments(first[i], second[j], genome)
-            # KING is too low for a parent whose child has another continent from the other parent.
-            if proposed is None and shared.throughout and king[0] < BEYOND_DOUBT:
-                estimate = _PARENT_AND_CHILD
+            if proposed is None and shared.shares:
+                once, twice = shared.shares
+                estimate = np.array([(once + twice) / 4, once - twice, twice])
             if _is_related(shared, estimate[0], allows_for_ancestry=proposed is not None):
                 measured = shared.resolution is Resolution.MEASURE
                 pairs.append((i, j, *estimate, shared.covered_cm, measured))
@@ -128,15 +127,16 @@ def compare(
 
 
 def _is_related(shared: SharedSegments, kinship: float, *, allows_for_ancestry: bool) -> bool:
-    """`kinship` is NaN unless it reaches the third degree."""
+    """`kinship` may be NaN if it is short of the third degree's."""
     match shared.resolution:
         case Resolution.MEASURE:
             return shared.related
         case Resolution.CONFIRM:
             least = SUGGESTIVE if allows_for_ancestry else CONCLUSIVE
-            return kinship >= BEYOND_DOUBT or (kinship > 0 and shared.gaps >= least)
+            return kinship >= BEYOND_DOUBT or (kinship >= THIRD_DEGREE and shared.gaps >= least)
         case Resolution.NONE:
-            return kinship >= (0 if allows_for_ancestry or shared.related else BEYOND_DOUBT)
+            trusted = allows_for_ancestry or shared.related
+            return kinship >= (THIRD_DEGREE if trusted else BEYOND_DOUBT)
 
 
 def _disjoint(shared: SharedSegments) -> Iterator[tuple[float, ...]]:

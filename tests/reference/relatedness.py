@@ -50,12 +50,12 @@ def viterbi_runs(scores, opening):
     return outside[1]
 
 
-def summed_over_paths(agree, clash, opens, rate, error, share, length):
-    """The log-likelihood ratio of gaps, from a list of every path in and out of IBD."""
-    rates = {True: error, False: rate / (1 - share)}
+def summed_over_paths(agree, clash, opens, inside_rate, outside_rate, share, length):
+    """The log-likelihood and each cell's chance of IBD, from a list of every path in and out."""
+    rates = {True: inside_rate, False: outside_rate}
     change = {True: 1 / length, False: share / (1 - share) / length}
-    total = 0.0
-    for path in itertools.product((False, True), repeat=len(opens)):
+    paths, chances = list(itertools.product((False, True), repeat=len(opens))), []
+    for path in paths:
         chance = 1.0
         for cell, inside in enumerate(path):
             if opens[cell]:
@@ -64,5 +64,5 @@ def summed_over_paths(agree, clash, opens, rate, error, share, length):
                 before = path[cell - 1]
                 chance *= 1 - change[before] if inside == before else change[before]
             chance *= rates[inside] ** clash[cell] * (1 - rates[inside]) ** agree[cell]
-        total += chance
-    return np.log(total / (rate ** clash.sum() * (1 - rate) ** agree.sum()))
+        chances.append(chance)
+    return np.log(sum(chances)), np.average(paths, axis=0, weights=chances)

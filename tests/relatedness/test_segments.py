@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.genotypes.packed import HAS_ALT, pack
 from pipeline.relatedness import segments
-from pipeline.relatedness.gaps import _log_ratio
+from pipeline.relatedness.gaps import _sum_paths
 from pipeline.relatedness.ibd import screen, shared_segments
 from pipeline.relatedness.relationships import alternatives
 from pipeline.relatedness.relatives import Relatives, compare, describe
@@ -105,6 +105,19 @@ def test_half_siblings_with_parents_of_two_continents_are_found_on_sparse_snps()
     )
     pairs, _ = relatives_among(pack(assayed(calls, rng).T), genome)
     assert pairs.index.tolist() == [(n, n + 1) for n in range(0, 24, 2)]
+    assert set(pairs["relationship"]) == {"second_degree"}
+    assert pairs["kinship"].mean() == pytest.approx(0.125, abs=0.015)
+
+
+def test_a_family_that_marries_into_another_continent_keeps_its_degrees_on_sparse_snps():
+    rng, genome = np.random.default_rng(0), even_genome(24_000)
+    ancestral = rng.uniform(0.1, 0.9, 24_000)
+    here, there = (rng.beta(4 * ancestral, 4 * (1 - ancestral)) for _ in range(2))
+    founders = np.vstack([unlinked_haplotypes(here, 2, rng), unlinked_haplotypes(there, 18, rng)])
+    pairs, _ = relatives_among(breed(founders, genome, rng).bits, genome)
+    assert pairs.loc[[(0, 2), (2, 3), (0, 4), (3, 4)], "relationship"].tolist() == [
+        *("parent_child", "full_siblings", "second_degree", "second_degree")
+    ]
 
 
 def test_a_parent_is_found_though_king_is_lowered_by_the_childs_other_continent():
@@ -118,11 +131,11 @@ def test_a_parent_is_found_though_king_is_lowered_by_the_childs_other_continent(
     assert pairs["relationship"].tolist() == ["parent_child"]
 
 
-def test_the_forward_algorithm_sums_over_every_placing_of_the_gaps():
+def test_the_forward_backward_algorithm_sums_over_every_placing_of_the_gaps():
     agree, clash = np.random.default_rng(0).integers(4, size=(2, 9))
-    opens, (rate, error, share, length) = np.arange(9) % 5 == 0, (0.2, 0.005, 0.25, 4.0)
-    expected = summed_over_paths(agree, clash, opens, rate, error, share, length)
-    assert _log_ratio(agree, clash, opens, rate, error, share, length) == pytest.approx(expected)
+    model = agree, clash, np.arange(9) % 5 == 0, 0.05, 0.3, 0.25, 4.0
+    for found, expected in zip(_sum_paths(*model), summed_over_paths(*model), strict=True):
+        assert found == pytest.approx(expected)
 
 
 def test_sparse_snps_confirm_close_relatives_and_made_up_positions_leave_the_closest():

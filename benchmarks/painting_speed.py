@@ -30,6 +30,7 @@ from pipeline.painting.painting import paint
 from pipeline.painting.weights import Blend, Weights
 from pipeline.panel.panel import count_packed, open_panel
 from pipeline.panel.placement import place_snps
+from pipeline.panel.projection import write_axes
 from pipeline.panel.thinning import Thinning
 from pipeline.panel.write import Contents, References, write_panel
 from pipeline.simulation.assay import genotype
@@ -86,6 +87,7 @@ def write_inputs(folder, snps, references):
         (panel := folder / name / "panel").mkdir(parents=True)
         learnt = weights(blend, world.regions).to_dict()
         write_panel(panel, name, "1", replace(contents, weights=learnt))
+        write_axes(panel)
         seal(panel)
 
 

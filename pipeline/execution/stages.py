@@ -86,10 +86,23 @@ class _ThreadStages(Stages):
     seconds: dict[str, float] = field(default_factory=dict)
 
     def submit(self, stage: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        # Tasks start in the order of submission, so those that this one waits for are under way.
-        return self.pool.submit(
-            lambda: function(*(a.result() if isinstance(a, Future) else a for a in arguments))
-        )
+        def call() -> Any:
+            return function(*(a.result() if isinstance(a, Future) else a for a in arguments))
+
+        def follow(_: Future[Any]) -> None:
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
+
+        # Tasks start in the order of submission, so those that this one needs are under way.
+        awaited = [a for a in arguments if isinstance(a, Future) and not a.done()]
+        if not awaited:
+            return self.pool.submit(call)
+        # It goes on in the thread of its last input, and so keeps no other thread waiting.
+        future = Future[Any]()
+        awaited[-1].add_done_callback(follow)
+        return future
 
     def gather(self, stage: str, futures: Sequence[Future[Any]]) -> list[Any]:
         self.release(stage, futures)

@@ -7,10 +7,11 @@ every way in which the stretches could lie. The same sum says how much of the ge
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Flags, Floats, Integers
+from pipeline.arrays import Flags, Floats
 from pipeline.compiled import kernel
 from pipeline.relatedness.segments import Genome, Sites
 
@@ -22,14 +23,18 @@ SUGGESTIVE, CONCLUSIVE = 5.0, 10.0
 # The share of the genome with a haplotype in common, and a stretch's mean centimorgans: for the
 # third degree, the second, and siblings.
 _RELATIONSHIPS = ((0.25, 30.0), (0.5, 45.0), (0.75, 70.0))
-# Linked SNPs repeat one another, so a centimorgan counts for at most so many sites of each kind.
-_MOST_SUPPORT, _MOST_CONFLICTS = 6, 3
+# Linked SNPs repeat one another, so a centimorgan counts for at most so many sites of each kind,
+# or in all.
+_MOST_SUPPORT, _MOST_CONFLICTS, _MOST_SITES = 6, 3, 8
 # Strangers conflict at a third of their informative sites, or at this share across continents.
 _MOST_RATE = 0.45
 # Between two children of two continents, the least share is a little over this.
 _LEAST_RATE = 0.2
-# The shares of sites that conflict by error alone, with one haplotype in common and with two.
-_ERRORS = 0.015, 0.025
+MOST_ERRORS = 0.15
+"""Only close relatives conflict at under this share of sites, as a parent and child do if 2% of
+their calls are wrong."""
+# Multiples of sound calls' error rate, and the log-likelihood that all but the first must gain.
+_NOISE_LEVELS, _DOUBT_OF_NOISE = (1, 2.5, 5, 9), 3.0
 # Unshared stretches are about this long in centimorgans, whatever share of the genome they make.
 _APART_CM, _ROUNDS = 22, 8
 
@@ -42,52 +47,65 @@ def gap_evidence(support: Sites, conflict: Sites, genome: Genome, error_rate: fl
         genome: Where the SNPs lie.
         error_rate: The share of such sites that conflict on a shared haplotype.
     """
-    agree = _by_cell(support, genome, _MOST_SUPPORT)
-    clash = _by_cell(conflict, genome, _MOST_CONFLICTS)
+    agree = _by_cell(support, genome).clip(max=_MOST_SUPPORT)
+    clash = _by_cell(conflict, genome).clip(max=_MOST_CONFLICTS)
     rate = np.clip(clash.sum() / max(agree.sum() + clash.sum(), 1), error_rate, _MOST_RATE)
-    even = clash.sum() * math.log(rate) + agree.sum() * math.log1p(-rate)
     gapped = (
         _sum_paths(agree, clash, genome.cells[1], error_rate, apart, share, length)[0]
         for share, length in _RELATIONSHIPS
         for apart in [min(rate / (1 - share), _MOST_RATE)]
     )
-    return float(max(gapped) - even)
+    return max(gapped) - _even(agree, clash, rate)
 
 
-def gap_shares(
-    support: Sites, conflict: Sites, different: Sites, genome: Genome
-) -> tuple[float, float]:
-    """The shares of a related pair's genome with at least one haplotype in common, and with two.
+@dataclass(frozen=True)
+class Stretches:
+    """The share of a genome on which two people match, and how often they conflict even there."""
 
-    They come from where the conflicts lie and not from their number, so ancestry does not matter.
+    share: float
+    error_rate: float
+
+
+def fit_stretches(support: Sites, conflict: Sites, genome: Genome, least_error: float) -> Stretches:
+    """Fit close relatives' stretches. Their share is exactly 1 if no gap beats an even spread.
+
+    It comes from where the conflicts lie and not from their number, so ancestry does not matter.
 
     Args:
-        different: Where their calls differ at all.
+        support, conflict: The sites that speak for a match, and against one.
+        least_error: The error rate of sound calls. Higher ones are taken only on evidence.
     """
-    agree, opens = _by_cell(support, genome, _MOST_SUPPORT), genome.cells[1]
-    opposite = _by_cell(conflict, genome, _MOST_CONFLICTS)
-    unlike = _by_cell(different, genome, _MOST_SUPPORT)
-    seen, shares = agree + unlike > 0, []
-    for clash, error_rate in zip((opposite, unlike), _ERRORS, strict=True):
-        share, inside = 0.5, np.full(len(agree), 0.5)
+    agree, clash = (_by_cell(sites, genome) for sites in (support, conflict))
+    rate, seen = float(clash.sum() / (agree + clash).sum()), agree + clash > 0
+    agree, clash = (agree, clash) * (_MOST_SITES / (agree + clash).clip(_MOST_SITES))
+    fits = {}
+    if rate < MOST_ERRORS:
+        even = _even(agree, clash, max(rate, least_error))
+        fits[Stretches(1, rate)] = even - _DOUBT_OF_NOISE * (rate > 4 * least_error)
+    for noise in _NOISE_LEVELS:
+        share, inside, error_rate = 0.5, np.full(len(agree), 0.5), noise * least_error
         for _ in range(_ROUNDS):
             apart = max((1 - inside) @ clash / ((1 - inside) @ (agree + clash) + 1), _LEAST_RATE)
-            length = _APART_CM / (1 - share)
-            inside = _sum_paths(agree, clash, opens, error_rate, apart, share, length)[1]
-            share = np.clip(inside[seen].mean(), 0.01, 0.99)
-        shares.append(float(inside[seen].mean()))
-    return shares[0], min(shares)
+            model = error_rate, apart, share, _APART_CM / (1 - share)
+            likelihood, inside = _sum_paths(agree, clash, genome.cells[1], *model)
+            share = np.clip(inside[seen].mean(), 0.001, 0.99)
+        fits[Stretches(float(share), error_rate)] = likelihood - _DOUBT_OF_NOISE * (noise > 1)
+    return max(fits, key=fits.__getitem__)
 
 
-def _by_cell(sites: Sites, genome: Genome, most: int) -> Integers:
+def _even(agree: Floats, clash: Floats, rate: float) -> float:
+    return float(clash.sum() * math.log(rate) + agree.sum() * math.log1p(-rate))
+
+
+def _by_cell(sites: Sites, genome: Genome) -> Floats:
     flags = np.unpackbits(sites.view(np.uint8), bitorder="little")
-    return np.asarray(np.add.reduceat(flags, genome.cells[0], dtype=np.int64).clip(max=most))
+    return np.asarray(np.add.reduceat(flags, genome.cells[0], dtype=np.int64), np.float64)
 
 
 @kernel
 def _sum_paths(
-    agree: Integers,
-    clash: Integers,
+    agree: Floats,
+    clash: Floats,
     opens: Flags,
     inside_rate: float,
     outside_rate: float,
@@ -100,12 +118,14 @@ def _sum_paths(
     """
     leave, enter = 1 / length, share / (1 - share) / length
     before, inside = np.full(len(opens), share), np.empty(len(opens))
-    total = 0.0
+    for_agree = math.log((1 - inside_rate) / (1 - outside_rate))
+    for_clash = math.log(inside_rate / outside_rate)
+    total = clash.sum() * math.log(outside_rate) + agree.sum() * math.log(1 - outside_rate)
     for cell in range(len(opens)):
         if not opens[cell]:
             before[cell] = inside[cell - 1] * (1 - leave) + (1 - inside[cell - 1]) * enter
-        shared = before[cell] * inside_rate ** clash[cell] * (1 - inside_rate) ** agree[cell]
-        apart = (1 - before[cell]) * outside_rate ** clash[cell] * (1 - outside_rate) ** agree[cell]
+        shared = before[cell] * math.exp(for_agree * agree[cell] + for_clash * clash[cell])
+        apart = 1 - before[cell]
         total, inside[cell] = total + math.log(shared + apart), shared / (shared + apart)
     for cell in range(len(opens) - 1, 0, -1):
         if not opens[cell]:

@@ -8,7 +8,7 @@ and their density decides what the segments can say: see `Resolution`.
 Every pair is screened a word of 64 SNPs at a time, and the few that pass are searched exactly.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from pipeline.arrays import Bits, Flags, Integers, spans
 from pipeline.compiled import aligned_zeros, kernel, popcount, read_only
 from pipeline.genotypes.packed import HAS_ALT, HAS_REF, WORD
-from pipeline.relatedness.gaps import CONCLUSIVE, gap_evidence, gap_shares
+from pipeline.relatedness.gaps import CONCLUSIVE, MOST_ERRORS, fit_stretches, gap_evidence
+from pipeline.relatedness.relationships import LEAST_SIBLING_IBD2
 from pipeline.relatedness.segments import (
     RUN,
     Genome,
@@ -42,9 +43,13 @@ MIN_SHARED_CM = 20
 # third-degree relatives often show none.
 _MIN_EVIDENCE = 30.0
 _SITES_PER_CM_TO_MEASURE, _SITES_TO_CONFIRM = 2.5, 1000
-# With 0.2% wrong calls, a parent and child conflict at under half this share of their sites. From
-# so many sites, only siblings with parents of two continents also do, and they have IBD2.
-_ERRORS_ALONE, _SITES_OF_PARENTS, _LEAST_SIBLING_IBD2 = 0.045, 400, 0.08
+# Pairs up to the second degree conflict at under this share of their sites, even with wrong calls.
+# Their own error rates are fitted, given so many sites.
+_CLOSE_RATE, _SITES_OF_PARENTS = 0.27, 400
+# With 0.2% wrong calls, these shares of sites conflict with one haplotype in common, and two.
+_SOUND_ERRORS = 0.012, 0.02
+# Siblings with parents of two continents may have too few conflicts to show where they share none.
+_MOST_OF_SIBLINGS = 0.88
 # Between distant relatives, most segments that are only just detectable are chance.
 _DISTANT_CM, _DISTANT_EVIDENCE = 60, 20
 # Tumours, aged blood and cell lines can lose a haplotype along a chromosome arm, which may be the
@@ -80,7 +85,8 @@ class SharedSegments:
         ibd2: Where they share both. These lie within the others.
         covered_cm: The length of the chromosomes on which both have calls.
         gaps: Their `gap_evidence`, where the segments cannot be measured.
-        shares: Their `gap_shares`, where the segments confirm that they are related.
+        shares: Of the genome with at least one haplotype in common and with two, if
+            `fit_stretches` shows them to be close relatives.
     """
 
     resolution: Resolution
@@ -97,31 +103,43 @@ def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments
     (a, r), (b, s) = first, second
     support, conflict = a & r & b & s, (a ^ r) & (b ^ s) & (a ^ b)
     called = (a | r) & (b | s)
+    different = called & (a ^ b | r ^ s)
     sites, covered = count_sites(support | conflict), genome.covered(called)
-    ibd1 = find_runs(support, conflict, genome, _IBD1)
-    evidence = (ibd1["evidence"] - _IBD1.min_evidence).sum()
     if not covered:
-        return SharedSegments(Resolution.NONE, False, ibd1[:0], ibd1[:0], 0)
-    if sites >= _SITES_PER_CM_TO_MEASURE * covered:
+        return SharedSegments(Resolution.NONE, False, np.empty(0, RUN), np.empty(0, RUN), 0)
+    measured = sites >= _SITES_PER_CM_TO_MEASURE * covered
+    gaps = 0.0 if measured else gap_evidence(support, conflict, genome, _IBD1.error_rate)
+
+    rate, shares, one, two = count_sites(conflict) / max(sites, 1), None, _IBD1, _IBD2
+    close = sites >= _SITES_OF_PARENTS and rate < (_CLOSE_RATE if measured else MOST_ERRORS)
+    if close or gaps >= CONCLUSIVE:
+        once = fit_stretches(support, conflict, genome, _SOUND_ERRORS[0])
+        twice = fit_stretches(support, different, genome, _SOUND_ERRORS[1])
+        if once.share > _NEARLY_ALL and twice.share < LEAST_SIBLING_IBD2:  # A parent and child.
+            shares = 1.0, 0.0
+            conflict = np.zeros_like(conflict) if once.share == 1 else conflict
+        elif gaps >= CONCLUSIVE or twice.share >= LEAST_SIBLING_IBD2:
+            shares = min(once.share, _MOST_OF_SIBLINGS), min(once.share, twice.share)
+        if once.error_rate > _SOUND_ERRORS[0]:
+            one = replace(one, error_rate=once.error_rate)
+        if twice.error_rate > _SOUND_ERRORS[1]:
+            two = replace(two, error_rate=twice.error_rate)
+
+    ibd1 = find_runs(support, conflict, genome, one)
+    if measured:
+        evidence = (ibd1["evidence"] - one.min_evidence).sum()
         strong = ibd1[ibd1["evidence"] >= _DISTANT_EVIDENCE]
         if lengths(strong).sum() < _DISTANT_CM and lengths(ibd1).sum() < 1.5 * _DISTANT_CM:
             ibd1 = strong
         if _NEARLY_ALL * covered < lengths(ibd1).sum() < _ALL * covered:
             lost = _lost_heterozygosity(first, genome) | _lost_heterozygosity(second, genome)
-            ibd1 = find_runs(support | (called & lost), conflict & ~lost, genome, _IBD1)
-        resolution, gaps = Resolution.MEASURE, 0.0
+            ibd1 = find_runs(support | (called & lost), conflict & ~lost, genome, one)
+        resolution = Resolution.MEASURE
         related = evidence >= _MIN_EVIDENCE and lengths(ibd1).sum() >= MIN_SHARED_CM
     else:
         resolution = Resolution.CONFIRM if sites >= _SITES_TO_CONFIRM else Resolution.NONE
-        gaps = gap_evidence(support, conflict, genome, _IBD1.error_rate)
-        related = gaps >= CONCLUSIVE
-    ibd2, shares, different = np.empty(0, RUN), None, called & (a ^ b | r ^ s)
-    if related:
-        ibd2 = _within(find_runs(support, different, genome, _IBD2), ibd1)
-    throughout = sites >= _SITES_OF_PARENTS and count_sites(conflict) < _ERRORS_ALONE * sites
-    if resolution is not Resolution.MEASURE and (related or throughout):
-        once, twice = gap_shares(support, conflict, different, genome)
-        shares = (1, 0) if throughout and twice < _LEAST_SIBLING_IBD2 else (once, twice)
+        related = shares is not None
+    ibd2 = _within(find_runs(support, different, genome, two), ibd1) if related else ibd1[:0]
     return SharedSegments(resolution, bool(related), ibd1, ibd2, covered, gaps, shares)
 
 

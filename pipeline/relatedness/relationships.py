@@ -16,7 +16,7 @@ class Relationship(StrEnum):
     PARENT_CHILD = "parent_child"
     FULL_SIBLINGS = "full_siblings"
     FIRST_DEGREE = "first_degree"
-    """One of the last two, where pseudo-haploid calls cannot tell which."""
+    """One of the last two, where the calls cannot tell which."""
     SECOND_DEGREE = "second_degree"
     THIRD_DEGREE = "third_degree"
     FOURTH_DEGREE = "fourth_degree"
@@ -42,6 +42,8 @@ _CLOSEST_KIN = {
     Relationship.FIRST_DEGREE: "parent and child; full siblings",
 }
 _PARENT_CHILD_IBD0 = 0.1
+LEAST_SIBLING_IBD2 = 0.08
+"""Full siblings have both haplotypes in common on a quarter of the genome, give or take 0.04."""
 _WHOLE_MAP_CM = 3540
 _STANDARD_DEVIATIONS = 2.6  # The range of lengths that 99% of pairs fall in.
 
@@ -57,10 +59,16 @@ def relationship(kinship: Floats, ibd1: Floats, ibd2: Floats) -> "pd.Series[str]
         Relationship.FIRST_DEGREE: (kinship >= FIRST_DEGREE) & np.isnan(ibd1),
         Relationship.PARENT_CHILD: (kinship >= FIRST_DEGREE)
         & (1 - ibd1 - ibd2 < _PARENT_CHILD_IBD0),
-        Relationship.FULL_SIBLINGS: kinship >= FIRST_DEGREE,
+        Relationship.FULL_SIBLINGS: (kinship >= FIRST_DEGREE) & (ibd2 >= LEAST_SIBLING_IBD2),
     } | {name: kinship >= 2 ** -(degree + 1.5) for degree, name in _DEGREES.items()}
     names = [name.value for name in rules]
     return pd.Series(np.select(list(rules.values()), names, names[-1]), dtype="str")
+
+
+def contradicts_itself(kinship: float, ibd1: float, ibd2: float) -> bool:
+    """Whether a first-degree pair looks like siblings by one share, and by the other does not."""
+    shared_throughout = 1 - ibd1 - ibd2 < _PARENT_CHILD_IBD0
+    return kinship >= FIRST_DEGREE and shared_throughout == (ibd2 >= LEAST_SIBLING_IBD2)
 
 
 def alternatives(pairs: pd.DataFrame) -> list[str]:

@@ -27,7 +27,7 @@ from pipeline.relatedness.ibd import (
     screen,
     shared_segments,
 )
-from pipeline.relatedness.relationships import alternatives, relationship
+from pipeline.relatedness.relationships import alternatives, contradicts_itself, relationship
 from pipeline.relatedness.segments import Genome
 from pipeline.relatedness.sharing import count_sharing
 
@@ -98,7 +98,7 @@ def compare(
         genome: Where the SNPs lie.
         wanted: Which pairs to compare, (first, second).
         proposed: Every pair that `kinship.find_relatives` finds with the panel's frequencies.
-            Without them, `gap_shares` or else KING stands in where segments cannot be measured.
+            Without them, KING-robust kinship stands in where neither segments nor gaps serve.
     """
     words = len(genome.evidence_limits)
     first, second = first[..., :words], second[..., :words]
@@ -116,14 +116,22 @@ def compare(
                 pairs.append((i, j, *estimates.get((i, j), king), genome.length, False))
                 continue
             shared = shared_segments(first[i], second[j], genome)
-            if proposed is None and shared.shares:
-                once, twice = shared.shares
-                estimate = np.array([(once + twice) / 4, once - twice, twice])
+            estimate = _best_estimate(shared, *estimate)
             if _is_related(shared, estimate[0], allows_for_ancestry=proposed is not None):
                 measured = shared.resolution is Resolution.MEASURE
                 pairs.append((i, j, *estimate, shared.covered_cm, measured))
                 segments += [(i, j, *segment) for segment in _disjoint(shared)]
     return Relatives.of(pairs, segments)
+
+
+def _best_estimate(shared: SharedSegments, kinship: float, ibd1: float, ibd2: float) -> Floats:
+    """The `ESTIMATES` from the pair's gaps, or else the given ones as far as they can be true."""
+    if shared.shares and sum(shared.shares) / 4 >= THIRD_DEGREE:
+        once, twice = shared.shares
+        return np.array([(once + twice) / 4, once - twice, twice])
+    if contradicts_itself(kinship, ibd1, ibd2):
+        ibd1 = ibd2 = np.nan
+    return np.array([kinship, ibd1, ibd2])
 
 
 def _is_related(shared: SharedSegments, kinship: float, *, allows_for_ancestry: bool) -> bool:

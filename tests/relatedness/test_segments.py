@@ -9,7 +9,7 @@ from pipeline.relatedness import segments
 from pipeline.relatedness.gaps import _sum_paths
 from pipeline.relatedness.ibd import screen, shared_segments
 from pipeline.relatedness.relationships import alternatives
-from pipeline.relatedness.relatives import Relatives, compare, describe
+from pipeline.relatedness.relatives import ESTIMATES, PAIR, Relatives, compare, describe
 from pipeline.relatedness.segments import Genome, RunModel, find_runs, lengths, runs_of_homozygosity
 from tests.reference.relatedness import summed_over_paths, viterbi_runs
 from tests.relatedness.pedigrees import assayed, breed, even_genome, gamete, unlinked_haplotypes
@@ -131,8 +131,38 @@ def test_a_parent_is_found_though_king_is_lowered_by_the_childs_other_continent(
     assert pairs["relationship"].tolist() == ["parent_child"]
 
 
+@pytest.mark.parametrize("error", [0.005, 0.01, 0.02])
+@pytest.mark.parametrize("snps", [30_000, 150_000])
+def test_wrong_calls_leave_close_relatives_their_degrees(snps, error):
+    rng, genome = np.random.default_rng(0), even_genome(snps)
+    founders = unlinked_haplotypes(rng.beta(0.8, 0.8, snps), 20, rng)
+    pairs, _ = relatives_among(breed(founders, genome, rng, error).bits[:5], genome)
+    assert (0, 1) not in pairs.index
+    assert pairs.loc[[(0, 2), (1, 3), (2, 3), (3, 4)], "relationship"].tolist() == [
+        *("parent_child", "parent_child", "full_siblings", "second_degree")
+    ]
+
+
+def test_a_batchs_own_pairs_do_not_depend_on_the_few_snps_that_its_panel_has():
+    family = family_on(even_genome(15_000))
+    siblings_as_parent_and_child = pd.DataFrame([(2, 3, 0.25, 0.8, 0.2)], columns=PAIR + ESTIMATES)
+    wanted = np.triu(np.ones((5, 5), bool), 1)
+    found = compare(*[family.bits[:5]] * 2, family.genome, wanted, siblings_as_parent_and_child)
+    across_batches, _ = relatives_among(family.bits[:5], family.genome)
+    pd.testing.assert_frame_equal(describe(found).pairs.set_index(PAIR), across_batches)
+    assert across_batches["relationship"][2, 3] == "full_siblings"
+
+
+@pytest.mark.parametrize("shares", [(0.8, 0.2), (0.7, 0.02)])
+def test_a_first_degree_pair_whose_shares_conflict_is_not_named_more_closely(shares):
+    bits, unmapped = family_on(even_genome(2000)).bits, Genome(np.zeros(2000, int), np.zeros(2000))
+    proposed = pd.DataFrame([(0, 0, 0.24, *shares)], columns=PAIR + ESTIMATES)
+    found = describe(compare(bits[2:3], bits[3:4], unmapped, np.ones((1, 1), bool), proposed))
+    assert found.pairs["relationship"].tolist() == ["first_degree"]
+
+
 def test_the_forward_backward_algorithm_sums_over_every_placing_of_the_gaps():
-    agree, clash = np.random.default_rng(0).integers(4, size=(2, 9))
+    agree, clash = np.random.default_rng(0).uniform(0, 4, (2, 9))
     model = agree, clash, np.arange(9) % 5 == 0, 0.05, 0.3, 0.25, 4.0
     for found, expected in zip(_sum_paths(*model), summed_over_paths(*model), strict=True):
         assert found == pytest.approx(expected)

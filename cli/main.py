@@ -116,7 +116,10 @@ def main() -> None:
     # a quarter of a short command's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Being told to stop, or losing the terminal without `nohup`, clears up as Ctrl-C does.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     run(sys.argv[1:])
 
 

@@ -12,8 +12,9 @@ from hypothesis import settings
 # The tests run side by side, and threads within each would only get in one another's way.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 gc.set_threshold(100_000)  # As the command does.
-# A background job ignores Ctrl-C, and so would the processes that the tests interrupt.
+# A background job ignores Ctrl-C or a hang-up, and so would the processes that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

@@ -1,5 +1,6 @@
 """Batches that leave no workspace behind: `pipeline estimate`, and `api.estimate`."""
 
+import atexit
 import glob
 import os
 import re
@@ -7,9 +8,10 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any
 
 from pipeline.batch.plan import Batch, make_plan
@@ -55,7 +57,7 @@ def run_transient(
     Raises:
         InputError: The genotypes cannot be read.
     """
-    with TemporaryDirectory() as folder:
+    with _private_folder() as folder:
         if isinstance(genotypes, Path | str):
             source = Path(genotypes)
         else:
@@ -131,11 +133,26 @@ def _any_chromosome(path: Path) -> Path:
 
 
 @contextmanager
+def _private_folder() -> Iterator[str]:
+    """A temporary folder, which after a failure is removed once more at exit.
+
+    Ctrl-C may cut the first removal short, or stop the wait for tasks that then go on writing.
+    """
+    folder = mkdtemp()
+    remove = atexit.register(partial(shutil.rmtree, folder, ignore_errors=True))
+    try:
+        yield folder
+    finally:
+        remove()
+    atexit.unregister(remove)
+
+
+@contextmanager
 def _published(
     plates: list[PlateSettings], progress: Progress, chosen: dict[str, Any], flag_duplicates: bool
 ) -> Iterator[Path]:
     """Run a batch in a temporary workspace, and yield its folder of results."""
-    with TemporaryDirectory() as folder:
+    with _private_folder() as folder:
         root = Path(folder, "workspace")
         settings = BatchSettings(name="estimate", workspace=root, plates=plates, **chosen)
         plan = make_plan(settings, None)

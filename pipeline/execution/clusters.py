@@ -186,19 +186,28 @@ def start_local(settings: ClusterSettings, *, large: bool) -> Iterator[Connectio
 
 
 def _local_cluster(**workers: Any) -> LocalCluster:
-    # Ctrl-C reaches every process of the terminal, and is for this one, which then closes the
-    # workers. They inherit the blocked signal through the threads that start them.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        return LocalCluster(
-            host=LOOPBACK,
-            security=Security.temporary(),
-            scheduler_kwargs=SCHEDULER_OPTIONS,
-            silence_logs=False if dask.config.get("logging", None) else SILENT,
-            **workers,
-        )
+        with _terminal_signals_blocked():
+            return LocalCluster(
+                host=LOOPBACK,
+                security=Security.temporary(),
+                scheduler_kwargs=SCHEDULER_OPTIONS,
+                silence_logs=False if dask.config.get("logging", None) else SILENT,
+                **workers,
+            )
     except RuntimeError as error:
         raise ClusterError(f"a local worker could not start: {error.__cause__ or error}") from error
+
+
+@contextmanager
+def _terminal_signals_blocked() -> Iterator[None]:
+    """Shield the threads and processes that start meanwhile from Ctrl-C and a hang-up.
+
+    Those reach every process of the terminal, and are for this one, which then closes the others.
+    """
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
+    try:
+        yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -212,7 +221,8 @@ def _spawning_workers() -> Iterator[None]:
         # The tracker would warn of the semaphores that it clears up after a killed submitter.
         # Starting it unblocks signals, so that cannot be left until `_local_cluster`.
         with _environment({"PYTHONWARNINGS": "ignore"}):
-            resource_tracker.ensure_running()
+            with _terminal_signals_blocked():
+                resource_tracker.ensure_running()
             yield
     finally:
         main.__spec__ = spec
@@ -344,7 +354,7 @@ def signals_deferred() -> Iterator[None]:
 
     The handlers are put back afterwards, whatever the block did to them.
     """
-    numbers = (signal.SIGINT, signal.SIGTERM)
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     if threading.current_thread() is not threading.main_thread():
         yield  # Signals are not raised here.
         return

@@ -119,6 +119,7 @@ def test_a_standing_cluster_outlives_a_worker_and_a_cancelled_batch(trial):
         ("sample-qc", 2, signal.SIGINT),
         ("report", 1, signal.SIGINT),
         ("bootstrap", 1, signal.SIGTERM),
+        ("paint", 2, signal.SIGHUP),
     ],
 )
 def test_ctrl_c(trial, stage, workers, number):

@@ -131,4 +131,4 @@ def _sum_paths(
         if not opens[cell]:
             stays, leaves = inside[cell] / before[cell], (1 - inside[cell]) / (1 - before[cell])
             inside[cell - 1] *= (1 - leave) * stays + leave * leaves
-    return total, inside
+    return float(total), inside

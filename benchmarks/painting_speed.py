@@ -2,7 +2,7 @@
 
 uv run python -m benchmarks.painting_speed [--snps 700000] [--references 3000]
 
-To spare the hour of a build, the panel is written directly: with its true haplotypes, every seventh
+To spare the time of a build, the panel is written directly: with its true haplotypes, every seventh
 SNP for the steps that thin, and a large panel's weights or those of frequencies alone.
 """
 

@@ -14,7 +14,8 @@ from tempfile import TemporaryFile
 import psutil
 
 PIPELINE = sys.executable, "-m", "cli"
-_SAMPLING_SECONDS = 0.02
+# A look at memory takes over a millisecond from the job's own cores, so a long job gets fewer.
+_SAMPLING_SECONDS, _SAMPLING_SHARE, _MOST_SAMPLING_SECONDS = 0.02, 0.01, 0.5
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ def run_command(words: Sequence[str], folder: Path = Path()) -> Cost:
             [*PIPELINE, *words], cwd=folder, stdout=subprocess.DEVNULL, stderr=errors
         )
 
-        def ended() -> bool:
+        def ended(within: float) -> bool:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(_SAMPLING_SECONDS)
+                process.wait(within)
             return process.returncode is not None
 
         cost = _watch(process.pid, ended)
@@ -68,8 +69,8 @@ def run_call(
         # A short call may fall between two samples.
         at_end.value = psutil.Process().memory_info().rss
 
-    def ended() -> bool:
-        process.join(_SAMPLING_SECONDS)
+    def ended(within: float) -> bool:
+        process.join(within)
         return process.exitcode is not None
 
     (process := context.Process(target=call)).start()
@@ -79,14 +80,15 @@ def run_call(
     return replace(cost, wall=wall.value, memory=max(cost.memory, at_end.value))
 
 
-def _watch(pid: int, ended: Callable[[], bool]) -> Cost:
+def _watch(pid: int, ended: Callable[[float], bool]) -> Cost:
     started, cpu, root = time.monotonic(), _children_seconds(), psutil.Process(pid)
     peaks = 0, 0, 0
     while True:
         with suppress(psutil.NoSuchProcess):
             own, *others = (each.memory_info().rss for each in (root, *root.children(True)))
             peaks = tuple(map(max, peaks, (own + sum(others), own, max(others, default=0))))
-        if ended():
+        pause = max(_SAMPLING_SECONDS, _SAMPLING_SHARE * (time.monotonic() - started))
+        if ended(min(pause, _MOST_SAMPLING_SECONDS)):
             return Cost(time.monotonic() - started, _children_seconds() - cpu, *peaks)
 
 

@@ -28,13 +28,16 @@ _RELATIONSHIPS = ((0.25, 30.0), (0.5, 45.0), (0.75, 70.0))
 _MOST_SUPPORT, _MOST_CONFLICTS, _MOST_SITES = 6, 3, 8
 # Strangers conflict at a third of their informative sites, or at this share across continents.
 _MOST_RATE = 0.45
-# Between two children of two continents, the least share is a little over this.
-_LEAST_RATE = 0.2
-MOST_ERRORS = 0.15
+# Between two children of Africa and the Americas it is the least, at a little over this.
+_LEAST_RATE = 0.17
+MOST_ERRORS = 0.11
 """Only close relatives conflict at under this share of sites, as a parent and child do if 2% of
 their calls are wrong."""
 # Multiples of sound calls' error rate, and the log-likelihood that all but the first must gain.
 _NOISE_LEVELS, _DOUBT_OF_NOISE = (1, 2.5, 5, 9), 3.0
+# They must also hold over so many centimorgans, with this share of conflicts elsewhere. Unrelated
+# children of two continents conflict as seldom as noisy relatives on an eighth of the genome.
+_NOISY_CM, _NOISY_APART = 600, 0.26
 # Unshared stretches are about this long in centimorgans, whatever share of the genome they make.
 _APART_CM, _ROUNDS = 22, 8
 
@@ -79,7 +82,7 @@ def fit_stretches(support: Sites, conflict: Sites, genome: Genome, least_error: 
     rate, seen = float(clash.sum() / (agree + clash).sum()), agree + clash > 0
     agree, clash = (agree, clash) * (_MOST_SITES / (agree + clash).clip(_MOST_SITES))
     fits = {}
-    if rate < MOST_ERRORS:
+    if rate < (MOST_ERRORS if np.count_nonzero(seen) >= _NOISY_CM else 4 * least_error):
         even = _even(agree, clash, max(rate, least_error))
         fits[Stretches(1, rate)] = even - _DOUBT_OF_NOISE * (rate > 4 * least_error)
     for noise in _NOISE_LEVELS:
@@ -89,7 +92,9 @@ def fit_stretches(support: Sites, conflict: Sites, genome: Genome, least_error: 
             model = error_rate, apart, share, _APART_CM / (1 - share)
             likelihood, inside = _sum_paths(agree, clash, genome.cells[1], *model)
             share = np.clip(inside[seen].mean(), 0.001, 0.99)
-        fits[Stretches(float(share), error_rate)] = likelihood - _DOUBT_OF_NOISE * (noise > 1)
+        stands_out = share * np.count_nonzero(seen) >= _NOISY_CM and apart >= _NOISY_APART
+        if noise == 1 or stands_out:
+            fits[Stretches(float(share), error_rate)] = likelihood - _DOUBT_OF_NOISE * (noise > 1)
     return max(fits, key=fits.__getitem__)
 
 

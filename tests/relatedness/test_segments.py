@@ -5,12 +5,15 @@ import pandas as pd
 import pytest
 
 from pipeline.genotypes.packed import HAS_ALT, pack
+from pipeline.genotypes.read import read_genotypes
 from pipeline.relatedness import segments
 from pipeline.relatedness.gaps import _sum_paths
 from pipeline.relatedness.ibd import screen, shared_segments
 from pipeline.relatedness.relationships import alternatives
 from pipeline.relatedness.relatives import ESTIMATES, PAIR, Relatives, compare, describe
 from pipeline.relatedness.segments import Genome, RunModel, find_runs, lengths, runs_of_homozygosity
+from tests.panels import thousand_genomes
+from tests.qc.outsiders import gametes
 from tests.reference.relatedness import summed_over_paths, viterbi_runs
 from tests.relatedness.pedigrees import assayed, breed, even_genome, gamete, unlinked_haplotypes
 
@@ -141,6 +144,25 @@ def test_wrong_calls_leave_close_relatives_their_degrees(snps, error):
     assert pairs.loc[[(0, 2), (1, 3), (2, 3), (3, 4)], "relationship"].tolist() == [
         *("parent_child", "parent_child", "full_siblings", "second_degree")
     ]
+
+
+@pytest.mark.slow
+def test_strangers_with_parents_of_two_continents_are_not_taken_for_noisy_relatives(data):
+    genotypes = read_genotypes(data / "painting/hapmap3/phased.bcf").load()
+    people = pd.read_csv(data / "painting/hapmap3/everyone.tsv", sep="\t", index_col="sample_id")
+    region = people["region"][genotypes.samples["sample_id"]].to_numpy()
+    first = np.where(genotypes.calls == 1, genotypes.phase, genotypes.calls // 2)[::4]
+    calls = first[:, region == "YRI"][:, :24] + first[:, region == "CHB"][:, :24]
+    genome = Genome.of(genotypes.variants[::4])
+    assert relatives_among(pack(assayed(calls, np.random.default_rng(0))), genome)[0].empty
+
+
+@pytest.mark.slow
+def test_children_of_the_two_furthest_continents_are_not_parent_and_child(data):
+    genotypes, labels = thousand_genomes(data)
+    alleles = gametes(genotypes.calls[::2], np.random.default_rng(0))
+    calls = sum(alleles[:, labels["region"] == region][:, :70] for region in ("YRI", "PEL"))
+    assert relatives_among(pack(calls), Genome.of(genotypes.variants[::2]))[0].empty
 
 
 def test_a_batchs_own_pairs_do_not_depend_on_the_few_snps_that_its_panel_has():

@@ -21,7 +21,7 @@ from pipeline.codes import PlateStatus
 from pipeline.errors import InputError, UsageError
 from pipeline.execution.progress import Progress, unwatched
 from pipeline.execution.stages import Stages, thread_stages
-from pipeline.files import LISTING, atomic, file_stem, new_files, seal
+from pipeline.files import LISTING, atomic, file_stem, new_files, remove, seal
 from pipeline.genotypes.interop import as_genotypes
 from pipeline.genotypes.store import write_store
 from pipeline.qc.thresholds import Thresholds
@@ -61,7 +61,7 @@ def run_transient(
         if isinstance(genotypes, Path | str):
             source = Path(genotypes)
         else:
-            write_store(as_genotypes(genotypes), source := Path(folder, "genotypes.zarr"))
+            write_store(as_genotypes(genotypes), source := folder / "genotypes.zarr")
         plate = PlateSettings(name="plate", genotypes=source, manifest=manifest)
         with _published([plate], progress, settings, flag_duplicates=True) as published:
             results = read_results(published)
@@ -133,18 +133,18 @@ def _any_chromosome(path: Path) -> Path:
 
 
 @contextmanager
-def _private_folder() -> Iterator[str]:
+def _private_folder() -> Iterator[Path]:
     """A temporary folder, which after a failure is removed once more at exit.
 
     Ctrl-C may cut the first removal short, or stop the wait for tasks that then go on writing.
     """
-    folder = mkdtemp()
-    remove = atexit.register(partial(shutil.rmtree, folder, ignore_errors=True))
+    folder = Path(mkdtemp())
+    at_exit = atexit.register(partial(remove, folder))
     try:
         yield folder
     finally:
-        remove()
-    atexit.unregister(remove)
+        remove(folder)
+    atexit.unregister(at_exit)
 
 
 @contextmanager
@@ -153,7 +153,7 @@ def _published(
 ) -> Iterator[Path]:
     """Run a batch in a temporary workspace, and yield its folder of results."""
     with _private_folder() as folder:
-        root = Path(folder, "workspace")
+        root = folder / "workspace"
         settings = BatchSettings(name="estimate", workspace=root, plates=plates, **chosen)
         plan = make_plan(settings, None)
         # Such as the .bed, .bim and .fam of one set, which a wildcard names together.

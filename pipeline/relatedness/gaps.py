@@ -53,12 +53,12 @@ def gap_evidence(support: Sites, conflict: Sites, genome: Genome, error_rate: fl
     agree = _by_cell(support, genome).clip(max=_MOST_SUPPORT)
     clash = _by_cell(conflict, genome).clip(max=_MOST_CONFLICTS)
     rate = np.clip(clash.sum() / max(agree.sum() + clash.sum(), 1), error_rate, _MOST_RATE)
-    gapped = (
-        _sum_paths(agree, clash, genome.cells[1], error_rate, apart, share, length)[0]
-        for share, length in _RELATIONSHIPS
-        for apart in [min(rate / (1 - share), _MOST_RATE)]
-    )
-    return max(gapped) - _even(agree, clash, rate)
+
+    def gapped(share: float, length: float) -> float:
+        apart = min(rate / (1 - share), _MOST_RATE)
+        return _sum_paths(agree, clash, genome.cells[1], error_rate, apart, share, length)[0]
+
+    return max(gapped(*each) for each in _RELATIONSHIPS) - _even(agree, clash, rate)
 
 
 @dataclass(frozen=True)

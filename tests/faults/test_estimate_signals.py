@@ -3,7 +3,6 @@
 import signal
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -28,7 +27,7 @@ def interrupted_while_a_task_writes():
         sys.stdout.write("written")
 
     with transient._private_folder() as folder:
-        threading.Thread(target=write, args=[Path(folder)]).start()
+        threading.Thread(target=write, args=[folder]).start()
         raise SystemExit
 
 

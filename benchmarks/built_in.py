@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from pipeline import api
-from pipeline.ancestry.frequencies import AlleleCounts, count_alleles
 from pipeline.files import seal
 from pipeline.genotypes.align import align
 from pipeline.genotypes.dataset import Genotypes
@@ -21,6 +20,7 @@ from pipeline.panel.builtin import BUILT_IN_PANEL
 from pipeline.panel.panel import Panel, open_panel
 from pipeline.panel.placement import place_snps
 from pipeline.panel.write import Contents, write_panel
+from tests.panels import counts_without
 
 # HapMap 3's populations that are no region of the panel, and the continent of each.
 CONTINENTS = {"CHD": "East Asia", "MKK": "Africa"}
@@ -40,13 +40,7 @@ def read_people(path: Path, labels: Path, panel: Panel, each: int) -> tuple[Geno
 
 def write_without(panel: Panel, people: Genotypes, labels: pd.Series, folder: Path) -> None:
     """Write the panel less these people's alleles."""
-    regions = pd.Index(panel.regions["region"])
-    own, whole = (
-        count_alleles(people.calls, regions.get_indexer(labels), len(regions)),
-        panel.counts,
-    )
-    called = whole.called - own.called
-    counts = AlleleCounts((whole.alternate - own.alternate).clip(0, called), called)
+    counts = counts_without(panel, people, labels)
     tables = panel.variants, panel.samples, panel.regions
     rest = panel.source_region, place_snps(panel.variants), panel.thinning, None, None
     write_panel(folder, "reduced", "1", Contents(*tables, counts, *rest))

@@ -69,6 +69,7 @@ class PanelFit(StrEnum):
     """Whether the panel has a person's population, as samples.tsv says it."""
 
     INSIDE = auto()
+    PARTLY_OUTSIDE = "partly outside"
     OUTSIDE = auto()
     NOT_CHECKED = "not checked"
 

@@ -35,6 +35,7 @@ COLUMNS = {
         *("error_rate", "error_rate_se", "damage", "damage_se", "low_coverage", "imputation_r2"),
         *("method", "side_certainty", "label", "panel_fit", "panel_distance"),
         *("scattered_homozygosity", "untracted_mixture", "closest_continent", "reference_fill"),
+        *("absent_continent", "absent_share"),
         *("roh_cm", "roh_count", "roh_longest_cm", "roh_share"),
         "decision",
     ],
@@ -66,7 +67,7 @@ ANCESTRY_STORE = "ancestry.zarr"
 _TEXT_COLUMNS = (
     *("sample_id", "plate", "status", "reasons", "cleared", "note", "page", "well", "role"),
     *("reported_sex", "inferred_sex", "duplicate_check", "excluded_references"),
-    *("label", "panel_fit", "closest_continent"),
+    *("label", "panel_fit", "closest_continent", "absent_continent"),
     *("other_id", "other_plate", "other_source", "relationship", "alternatives"),
     *("study", "source", "verdict", "explanation", "decision"),
     *("method", "chromosome", "region", "continent"),

@@ -5,10 +5,14 @@ from functools import cache
 
 import pandas as pd
 
+from pipeline.ancestry.frequencies import AlleleCounts, count_alleles
+from pipeline.genotypes.align import align
 from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.read import read_genotypes
 from pipeline.panel.build import build_panel
+from pipeline.panel.builtin import BUILT_IN_PANEL
+from pipeline.panel.panel import open_panel
 from pipeline.panel.settings import PanelSettings
 
 
@@ -48,3 +52,18 @@ def source(folder, name, variants, calls, labels):
 def build(output, *sources, **settings):
     defaults = {"name": "test", "version": "1", "cluster": {"workers": 1}}
     return build_panel(PanelSettings(output=output, sources=sources, **defaults | settings))
+
+
+def counts_without(panel, people, labels):
+    """A panel's counts less the alleles of `people`, whose `labels` are regions of it."""
+    regions, whole = pd.Index(panel.regions["region"]), panel.counts
+    calls = align(people, panel.variants).calls
+    own = count_alleles(calls, regions.get_indexer(labels), len(regions))
+    called = whole.called - own.called
+    return AlleleCounts((whole.alternate - own.alternate).clip(0, called), called)
+
+
+def built_in_without(people, labels):
+    """What `World.beside` takes of the built-in panel, as if these people had not been in it."""
+    panel = open_panel(BUILT_IN_PANEL)
+    return panel.variants, counts_without(panel, people, labels), panel.regions["continent"]

@@ -72,7 +72,7 @@ def from_replicates(
     )
 
 
-def widened(low: Floats, high: Floats, foreign: Floats, unsure: Flags) -> tuple[Floats, Floats]:
+def widened(low: Floats, high: Floats, foreign: Floats, absent: Floats) -> tuple[Floats, Floats]:
     """Ranges (samples, groups) that allow for what the fit could not know.
 
     Ranges that agreed with each other still do.
@@ -80,14 +80,14 @@ def widened(low: Floats, high: Floats, foreign: Floats, unsure: Flags) -> tuple[
     Args:
         low, high: Their ends.
         foreign: The most of each sample's fitted ancestry that may not be their own, under 1.
-        unsure: Who may have no share at all in any group.
+        absent: The most of their own that may belong to none of the groups.
 
-    >>> ends = widened(np.array([[0.7, 0.1]]), np.array([[0.9, 0.3]]), np.array([0.25]), [False])
-    >>> np.round(ends, 2).tolist()
-    [[[0.6, 0.0]], [[1.0, 0.4]]]
+    >>> low, high = np.array([[0.7, 0.1]]), np.array([[0.9, 0.3]])
+    >>> np.round(widened(low, high, np.array([0.25]), np.array([0.1])), 2).tolist()
+    [[[0.5, 0.0]], [[1.0, 0.4]]]
     """
     own = (1 - foreign[:, None]).astype(low.dtype)
-    low = ((low - (1 - own)) / own).clip(0, low) * ~np.asarray(unsure)[:, None]
+    low = ((low - (1 - own)) / own - absent[:, None].astype(low.dtype)).clip(0, low)
     return low, (high / own).clip(max=1)
 
 

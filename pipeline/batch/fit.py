@@ -20,9 +20,10 @@ from pipeline.codes import Reason, Status
 from pipeline.execution.checkpoint import Checkpoint
 from pipeline.panel.fitting import fit_thinned
 from pipeline.panel.panel import PanelHandle
-from pipeline.qc.outside_panel import imputed_share, may_be_no_mixture
+from pipeline.qc.doubts import foreign_share
+from pipeline.qc.outside_panel import may_be_no_mixture
 from pipeline.qc.thresholds import Thresholds
-from pipeline.results import COLUMNS, PREFIXES, BatchResults, labelled, no_ancestry
+from pipeline.results import COLUMNS, PREFIXES, RANGED, BatchResults, labelled, no_ancestry
 
 log = logging.getLogger(__name__)
 
@@ -111,15 +112,14 @@ def estimate_ancestry(
 
 
 def _allow_for_doubts(estimates: xr.Dataset, samples: pd.DataFrame, qc: Thresholds) -> xr.Dataset:
-    """Widen the ranges of imputed people, and of those whom the panel may lack."""
-    continents = estimates["continent_estimate"].to_numpy()
-    unsure = may_be_no_mixture(samples, continents, qc)
-    # With one allele a SNP, all but the main continent may then be another person's reads.
-    contaminant = (1 - continents.max(axis=1)) * (unsure & samples["pseudo_haploid"].to_numpy(bool))
-    foreign = imputed_share(samples).clip(min=contaminant)
+    """Widen the ranges of those whom the panel may lack, or whose calls may not all be theirs."""
+    continents = np.array([estimates[f"continent_{name}"] for name in RANGED])
+    unsure = may_be_no_mixture(samples, continents[0], qc)
+    foreign = foreign_share(samples, continents, unsure)
+    absent = np.where(unsure, 1, samples["absent_high"])
     for prefix in PREFIXES.values():
         low, high = estimates[f"{prefix}low"], estimates[f"{prefix}high"]
-        ends = widened(low.to_numpy(), high.to_numpy(), foreign, unsure)
+        ends = widened(low.to_numpy(), high.to_numpy(), foreign, absent)
         estimates[low.name], estimates[high.name] = (low.dims, ends[0]), (high.dims, ends[1])
     return estimates
 

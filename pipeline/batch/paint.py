@@ -17,8 +17,9 @@ from pipeline.genotypes.align import align
 from pipeline.genotypes.store import open_store
 from pipeline.painting.painting import Phased, paint, painted_estimates, phase_for_painting
 from pipeline.painting.phasing import GivenPhase
+from pipeline.painting.short_tracts import with_short_tracts
 from pipeline.painting.summary import Painting
-from pipeline.panel.fitting import painting_model
+from pipeline.panel.fitting import fit_thinned, painting_model
 from pipeline.panel.panel import Panel
 from pipeline.results import labelled
 
@@ -125,9 +126,11 @@ def _given_phase(
 
 
 def _paint(bundle: Bundle, haplotypes: list[list[Phased | None]]) -> list[Painting]:
-    paintings = []
+    loaded, paintings = bundle.panel.load(), []
     for (run, calls, assays), phased in zip(_people(bundle), haplotypes, strict=True):
-        paintings += paint(calls, assays, *painting_model(bundle.panel, run.excluded), phased)
+        own = paint(calls, assays, *painting_model(bundle.panel, run.excluded), phased)
+        unlinked = fit_thinned(loaded, calls, assays, "calibrated", run.excluded).resample(0, 0)
+        paintings += with_short_tracts(own, unlinked, loaded.panel.region_continent)
     return paintings
 
 

@@ -24,6 +24,7 @@ from pipeline.genotypes.store import open_store
 from pipeline.genotypes.variant_sites import FEW_PEOPLE, without_own_sites
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.panel import LoadedPanel, PanelHandle
+from pipeline.qc.absent_continents import absent_metrics
 from pipeline.qc.delivery import beyond_chance, delivery_reasons, missing_stretches, overlap_cause
 from pipeline.qc.homozygosity import run_metrics
 from pipeline.qc.imputed import (
@@ -147,8 +148,8 @@ def fit_assays(
             pseudo-haploid. In the living, such calls are a failed assay.
 
     Returns:
-        What the later stages take, and the columns of `fit_metrics`, `distance_metrics` and
-        `rate_metrics`, with `closest_continent`.
+        What the later stages take, and the columns of `fit_metrics`, `distance_metrics`,
+        `rate_metrics` and `absent_metrics`, with `closest_continent`.
     """
     calls, sample_ids = aligned.calls, people["sample_id"]
     haploid, thin = people[["pseudo_haploid", "low_coverage"]].eq(True).to_numpy().T
@@ -186,6 +187,8 @@ def _fit(calls: Calls, exact: Assays, panel: LoadedPanel) -> tuple[Cohort, Assay
     closest = by_continent(proportions, panel.panel.region_continent).argmax(axis=1)
     measured["closest_continent"] = panel.panel.regions["continent"].unique()[closest]
     assays = replace(exact, rates=rates)
+    measured = measured.join(absent_metrics(calls, panel.world, proportions, assays))
+    measured["may_be_foreign"] |= haploid & (measured["absent_share"] > 0)
     return Cohort(bits, proportions, haploid, assays.misread_share(calls)), assays, measured
 
 

@@ -70,6 +70,8 @@ def reach_verdicts(
     samples = samples.assign(panel_fit=panel_fit(samples, limits[0]))
     outside = samples["panel_fit"] == PanelFit.OUTSIDE
     samples["closest_continent"] = samples["closest_continent"].where(outside, "")
+    unchecked = samples["panel_fit"] == PanelFit.NOT_CHECKED
+    samples.loc[unchecked, ["absent_continent", "absent_share"]] = "", 0.0
     reasons = reasons.join(distance_reasons(samples, limits[0]))
     # Calls that cannot be used support no other finding.
     others = reasons.columns != Reason.UNUSABLE_FILE

@@ -111,6 +111,12 @@ class Model:
         return np.asarray(alleles / np.bincount(region, alleles)[region])
 
     @cached_property
+    def variation(self) -> NDArray[np.uint8]:
+        """Each SNP's mean heterozygosity in the sources, in whole percent and at least 1."""
+        heterozygosity = 2 * sum(own * (1 - own) for own in self.frequencies)
+        return np.asarray(np.ceil(100 * heterozygosity / len(self.sources)), np.uint8)
+
+    @cached_property
     def linkage(self) -> Linkage:
         """The covariances of neighbouring SNPs. The panel must have haplotypes."""
         assert self.panel.haplotypes is not None

@@ -138,8 +138,15 @@ def _evidence(
 
 
 def _coverage(calls: Bits, model: Model) -> float:
-    """The share of the panel's SNPs that one person has, on the chromosomes that they have."""
+    """The share of the panel's SNPs that one person has, on the chromosomes that they have.
+
+    Each counts by its variation. A file of the common SNPs alone has most of the evidence and most
+    of the linkage, so the weights of a random half would make it far too sure.
+    """
     called = np.unpackbits((calls[HAS_ALT] | calls[HAS_REF]).view(np.uint8), bitorder="little")
-    bounds = model.windows.bounds[np.r_[model.windows.opens_chromosome, True]]
-    counts = np.array([np.count_nonzero(part) for part in np.split(called, bounds[1:-1])])
-    return float(counts.sum() / max(np.diff(bounds)[counts > 0].sum(), 1))
+    starts = model.windows.bounds[:-1][model.windows.opens_chromosome]
+    own, whole = (
+        np.add.reduceat(variation, starts, dtype=np.int32)
+        for variation in (called[: len(model.variation)] * model.variation, model.variation)
+    )
+    return float(own.sum() / max(whole[own > 0].sum(), 1))

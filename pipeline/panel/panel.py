@@ -10,7 +10,7 @@ import json
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,8 +30,10 @@ from pipeline.painting.haplotypes import Haplotypes
 from pipeline.painting.model import PaintingPanel
 from pipeline.painting.weights import Weights
 from pipeline.panel.bits import BitSource, sample_blocks
+from pipeline.panel.builtin import BUILT_IN_PANEL
 from pipeline.panel.placement import place_snps
 from pipeline.panel.thinning import Thinning
+from pipeline.qc.absent_continents import World
 
 FORMAT_VERSION = 2
 SUMMARY_FILE = "panel.json"
@@ -336,6 +338,14 @@ class LoadedPanel:
         counts = _counts_at(panel.counts, snps)
         return prepare_reference(counts, panel.variants.iloc[snps], panel.region_continent)
 
+    @cached_property
+    def world(self) -> World | None:
+        """The built-in panel, as a second opinion on the continents that this one lacks."""
+        if self.panel.checksum == describe_panel(BUILT_IN_PANEL).checksum:
+            return None
+        ours = self.panel.variants, self.reference.frequencies
+        return World.beside(*ours, *built_in_populations())
+
     def without(self, rows: Sequence[int], *, thinned: bool = False) -> Reference:
         """Return `reference` or `thinned` as if the samples in `rows` had never been in it."""
         whole = self.thinned if thinned else self.reference
@@ -357,6 +367,13 @@ class LoadedPanel:
             else:
                 dense = dense or self.without(without)
                 yield Subset(people, snps, _reference_at(dense, snps, panel.variants))
+
+
+@cache
+def built_in_populations() -> tuple[pd.DataFrame, AlleleCounts, pd.Series]:
+    """The built-in panel's SNPs, its counts, and each population's continent."""
+    panel = open_panel(BUILT_IN_PANEL)
+    return panel.variants, panel.counts, panel.regions["continent"]
 
 
 def _reference_at(reference: Reference, snps: Integers, variants: pd.DataFrame) -> Reference:

@@ -82,6 +82,11 @@ class _Signs:
         return self.drift >= _LEAST_DRIFT and self.chance < _SUSPICIOUS
 
     @property
+    def unproven(self) -> float:
+        in_tracts, error = self.in_tracts
+        return 1 - float(np.clip(in_tracts - 2 * error, 0, 1))
+
+    @property
     def likelier_false(self) -> bool:
         """Whether the signs, however weak, lie nearer to a false mixture than to a real one."""
         between, in_tracts = self.between[0], self.in_tracts[0]
@@ -105,10 +110,11 @@ def misfit_metrics(
         narrow_panel: `is_narrow`, for everyone.
         may_be_foreign: Whether they are an unproven mixture, or show some drift beyond the regions.
         doubtful_mixture: Whether their fit is a mixture that is likelier false than real.
+        unproven_mixture: The share of their fitted mixture that is not surely in tracts.
     """
     verdicts = [str(PanelFit.NOT_CHECKED)] * len(assays)
     narrow, foreign = is_narrow(reference), np.zeros(len(assays), np.bool_)
-    doubtful = np.zeros_like(foreign)
+    doubtful, unproven = np.zeros_like(foreign), np.ones(len(assays))
     if len(people := np.flatnonzero(assays.haploid)):
         known = reference.alleles > 0
         frequencies = np.ascontiguousarray(reference.frequencies.T[known])
@@ -118,9 +124,11 @@ def misfit_metrics(
             verdicts[person] = str(_verdict(signs, narrow))
             hinted = signs.mixed or signs.suspicious
             foreign[person] = hinted and verdicts[person] != PanelFit.INSIDE
-            doubtful[person] = signs.likelier_false
+            doubtful[person], unproven[person] = signs.likelier_false, signs.unproven
     table = pd.DataFrame({"one_allele_fit": verdicts, "narrow_panel": narrow})
-    return table.assign(may_be_foreign=foreign, doubtful_mixture=doubtful)
+    return table.assign(
+        may_be_foreign=foreign, doubtful_mixture=doubtful, unproven_mixture=unproven
+    )
 
 
 def is_narrow(reference: Reference) -> bool:

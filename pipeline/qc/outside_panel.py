@@ -22,13 +22,12 @@ _LARGEST_ERROR, _LARGEST_ERROR_OF_MIXTURES = 0.025, 0.045
 _DOUBT = 1.5
 # Someone with this share of one continent is not a mixture of continents.
 _UNMIXED = 0.85
+# Someone is outside if surely this much of them is from absent continents. The limit rises by what
+# their own regions have of those, since the members of an admixed region vary as widely.
+_MOST_ABSENT = 0.15
 # Imputed genotypes lean to the common homozygote by up to this much for each unit that their r²
 # falls short. It was measured on posteriors from 3 reads a SNP.
 _IMPUTED_ERROR = 0.15
-# For each such unit, up to this share of the ancestry may be that of the imputation's references:
-# 3.9 in African Americans whom Minimac imputed from Europeans. Over the second share would have
-# failed the check, and the third keeps the ranges finite.
-_IMPUTED_SHARE, _UNSEEN_SHARE, _MOST_SHARE = 4.0, 0.2, 0.95
 
 _ONE_ALLELE_EVIDENCE = (
     "its alleles fit no real mixture of the regions: they have drifted beyond the closest ones, or "
@@ -37,7 +36,7 @@ _ONE_ALLELE_EVIDENCE = (
 )
 _OR_REFERENCE_BIAS = "; if none were filled, the mapping of its reads favours the reference allele"
 _OR_THE_IMPUTATION = (
-    "; the genotypes are imputed, so it may be the imputation's references that lack this person: "
+    "the genotypes are imputed, so it may be the imputation's references that lack this person: "
     "if so, submit the calls that were typed"
 )
 
@@ -47,16 +46,18 @@ def panel_fit(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
 
     Args:
         samples: As `sample_reasons` takes them, with `snps_needed`, `imputation_r2` and the columns
-            of `distance_metrics`.
+            of `distance_metrics` and `absent_metrics`.
     """
     one_allele = samples["one_allele_fit"].mask(samples["imputation_r2"].notna())
     inside = (_error(samples) <= _LARGEST_ERROR) | (one_allele == PanelFit.INSIDE)
     outside = samples["panel_distance"] > _limit(samples, thresholds)
+    outside |= samples["absent_low"] >= _MOST_ABSENT + samples["absent_carried"]
     suspect = samples["panel_distance"] > _doubt_limit(samples, thresholds)
     sound = _is_measured(samples, thresholds) & ~is_misaligned(samples, thresholds)
     return (
         pd.Series(str(PanelFit.NOT_CHECKED), samples.index)
         .mask(inside & ~suspect, str(PanelFit.INSIDE))
+        .mask(samples["absent_share"] > 0, str(PanelFit.PARTLY_OUTSIDE))
         .mask(outside | (one_allele == PanelFit.OUTSIDE), str(PanelFit.OUTSIDE))
         .mask(~sound | _is_filled(samples), str(PanelFit.NOT_CHECKED))
     )
@@ -75,19 +76,13 @@ def may_be_no_mixture(samples: pd.DataFrame, continents: Floats, thresholds: Thr
     """
     near = samples["panel_distance"] <= _doubt_limit(samples, thresholds)
     near &= _error(samples) <= _LARGEST_ERROR_OF_MIXTURES
-    unchecked = samples["panel_fit"] == PanelFit.NOT_CHECKED
+    unchecked = samples["panel_fit"].isin([PanelFit.NOT_CHECKED, PanelFit.PARTLY_OUTSIDE])
     mixed = continents.max(axis=1) < _UNMIXED
     like_outsiders = samples["narrow_panel"] | (samples["error_rate"] > FOREIGN_ERRORS) | mixed
     ancient = samples["role"] == Role.ANCIENT
     like_outsiders = like_outsiders.mask(ancient, samples["doubtful_mixture"] & mixed)
     outside = samples["panel_fit"] == PanelFit.OUTSIDE
     return np.asarray(outside | (unchecked & like_outsiders & ~near))
-
-
-def imputed_share(samples: pd.DataFrame) -> Floats:
-    """The most of each sample's fitted ancestry that may be the imputation's and not their own."""
-    most = np.where(samples["panel_fit"] == PanelFit.INSIDE, _UNSEEN_SHARE, _MOST_SHARE)
-    return np.asarray(np.minimum(_IMPUTED_SHARE * _unexplained(samples), most))
 
 
 def distance_reasons(samples: pd.DataFrame, thresholds: Thresholds) -> pd.DataFrame:
@@ -104,8 +99,10 @@ def distance_reasons(samples: pd.DataFrame, thresholds: Thresholds) -> pd.DataFr
 def distance_notes(
     samples: pd.DataFrame, reasons: pd.DataFrame, thresholds: Thresholds
 ) -> pd.Series:
-    """The evidence in words for whoever is outside the panel or has filled calls; else empty."""
+    """The evidence in words for whoever the panel lacks in part or whole, or has filled calls."""
     notes = pd.Series("", samples.index)
+    for sample in samples[samples["panel_fit"] == PanelFit.PARTLY_OUTSIDE].itertuples():
+        notes[sample.Index] = f"{_absent_evidence(sample)}; the ranges allow for that"
     outside = samples["panel_fit"] == PanelFit.OUTSIDE
     for sample in samples.assign(limit=_limit(samples, thresholds))[outside].itertuples():
         notes[sample.Index] = _outside_evidence(sample)
@@ -149,9 +146,18 @@ def _doubt_limit(samples: pd.DataFrame, thresholds: Thresholds) -> Any:
     return (_DOUBT * _error(samples)).clip(thresholds.panel_distance)
 
 
+def _absent_evidence(sample: Any) -> str:
+    return (
+        f"about {sample.absent_share:.0%} of its DNA ({sample.absent_low:.0%} to "
+        f"{sample.absent_high:.0%}) is most like people of a continent that the panel lacks "
+        f"({sample.absent_continent}), going by 1000 Genomes"
+    )
+
+
 def _outside_evidence(sample: Any) -> str:
+    absent = [_absent_evidence(sample)] if sample.absent_share else []
     if not sample.panel_distance > sample.limit:
-        return _ONE_ALLELE_EVIDENCE
+        return absent[0] if absent else _ONE_ALLELE_EVIDENCE
     signs = {
         f"{min(sample.scattered_homozygosity, 1):.0%} fewer heterozygous calls than the closest "
         "regions predict, all along the genome and not in the long runs that related parents give "
@@ -160,7 +166,9 @@ def _outside_evidence(sample: Any) -> str:
         "the chromosomes": sample.untracted_mixture,
     }
     shown = [sign for sign, size in signs.items() if size >= sample.panel_distance / 4]
-    return (
+    distance = (
         f"it has {', and '.join(shown)}; its distance from the panel is "
         f"{sample.panel_distance:.3f}, and the limit is {sample.limit:.3f}"
-    ) + ("" if np.isnan(sample.imputation_r2) else _OR_THE_IMPUTATION)
+    )
+    imputed = [] if np.isnan(sample.imputation_r2) else [_OR_THE_IMPUTATION]
+    return "; ".join([*absent, distance, *imputed])

@@ -205,11 +205,17 @@ def _region_summary(ancestry: xr.Dataset) -> pd.DataFrame:
 
 
 def _outside_panel(samples: pd.DataFrame) -> pd.DataFrame:
-    """The living people whom the panel lacks, grouped by the continent that is closest to them."""
-    living = samples[samples["role"] != Role.ANCIENT]
-    people = living[living["panel_fit"] == PanelFit.OUTSIDE].groupby("closest_continent")
+    """The living people whom the panel lacks, by their own continent or else the closest one."""
+    lacked = samples["panel_fit"].isin([PanelFit.OUTSIDE, PanelFit.PARTLY_OUTSIDE])
+    living = samples[lacked & (samples["role"] != Role.ANCIENT)]
+    absent = living["absent_continent"]
+    people = living.assign(
+        panel_needs=absent.mask(absent == "", "A population near " + living["closest_continent"]),
+        partly=living["panel_fit"] == PanelFit.PARTLY_OUTSIDE,
+    ).groupby("panel_needs")
     summary = {
         "samples": people.size(),
+        "only_in_part": people["partly"].sum(),
         "median_distance": people["panel_distance"].median(),
         "for_example": people["sample_id"].agg(lambda ids: ", ".join(ids[:_MOST_NAMED])),
     }

@@ -9,10 +9,11 @@ import pytest
 from pipeline import api
 from pipeline.errors import InputError
 from pipeline.genotypes.formats.vcf_export import write_vcf
+from tests.ancestry.degraded import one_read
 from tests.cli.test_batches import run, write_batch
 from tests.lab import Lab, column
 from tests.panels import build, source, thousand_genomes
-from tests.qc.outsiders import filled, inbred
+from tests.qc.outsiders import contaminated, filled, inbred, mosaic
 from tests.reports.reading import of_class, read, rows, text
 
 pytestmark = pytest.mark.slow
@@ -67,8 +68,8 @@ def test_review_clear_and_what_is_then_said(data, lab):
     assert "set to homozygous reference" in column(results, "note")["Filled"]
     assert 0.4 < column(results, "roh_share")["Cousins"] / truth[0] < 1.2
     report = read(lab.workspace / "batches/night/report.html")
-    (need,) = rows(report.find(".//section[@id='outside-the-panel']")).values()
-    assert (need[0], need[-1]) == ("1", "Yoruba")
+    ((name, need),) = rows(report.find(".//section[@id='outside-the-panel']")).items()
+    assert (name, need[0], need[-1]) == ("Africa", "1", "Yoruba")
     assert "older than the people it was compared with" in lede(lab, "Bone")[0]
 
     groups = pd.read_csv(lab.workspace / "batches/night/groups.tsv", sep="\t", index_col=0)
@@ -123,3 +124,53 @@ def test_variant_sites_and_turned_snps_give_the_clean_result(data, lab):
         np.testing.assert_allclose(continents(genotypes), expected, atol=0.03)
     with pytest.raises(InputError, match="only the sites at which one of its few people"):
         continents(lab.home / "few.vcf")
+
+
+def continents_of(results, name):
+    table = api.shares_table(results.ancestry, "continent").set_index(["sample_id", "continent"])
+    return table.loc[name]
+
+
+def test_part_of_a_genome_from_an_absent_continent(data, lab):
+    plate, rng = people(data, Part="GBR", Mexican="MXL"), np.random.default_rng(0)
+    donor = people(data, Donor="PEL").calls
+    plate.calls[:, :1], truth = mosaic(plate.calls[:, :1], donor, plate.variants, 0.12, 6, rng)
+    results = lab.submit("night", lab.plate("P1", plate))
+    assert list(results.samples["reasons"]) == ["", "outside_panel"]
+    assert list(results.samples["panel_fit"]) == ["partly outside", "outside"]
+    assert list(results.samples["absent_continent"]) == ["Americas"] * 2
+    assert results.samples["absent_share"][0] == pytest.approx(truth[0], abs=0.07)
+    shares = continents_of(results, "Part")
+    assert shares["low"]["EAS"] == 0
+    assert 0.7 < shares["low"]["EUR"] < 1 - truth[0]
+    said = "a continent that the panel lacks (Americas)"
+    assert said in lede(lab, "Part")[1]
+    assert all(said in run(lab, "show", name).stdout for name in ("Part", "Mexican"))
+    report = read(lab.workspace / "batches/night/report.html")
+    assert rows(report.find(".//section[@id='outside-the-panel']"))["Americas"][:2] == ["2", "1"]
+
+
+@pytest.mark.parametrize("method", ["painted", "calibrated"])
+def test_only_tracts_make_a_minority_of_single_reads_sure(data, lab, method):
+    plate, rng = people(data, Dirty="CHB", Mixed="CHB"), np.random.default_rng(0)
+    other, variants = people(data, Excavator="GBR").calls, plate.variants
+    dirty = contaminated(plate.calls[:, :1], other, 0.12, rng)
+    mixed, _ = mosaic(plate.calls[:, 1:], other, variants, 0.2, 3, rng)
+    plate.calls[:] = one_read(np.hstack([dirty, mixed]), variants, rng)
+    plate = lab.plate("P1", plate, role=["ancient"] * 2)
+    results = lab.submit("night", plate, estimate={"method": method})
+    dirty = continents_of(results, "Dirty")
+    assert dirty["low"]["EUR"] == 0
+    assert dirty["high"]["EAS"] == pytest.approx(1)
+    assert continents_of(results, "Mixed")["low"]["EUR"] > 0
+
+
+def test_ranges_hold_a_minority_whose_tracts_are_too_short_to_paint(data, lab):
+    plate = people(data, **{f"S{n}": "GBR" for n in range(8)})
+    donors = people(data, **{f"D{n}": "CHB" for n in range(8)}).calls
+    rng = np.random.default_rng(0)
+    plate.calls[:], truth = mosaic(plate.calls, donors, plate.variants, 0.06, 200, rng)
+    found = api.estimate(plate, lab.panel).ancestry.sel(continent="EAS")
+    assert (found["continent_estimate"] < truth / 2).mean() > 0.5
+    assert (found["continent_high"] > truth).mean() > 0.7
+    assert (found["continent_high"] > truth / 2).all()

@@ -10,7 +10,7 @@ from pipeline.genotypes.packed import pack, unpack
 from pipeline.painting import sampler
 from pipeline.painting.haplotypes import unpack_haplotypes
 from pipeline.painting.model import prepare_model
-from pipeline.painting.painting import painted_estimates, phase_for_painting
+from pipeline.painting.painting import _coverage, painted_estimates, phase_for_painting
 from pipeline.painting.phasing import GivenPhase
 from pipeline.painting.weights import learn_weights
 from pipeline.painting.windows import Windows
@@ -197,3 +197,15 @@ def test_the_bootstrap_varies_about_the_estimate(paintings):
     assert np.abs(regions.replicates.mean(axis=1) - regions.estimate).max() < 0.06
     assert regions.replicates[8].std(axis=0).max() > 0.02
     assert painted_estimates(paintings, model, 0, seed=0).regions.replicates.shape == (12, 0, 4)
+
+
+def test_a_file_of_common_snps_is_weighted_by_its_variation_and_not_its_number(people):
+    model = prepare_model(shared_world()[3])
+    common = model.variation >= np.median(model.variation)
+    by_chance = np.random.default_rng(0).random(SNPS) < common.mean()
+    calls = np.where(np.column_stack([common, by_chance, common | True]), people[0][:, :1], -1)
+    shares = [_coverage(own, model) for own in pack(calls.astype(np.int8))]
+    heterozygosity = (model.frequencies * (1 - model.frequencies)).sum(axis=0)
+    expected = heterozygosity[common].sum() / heterozygosity.sum()
+    assert expected > common.mean() + 0.05
+    assert shares == pytest.approx([expected, common.mean(), 1], abs=0.02)

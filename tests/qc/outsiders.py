@@ -12,6 +12,7 @@ from pipeline.ancestry.reference import Reference, prepare_reference
 from pipeline.ancestry.shares import by_continent
 from pipeline.arrays import Calls
 from pipeline.genotypes.dataset import MISSING
+from pipeline.qc.absent_continents import World, absent_metrics
 from pipeline.qc.low_coverage import pseudo_haploid_calls
 from pipeline.qc.outside_panel import distance_reasons, may_be_no_mixture, panel_fit
 from pipeline.qc.panel_distance import distance_metrics
@@ -19,7 +20,7 @@ from pipeline.qc.panel_fit import fit_metrics
 from pipeline.qc.samples import sample_reasons
 from pipeline.qc.thresholds import Thresholds
 from pipeline.relatedness.segments import Genome
-from tests.panels import thousand_genomes
+from tests.panels import built_in_without, thousand_genomes
 
 ADMIXED = ("ACB", "ASW", "CLM", "MXL", "PUR")
 CONTINENTS = ("AFR", "AMR", "EAS", "EUR", "SAS")
@@ -49,6 +50,7 @@ def judge(
     variants: pd.DataFrame,
     haploid: bool = False,
     likelihoods: np.ndarray | None = None,
+    world: World | None = None,
 ) -> pd.DataFrame:
     """The measures and reasons of customers whose calls are at the reference's `variants`.
 
@@ -67,6 +69,7 @@ def judge(
         fit_metrics(calls, reference.frequencies, shares, exact.haploid),
         rate_metrics(calls, reference, assays, shares),
         distance_metrics(calls, reference, Genome.of(variants), shares, assays),
+        absent_metrics(calls, world, shares, assays),
     )
     sound = {"call_rate": 1.0, "pseudo_haploid": haploid, "snps_needed": 1, "role": "customer"}
     no_x = {"reported_sex": "", "inferred_sex": "not checked", "single_x": False, "x_erased": False}
@@ -112,3 +115,38 @@ def with_errors(calls: Calls, share: float, rng: np.random.Generator) -> Calls:
 def filled(calls: Calls, share: float, rng: np.random.Generator, call: object = 0) -> Calls:
     """Replace a `share` of the calls with one `call`, or with one for each SNP."""
     return np.where(rng.random(calls.shape) < share, np.int8(call), calls)
+
+
+def mosaic(
+    host: Calls,
+    donor: Calls,
+    variants: pd.DataFrame,
+    share: float,
+    generations: int,
+    rng: np.random.Generator,
+) -> tuple[Calls, np.ndarray]:
+    """Give people tracts of the `donor`'s from so many generations ago, and say how much."""
+    genome = Genome.of(variants)
+    steps = np.diff(genome.cm, prepend=0).clip(0) * generations / 100
+    steps[genome.bounds[:-1]] = np.inf
+    first, calls, shares = rng.integers(2, size=host.shape), 0, 0
+    for side in range(2):
+        tract = np.cumsum(rng.random(host.shape) < -np.expm1(-steps)[:, None], axis=0) - 1
+        given = np.take_along_axis(rng.random(host.shape) < share, tract, axis=0)
+        calls += (np.where(given, donor, host).clip(0) + (first ^ side)) // 2
+        shares += given.mean(axis=0) / 2
+    return calls.astype(np.int8), shares
+
+
+def contaminated(host: Calls, other: Calls, share: float, rng: np.random.Generator) -> Calls:
+    """The genotypes from which single reads come, if a `share` of them are the `other` people's."""
+    return np.where(rng.random(host.shape) < share, other, host)
+
+
+@cache
+def world_of(data, *continents):
+    """The built-in panel less the odd rows, beside `panel_of` these continents."""
+    genotypes, labels = thousand_genomes(data)
+    odd = labels[1::2].query("region not in @ADMIXED")
+    world = built_in_without(genotypes.select(odd.index.to_numpy()), odd["region"])
+    return World.beside(genotypes.variants, panel_of(data, *continents).frequencies, *world)

@@ -8,8 +8,9 @@ from scipy.stats import binom
 from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.estimate import fit, resample
 from pipeline.ancestry.shares import widened
+from pipeline.qc.doubts import imputed_share
 from pipeline.qc.imputed import imputation_r2, without_prior
-from pipeline.qc.outside_panel import distance_notes, distance_reasons, imputed_share, panel_fit
+from pipeline.qc.outside_panel import distance_notes, distance_reasons, panel_fit
 from pipeline.qc.thresholds import Thresholds
 from tests.ancestry.degraded import sequenced
 from tests.panels import thousand_genomes
@@ -31,7 +32,7 @@ def test_the_ranges_allow_for_a_prior_from_one_continent(data):
 
     r2 = [imputation_r2(each, mean) for each in people]
     foreign = imputed_share(pd.DataFrame({"imputation_r2": r2, "panel_fit": "not checked"}))
-    low, high = widened(fitted.low, fitted.high, foreign, np.zeros(2, bool))
+    low, high = widened(fitted.low, fitted.high, foreign, np.zeros(2))
     assert (high[:, asia] == 1).all()
     assert not np.delete(low, asia, axis=1).any()
 

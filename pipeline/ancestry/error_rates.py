@@ -99,6 +99,7 @@ def rate_metrics(
 
     Columns:
         error_rate, damage: See `Assays`. NaN for someone with no call that could show it.
+        opposite_rate: The part of the first that turns a homozygote into the other one.
         error_rate_se, damage_se: Their standard errors. The first includes what the panel's own
             sampling could explain. NaN for someone whose calls are taken as exact.
     """
@@ -123,6 +124,7 @@ def rate_metrics(
         {
             "error_rate": np.where(called, assays.error_rate, np.nan),
             "error_rate_se": np.where(called, errors[:, 0], np.nan),
+            "opposite_rate": assays.rates[:, BOTH_ALLELES],
             "damage": np.where(exposed, assays.damage, np.nan),
             "damage_se": np.where(exposed, errors[:, 1], np.nan),
         }

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.arrays import Integers, spans
+from pipeline.arrays import Floats, Integers, spans
 from pipeline.batch.kinship import Kinship
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part, load_cohort
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 _PARTS_PER_TILE, _PLATES_PER_TASK, _OTHERS_AT_ONCE = 6, 100, 1024
 
 type _Proposed = tuple[tuple[int, int, float, float, float], ...]
+type _Errors = tuple[tuple[int, float], ...]
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,17 @@ class Members:
 
 @dataclass(frozen=True)
 class Tile:
-    """Some people against others. `proposed` has the `kinship` stage's pairs, if it saw both."""
+    """Some people against others.
+
+    `proposed` has the `kinship` stage's pairs, if it saw both. `errors` has the number and the
+    `opposite_rate` of those who are known to have one.
+    """
 
     workspace: Path
     ours: tuple[Members, ...]
     theirs: tuple[Members, ...]
     proposed: _Proposed | None
+    errors: _Errors = ()
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,7 @@ class _PanelTile:
     rows: tuple[int, ...]
     panel: PanelHandle
     proposed: _Proposed
+    errors: _Errors
 
 
 def find_shared_segments(
@@ -106,17 +113,22 @@ def find_shared_segments(
             _members(a),
             _members(b),
             _proposed(kinship.in_batch, "other_row", a, b),
+            _errors(a) + _errors(b),
         )
         for (_, a), (_, b) in combinations_with_replacement(tiles, 2)
         if len(people) > 1
     ] + [
-        Tile(batch.workspace.root, _members(own), plates, None)
+        Tile(batch.workspace.root, _members(own), plates, None, _errors(own))
         for (_, own), plates in product(tiles, batched(stored, _PLATES_PER_TASK))
     ]
     searched = batch.stages.map_saved("shared-segments", search_plates, jobs, batch.work)
     panel_jobs = [
         _PanelTile(
-            group, tuple(own.index), batch.panel, _proposed(kinship.in_panel, "panel_row", own)
+            group,
+            tuple(own.index),
+            batch.panel,
+            _proposed(kinship.in_panel, "panel_row", own),
+            _errors(own),
         )
         for group, own in tiles
         if batch.plan.panel.references
@@ -161,6 +173,15 @@ def _proposed(
     return tuple(pairs.loc[chosen, ["row", other, *ESTIMATES]].itertuples(index=False, name=None))
 
 
+def _errors(people: pd.DataFrame) -> _Errors:
+    return tuple(people["opposite_rate"][people["opposite_rate"] > 0].round(4).items())
+
+
+def _rates_of(errors: _Errors, numbers: Integers) -> Floats:
+    known = dict(errors)
+    return np.array([known.get(number, 0.0) for number in numbers.tolist()])
+
+
 def _named(people: pd.DataFrame, source: Source) -> pd.DataFrame:
     names = people.set_axis(["other_id", "other_plate", "other_digest"], axis=1)
     return names.assign(other_source=str(source))
@@ -191,7 +212,11 @@ def search_plates(tile: Tile) -> tuple[Relatives, set[str]]:
             for some in spans(len(others), _OTHERS_AT_ONCE):
                 if (wanted := rows[:, None] < others[some]).any():
                     proposed = _among(tile.proposed, rows, others[some])
-                    relatives = compare(moved.bits, theirs.bits[some], genome, wanted, proposed)
+                    errors = np.add.outer(
+                        *(_rates_of(tile.errors, n) for n in (rows, others[some]))
+                    )
+                    people = moved.bits, theirs.bits[some]
+                    relatives = compare(*people, genome, wanted, proposed, errors)
                     if len(relatives.pairs):
                         relatives = relatives.renumbered(rows, others[some])
                         positions = placed.variants["position"].to_numpy()
@@ -238,6 +263,7 @@ def _search_panel(tile: _PanelTile) -> tuple[Relatives, list[str]]:
     genome, references = Genome.of(panel.variants), np.arange(len(panel.bits))
     wanted = np.ones((chosen.sum(), len(references)), np.bool_)
     proposed = _among(tile.proposed, rows[chosen], references)
-    relatives = compare(cohort.bits[chosen], panel.bits, genome, wanted, proposed)
+    errors = _rates_of(tile.errors, rows[chosen])[:, None]
+    relatives = compare(cohort.bits[chosen], panel.bits, genome, wanted, proposed, errors)
     relatives = relatives.placed(genome, panel.variants["position"].to_numpy())
     return relatives.renumbered(rows[chosen], references), panel.samples["sample_id"].tolist()

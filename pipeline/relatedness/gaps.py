@@ -69,7 +69,9 @@ class Stretches:
     error_rate: float
 
 
-def fit_stretches(support: Sites, conflict: Sites, genome: Genome, least_error: float) -> Stretches:
+def fit_stretches(
+    support: Sites, conflict: Sites, genome: Genome, least_error: float, known: float = 0.0
+) -> Stretches:
     """Fit close relatives' stretches. Their share is exactly 1 if no gap beats an even spread.
 
     It comes from where the conflicts lie and not from their number, so ancestry does not matter.
@@ -77,22 +79,24 @@ def fit_stretches(support: Sites, conflict: Sites, genome: Genome, least_error: 
     Args:
         support, conflict: The sites that speak for a match, and against one.
         least_error: The error rate of sound calls. Higher ones are taken only on evidence.
+        known: The share of sites that conflict by the wrong calls that QC found.
     """
     agree, clash = (_by_cell(sites, genome) for sites in (support, conflict))
     rate, seen = float(clash.sum() / (agree + clash).sum()), agree + clash > 0
     agree, clash = (agree, clash) * (_MOST_SITES / (agree + clash).clip(_MOST_SITES))
     fits = {}
-    if rate < (MOST_ERRORS if np.count_nonzero(seen) >= _NOISY_CM else 4 * least_error):
+    if rate - known < (MOST_ERRORS if np.count_nonzero(seen) >= _NOISY_CM else 4 * least_error):
         even = _even(agree, clash, max(rate, least_error))
-        fits[Stretches(1, rate)] = even - _DOUBT_OF_NOISE * (rate > 4 * least_error)
+        fits[Stretches(1, rate)] = even - _DOUBT_OF_NOISE * (rate - known > 4 * least_error)
     for noise in _NOISE_LEVELS:
-        share, inside, error_rate = 0.5, np.full(len(agree), 0.5), noise * least_error
+        share, inside, error_rate = 0.5, np.full(len(agree), 0.5), noise * least_error + known
         for _ in range(_ROUNDS):
-            apart = max((1 - inside) @ clash / ((1 - inside) @ (agree + clash) + 1), _LEAST_RATE)
+            apart = (1 - inside) @ clash / ((1 - inside) @ (agree + clash) + 1)
+            apart = max(apart, _LEAST_RATE + known)
             model = error_rate, apart, share, _APART_CM / (1 - share)
             likelihood, inside = _sum_paths(agree, clash, genome.cells[1], *model)
             share = np.clip(inside[seen].mean(), 0.001, 0.99)
-        stands_out = share * np.count_nonzero(seen) >= _NOISY_CM and apart >= _NOISY_APART
+        stands_out = share * np.count_nonzero(seen) >= _NOISY_CM and apart >= _NOISY_APART + known
         if noise == 1 or stands_out:
             fits[Stretches(float(share), error_rate)] = likelihood - _DOUBT_OF_NOISE * (noise > 1)
     return max(fits, key=fits.__getitem__)

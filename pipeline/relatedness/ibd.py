@@ -48,8 +48,11 @@ _SITES_PER_CM_TO_MEASURE, _SITES_TO_CONFIRM = 2.5, 1000
 _CLOSE_RATE, _SITES_OF_PARENTS = 0.27, 400
 # With 0.2% wrong calls, these shares of sites conflict with one haplotype in common, and two.
 _SOUND_ERRORS = 0.012, 0.02
+# Wrong calls that QC has measured may explain conflicts at up to this share of sites.
+_MOST_KNOWN = 0.15
 # Siblings with parents of two continents may have too few conflicts to show where they share none.
 _MOST_OF_SIBLINGS = 0.88
+_PARENT_AND_CHILD = 1.0, 0.0
 # Between distant relatives, most segments that are only just detectable are chance.
 _DISTANT_CM, _DISTANT_EVIDENCE = 60, 20
 # Tumours, aged blood and cell lines can lose a haplotype along a chromosome arm, which may be the
@@ -98,8 +101,13 @@ class SharedSegments:
     shares: tuple[float, float] | None = None
 
 
-def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments:
-    """Compare two people's packed calls, each shaped (2, words)."""
+def shared_segments(
+    first: Bits, second: Bits, genome: Genome, errors: float = 0.0
+) -> SharedSegments:
+    """Compare two people's packed calls, each shaped (2, words).
+
+    `errors` is the sum of their chances that a homozygote is read as the opposite one, if known.
+    """
     (a, r), (b, s) = first, second
     support, conflict = a & r & b & s, (a ^ r) & (b ^ s) & (a ^ b)
     called = (a | r) & (b | s)
@@ -108,18 +116,17 @@ def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments
     if not covered:
         return SharedSegments(Resolution.NONE, False, np.empty(0, RUN), np.empty(0, RUN), 0)
     measured = sites >= _SITES_PER_CM_TO_MEASURE * covered
-    gaps = 0.0 if measured else gap_evidence(support, conflict, genome, _IBD1.error_rate)
+    known = min(errors * count_sites((a ^ r) & (b ^ s)) / max(sites, 1), _MOST_KNOWN)
+    gaps = 0.0 if measured else gap_evidence(support, conflict, genome, _IBD1.error_rate + known)
 
-    rate, shares, one, two = count_sites(conflict) / max(sites, 1), None, _IBD1, _IBD2
+    rate, shares, one, two = count_sites(conflict) / max(sites, 1) - known, None, _IBD1, _IBD2
     close = sites >= _SITES_OF_PARENTS and rate < (_CLOSE_RATE if measured else MOST_ERRORS)
     if close or gaps >= CONCLUSIVE:
-        once = fit_stretches(support, conflict, genome, _SOUND_ERRORS[0])
-        twice = fit_stretches(support, different, genome, _SOUND_ERRORS[1])
-        if once.share > _NEARLY_ALL and twice.share < LEAST_SIBLING_IBD2:  # A parent and child.
-            shares = 1.0, 0.0
-            conflict = np.zeros_like(conflict) if once.share == 1 else conflict
-        elif gaps >= CONCLUSIVE or twice.share >= LEAST_SIBLING_IBD2:
-            shares = min(once.share, _MOST_OF_SIBLINGS), min(once.share, twice.share)
+        once = fit_stretches(support, conflict, genome, _SOUND_ERRORS[0], known)
+        twice = fit_stretches(support, different, genome, _SOUND_ERRORS[1], known)
+        shares = _close_shares(once.share, twice.share, gaps)
+        if shares == _PARENT_AND_CHILD and once.share == 1:
+            conflict = np.zeros_like(conflict)
         if once.error_rate > _SOUND_ERRORS[0]:
             one = replace(one, error_rate=once.error_rate)
         if twice.error_rate > _SOUND_ERRORS[1]:
@@ -141,6 +148,15 @@ def shared_segments(first: Bits, second: Bits, genome: Genome) -> SharedSegments
         related = shares is not None
     ibd2 = _within(find_runs(support, different, genome, two), ibd1) if related else ibd1[:0]
     return SharedSegments(resolution, bool(related), ibd1, ibd2, covered, gaps, shares)
+
+
+def _close_shares(once: float, twice: float, gaps: float) -> tuple[float, float] | None:
+    """`SharedSegments.shares`, from the fitted shares with at least one haplotype, and two."""
+    if once > _NEARLY_ALL and twice < LEAST_SIBLING_IBD2:
+        return _PARENT_AND_CHILD
+    if gaps >= CONCLUSIVE or twice >= LEAST_SIBLING_IBD2:
+        return min(once, _MOST_OF_SIBLINGS), min(once, twice)
+    return None
 
 
 def _lost_heterozygosity(person: Bits, genome: Genome) -> Sites:

@@ -89,7 +89,12 @@ class Relatives:
 
 
 def compare(
-    first: Bits, second: Bits, genome: Genome, wanted: Flags, proposed: pd.DataFrame | None = None
+    first: Bits,
+    second: Bits,
+    genome: Genome,
+    wanted: Flags,
+    proposed: pd.DataFrame | None = None,
+    errors: ArrayLike = 0.0,
 ) -> Relatives:
     """Find the relatives between two groups of diploid people with calls at the same SNPs.
 
@@ -99,6 +104,7 @@ def compare(
         wanted: Which pairs to compare, (first, second).
         proposed: Every pair that `kinship.find_relatives` finds with the panel's frequencies.
             Without them, KING-robust kinship stands in where neither segments nor gaps serve.
+        errors: The sum of each pair's known rates of wrong calls. It broadcasts to `wanted`.
     """
     words = len(genome.evidence_limits)
     first, second = first[..., :words], second[..., :words]
@@ -106,7 +112,7 @@ def compare(
     if proposed is not None:
         estimates = {(i, j): rest for i, j, *rest in proposed[PAIR + ESTIMATES].itertuples(False)}
         candidates[proposed["first"], proposed["second"]] = True
-    pairs, segments = [], []
+    pairs, segments, known = [], [], np.broadcast_to(errors, wanted.shape)
     for i in np.flatnonzero(candidates.any(axis=1)):
         others = np.flatnonzero(candidates[i])
         by_king = estimators.king_estimates(count_sharing(first[i : i + 1], second[others])[0])
@@ -115,7 +121,7 @@ def compare(
             if king[0] >= DUPLICATE:
                 pairs.append((i, j, *estimates.get((i, j), king), genome.length, False))
                 continue
-            shared = shared_segments(first[i], second[j], genome)
+            shared = shared_segments(first[i], second[j], genome, known[i, j])
             estimate = _best_estimate(shared, *estimate)
             if _is_related(shared, estimate[0], allows_for_ancestry=proposed is not None):
                 measured = shared.resolution is Resolution.MEASURE

@@ -13,7 +13,7 @@ from tests.ancestry.degraded import one_read
 from tests.cli.test_batches import run, write_batch
 from tests.lab import Lab, column
 from tests.panels import build, source, thousand_genomes
-from tests.qc.outsiders import contaminated, filled, inbred, mosaic
+from tests.qc.outsiders import contaminated, filled, gametes, inbred, mosaic, with_errors
 from tests.reports.reading import of_class, read, rows, text
 
 pytestmark = pytest.mark.slow
@@ -174,3 +174,12 @@ def test_ranges_hold_a_minority_whose_tracts_are_too_short_to_paint(data, lab):
     assert (found["continent_estimate"] < truth / 2).mean() > 0.5
     assert (found["continent_high"] > truth).mean() > 0.7
     assert (found["continent_high"] > truth / 2).all()
+
+
+def test_a_parent_and_child_with_many_wrong_calls_are_found(data, lab):
+    plate, rng = people(data, Mother="GBR", Child="CEU", Other="GBR"), np.random.default_rng(0)
+    plate.calls[:, 1] = gametes(plate.calls[:, :2], rng).sum(axis=1)
+    plate.calls[:] = with_errors(plate.calls, 0.03, rng)
+    pairs = lab.submit("night", lab.plate("P1", plate), estimate=CALIBRATED).relatives
+    found = pairs[["sample_id", "other_id", "relationship"]].to_numpy().tolist()
+    assert found == [["Mother", "Child", "parent_child"]]

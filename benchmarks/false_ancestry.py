@@ -58,7 +58,7 @@ def cases(genotypes: Genotypes, people: pd.DataFrame, each: int) -> Iterator[Cas
     for home in "AFR", "EAS", "EUR", "SAS":
         yield Case("Of the panel's continents", drawn(home), {home: 1.0}, "AMR")
     for home in "AFR", "EAS", "SAS":
-        for share in 0.1, 0.2:
+        for share in 0.1, 0.2, 0.3, 0.45:
             calls = read(contaminated(drawn(home), drawn("EUR"), share, rng), 0.3)
             yield Case(f"Pseudo-haploid, with {share:.0%} of reads from EUR", calls, {home: 1.0})
     for generations in 8, 30, 100:

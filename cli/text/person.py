@@ -7,6 +7,7 @@ from typing import Any
 from cli.text.batch import nearby
 from pipeline.ancestry.groups import is_sure
 from pipeline.codes import Action, PanelFit, Role, Status
+from pipeline.reports.cautions import caution, nothing_is_sure
 from pipeline.reports.chromosomes import certainty_in_words, side_rows
 from pipeline.reports.pages import Row, likely_range, whole_percentages
 from pipeline.reports.regions import LEAST_SHOWN, palette
@@ -15,7 +16,7 @@ from pipeline.workspace.lookup import SampleResult
 
 _WIDTH = 30
 # With the widest figures and range, a line then has 88 columns.
-_LONGEST_LABEL = 39
+_LONGEST_LABEL, _LINE = 39, 88
 
 
 def describe_person(result: SampleResult) -> list[str]:
@@ -25,7 +26,7 @@ def describe_person(result: SampleResult) -> list[str]:
     lines = [
         f"{sample['sample_id']}: {Status.RECOLLECT if withdrawn else sample['status']}{reasons}",
         f"Plate {sample['plate']}, batch {result.batch}, panel {panel['name']} {panel['version']}",
-        *filter(None, [result.findings, sample["note"]]),
+        *filter(None, [result.findings, sample["note"][:1].upper() + sample["note"][1:]]),
     ]
     if pending := result.pending:
         subject = "this sample" if pending["sample_id"] else "its plate"
@@ -34,7 +35,8 @@ def describe_person(result: SampleResult) -> list[str]:
             f"({pending['reason']}). Resume batch {result.batch} to apply it."
         )
     lines += ancestry_lines(sample, result.continents, result.regions, result.groups)
-    if len(result.parents) and sample["panel_fit"] != PanelFit.OUTSIDE:
+    is_mixture = sample["panel_fit"] != PanelFit.OUTSIDE
+    if len(result.parents) and is_mixture and not nothing_is_sure(result.continents["low"]):
         lines += _side_lines(result)
     if result.study:
         lines.append(f"Study {result.study['study']}: {result.study['verdict']}")
@@ -52,7 +54,9 @@ def ancestry_lines(sample: Any, continents: Any, regions: Any, groups: Any) -> l
         continents, regions = (t.assign(low=math.nan, high=math.nan) for t in (continents, regions))
     lines = share_lines(continents, regions, None if outside else groups)
     closest = ["", f"{lead} These are the closest regions, not a mixture."]
-    return closest + lines if lead and lines else lines
+    doubt = "" if outside else caution(sample, continents.get("low", ()))
+    after = ["", *textwrap.wrap(doubt, _LINE)] if doubt else []
+    return (closest if lead else []) + lines + after if lines else []
 
 
 def share_lines(continents: Any, regions: Any, groups: Any = None) -> list[str]:

@@ -20,6 +20,8 @@ _DECIDED = "rejected", "plate_rejected", "doubted", "plate_doubted", "restored"
 _FLAGS = dict.fromkeys(("accepted", "superseded", *_DECIDED), bool)
 _OTHER = ["other_plate", "other_role", "other_study", *_FLAGS]
 
+_MOSTLY_FILLED = 0.25
+
 
 @dataclass(frozen=True)
 class Identities:
@@ -84,13 +86,16 @@ def check_identities(batch: Batch, samples: pd.DataFrame, links: Links) -> Ident
     pairs["in_batch"] = pairs["other_row"] >= 0
     pairs["other_source"] = np.where(pairs["in_batch"], Source.BATCH.value, Source.EARLIER.value)
     pairs = pairs[~pairs["role"].isin(BLANK_ROLES) & ~pairs["other_role"].isin(BLANK_ROLES)]
+    # Strangers whose calls are mostly made up look alike.
+    made_up = samples.index[samples["reference_fill"] > _MOSTLY_FILLED]
+    pairs = pairs[~pairs[["row", "other_row"]].isin(made_up).all(axis=1)]
     withdrawn = samples.index.isin(_repeats_of_withdrawn(pairs))
     pairs = pairs[~pairs["superseded"]]
     corrected = pairs[corrected_pairs(batch, samples, pairs)]
     other = ["other_digest", "other_id"]
     pairs = pairs[~pairs.set_index(other).index.isin(corrected.set_index(other).index)]
     unchecked = pd.concat((pd.Series(match.unchecked) for match in matches), ignore_index=True)
-    check = ((unchecked > 0) | samples.index.isin(links.unchecked)).map(
+    check = ((unchecked > 0) | samples.index.isin([*links.unchecked, *made_up])).map(
         {False: "checked", True: "not checked"}
     )
     needed = {digest for digest in lost if not _is_withdrawn(batch.ledger, digest)}

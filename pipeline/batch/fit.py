@@ -116,7 +116,7 @@ def _allow_for_doubts(estimates: xr.Dataset, samples: pd.DataFrame, qc: Threshol
     continents = np.array([estimates[f"continent_{name}"] for name in RANGED])
     unsure = may_be_no_mixture(samples, continents[0], qc)
     foreign = foreign_share(samples, continents, unsure)
-    absent = np.where(unsure, 1, samples["absent_high"])
+    absent = np.where(unsure, 1, samples["absent_most"])
     for prefix in PREFIXES.values():
         low, high = estimates[f"{prefix}low"], estimates[f"{prefix}high"]
         ends = widened(low.to_numpy(), high.to_numpy(), foreign, absent)

@@ -16,8 +16,14 @@ from pipeline.relatedness.relationships import Relationship, alternatives
 from pipeline.relatedness.relatives import PAIR as NUMBERS
 from pipeline.results import COLUMNS, PAIR
 
-# Calls that are a mixture, noise or misread show a kinship that is nobody's.
-_NO_EVIDENCE = {Reason.HETEROZYGOSITY, Reason.POOR_FIT, Reason.UNUSABLE_FILE, Reason.SUPERSEDED}
+# Calls that are a mixture, noise, made up or misread show a kinship that is nobody's.
+_NO_EVIDENCE = {
+    Reason.HETEROZYGOSITY,
+    Reason.FILLED_CALLS,
+    Reason.POOR_FIT,
+    Reason.UNUSABLE_FILE,
+    Reason.SUPERSEDED,
+}
 # A sample is listed with this many of its copies, so that n copies do not make n squared rows.
 _COPIES_LISTED = 3
 _LABELS = ["sample_id", "plate"]

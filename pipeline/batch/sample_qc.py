@@ -278,12 +278,13 @@ def _measure(part: Part, handle: PanelHandle, thresholds: Thresholds) -> _Measur
     company = open_store(part.store).select(slice(max(stop - CHUNK_SAMPLES, 0), stop)).load()
     thin = is_low_coverage(company)
     assayed, alone = mark_unassayed(as_pseudo_haploid(company, thin))
-    metrics = array_metrics(assayed.select(own), thresholds).assign(low_coverage=thin[own])
-    metrics["pseudo_haploid"] |= metrics["low_coverage"]
+    metrics = array_metrics(assayed, thresholds).assign(low_coverage=thin)
+    metrics["pseudo_haploid"] |= thin
+    unbiased, few_strangers = without_own_sites(company, metrics["pseudo_haploid"].to_numpy())
+    metrics = metrics[own].reset_index(drop=True).assign(own_sites=unbiased is not company)
     genotypes = company.select(own)
     sample_ids = genotypes.samples["sample_id"]
 
-    unbiased, few_strangers = without_own_sites(company)
     aligned = align(unbiased.select(own), panel, loaded.panel.source_counts.pooled)
     refusals = dict.fromkeys(sample_ids[few_strangers[own]], FEW_PEOPLE) | aligned.refusals
     aligned = replace(aligned, refusals=refusals)

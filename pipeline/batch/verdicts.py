@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from pipeline.batch.duplicates import Identities
@@ -19,6 +20,7 @@ from pipeline.codes import (
     Reason,
     Status,
 )
+from pipeline.genotypes.variant_sites import OWN_SITES
 from pipeline.qc.delivery import delivery_reasons
 from pipeline.qc.imputed import LEAST_R2
 from pipeline.qc.outside_panel import distance_notes, distance_reasons, panel_fit
@@ -70,8 +72,8 @@ def reach_verdicts(
     samples = samples.assign(panel_fit=panel_fit(samples, limits[0]))
     outside = samples["panel_fit"] == PanelFit.OUTSIDE
     samples["closest_continent"] = samples["closest_continent"].where(outside, "")
-    unchecked = samples["panel_fit"] == PanelFit.NOT_CHECKED
-    samples.loc[unchecked, ["absent_continent", "absent_share"]] = "", 0.0
+    unsound = (samples["panel_fit"] == PanelFit.NOT_CHECKED) & (samples["absent_share"] > 0)
+    samples.loc[unsound, ["absent_continent", "absent_share"]] = "", np.nan
     reasons = reasons.join(distance_reasons(samples, limits[0]))
     # Calls that cannot be used support no other finding.
     others = reasons.columns != Reason.UNUSABLE_FILE
@@ -124,13 +126,15 @@ def _notes(samples: pd.DataFrame, reasons: pd.DataFrame, first: pd.Series) -> pd
     stretches = samples["missing_stretches"]
     lacking = ("the file has no calls on " + stretches).where(stretches != "", _LONE_ARRAY)
     unusable = samples.apply(file_fault, axis=1)
-    return (
+    notes = (
         first.mask(reasons[Reason.SEX_UNCHECKED], _NO_X)
         .mask(reasons[Reason.POOR_FIT] & (samples["imputation_r2"] < LEAST_R2), _MOSTLY_PRIOR)
         .mask(reasons[Reason.TOO_FEW_SNPS], samples["shortfall"])
         .mask(reasons[Reason.INCOMPLETE], lacking)
         .mask(reasons[Reason.UNUSABLE_FILE], unusable)
     )
+    thinned = samples["own_sites"] & (samples["refusal"] == "")
+    return notes.mask(thinned, notes.where(notes == "", notes + "; ") + OWN_SITES)
 
 
 def _plate_verdict(found: PlateVerdict, decision: Decision | None) -> dict[str, str]:

@@ -194,20 +194,6 @@ def align(genotypes: Genotypes, target: pd.DataFrame, frequencies: Floats | None
     return Aligned(counts=counts, refusals=refusals, **fields)
 
 
-def shared_snps(variants: pd.DataFrame, target: pd.DataFrame) -> tuple[Integers, Integers, Flags]:
-    """The rows of two panels that are one SNP, and whether our `alt` is the target's `ref`.
-
-    A/T and C/G SNPs are left out, since there are no calls to show their strand.
-    """
-    letters, target_letters = Letters.of(variants), Letters.of(target)
-    candidates, contigs = find_candidates(variants, letters, target, target_letters)
-    places = candidates.resolve(len(variants), len(target), contigs)
-    rows, places = candidates.rows[places != NOWHERE], places[places != NOWHERE]
-    fit, swapped = compare(letters[rows], target_letters[places])
-    usable = fit <= Fit.OTHER_STRAND
-    return rows[usable], places[usable], swapped[usable]
-
-
 def variants_only(samples: pd.DataFrame, calls: Calls) -> Flags:
     """Whose VCF omits their reference calls: `calls` are almost never 0, as in no real genome.
 

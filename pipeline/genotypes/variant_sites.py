@@ -4,21 +4,32 @@ Joint calling lists only the sites at which someone has the alternate allele, an
 `--mac` those with enough copies of both. A person then keeps the sites that their own rare allele
 brought in, and loses the like of them where they lack it, so they seem to carry too many rare
 alleles. The sites that strangers to them would have put in the file anyway are free of that bias.
+
+Single reads and likelihoods have no copies to count, and ANGSD's `-SNP_pval` draws no sharp line.
+For them the evidence of an allele, on the phred scale, takes the place of its count.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from pipeline.arrays import Calls, Flags, Integers, spans
+from pipeline.arrays import Calls, Flags, Floats, Integers, spans
 from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, Genotypes
 from pipeline.genotypes.packed import pack
 from pipeline.relatedness.sharing import count_sharing
 
+_REMEDY = (
+    "call genotypes at all of the panel's sites (in ANGSD, with -sites and without -SNP_pval or "
+    "-minMaf), and do not filter them by frequency"
+)
 FEW_PEOPLE = (
     "the file lists only the sites at which one of its few people has a non-reference or a minor "
-    "allele, and absent sites cannot be taken as homozygous; call genotypes at all of the "
-    "panel's sites, and do not filter them by frequency"
+    f"allele, and absent sites cannot be taken as homozygous; {_REMEDY}"
+)
+OWN_SITES = (
+    "its file lists only the sites that vary among its people, so those that it brought in itself "
+    f"were left out; {_REMEDY}"
 )
 
 _SAMPLED_SNPS = 50_000
@@ -32,35 +43,93 @@ _UNRELATED = 0.06
 # With fewer unrelated people than this, so many sites are left out that strangers look related.
 _FEWEST_STRANGERS = 6
 
+# The evidence of one read. No filter asks for more than this many of them.
+_ONE_READ, _MOST_READS = 25, 6
+# A site is safely in the file with the evidence of this quantile of its sites; or with this many
+# times that, where no sharp line was drawn.
+_WEAKEST_SITES, _MARGIN = 0.02, 1.3
+# Single reads of relatives differ at under this share of the rate among the closest strangers,
+# given so many sites that both have.
+_RELATED_MISMATCH, _FEWEST_SHARED = 0.85, 30
 
-def without_own_sites(genotypes: Genotypes) -> tuple[Genotypes, Flags]:
+
+def without_own_sites(genotypes: Genotypes, reads: Flags | None = None) -> tuple[Genotypes, Flags]:
     """If a file's sites were chosen so, leave each person those that strangers alone would keep.
 
     Args:
         genotypes: People of one file, in memory.
+        reads: Who has single reads or likelihoods in place of genotypes.
 
     Returns:
         The people, unchanged if the file is complete; and who has too few strangers beside them.
     """
     autosomal = np.flatnonzero(genotypes.variants["contig"].isin(AUTOSOMES))
-    calls, people = np.asarray(genotypes.calls), len(genotypes.samples)
-    some = calls[autosomal[:: len(autosomal) // _SAMPLED_SNPS + 1]]
-    floors = (0, 0) if genotypes.merged else _floors(some)
+    some, people = autosomal[:: len(autosomal) // _SAMPLED_SNPS + 1], len(genotypes.samples)
+    calls, likelihoods = np.asarray(genotypes.calls), genotypes.likelihoods
+    reads = np.zeros(people, np.bool_) if reads is None else reads
+    by_reads = 2 * reads.sum() > people
+
+    def alleles(snps: Integers | slice) -> Floats:
+        """What each person has of the alternate allele and the reference, (2, SNPs, people)."""
+        own = calls[snps]
+        copies: Floats = (np.stack([own, 2 - own]) * (own >= 0)).astype(np.float32)
+        if not by_reads:
+            return copies
+        evidence: Floats = np.where(reads, copies / 2, 2 * copies) * _ONE_READ
+        if likelihoods is None:
+            return evidence
+        phred = np.moveaxis(np.asarray(likelihoods)[snps], 2, 0)
+        return np.where(phred.any(axis=0), phred[::2], evidence)
+
+    if genotypes.merged:
+        floors: Sequence[float] = 0, 0
+    elif by_reads:
+        floors = _evidence_floors(*alleles(some).sum(axis=2))
+    else:
+        floors = _floors(calls[some])
     if not any(floors):
         return genotypes, np.zeros(people, np.bool_)
-    bits = pack(some)
-    strangers = count_sharing(bits, bits).king < _UNRELATED
+    strangers = _strangers_by_reads(alleles(some)) if reads.any() else _strangers(calls[some])
     dropped = np.zeros(calls.shape, np.bool_)
     for snps in spans(len(calls), _SAMPLED_SNPS):
-        own = calls[snps]
-        for copies, floor in zip((own, 2 - own), floors, strict=True):
-            dropped[snps] |= (copies * (own >= 0)).astype(np.float32) @ strangers < floor
-    likelihoods = genotypes.likelihoods
+        for own, floor in zip(alleles(snps), floors, strict=True):
+            dropped[snps] |= own @ strangers < floor
     if likelihoods is not None:
         likelihoods = np.where(dropped[:, :, None], np.uint8(0), np.asarray(likelihoods))
     calls = np.where(dropped, np.int8(ABSENT), calls)
     alone = strangers.sum(axis=1) < _FEWEST_STRANGERS
     return replace(genotypes, calls=calls, likelihoods=likelihoods), alone
+
+
+def _strangers(calls: Calls) -> Flags:
+    bits = pack(calls)
+    return np.asarray(count_sharing(bits, bits).king < _UNRELATED)
+
+
+def _strangers_by_reads(evidence: Floats) -> Flags:
+    """Whose alleles differ about as often as those of the others who are most like them."""
+    alternate, reference = evidence / evidence.sum(axis=0).clip(1)
+    opposite, seen = alternate.T @ reference, alternate + reference
+    shared = seen.T @ seen
+    mismatch = np.where(shared < _FEWEST_SHARED, np.inf, (opposite + opposite.T) / shared.clip(1))
+    np.fill_diagonal(mismatch, np.inf)
+    near = np.sort(mismatch)[:, min(_FEWEST_STRANGERS, len(mismatch)) - 1].clip(max=1)
+    least = _RELATED_MISMATCH * np.minimum.outer(near, near)
+    return np.asarray(np.isfinite(mismatch) & (mismatch >= least))
+
+
+def _evidence_floors(alternate: Floats, reference: Floats) -> tuple[float, float]:
+    """`_floors` for reads, from each site's total evidence of each allele."""
+
+    def floor(totals: Floats) -> float:
+        if not 0 < _floor((totals // _ONE_READ).astype(np.intp)) <= _MOST_READS:
+            return 0
+        weakest = float(np.quantile(totals, _WEAKEST_SITES))
+        return weakest * (1 if weakest == totals.min() else _MARGIN)
+
+    minor = floor(np.minimum(alternate, reference))
+    # Where the alternate allele is the commoner one, every site has some without any filter.
+    return minor or floor(alternate) * (np.median(alternate) < np.median(reference)), minor
 
 
 def _floors(calls: Calls) -> tuple[int, int]:

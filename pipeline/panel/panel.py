@@ -340,11 +340,13 @@ class LoadedPanel:
 
     @cached_property
     def world(self) -> World | None:
-        """The built-in panel, as a second opinion on the continents that this one lacks."""
+        """The built-in panel, as a second opinion on the continents that this one lacks.
+
+        It is None if the two cannot be compared.
+        """
         if self.panel.checksum == describe_panel(BUILT_IN_PANEL).checksum:
-            return None
-        ours = self.panel.variants, self.reference.frequencies
-        return World.beside(*ours, *built_in_populations())
+            return World.itself(self.reference)
+        return World.beside(self.panel.variants, self.panel.counts, *built_in_populations())
 
     def without(self, rows: Sequence[int], *, thinned: bool = False) -> Reference:
         """Return `reference` or `thinned` as if the samples in `rows` had never been in it."""

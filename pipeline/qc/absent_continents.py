@@ -20,27 +20,29 @@ from pipeline.ancestry.reference import Reference, prepare_reference
 from pipeline.ancestry.shares import by_continent
 from pipeline.ancestry.solver import solve
 from pipeline.arrays import Calls, Floats, Integers
-from pipeline.genotypes.align import shared_snps
+from pipeline.genotypes.dataset import MISSING
+from pipeline.qc.shared_alleles import shared_alleles
 
 # The constants were chosen on the even-numbered people of 1000 Genomes, and
 # benchmarks/false_ancestry.py reports on the others.
 #
 # A panel lacks a continent if no region has this much of it.
 _REPRESENTED = 0.75
-# Fewer shared SNPs than this cannot place the regions, and more than the second number add nothing.
-_FEWEST_SNPS, _ENOUGH_SNPS = 1000, 20_000
-# The panels' letters mean the same unless this share of SNPs is further than the second value from
-# the frequency that the world's populations predict. Placeholders turn half of the SNPs.
-_MOST_ASTRAY, _ASTRAY = 0.05, 0.5
-# A smaller share is not reported, nor one whose range reaches below the second value.
-_LEAST_SHARE, _LEAST_LOW = 0.02, 0.005
+# Fewer shared SNPs than this cannot place the regions, which are placed by this many calls each.
+_FEWEST_SNPS, _TYPICAL_CALLS = 200, 20_000
+# A share is found if it is this large and its range starts above the second value, plus this part
+# of what the person's regions have: the members of an admixed region differ about that much.
+_LEAST_SHARE, _LEAST_LOW, _SPREAD_IN_REGIONS = 0.02, 0.005, 0.5
+# A share that is not found may still be there. Ranges allow for it from the first of these shares
+# in the likeliest fit, and in full from the second.
+_HINTS = 0.01, 0.05
 
-COLUMNS = ["absent_share", "absent_low", "absent_high", "absent_carried"]
+_FOUND = ["absent_share", "absent_low", "absent_high"]
 
 
 @dataclass(frozen=True)
 class World:
-    """The world's populations, at the SNPs that they share with a panel that lacks some of them.
+    """The world's populations, at the SNPs that they share with a panel.
 
     Attributes:
         snps: Those SNPs' rows in the panel.
@@ -55,46 +57,48 @@ class World:
     carried: Floats
 
     @classmethod
+    def itself(cls, reference: Reference) -> Self:
+        """The world beside the panel that it was made from, which lacks nothing."""
+        snps, regions = reference.frequencies.shape
+        return cls(np.arange(snps), reference, pd.Series(dtype=int), np.empty((regions, 0)))
+
+    @classmethod
     def beside(
         cls,
         variants: pd.DataFrame,
-        frequencies: Floats,
+        counts: AlleleCounts,
         world_variants: pd.DataFrame,
         world_counts: AlleleCounts,
         continents: pd.Series,
     ) -> Self | None:
-        """Return None if the panel lacks no continent, or cannot be compared with the world.
+        """Return None if the two have too few SNPs in common.
 
         Args:
-            variants, frequencies: The panel's SNPs, and its regions' frequencies at them.
+            variants, counts: The panel's SNPs, and its regions' alleles at them.
             world_variants, world_counts: The same of the world's populations.
             continents: The name of each population's continent.
         """
-        snps, places, swapped = shared_snps(variants, world_variants)
+        snps, theirs = shared_alleles(variants, counts, world_variants, world_counts)
         if len(snps) < _FEWEST_SNPS:
             return None
-        alternate, called = world_counts.alternate[places], world_counts.called[places]
-        counts = AlleleCounts(np.where(swapped[:, None], called - alternate, alternate), called)
         continent, names = pd.factorize(continents)
-        reference = prepare_reference(counts, variants.iloc[snps], continent)
-
-        some = slice(None, None, len(snps) // _ENOUGH_SNPS + 1)
-        ours, theirs = frequencies[snps[some]], reference.frequencies[some]
-        # Each region stands as one person, whose calls are its frequencies rounded at random.
-        typical = (2 * ours + np.random.default_rng(0).random((len(ours), 1))).astype(np.int8)
-        mixtures = solve(Likelihood.of(typical, theirs)).proportions
-        astray = np.abs(ours.mean(axis=1) - theirs @ mixtures.mean(axis=0)) > _ASTRAY
+        reference = prepare_reference(theirs, variants.iloc[snps], continent)
+        # Each region stands as one person, whose calls are its frequencies rounded at random. They
+        # are the observed ones, since shrinkage would give a small region some of every continent.
+        some = np.arange(_TYPICAL_CALLS) * len(snps) // _TYPICAL_CALLS
+        alternate, called = counts.alternate[snps[some]], counts.called[snps[some]]
+        copies = 2 * alternate / called.clip(1) + np.random.default_rng(0).random((len(some), 1))
+        typical = np.where(called > 0, copies, MISSING).astype(np.int8)
+        mixtures = solve(Likelihood.of(typical, reference.frequencies[some])).proportions
         carried = by_continent(mixtures, continent)
         absent = np.flatnonzero(carried.max(axis=0) < _REPRESENTED)
-        if astray.mean() > _MOST_ASTRAY or not len(absent):
-            return None
         return cls(snps, reference, pd.Series(absent, names[absent]), carried[:, absent])
 
 
 def absent_metrics(
     calls: Calls, world: World | None, proportions: Floats, assays: Assays
 ) -> pd.DataFrame:
-    """A row per sample, of zeros for those who show no ancestry from an absent continent.
+    """A row per sample.
 
     Args:
         calls: Aligned to the panel, shaped (variants, samples).
@@ -102,25 +106,41 @@ def absent_metrics(
         proportions, assays: Each person's fit to the panel.
 
     Columns:
-        absent_share, absent_low, absent_high: How much they have of the continents that the panel
-            lacks, beyond what their fitted regions have, and its likely range.
-        absent_carried: What those regions have.
-        absent_continent: The one that they have most of; else empty.
+        absent_share, absent_low, absent_high: How much they were found to have of the continents
+            that the panel lacks, beyond what their fitted regions have, and its likely range. NaN
+            without a `world`.
+        absent_continent: The one that they have most of, if any was found.
+        absent_most: The share that their ranges must allow for, found or not.
     """
-    table = pd.DataFrame(0.0, range(len(assays)), COLUMNS).assign(absent_continent="")
-    if world is None:
+    table = pd.DataFrame(0.0 if world else np.nan, range(len(assays)), _FOUND)
+    table = table.assign(absent_continent="", absent_most=0.0)
+    if world is None or world.absent.empty:
         return table
     calls, assays, absent = calls[world.snps], assays.at(world.snps), world.absent.to_numpy()
     solution = solve(world.reference.likelihood(calls, assays))
     carried = proportions @ world.carried
-    rough = by_continent(solution.proportions, world.reference.region_continent)[:, absent]
-    people = np.flatnonzero(solution.converged & (rough - carried >= _LEAST_SHARE).any(axis=1))
-    if len(people):
+    usual = _SPREAD_IN_REGIONS * carried
+    likeliest = by_continent(solution.proportions, world.reference.region_continent)[:, absent]
+    hints = np.interp(likeliest - carried - usual, _HINTS, [0, 1]) * solution.converged[:, None]
+    if len(people := np.flatnonzero(hints.any(axis=1))):
         fit = fit_calibrated(calls[:, people], world.reference, assays[people])
         beyond = (fit.continents[:, :, absent] - carried[people]).clip(0)
-        shown = (beyond[0] >= _LEAST_SHARE) & (beyond[1] >= _LEAST_LOW)
-        figures = (np.stack([*beyond, carried[people]]) * shown).sum(axis=2).clip(max=1)
-        names = world.absent.index[(beyond[0] * shown).argmax(axis=1)]
-        table.loc[people, COLUMNS] = figures.T
-        table.loc[people, "absent_continent"] = np.where(shown.any(axis=1), names, "")
+        share, low, high = beyond
+        found = (share >= _LEAST_SHARE) & (low >= _LEAST_LOW + usual[people])
+        names = world.absent.index[(share * found).argmax(axis=1)]
+        table.loc[people, _FOUND] = (beyond * found).sum(axis=2).clip(max=1).T
+        table.loc[people, "absent_continent"] = np.where(found.any(axis=1), names, "")
+        # The upper ends of several continents are often alternatives, so their sum overstates.
+        room = 1 - np.delete(fit.continents[1], absent, axis=1).sum(axis=1)
+        most = (high * np.maximum(hints[people], found)).sum(axis=1)
+        table.loc[people, "absent_most"] = most.clip(max=room)
     return table
+
+
+def in_a_sentence(continent: str) -> str:
+    """The name of one of the world's continents, with its article.
+
+    >>> in_a_sentence("Americas"), in_a_sentence("Africa")
+    ('the Americas', 'Africa')
+    """
+    return f"the {continent}" if continent.endswith("s") else continent

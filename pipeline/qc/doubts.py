@@ -12,7 +12,7 @@ from pipeline.codes import PanelFit
 _IMPUTED_SHARE, _UNSEEN_SHARE = 4.0, 0.2
 # A minority of up to the first share may be another person's reads, and one of the second is not
 # taken for them on its size alone.
-_CONTAMINANT_SHARES = 0.25, 0.35
+_CONTAMINANT_SHARES = 0.3, 0.4
 _MOST_FOREIGN = 0.95  # This keeps the ranges finite.
 
 
@@ -42,4 +42,7 @@ def _contaminant_share(samples: pd.DataFrame, continents: Floats, unsure: Flags)
     sizes, sure = np.column_stack([estimate, rest]), np.column_stack([low, 1 - high.max(axis=1)])
     doubted = np.minimum(sure, samples["unproven_mixture"].to_numpy(float)[:, None] * sizes)
     doubted = np.nan_to_num(doubted * np.interp(sizes, _CONTAMINANT_SHARES, [1, 0])).max(axis=1)
+    # Where several reads show heterozygosity, a contaminant raises it by more than its own share.
+    excess = samples["heterozygosity_excess"].clip(0) + 2 * samples["heterozygosity_error"]
+    doubted = np.fmin(doubted, excess.to_numpy(float))
     return np.asarray(np.where(unsure, rest, doubted) * samples["pseudo_haploid"].to_numpy(bool))

@@ -6,13 +6,13 @@ Three signs remain that the fitted mixture is not a real one.
 - The wrong kind of average. A mixture's frequency is the mean of its regions'. A population that
   branched off between them has about their mean on the arcsine scale, on which drift is even. So it
   lacks the alleles that arose or grew common in one region alone.
-- Fewer tracts than any two parents would leave. The child of two unmixed parents has none, but a
-  minority always comes in tracts, unless it is another person's DNA.
+- Too few tracts. A minority always comes in tracts, unless it is another person's DNA. The child of
+  two unmixed parents has none, and only its heterozygosity tells it from two people's reads.
 
 Each is a weighted regression of the alleles' residuals, which allows for errors and damage.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from scipy.special import chdtrc
 from pipeline.ancestry.assays import Assays
 from pipeline.ancestry.posterior import dispersion
 from pipeline.ancestry.reference import Reference
-from pipeline.arrays import Calls, Floats
+from pipeline.arrays import Calls, Flags, Floats
 from pipeline.codes import PanelFit
 from pipeline.qc.panel_fit import parental_gaps
 from pipeline.qc.tracts import Windows
@@ -46,6 +46,8 @@ _LEAST_BETWEEN, _MOST_IN_TRACTS, _MOST_FALSE = 0.5, 0.75, 0.7
 # It is false too if tracts fall short of this share of what is due, by this many standard errors.
 # That share allows for a mixture twice as old as most.
 _TRACTS_KEPT, _TRACT_ERRORS = 0.7, 3.5
+# Under this share in tracts, a mixture is nearer to two people's reads than to one person's.
+_NO_TRACTS = 0.35
 # An unmixed fit shows nothing on fewer calls than this.
 _FEWEST_CALLS = 5000
 # Two regions of one continent differ by under this variance, and those of two by more.
@@ -67,6 +69,7 @@ class _Signs:
         between: How far the alleles lie from the plain mean towards the arcsine one.
         in_tracts: See `Windows.share_in_tracts`.
         due_in_tracts: The least that it can be, which is when the parents differ most.
+        one_person: Whether their heterozygosity rules out much of another person's reads.
     """
 
     calls: int
@@ -76,6 +79,12 @@ class _Signs:
     between: tuple[float, float]
     in_tracts: tuple[float, float]
     due_in_tracts: float
+    one_person: bool = False
+
+    @property
+    def may_be_halves(self) -> bool:
+        """Whether unmixed parents would explain a lack of tracts, and contamination would not."""
+        return self.one_person and self.due_in_tracts < 1 - _MOST_FALSE
 
     @property
     def suspicious(self) -> bool:
@@ -84,19 +93,24 @@ class _Signs:
     @property
     def unproven(self) -> float:
         in_tracts, error = self.in_tracts
-        return 1 - float(np.clip(in_tracts - 2 * error, 0, 1))
+        return 1 - float(np.clip(in_tracts - error, 0, 1))
 
     @property
     def likelier_false(self) -> bool:
         """Whether the signs, however weak, lie nearer to a false mixture than to a real one."""
         between, in_tracts = self.between[0], self.in_tracts[0]
         wrong_average = between >= _LEAST_BETWEEN and in_tracts <= _MOST_IN_TRACTS
-        no_tracts = self.due_in_tracts >= 1 - _MOST_FALSE and in_tracts < self.due_in_tracts / 2
+        no_tracts = not self.may_be_halves and in_tracts < max(self.due_in_tracts / 2, _NO_TRACTS)
         return self.mixed and (wrong_average or no_tracts)
 
 
 def misfit_metrics(
-    calls: Calls, reference: Reference, windows: Windows, proportions: Floats, assays: Assays
+    calls: Calls,
+    reference: Reference,
+    windows: Windows,
+    proportions: Floats,
+    assays: Assays,
+    alone: Flags | None = None,
 ) -> pd.DataFrame:
     """A row per sample. Only the pseudo-haploid are examined, with or without likelihoods.
 
@@ -104,13 +118,14 @@ def misfit_metrics(
         calls: Aligned to the panel, shaped (variants, samples).
         reference, windows: The panel, and where its SNPs lie.
         proportions, assays: Each person's fitted ancestry and error rates.
+        alone: Whose heterozygosity shows that the reads are one person's; by default nobody's.
 
     Columns:
         one_allele_fit: The `PanelFit` by these signs alone.
         narrow_panel: `is_narrow`, for everyone.
         may_be_foreign: Whether they are an unproven mixture, or show some drift beyond the regions.
         doubtful_mixture: Whether their fit is a mixture that is likelier false than real.
-        unproven_mixture: The share of their fitted mixture that is not surely in tracts.
+        unproven_mixture: The share of their fitted mixture that tracts do not vouch for.
     """
     verdicts = [str(PanelFit.NOT_CHECKED)] * len(assays)
     narrow, foreign = is_narrow(reference), np.zeros(len(assays), np.bool_)
@@ -121,6 +136,7 @@ def misfit_metrics(
         for person in people[calls[:, people].max(axis=0) >= 0]:
             shares, own = proportions[person, known], assays[person : person + 1]
             signs = _signs(calls[:, person], frequencies, shares.astype(np.float32), own, windows)
+            signs = replace(signs, one_person=alone is not None and bool(alone[person]))
             verdicts[person] = str(_verdict(signs, narrow))
             hinted = signs.mixed or signs.suspicious
             foreign[person] = hinted and verdicts[person] != PanelFit.INSIDE
@@ -149,7 +165,7 @@ def _verdict(signs: _Signs, narrow: bool) -> PanelFit:
     if signs.mixed:
         weights = np.array([error, tract_error]) ** -2.0
         jointly = np.average([between, 1 - in_tracts], weights=weights) + 2 * weights.sum() ** -0.5
-        halves = signs.due_in_tracts < 1 - _MOST_FALSE and between + 2 * error < _MOST_FALSE
+        halves = signs.may_be_halves and between + 2 * error < _MOST_FALSE
         real = halves or jointly < _MOST_FALSE
     else:
         real = signs.calls >= _FEWEST_CALLS and not narrow

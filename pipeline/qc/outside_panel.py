@@ -7,6 +7,7 @@ import pandas as pd
 
 from pipeline.arrays import Flags, Floats
 from pipeline.codes import BLANK_ROLES, PanelFit, Reason, Role
+from pipeline.qc.absent_continents import in_a_sentence
 from pipeline.qc.imputed import SOUND_R2
 from pipeline.qc.misfit import FOREIGN_ERRORS
 from pipeline.qc.samples import is_legible, is_misaligned
@@ -20,11 +21,13 @@ _USUAL_ERROR, _STANDARD_ERRORS = 0.013, 4.0
 _LARGEST_ERROR, _LARGEST_ERROR_OF_MIXTURES = 0.025, 0.045
 # A distance over the threshold leaves a doubt if it is this many standard errors from zero.
 _DOUBT = 1.5
+# The doubt is grave at this many, if the distance is twice the threshold too.
+_GRAVE_DOUBT = 2.5
 # Someone with this share of one continent is not a mixture of continents.
 _UNMIXED = 0.85
-# Someone is outside if surely this much of them is from absent continents. The limit rises by what
-# their own regions have of those, since the members of an admixed region vary as widely.
-_MOST_ABSENT = 0.15
+# It takes a decision if surely this much of someone is from absent continents. With the second
+# share, too little of them is left to be given ranges.
+_MUCH_ABSENT, _NEARLY_ALL = 0.15, 0.8
 # Imputed genotypes lean to the common homozygote by up to this much for each unit that their r²
 # falls short. It was measured on posteriors from 3 reads a SNP.
 _IMPUTED_ERROR = 0.15
@@ -34,7 +37,10 @@ _ONE_ALLELE_EVIDENCE = (
     "lie between distant ones without the tracts and rare alleles that a mixture would bring; "
     "DNA from two people does that too"
 )
-_OR_REFERENCE_BIAS = "; if none were filled, the mapping of its reads favours the reference allele"
+_OR_REFERENCE_BIAS = (
+    "; if none were filled, the mapping of its reads favours the reference allele: map them with "
+    "more mismatches allowed"
+)
 _OR_THE_IMPUTATION = (
     "the genotypes are imputed, so it may be the imputation's references that lack this person: "
     "if so, submit the calls that were typed"
@@ -51,7 +57,7 @@ def panel_fit(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
     one_allele = samples["one_allele_fit"].mask(samples["imputation_r2"].notna())
     inside = (_error(samples) <= _LARGEST_ERROR) | (one_allele == PanelFit.INSIDE)
     outside = samples["panel_distance"] > _limit(samples, thresholds)
-    outside |= samples["absent_low"] >= _MOST_ABSENT + samples["absent_carried"]
+    outside |= _is_much_absent(samples) & (samples["absent_share"] >= _NEARLY_ALL)
     suspect = samples["panel_distance"] > _doubt_limit(samples, thresholds)
     sound = _is_measured(samples, thresholds) & ~is_misaligned(samples, thresholds)
     return (
@@ -69,6 +75,7 @@ def may_be_no_mixture(samples: pd.DataFrame, continents: Floats, thresholds: Thr
     They are the people outside the panel, and the living who could not be checked and are fitted
     as such people are: as a mixture of continents, with many errors, or to a narrow panel. Most
     ancient samples cannot be checked, so for them it takes a mixture that is likelier false.
+    A distance that is only just short of convicting is enough for anyone.
 
     Args:
         samples: With their `panel_fit`.
@@ -79,8 +86,10 @@ def may_be_no_mixture(samples: pd.DataFrame, continents: Floats, thresholds: Thr
     unchecked = samples["panel_fit"].isin([PanelFit.NOT_CHECKED, PanelFit.PARTLY_OUTSIDE])
     mixed = continents.max(axis=1) < _UNMIXED
     like_outsiders = samples["narrow_panel"] | (samples["error_rate"] > FOREIGN_ERRORS) | mixed
+    far = (_GRAVE_DOUBT * _error(samples)).clip(2 * thresholds.panel_distance)
     ancient = samples["role"] == Role.ANCIENT
     like_outsiders = like_outsiders.mask(ancient, samples["doubtful_mixture"] & mixed)
+    like_outsiders |= samples["panel_distance"] > far
     outside = samples["panel_fit"] == PanelFit.OUTSIDE
     return np.asarray(outside | (unchecked & like_outsiders & ~near))
 
@@ -92,7 +101,8 @@ def distance_reasons(samples: pd.DataFrame, thresholds: Thresholds) -> pd.DataFr
     """
     expected = (samples["role"] == Role.ANCIENT) | thresholds.accept_outside_panel
     filled = _is_measured(samples, thresholds) & _is_filled(samples)
-    outside = (samples["panel_fit"] == PanelFit.OUTSIDE) & ~expected
+    partly = (samples["panel_fit"] == PanelFit.PARTLY_OUTSIDE) & _is_much_absent(samples)
+    outside = ((samples["panel_fit"] == PanelFit.OUTSIDE) | partly) & ~expected
     return pd.DataFrame({Reason.OUTSIDE_PANEL: outside, Reason.FILLED_CALLS: filled})
 
 
@@ -118,6 +128,10 @@ def distance_notes(
 def _is_measured(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
     enough = samples["snps_used"] >= samples["snps_needed"]
     return enough & is_legible(samples, thresholds) & ~samples["role"].isin(BLANK_ROLES)
+
+
+def _is_much_absent(samples: pd.DataFrame) -> pd.Series:
+    return samples["absent_low"] >= _MUCH_ABSENT
 
 
 def _is_filled(samples: pd.DataFrame) -> pd.Series:
@@ -147,15 +161,16 @@ def _doubt_limit(samples: pd.DataFrame, thresholds: Thresholds) -> Any:
 
 
 def _absent_evidence(sample: Any) -> str:
+    share = f"about {sample.absent_share:.0%} ({sample.absent_low:.0%} to {sample.absent_high:.0%})"
+    share = "most" if sample.absent_low > _NEARLY_ALL else share
     return (
-        f"about {sample.absent_share:.0%} of its DNA ({sample.absent_low:.0%} to "
-        f"{sample.absent_high:.0%}) is most like people of a continent that the panel lacks "
-        f"({sample.absent_continent}), going by 1000 Genomes"
+        f"the panel has no region for {share} of its DNA; in 1000 Genomes, that is mostly closest "
+        f"to {in_a_sentence(sample.absent_continent)}"
     )
 
 
 def _outside_evidence(sample: Any) -> str:
-    absent = [_absent_evidence(sample)] if sample.absent_share else []
+    absent = [_absent_evidence(sample)] if sample.absent_continent else []
     if not sample.panel_distance > sample.limit:
         return absent[0] if absent else _ONE_ALLELE_EVIDENCE
     signs = {

@@ -50,6 +50,8 @@ _UNMAPPED_RUNS = 0.01
 _BLOCK, _FEW_BLOCKS = 5, 3
 # Short runs stay in what likelihoods show, and add this much in ordinary people.
 _SHORT_RUNS = 0.013
+# A third of another person's reads gives more than this excess of heterozygotes.
+_TWO_PEOPLE = 0.35
 # Filling shows at the SNPs whose reference allele is rarer than this, if there are this many.
 _RARE, _FEWEST_RARE_SNPS = 0.25, 100
 # Less filling than this share of the calls is not reported, nor any that chance could explain.
@@ -138,7 +140,8 @@ def distance_metrics(
             figures[person, -1] = _reference_fill(sums, excess)
     columns = "scattered_homozygosity", "untracted_mixture", "panel_distance_error"
     table = pd.DataFrame(figures, columns=[*columns, "reference_fill"])
-    misfit = misfit_metrics(calls, reference, windows, proportions, assays)
+    alone = 2 * figures[:, 2] - figures[:, 0] < _TWO_PEOPLE
+    misfit = misfit_metrics(calls, reference, windows, proportions, assays, alone)
     return table.assign(panel_distance=figures[:, 0] + figures[:, 1]).join(misfit)
 
 

@@ -83,6 +83,7 @@ def batch_page(results: BatchResults, workspace: Path | None) -> str:
         index=sorted(everyone, key=lambda sample: sample["sample_id"].casefold()),
         queue=review_queue(results),
         outside=_outside_panel(samples),
+        no_second_opinion=estimated and samples["absent_share"].isna().all(),
         plates=plates,
         call_rates=call_rate_plot(tested, limits) if len(tested) else None,
         sexes=sex_check_plot(tested, limits),
@@ -211,6 +212,7 @@ def _outside_panel(samples: pd.DataFrame) -> pd.DataFrame:
     absent = living["absent_continent"]
     people = living.assign(
         panel_needs=absent.mask(absent == "", "A population near " + living["closest_continent"]),
+        panel_distance=living["panel_distance"].where(living["panel_fit"] == PanelFit.OUTSIDE),
         partly=living["panel_fit"] == PanelFit.PARTLY_OUTSIDE,
     ).groupby("panel_needs")
     summary = {

@@ -16,7 +16,9 @@ from pipeline.codes import PanelFit
 from pipeline.panel.advice import hudson_fst
 from pipeline.panel.panel import Panel
 from pipeline.panel.polygons import Feature
+from pipeline.qc.absent_continents import in_a_sentence
 from pipeline.reports import maps
+from pipeline.reports.cautions import caution, nothing_is_sure
 from pipeline.reports.chromosomes import (
     LIKELY,
     SURE,
@@ -135,6 +137,8 @@ def person_page(person: Person, atlas: Atlas) -> str:
         unranged = np.array([[1], [np.nan], [np.nan]])
         figures = {level: getattr(person, level) * unranged for level in ("regions", "continents")}
         person = replace(person, painting=None, **figures)
+    if nothing_is_sure(person.continents[1]):
+        person = replace(person, painting=None)
     regions = _shares(list(atlas.continent), person.regions, atlas.colours.regions, atlas)
     codes = list(dict.fromkeys(atlas.continent.values()))
     totals = _shares(codes, person.continents, atlas.colours.continents, atlas)
@@ -155,6 +159,8 @@ def person_page(person: Person, atlas: Atlas) -> str:
         continents=continents,
         regions=shown,
         outside=outside,
+        absent_continent=in_a_sentence(person.sample.get("absent_continent", "")),
+        caution=caution(person.sample, person.continents[1]),
         groups=groups,
         coverage=_COVERAGE.get(person.sample.get("method", "")),
         ranged=not np.isnan(person.regions).any(),

@@ -100,7 +100,8 @@ def findings(sample: Row, limits: Mapping[str, float]) -> str:
         Reason.WITHDRAWN: "a reviewer withdrew an earlier assay with this ID and this genome",
         Reason.TOO_FEW_SNPS: "too few usable SNPs",
         Reason.POOR_FIT: "calls fit the panel poorly, as with exchanged alleles or many errors",
-        Reason.OUTSIDE_PANEL: "from a population that the panel lacks",
+        Reason.OUTSIDE_PANEL: "from a population that the panel lacks"
+        + ("" if sample["absent_continent"] else ", unless its calls are biased"),
         Reason.FILLED_CALLS: "missing calls seem to have been filled in",
         Reason.NOT_CONVERGED: "the fit did not converge",
         Reason.INCOMPLETE: "its file is incomplete",

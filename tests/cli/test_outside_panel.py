@@ -137,17 +137,17 @@ def test_part_of_a_genome_from_an_absent_continent(data, lab):
     plate.calls[:, :1], truth = mosaic(plate.calls[:, :1], donor, plate.variants, 0.12, 6, rng)
     results = lab.submit("night", lab.plate("P1", plate))
     assert list(results.samples["reasons"]) == ["", "outside_panel"]
-    assert list(results.samples["panel_fit"]) == ["partly outside", "outside"]
+    assert list(results.samples["panel_fit"]) == ["partly outside"] * 2
     assert list(results.samples["absent_continent"]) == ["Americas"] * 2
     assert results.samples["absent_share"][0] == pytest.approx(truth[0], abs=0.07)
     shares = continents_of(results, "Part")
     assert shares["low"]["EAS"] == 0
     assert 0.7 < shares["low"]["EUR"] < 1 - truth[0]
-    said = "a continent that the panel lacks (Americas)"
-    assert said in lede(lab, "Part")[1]
+    assert "closest to those of the Americas" in lede(lab, "Part")[1]
+    said = "closest to the Americas"
     assert all(said in run(lab, "show", name).stdout for name in ("Part", "Mexican"))
     report = read(lab.workspace / "batches/night/report.html")
-    assert rows(report.find(".//section[@id='outside-the-panel']"))["Americas"][:2] == ["2", "1"]
+    assert rows(report.find(".//section[@id='outside-the-panel']"))["Americas"][:2] == ["2", "2"]
 
 
 @pytest.mark.parametrize("method", ["painted", "calibrated"])
@@ -163,6 +163,27 @@ def test_only_tracts_make_a_minority_of_single_reads_sure(data, lab, method):
     assert dirty["low"]["EUR"] == 0
     assert dirty["high"]["EAS"] == pytest.approx(1)
     assert continents_of(results, "Mixed")["low"]["EUR"] > 0
+
+
+def test_even_halves_of_single_reads_may_be_two_people(data, lab):
+    plate, rng = people(data, Bone="CHB"), np.random.default_rng(0)
+    reads = contaminated(plate.calls, people(data, Excavator="GBR").calls, 0.45, rng)
+    plate.calls[:] = one_read(reads, plate.variants, rng, 0.3)
+    results = lab.submit("night", lab.plate("P1", plate, role=["ancient"]))
+    assert not continents_of(results, "Bone")["low"].any()
+    for said in lede(lab, "Bone")[1], " ".join(run(lab, "show", "Bone").stdout.split()):
+        assert "cannot be told from the DNA of two people" in said
+        assert "Side 1" not in said
+
+
+def test_strangers_whose_calls_are_mostly_made_up_are_not_one_person(data, lab):
+    plate = people(data, A="GBR", B="CHB", C="FIN")
+    rng = np.random.default_rng(0)
+    plate.calls[:] = filled(one_read(plate.calls, plate.variants, rng), 0.6, rng)
+    results = lab.submit("night", lab.plate("P1", plate))
+    assert results.samples["reasons"].str.contains("filled_calls").all()
+    assert not results.samples["reasons"].str.contains("duplicate").any()
+    assert results.relatives.empty
 
 
 def test_ranges_hold_a_minority_whose_tracts_are_too_short_to_paint(data, lab):

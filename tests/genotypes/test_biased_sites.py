@@ -8,6 +8,7 @@ import pytest
 from pipeline.genotypes.align import align
 from pipeline.genotypes.variant_sites import without_own_sites
 from pipeline.panel.panel import open_panel
+from tests.ancestry.degraded import one_read, sequenced
 from tests.panels import build, source, thousand_genomes
 
 
@@ -86,3 +87,43 @@ def test_nobody_has_too_many_rare_alleles_at_sites_chosen_on_them(data, chosen, 
 def test_relatives_do_not_vouch_for_a_site(data):
     people = thousand_genomes(data)[0].select(np.array([0, 1, 2, 3, 4, 5, 5, 5])).load()
     assert without_own_sites(variant_sites(people))[1].tolist() == [False] * 5 + [True] * 3
+
+
+def read_thinly(people, kind):
+    """The people with single reads or likelihoods, and each site's reads of its rarer allele."""
+    calls, rng = np.asarray(people.calls), np.random.default_rng(0)
+    if kind == "single reads":
+        calls = one_read(calls, people.variants, rng, 0.3)
+        return replace(people, calls=calls), np.minimum(*((calls == g).sum(axis=1) for g in (0, 2)))
+    phred = sequenced(calls, people.variants, rng, 2)
+    reads = phred[:, :, ::2].sum(axis=1).min(axis=1) / 23
+    return replace(people, calls=np.full_like(calls, -1), likelihoods=phred), reads
+
+
+@pytest.mark.parametrize("kind", ["single reads", "likelihoods"])
+@pytest.mark.parametrize("people", [3, 12, 96])
+def test_a_complete_file_of_reads_is_left_alone(data, kind, people):
+    file, _ = read_thinly(thousand_genomes(data)[0].select(np.arange(people) * 26).load(), kind)
+    assert without_own_sites(file, np.ones(people, bool))[0] is file
+
+
+@pytest.mark.parametrize(("kind", "least"), [("single reads", 1), ("likelihoods", 2.5)])
+def test_sites_chosen_on_reads_give_nobody_too_many_rare_alleles(data, kind, least):
+    everyone, labels = thousand_genomes(data)
+    home = np.flatnonzero(labels["region"] == "YRI")
+    people = everyone.select(home[:12]).load()
+    whole, reads = read_thinly(people, kind)
+    rows = np.flatnonzero(reads >= least)
+    choosing, expected = (
+        everyone.calls[rows][:, home[start::2]].mean(axis=1, keepdims=True) for start in (12, 13)
+    )
+    mended, alone = without_own_sites(file := whole.at(rows), np.ones(12, bool))
+
+    def excess(genotypes):
+        stated = genotypes.calls >= 0 if kind == "single reads" else genotypes.likelihoods.any(2)
+        rare = stated & (choosing < 0.2)
+        return (people.calls[rows] * rare).sum() / (expected * rare).sum() - 1
+
+    assert excess(file) > 0.25
+    assert abs(excess(mended)) < 0.1
+    assert not alone.any()

@@ -149,4 +149,4 @@ def world_of(data, *continents):
     genotypes, labels = thousand_genomes(data)
     odd = labels[1::2].query("region not in @ADMIXED")
     world = built_in_without(genotypes.select(odd.index.to_numpy()), odd["region"])
-    return World.beside(genotypes.variants, panel_of(data, *continents).frequencies, *world)
+    return World.beside(genotypes.variants, panel_of(data, *continents).counts, *world)

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from pipeline.genotypes.align import shared_snps
+from pipeline.ancestry.frequencies import AlleleCounts, count_alleles
 from pipeline.panel.panel import built_in_populations
 from pipeline.qc.absent_continents import World
+from pipeline.qc.shared_alleles import shared_alleles
 from tests.ancestry.degraded import one_read
 from tests.panels import real_calls, thousand_genomes
 from tests.qc.outsiders import CONTINENTS, judge, mosaic, panel_of, strangers, world_of
@@ -24,7 +25,7 @@ def judged(data, calls, continents, **options):
 
 
 def test_what_a_panel_lacks_is_found_from_its_frequencies(data):
-    assert world_of(data, *CONTINENTS) is None
+    assert world_of(data, *CONTINENTS).absent.empty
     assert list(world_of(data, *OLD_WORLD).absent.index) == ["Americas"]
     assert set(world_of(data, "AFR", "EUR").absent.index) == {"Americas", "East Asia", "South Asia"}
 
@@ -50,41 +51,64 @@ def test_the_range_of_a_small_absent_share_holds_it(data, variants, absent, name
 def test_a_few_single_reads_show_an_absent_continent(data, variants, absent):
     calls = one_read(strangers(data, (absent,), 8), variants, np.random.default_rng(0), 0.9, 0.05)
     others = [each for each in CONTINENTS if each != absent]
-    assert set(judged(data, calls, others, haploid=True)["panel_fit"]) == {"outside"}
+    assert judged(data, calls, others, haploid=True)["outside_panel"].all()
 
 
 def test_people_of_the_panels_continents_have_none(data):
     assert not judged(data, strangers(data, OLD_WORLD), OLD_WORLD)["absent_share"].any()
 
 
-def test_what_a_region_itself_has_of_an_absent_continent_is_not_absent(data, variants):
-    colombians = real_calls(data, "CLM")
-    region = (colombians[:, ::2].clip(0).mean(axis=1) / 2).clip(0.003, 0.997)
-    frequencies = np.column_stack([panel_of(data, *OLD_WORLD).frequencies, region])
-    world = World.beside(variants, frequencies, *built_in_populations())
-    assert world.carried[:-1].max() < 0.05
+def beside(data, regions, size):
+    """The world beside a panel of so many people from each of these regions."""
+    calls = np.hstack([real_calls(data, region)[:, :size] for region in regions])
+    counts = count_alleles(calls, np.arange(len(regions)).repeat(size), len(regions))
+    return World.beside(thousand_genomes(data)[0].variants, counts, *built_in_populations())
+
+
+@pytest.mark.parametrize("size", [2, 5, 20])
+def test_a_few_references_are_enough_to_have_a_continent(data, size):
+    assert beside(data, ["GBR", "YRI", "CHB", "PEL", "ITU"], size).absent.empty
+
+
+def test_what_a_region_itself_has_of_an_absent_continent_is_not_absent(data):
+    world = beside(data, ["GBR", "YRI", "CHB", "ITU", "CLM"], 40)
+    assert world.carried[:-1].max() < 0.03
     assert world.carried[-1, 0] == pytest.approx(0.32, abs=0.06)
 
 
-def test_either_strand_and_order_of_alleles_give_the_same_opinion(data, variants):
-    frequencies, half = panel_of(data, *OLD_WORLD).frequencies, np.arange(len(variants)) % 2 == 0
-    other = {
-        name: variants[name].str.translate(str.maketrans("ACGT", "TGCA")) for name in ("ref", "alt")
+def test_a_share_too_weak_to_be_found_is_still_allowed_for(data, variants):
+    hosts, donors = strangers(data, ("EUR",), 12), strangers(data, ("SAS",), 12)
+    calls, truth = mosaic(hosts, donors, variants, 0.08, 8, np.random.default_rng(0))
+    found = judged(data, calls, ["AFR", "AMR", "EAS", "EUR"])
+    unseen = found["absent_share"] == 0
+    assert unseen.sum() >= 4
+    assert found["absent_most"][unseen].mean() > truth[unseen].mean() / 2
+
+
+def turned(counts, which):
+    alternate = np.where(which[:, None], counts.called - counts.alternate, counts.alternate)
+    return AlleleCounts(alternate, counts.called)
+
+
+@pytest.mark.parametrize("letters", ["real", "placeholders"])
+def test_alleles_are_matched_by_their_letters_or_else_by_frequency(data, variants, letters):
+    counts, world = panel_of(data, "AFR", "EUR").counts, built_in_populations()[:2]
+    half, bases = np.arange(len(variants)) % 2 == 0, str.maketrans("ACGT", "TGCA")
+    alleles = {
+        name: variants[other].str.translate(bases).where(half, variants[name])
+        for name, other in (("ref", "alt"), ("alt", "ref"))
     }
-    turned = variants.assign(
-        ref=other["alt"].where(half, variants["ref"]), alt=other["ref"].where(half, variants["alt"])
-    )
-    theirs = built_in_populations()
-    plain = World.beside(variants, frequencies, *theirs)
-    same = World.beside(turned, np.where(half[:, None], 1 - frequencies, frequencies), *theirs)
-    assert np.array_equal(plain.snps, shared_snps(turned, theirs[0])[0])
-    expected = np.where(
-        half[plain.snps, None], 1 - plain.reference.frequencies, plain.reference.frequencies
-    )
-    np.testing.assert_allclose(same.reference.frequencies, expected, atol=1e-5)
+    theirs = variants.assign(**alleles if letters == "real" else {"ref": "A", "alt": "G"})
+    snps, expected = shared_alleles(variants, counts, *world)
+    rows, found = shared_alleles(theirs, turned(counts, half), *world)
+    both, ours, others = np.intersect1d(snps, rows, return_indices=True)
+    right = turned(expected, half[snps]).alternate[ours] == found.alternate[others]
+    assert len(both) >= (1 if letters == "real" else 0.85) * len(snps)
+    assert right.all(axis=1).mean() >= (1 if letters == "real" else 0.995)
 
 
-def test_a_panel_whose_letters_are_placeholders_gets_no_opinion(data, variants):
-    frequencies, half = panel_of(data, *OLD_WORLD).frequencies, np.arange(len(variants)) % 2 == 0
-    arbitrary = np.where(half[:, None], 1 - frequencies, frequencies)
-    assert World.beside(variants, arbitrary, *built_in_populations()) is None
+def test_a_panel_of_other_snps_at_the_same_places_gets_no_opinion(data, variants):
+    counts = panel_of(data, *OLD_WORLD).counts
+    rows = np.random.default_rng(0).permutation(len(variants))
+    shuffled = AlleleCounts(counts.alternate[rows], counts.called[rows])
+    assert World.beside(variants, shuffled, *built_in_populations()) is None

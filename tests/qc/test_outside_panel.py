@@ -17,6 +17,7 @@ from tests.qc.outsiders import (
     gametes,
     inbred,
     judge,
+    mosaic,
     panel_of,
     strangers,
     with_errors,
@@ -116,12 +117,13 @@ def test_another_persons_reads_are_no_sure_minority(data, variants, rng):
 def test_a_sparse_ancient_mixture_is_sure_only_if_likelier_real(data, variants, rng):
     own, other = (strangers(data, (each,), 8) for each in ("AFR", "EUR"))
     contaminated = np.where(rng.random(own.shape) < 0.3, other, own)
-    children = gametes(own, rng) + gametes(other, rng)
-    reads = one_read(np.hstack([contaminated, children, own]), variants, rng, 0.6, 0.05)
+    children = gametes(own, rng) + gametes(other, rng)  # They read as two people would.
+    admixed = mosaic(own, other, variants, 0.4, 6, rng)[0]
+    reads = one_read(np.hstack([contaminated, children, admixed, own]), variants, rng, 0.6, 0.05)
     found = judge(reads, panel_of(data, *CONTINENTS), variants, True)
-    doubted = found["unsure_if_ancient"].to_numpy().reshape(3, -1).sum(axis=1)
-    assert doubted[0] >= 6
-    assert doubted[1:].sum() <= 2
+    doubted = found["unsure_if_ancient"].to_numpy().reshape(4, -1).sum(axis=1)
+    assert doubted[:2].min() >= 6
+    assert doubted[2:].sum() <= 2
 
 
 def test_only_several_reads_can_check_anyone_on_a_panel_of_one_continent(data, variants, rng):

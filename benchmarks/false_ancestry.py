@@ -2,6 +2,7 @@
 
 Panels are built from the even rows of 1000 Genomes, and people are made from the odd ones, who are
 also taken out of the built-in panel. Everyone goes through a batch with the default settings.
+Pseudo-haploid people are ancient, unless their continent is absent.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
+from benchmarks.ancient import submit
 from benchmarks.outside_panel import panel_of
 from pipeline import api
 from pipeline.arrays import Calls
@@ -45,6 +47,7 @@ def cases(genotypes: Genotypes, people: pd.DataFrame, each: int) -> Iterator[Cas
         return one_read(calls, variants, rng, missing, 0.05)
 
     unknown = dict.fromkeys(("AFR", "EUR"), np.nan)
+    everywhere = dict.fromkeys(people["continent"].unique(), np.nan)
     yield Case("MXL, CLM and PUR", latin := drawn("MXL", "CLM", "PUR"), unknown, "AMR")
     yield Case("The same, pseudo-haploid, 50% missing", read(latin, 0.5), unknown, "AMR")
     for absent in "AFR", "EAS", "SAS":
@@ -60,7 +63,13 @@ def cases(genotypes: Genotypes, people: pd.DataFrame, each: int) -> Iterator[Cas
     for home in "AFR", "EAS", "SAS":
         for share in 0.1, 0.2, 0.3, 0.45:
             calls = read(contaminated(drawn(home), drawn("EUR"), share, rng), 0.3)
-            yield Case(f"Pseudo-haploid, with {share:.0%} of reads from EUR", calls, {home: 1.0})
+            yield Case(f"Ancient, with {share:.0%} of reads from EUR", calls, {home: 1.0})
+    for missing in 0.5, 0.8:
+        calls = read(drawn("AFR", "EAS", "EUR", "SAS"), missing)
+        yield Case(f"Ancient, unmixed, {missing:.0%} missing", calls, everywhere)
+        yield Case(
+            f"Ancient, admixed, {missing:.0%} missing", read(drawn(*ADMIXED), missing), everywhere
+        )
     for generations in 8, 30, 100:
         for donor in "AFR", "EAS", "SAS":
             calls, given = mosaic(drawn("EUR"), drawn(donor), variants, 0.1, generations, rng)
@@ -77,8 +86,11 @@ def outcomes(case: Case, variants: pd.DataFrame, panel: Path, method: str) -> pd
     ids = [f"P{number}" for number in range(case.calls.shape[1])]
     people = Genotypes(variants, pd.DataFrame({"sample_id": ids, "sex": ""}), case.calls)
     people = people.at(np.flatnonzero((case.calls >= 0).any(axis=1)))
-    settings = api.EstimateSettings.model_validate({"method": method, "bootstrap": 0})
-    results = api.estimate(people, panel, settings)
+    if case.absent:  # In this process, whose built-in panel lacks these people.
+        settings = api.EstimateSettings.model_validate({"method": method, "bootstrap": 0})
+        results = api.estimate(people, panel, settings)
+    else:
+        results = submit(people, panel, method)
     shares = api.shares_table(results.ancestry, "continent")
     low, high = (shares.pivot_table(end, "sample_id", "continent") for end in ("low", "high"))
     truth = pd.DataFrame(case.truth, ids).reindex(low.index, columns=low.columns, fill_value=0)
@@ -87,6 +99,7 @@ def outcomes(case: Case, variants: pd.DataFrame, panel: Path, method: str) -> pd
     table = {
         "review": samples["status"] != "estimated",
         "partly_outside": samples["panel_fit"] == "partly outside",
+        "no_lower_ends": (low == 0).all(axis=1).reindex(ids, fill_value=False),
         "falsely_sure": (low[truth == 0] > 0).any(axis=1).reindex(ids, fill_value=False),
         "coverage": held[truth > 0].mean(axis=1),
         "width": (high - low)[truth > 0].mean(axis=1),

@@ -166,7 +166,7 @@ def _verdict(signs: _Signs, narrow: bool) -> PanelFit:
         weights = np.array([error, tract_error]) ** -2.0
         jointly = np.average([between, 1 - in_tracts], weights=weights) + 2 * weights.sum() ** -0.5
         halves = signs.may_be_halves and between + 2 * error < _MOST_FALSE
-        real = halves or jointly < _MOST_FALSE
+        real = (halves or jointly < _MOST_FALSE) and not signs.likelier_false
     else:
         real = signs.calls >= _FEWEST_CALLS and not narrow
     return PanelFit.INSIDE if real and not signs.suspicious else PanelFit.NOT_CHECKED

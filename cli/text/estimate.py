@@ -73,6 +73,7 @@ def summarise(
             "snps_used": row.snps_used,
             "page": estimated.pages.get(row.Index),
             "panel_fit": row.panel_fit,
+            "pseudo_haploid": bool(row.pseudo_haploid),
             "label": row.label,
         }
         | {level: shares.get((level, row.sample_id, row.plate), pd.DataFrame()) for level in tables}

@@ -54,7 +54,7 @@ def ancestry_lines(sample: Any, continents: Any, regions: Any, groups: Any) -> l
         continents, regions = (t.assign(low=math.nan, high=math.nan) for t in (continents, regions))
     lines = share_lines(continents, regions, None if outside else groups)
     closest = ["", f"{lead} These are the closest regions, not a mixture."]
-    doubt = "" if outside else caution(sample, continents.get("low", ()))
+    doubt = lines and caution(sample, continents["estimate"], continents["low"])
     after = ["", *textwrap.wrap(doubt, _LINE)] if doubt else []
     return (closest if lead else []) + lines + after if lines else []
 

@@ -36,6 +36,10 @@ _SAMPLED_SNPS = 50_000
 # In complete files of real people, no count of an allele has five times as many sites as all the
 # lower counts together. Callers leave a few, where they rejected a candidate or lost its only call.
 _MOST_BELOW = 0.2
+# Lists of common SNPs come nearer, but only where the next count has many more sites still.
+_LEVEL, _MOST_BELOW_A_SLOPE = 0.7, 0.03
+# Above this mean frequency the alternate allele is the major one, which no site lacks anyway.
+_MOST_ALTERNATE = 0.68
 # With fewer sites than this at the floor, in number or as a share, little is shown or moved.
 _FEWEST_AT_FLOOR, _LEAST_SHARE_AT_FLOOR = 30, 0.003
 # People are unrelated under this KING kinship, which absent sites do not change.
@@ -144,11 +148,15 @@ def _floors(calls: Calls) -> tuple[int, int]:
         return 0, 0
     alternate = calls[called == usual].clip(0).sum(axis=1)
     minor = _floor(np.minimum(alternate, 2 * usual - alternate))
-    return max(minor, min(_floor(alternate), 1)), minor
+    by_calling = _floor(alternate) > 0 and alternate.mean() < _MOST_ALTERNATE * 2 * usual
+    return max(minor, int(by_calling)), minor
 
 
 def _floor(copies: Integers) -> int:
     """The count below which sites are lacking; 0 if there is none."""
     sites = np.bincount(copies)
-    first = np.argmax(sites >= max(_FEWEST_AT_FLOOR, _LEAST_SHARE_AT_FLOOR * len(copies)))
-    return int(first) if sites[:first].sum() < _MOST_BELOW * sites[first] else 0
+    enough = sites >= max(_FEWEST_AT_FLOOR, _LEAST_SHARE_AT_FLOOR * len(copies))
+    rising = sites < _LEVEL * np.append(sites[1:], 0)
+    below = sites.cumsum() - sites
+    cliffs = enough & (below < np.where(rising, _MOST_BELOW_A_SLOPE, _MOST_BELOW) * sites)
+    return int(np.argmax(cliffs[1:]) + 1) if cliffs[1:].any() else 0

@@ -30,12 +30,13 @@ from pipeline.qc.shared_alleles import shared_alleles
 _REPRESENTED = 0.75
 # Fewer shared SNPs than this cannot place the regions, which are placed by this many calls each.
 _FEWEST_SNPS, _TYPICAL_CALLS = 200, 20_000
-# A share is found if it is this large and its range starts above the second value, plus this part
-# of what the person's regions have: the members of an admixed region differ about that much.
-_LEAST_SHARE, _LEAST_LOW, _SPREAD_IN_REGIONS = 0.02, 0.005, 0.5
+# A share is found if it is this large, and its range starts above this part of its own width. The
+# members of an admixed region differ by about the last part of what it has, which is added.
+_LEAST_SHARE, _MARGIN, _SPREAD_IN_REGIONS = 0.02, 0.3, 0.5
 # A share that is not found may still be there. Ranges allow for it from the first of these shares
-# in the likeliest fit, and in full from the second.
-_HINTS = 0.01, 0.05
+# in the likeliest fit, and in full from the second; but for no more than the last value, which is
+# about the most of a false continent that such a share was seen to make sure.
+_HINTS, _MOST_UNFOUND = (0.01, 0.05), 0.1
 
 _FOUND = ["absent_share", "absent_low", "absent_high"]
 
@@ -126,13 +127,14 @@ def absent_metrics(
         fit = fit_calibrated(calls[:, people], world.reference, assays[people])
         beyond = (fit.continents[:, :, absent] - carried[people]).clip(0)
         share, low, high = beyond
-        found = (share >= _LEAST_SHARE) & (low >= _LEAST_LOW + usual[people])
+        found = (share >= _LEAST_SHARE) & (low >= _MARGIN * (high - low) + usual[people])
         names = world.absent.index[(share * found).argmax(axis=1)]
         table.loc[people, _FOUND] = (beyond * found).sum(axis=2).clip(max=1).T
         table.loc[people, "absent_continent"] = np.where(found.any(axis=1), names, "")
         # The upper ends of several continents are often alternatives, so their sum overstates.
         room = 1 - np.delete(fit.continents[1], absent, axis=1).sum(axis=1)
-        most = (high * np.maximum(hints[people], found)).sum(axis=1)
+        unfound = (high * hints[people] * ~found).sum(axis=1).clip(max=_MOST_UNFOUND)
+        most = (high * found).sum(axis=1) + unfound
         table.loc[people, "absent_most"] = most.clip(max=room)
     return table
 

@@ -13,6 +13,9 @@ from pipeline.qc.misfit import FOREIGN_ERRORS
 from pipeline.qc.samples import is_legible, is_misaligned
 from pipeline.qc.thresholds import Thresholds
 
+UNMIXED = 0.85
+"""Someone with this share of one continent is not a mixture of continents."""
+
 # `Thresholds.panel_distance` allows for this standard error, which is that of 24,000 SNPs. The
 # limit rises by this many times any more.
 _USUAL_ERROR, _STANDARD_ERRORS = 0.013, 4.0
@@ -23,8 +26,6 @@ _LARGEST_ERROR, _LARGEST_ERROR_OF_MIXTURES = 0.025, 0.045
 _DOUBT = 1.5
 # The doubt is grave at this many, if the distance is twice the threshold too.
 _GRAVE_DOUBT = 2.5
-# Someone with this share of one continent is not a mixture of continents.
-_UNMIXED = 0.85
 # It takes a decision if surely this much of someone is from absent continents. With the second
 # share, too little of them is left to be given ranges.
 _MUCH_ABSENT, _NEARLY_ALL = 0.15, 0.8
@@ -84,8 +85,10 @@ def may_be_no_mixture(samples: pd.DataFrame, continents: Floats, thresholds: Thr
     near = samples["panel_distance"] <= _doubt_limit(samples, thresholds)
     near &= _error(samples) <= _LARGEST_ERROR_OF_MIXTURES
     unchecked = samples["panel_fit"].isin([PanelFit.NOT_CHECKED, PanelFit.PARTLY_OUTSIDE])
-    mixed = continents.max(axis=1) < _UNMIXED
-    like_outsiders = samples["narrow_panel"] | (samples["error_rate"] > FOREIGN_ERRORS) | mixed
+    mixed = continents.max(axis=1) < UNMIXED
+    # The frequencies of a few references make errors of sound genotypes.
+    errors = samples["error_rate"] - 2 * samples["error_rate_se"] * ~samples["pseudo_haploid"]
+    like_outsiders = samples["narrow_panel"] | (errors > FOREIGN_ERRORS) | mixed
     far = (_GRAVE_DOUBT * _error(samples)).clip(2 * thresholds.panel_distance)
     ancient = samples["role"] == Role.ANCIENT
     like_outsiders = like_outsiders.mask(ancient, samples["doubtful_mixture"] & mixed)
@@ -112,7 +115,7 @@ def distance_notes(
     """The evidence in words for whoever the panel lacks in part or whole, or has filled calls."""
     notes = pd.Series("", samples.index)
     for sample in samples[samples["panel_fit"] == PanelFit.PARTLY_OUTSIDE].itertuples():
-        notes[sample.Index] = f"{_absent_evidence(sample)}; the ranges allow for that"
+        notes[sample.Index] = f"{_absent_evidence(sample)}; any ranges allow for that"
     outside = samples["panel_fit"] == PanelFit.OUTSIDE
     for sample in samples.assign(limit=_limit(samples, thresholds))[outside].itertuples():
         notes[sample.Index] = _outside_evidence(sample)

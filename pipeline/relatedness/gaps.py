@@ -84,10 +84,10 @@ def fit_stretches(
     agree, clash = (_by_cell(sites, genome) for sites in (support, conflict))
     rate, seen = float(clash.sum() / (agree + clash).sum()), agree + clash > 0
     agree, clash = (agree, clash) * (_MOST_SITES / (agree + clash).clip(_MOST_SITES))
-    fits = {}
-    if rate - known < (MOST_ERRORS if np.count_nonzero(seen) >= _NOISY_CM else 4 * least_error):
+    fits, unexplained = {}, (rate - known) / (1 - known)
+    if unexplained < (MOST_ERRORS if np.count_nonzero(seen) >= _NOISY_CM else 4 * least_error):
         even = _even(agree, clash, max(rate, least_error))
-        fits[Stretches(1, rate)] = even - _DOUBT_OF_NOISE * (rate - known > 4 * least_error)
+        fits[Stretches(1, rate)] = even - _DOUBT_OF_NOISE * (unexplained > 4 * least_error)
     for noise in _NOISE_LEVELS:
         share, inside, error_rate = 0.5, np.full(len(agree), 0.5), noise * least_error + known
         for _ in range(_ROUNDS):

@@ -48,8 +48,9 @@ _SITES_PER_CM_TO_MEASURE, _SITES_TO_CONFIRM = 2.5, 1000
 _CLOSE_RATE, _SITES_OF_PARENTS = 0.27, 400
 # With 0.2% wrong calls, these shares of sites conflict with one haplotype in common, and two.
 _SOUND_ERRORS = 0.012, 0.02
-# Wrong calls that QC has measured may explain conflicts at up to this share of sites.
-_MOST_KNOWN = 0.15
+# Wrong calls that QC has measured may explain conflicts at up to this share of sites. No
+# run is sought with more errors than the second share.
+_MOST_KNOWN, _MOST_IN_RUNS = 0.3, 0.2
 # Siblings with parents of two continents may have too few conflicts to show where they share none.
 _MOST_OF_SIBLINGS = 0.88
 _PARENT_AND_CHILD = 1.0, 0.0
@@ -119,7 +120,8 @@ def shared_segments(
     known = min(errors * count_sites((a ^ r) & (b ^ s)) / max(sites, 1), _MOST_KNOWN)
     gaps = 0.0 if measured else gap_evidence(support, conflict, genome, _IBD1.error_rate + known)
 
-    rate, shares, one, two = count_sites(conflict) / max(sites, 1) - known, None, _IBD1, _IBD2
+    rate = (count_sites(conflict) / max(sites, 1) - known) / (1 - known)
+    shares, one, two = None, _IBD1, _IBD2
     close = sites >= _SITES_OF_PARENTS and rate < (_CLOSE_RATE if measured else MOST_ERRORS)
     if close or gaps >= CONCLUSIVE:
         once = fit_stretches(support, conflict, genome, _SOUND_ERRORS[0], known)
@@ -128,9 +130,9 @@ def shared_segments(
         if shares == _PARENT_AND_CHILD and once.share == 1:
             conflict = np.zeros_like(conflict)
         if once.error_rate > _SOUND_ERRORS[0]:
-            one = replace(one, error_rate=once.error_rate)
+            one = replace(one, error_rate=min(once.error_rate, _MOST_IN_RUNS))
         if twice.error_rate > _SOUND_ERRORS[1]:
-            two = replace(two, error_rate=twice.error_rate)
+            two = replace(two, error_rate=min(twice.error_rate, _MOST_IN_RUNS))
 
     ibd1 = find_runs(support, conflict, genome, one)
     if measured:

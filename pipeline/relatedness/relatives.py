@@ -42,6 +42,11 @@ _SEGMENT_TYPES |= dict.fromkeys(["start_cm", "end_cm"], "float")
 # least so many pairs, and so many times as many as the average centimorgan.
 _DISTANT_CM, _PILE_UP_PAIRS, _PILE_UP_EXCESS = 90, 12, 8
 _MIN_SEGMENT_CM = 4
+# With so many known errors between them, a parent and child can fail the screen.
+_TOO_NOISY_TO_SCREEN = 0.02
+# Wrong calls lower one genome's kinship with itself. It is still heterozygous twice at this many
+# times as many SNPs as once, where siblings are at about 0.8 times.
+_ONE_GENOME = 1.7
 
 
 @dataclass(frozen=True)
@@ -109,17 +114,23 @@ def compare(
     words = len(genome.evidence_limits)
     first, second = first[..., :words], second[..., :words]
     candidates, estimates = screen(first, second, genome) & wanted, {}
+    known = np.broadcast_to(errors, wanted.shape)
     if proposed is not None:
         estimates = {(i, j): rest for i, j, *rest in proposed[PAIR + ESTIMATES].itertuples(False)}
         candidates[proposed["first"], proposed["second"]] = True
-    pairs, segments, known = [], [], np.broadcast_to(errors, wanted.shape)
+        candidates |= wanted & (known >= _TOO_NOISY_TO_SCREEN)
+    pairs, segments = [], []
     for i in np.flatnonzero(candidates.any(axis=1)):
         others = np.flatnonzero(candidates[i])
-        by_king = estimators.king_estimates(count_sharing(first[i : i + 1], second[others])[0])
-        for j, king in zip(others, by_king, strict=True):
+        sharing = count_sharing(first[i : i + 1], second[others])[0]
+        alike = sharing.both_heterozygous > _ONE_GENOME * sharing.ibs1
+        for j, king, same in zip(others, estimators.king_estimates(sharing), alike, strict=True):
             estimate = estimates.get((i, j), king if proposed is None else np.full(3, np.nan))
             if king[0] >= DUPLICATE:
                 pairs.append((i, j, *estimates.get((i, j), king), genome.length, False))
+                continue
+            if same:
+                pairs.append((i, j, 0.5, 0.0, 1.0, genome.length, False))
                 continue
             shared = shared_segments(first[i], second[j], genome, known[i, j])
             estimate = _best_estimate(shared, *estimate)

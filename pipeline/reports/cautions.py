@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pipeline.codes import PanelFit, Role
+from pipeline.qc.outside_panel import UNMIXED
 from pipeline.reports.pages import Row
 
 
@@ -13,9 +14,13 @@ def nothing_is_sure(continent_lows: ArrayLike) -> bool:
     return bool(np.all(np.asarray(continent_lows) == 0))
 
 
-def caution(sample: Row, continent_lows: ArrayLike) -> str:
-    """Why a row of samples.tsv that is not outside the panel may still be no mixture of it."""
-    unsure = nothing_is_sure(continent_lows)
+def caution(sample: Row, estimates: ArrayLike, lows: ArrayLike) -> str:
+    """Why a row of samples.tsv, with these shares by continent, may be no mixture of the panel."""
+    unranged = np.isnan(lows).all() and (np.asarray(estimates) < UNMIXED).all()
+    outside = sample.get("panel_fit") == PanelFit.OUTSIDE
+    unsure = outside or unranged or nothing_is_sure(lows)
+    if outside and sample.get("absent_continent"):
+        return ""
     if unsure and pd.notna(sample.get("imputation_r2")):
         return (
             "Most of these genotypes were imputed, so the mixture may be that of the people whom "

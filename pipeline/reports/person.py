@@ -160,7 +160,7 @@ def person_page(person: Person, atlas: Atlas) -> str:
         regions=shown,
         outside=outside,
         absent_continent=in_a_sentence(person.sample.get("absent_continent", "")),
-        caution=caution(person.sample, person.continents[1]),
+        caution=caution(person.sample, *person.continents[:2]),
         groups=groups,
         coverage=_COVERAGE.get(person.sample.get("method", "")),
         ranged=not np.isnan(person.regions).any(),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pipeline.codes import UNCLEARABLE, PlateStatus, Reason, Status
+from pipeline.codes import UNCLEARABLE, PanelFit, PlateStatus, Reason, Status
 from pipeline.reports.pages import Row, percent, percent_down
 from pipeline.results import BatchResults
 
@@ -100,7 +100,9 @@ def findings(sample: Row, limits: Mapping[str, float]) -> str:
         Reason.WITHDRAWN: "a reviewer withdrew an earlier assay with this ID and this genome",
         Reason.TOO_FEW_SNPS: "too few usable SNPs",
         Reason.POOR_FIT: "calls fit the panel poorly, as with exchanged alleles or many errors",
-        Reason.OUTSIDE_PANEL: "from a population that the panel lacks"
+        Reason.OUTSIDE_PANEL: "much of its ancestry fits no region of the panel"
+        if sample["panel_fit"] == PanelFit.PARTLY_OUTSIDE
+        else "from a population that the panel lacks"
         + ("" if sample["absent_continent"] else ", unless its calls are biased"),
         Reason.FILLED_CALLS: "missing calls seem to have been filled in",
         Reason.NOT_CONVERGED: "the fit did not converge",

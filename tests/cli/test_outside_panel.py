@@ -174,6 +174,9 @@ def test_even_halves_of_single_reads_may_be_two_people(data, lab):
     for said in lede(lab, "Bone")[1], " ".join(run(lab, "show", "Bone").stdout.split()):
         assert "cannot be told from the DNA of two people" in said
         assert "Side 1" not in said
+    unranged = {"method": "supervised", "bootstrap": 0}
+    lab.submit("again", {"name": "P1"}, estimate=unranged)
+    assert "cannot be told from the DNA of two people" in lede(lab, "Bone")[1]
 
 
 def test_strangers_whose_calls_are_mostly_made_up_are_not_one_person(data, lab):
@@ -197,10 +200,12 @@ def test_ranges_hold_a_minority_whose_tracts_are_too_short_to_paint(data, lab):
     assert (found["continent_high"] > truth / 2).all()
 
 
-def test_a_parent_and_child_with_many_wrong_calls_are_found(data, lab):
-    plate, rng = people(data, Mother="GBR", Child="CEU", Other="GBR"), np.random.default_rng(0)
+def test_many_wrong_calls_hide_neither_a_parent_nor_a_copy(data, lab):
+    plate = people(data, Mother="GBR", Child="CEU", Other="GBR", Again="GBR")
+    rng = np.random.default_rng(0)
     plate.calls[:, 1] = gametes(plate.calls[:, :2], rng).sum(axis=1)
+    plate.calls[:, 3] = plate.calls[:, 2]
     plate.calls[:] = with_errors(plate.calls, 0.03, rng)
     pairs = lab.submit("night", lab.plate("P1", plate), estimate=CALIBRATED).relatives
     found = pairs[["sample_id", "other_id", "relationship"]].to_numpy().tolist()
-    assert found == [["Mother", "Child", "parent_child"]]
+    assert found == [["Mother", "Child", "parent_child"], ["Other", "Again", "duplicate"]]

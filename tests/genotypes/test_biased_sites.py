@@ -127,3 +127,18 @@ def test_sites_chosen_on_reads_give_nobody_too_many_rare_alleles(data, kind, lea
     assert excess(file) > 0.25
     assert abs(excess(mended)) < 0.1
     assert not alone.any()
+
+
+@pytest.mark.parametrize("people", [4, 6, 16, 96])
+@pytest.mark.parametrize("layout", ["major allele second", "common SNPs", "reads at common SNPs"])
+def test_neither_allele_order_nor_a_list_of_common_snps_is_a_filter(data, layout, people):
+    everyone = thousand_genomes(data)[0]
+    file = everyone.select(1 + np.arange(people) * 26).load()
+    if layout == "major allele second":
+        minor = (file.calls.mean(axis=1, keepdims=True) < 1) & (file.calls >= 0)
+        file = replace(file, calls=np.where(minor, 2 - file.calls, file.calls))
+    else:
+        file = file.at(np.flatnonzero(abs(everyone.calls[:, ::2].mean(axis=1) - 1) < 0.6))
+    if reads := layout.startswith("reads"):
+        file, _ = read_thinly(file, "single reads")
+    assert without_own_sites(file, np.full(people, reads))[0] is file

@@ -76,7 +76,12 @@ def distinct_groups(fst: Floats, region: Integers, sizes: Integers, snps: int) -
     """
     distinct = np.zeros(len(region), np.bool_)
     distinct[np.unique(region, return_index=True)[1]] = True
-    for group in sorted(np.flatnonzero(~distinct).tolist(), key=lambda number: -sizes[number]):
+    # Minorities of two regions that are most like each other were genotyped alike, or are one
+    # people under two labels. Either way they are no source of their regions.
+    nearest = np.where(np.eye(len(region)), np.inf, fst).argmin(axis=1)
+    mutual = nearest[nearest] == np.arange(len(region))
+    shared = mutual & ~distinct[nearest] & (region[nearest] != region)
+    for group in sorted(np.flatnonzero(~distinct & ~shared).tolist(), key=lambda n: -sizes[n]):
         own = region == region[group]
         from_own = fst[group, distinct & own].min()
         from_others = fst[group, distinct & ~own].min(initial=np.inf)

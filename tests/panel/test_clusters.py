@@ -57,3 +57,11 @@ def test_a_cluster_needs_drift_of_its_own(place, expected):
     fst = ((points[:, None] - points) ** 2).sum(axis=2)
     distinct = distinct_groups(fst, np.array([0, 0, 1, 2]), np.array([50, 6, 50, 50]), 20_000)
     assert distinct.tolist() == [True, expected, True, True]
+
+
+@pytest.mark.parametrize(("offset", "expected"), [((0, 0.1, 0), False), ((0, -0.1, 0), True)])
+def test_minorities_of_two_regions_that_are_alike_are_no_sources(offset, expected):
+    points = np.array([(0, 0, 0), (0, 0.1, 0), (0.08, 0, 0), np.add((0.08, 0, 0), offset)])
+    fst = ((points[:, None] - points) ** 2).sum(axis=2)
+    distinct = distinct_groups(fst, np.array([0, 0, 1, 1]), np.array([50, 9, 50, 9]), 20_000)
+    assert distinct.tolist() == [True, expected, True, expected]

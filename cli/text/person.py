@@ -53,10 +53,11 @@ def ancestry_lines(sample: Any, continents: Any, regions: Any, groups: Any) -> l
     if outside:
         continents, regions = (t.assign(low=math.nan, high=math.nan) for t in (continents, regions))
     lines = share_lines(continents, regions, None if outside else groups)
-    closest = ["", f"{lead} These are the closest regions, not a mixture."]
-    doubt = lines and caution(sample, continents["estimate"], continents["low"])
-    after = ["", *textwrap.wrap(doubt, _LINE)] if doubt else []
-    return (closest if lead else []) + lines + after if lines else []
+    if lines and lead:
+        lines = ["", f"{lead} These are the closest regions, not a mixture.", *lines]
+    if lines and (doubt := caution(sample, continents["estimate"], continents["low"])):
+        lines += ["", *textwrap.wrap(doubt, _LINE)]
+    return lines
 
 
 def share_lines(continents: Any, regions: Any, groups: Any = None) -> list[str]:

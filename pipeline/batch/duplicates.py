@@ -20,6 +20,7 @@ _DECIDED = "rejected", "plate_rejected", "doubted", "plate_doubted", "restored"
 _FLAGS = dict.fromkeys(("accepted", "superseded", *_DECIDED), bool)
 _OTHER = ["other_plate", "other_role", "other_study", *_FLAGS]
 
+# With this share of their calls made up, strangers can look like one person.
 _MOSTLY_FILLED = 0.25
 
 
@@ -86,7 +87,6 @@ def check_identities(batch: Batch, samples: pd.DataFrame, links: Links) -> Ident
     pairs["in_batch"] = pairs["other_row"] >= 0
     pairs["other_source"] = np.where(pairs["in_batch"], Source.BATCH.value, Source.EARLIER.value)
     pairs = pairs[~pairs["role"].isin(BLANK_ROLES) & ~pairs["other_role"].isin(BLANK_ROLES)]
-    # Strangers whose calls are mostly made up look alike.
     made_up = samples.index[samples["reference_fill"] > _MOSTLY_FILLED]
     pairs = pairs[~pairs[["row", "other_row"]].isin(made_up).all(axis=1)]
     withdrawn = samples.index.isin(_repeats_of_withdrawn(pairs))

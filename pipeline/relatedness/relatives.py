@@ -126,11 +126,9 @@ def compare(
         alike = sharing.both_heterozygous > _ONE_GENOME * sharing.ibs1
         for j, king, same in zip(others, estimators.king_estimates(sharing), alike, strict=True):
             estimate = estimates.get((i, j), king if proposed is None else np.full(3, np.nan))
-            if king[0] >= DUPLICATE:
-                pairs.append((i, j, *estimates.get((i, j), king), genome.length, False))
-                continue
-            if same:
-                pairs.append((i, j, 0.5, 0.0, 1.0, genome.length, False))
+            if king[0] >= DUPLICATE or same:
+                copy = estimates.get((i, j), king) if king[0] >= DUPLICATE else (0.5, 0, 1)
+                pairs.append((i, j, *copy, genome.length, False))
                 continue
             shared = shared_segments(first[i], second[j], genome, known[i, j])
             estimate = _best_estimate(shared, *estimate)

@@ -23,7 +23,7 @@ def caution(sample: Row, estimates: ArrayLike, lows: ArrayLike) -> str:
         return ""
     if unsure and pd.notna(sample.get("imputation_r2")):
         return (
-            "Most of these genotypes were imputed, so the mixture may be that of the people whom "
+            "These genotypes were imputed, so the mixture may be partly that of the people whom "
             "they were imputed from."
         )
     if unsure and sample.get("pseudo_haploid"):

@@ -26,7 +26,8 @@ from benchmarks.processes import Cost, run_call, run_command
 from cli.main import app
 from pipeline import api
 from pipeline.genotypes.align import align
-from pipeline.panel.panel import PanelHandle, describe_panel
+from pipeline.panel.loaded import PanelHandle
+from pipeline.panel.panel import describe_panel
 
 # Between them, these compile the kernels.
 _WARM_UP = "demo .", "evaluate batch-effect simulated --run-size 8", "evaluate replicates"

@@ -121,7 +121,7 @@ def main() -> None:
     people = people.loc[genotypes.samples["sample_id"], ["region", "continent"]].reset_index()
     even, odd = (people[half::2].query("region not in @ADMIXED") for half in (0, 1))
     world, tables = built_in_without(genotypes.select(odd.index.to_numpy()), odd["region"]), []
-    with patch("pipeline.panel.panel.built_in_populations", lambda: world):
+    with patch("pipeline.panel.loaded.built_in_populations", lambda: world):
         for case in cases(genotypes, people[1::2], options.each):
             folder = options.work / f"without-{case.absent or 'none'}"
             panel_of(options.genotypes, even[even["continent"] != case.absent], folder)

@@ -19,7 +19,8 @@ from pipeline.ancestry.reference import Reference
 from pipeline.arrays import Calls, Flags
 from pipeline.genotypes.align import align
 from pipeline.genotypes.dataset import Genotypes
-from pipeline.panel.panel import LoadedPanel, open_panel
+from pipeline.panel.loaded import LoadedPanel
+from pipeline.panel.panel import open_panel
 from tests.ancestry.degraded import one_read, sequenced
 from tests.qc.outsiders import filled, inbred, judge, with_errors
 

@@ -24,7 +24,8 @@ import gc, sys, time
 gc.set_threshold(100_000)  # As the command line does.
 from pathlib import Path
 import pipeline.batch.fit
-from pipeline.panel.panel import PanelHandle, describe_panel
+from pipeline.panel.loaded import PanelHandle
+from pipeline.panel.panel import describe_panel
 from pipeline.results import read_results
 folder, panel, out = map(Path, sys.argv[1:])
 results, handle = read_results(folder), PanelHandle(panel, describe_panel(panel).checksum)

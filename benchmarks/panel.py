@@ -24,7 +24,8 @@ from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.formats.plink import write_plink
 from pipeline.genotypes.packed import unpack
 from pipeline.panel.bits import BitFiles, save_bits
-from pipeline.panel.panel import LoadedPanel, Panel, open_panel
+from pipeline.panel.loaded import LoadedPanel
+from pipeline.panel.panel import Panel, open_panel
 from pipeline.panel.pca import principal_components
 from pipeline.panel.record import read_record
 from pipeline.panel.refinement import Candidates

@@ -46,7 +46,8 @@ def estimate(
         )
     from cli.text.estimate import describe, summarise
     from pipeline.batch.transient import estimate_files
-    from pipeline.panel.panel import PanelHandle, describe_panel
+    from pipeline.panel.loaded import PanelHandle
+    from pipeline.panel.panel import describe_panel
     from pipeline.simulation.example import write_example
 
     folder = (panel or BUILT_IN_PANEL).absolute()

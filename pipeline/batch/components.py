@@ -12,7 +12,7 @@ from pipeline.batch.kinship import Kinship
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part
 from pipeline.codes import Status
-from pipeline.panel.panel import PanelHandle
+from pipeline.panel.loaded import PanelHandle
 from pipeline.panel.projection import Axes, project, read_axes, reference_scores
 from pipeline.results import COMPONENTS
 

@@ -19,7 +19,7 @@ from pipeline.batch.sample_qc import Part, load_assays, load_cohort
 from pipeline.codes import Reason, Status
 from pipeline.execution.checkpoint import Checkpoint
 from pipeline.panel.fitting import fit_thinned
-from pipeline.panel.panel import PanelHandle
+from pipeline.panel.loaded import PanelHandle
 from pipeline.qc.doubts import foreign_share
 from pipeline.qc.outside_panel import may_be_no_mixture
 from pipeline.qc.thresholds import Thresholds

@@ -13,7 +13,7 @@ from pipeline.batch.libraries import Links
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part, load_cohort
 from pipeline.genotypes.packed import pack, take_calls
-from pipeline.panel.panel import PanelHandle
+from pipeline.panel.loaded import PanelHandle
 from pipeline.qc.panel_fit import fit_metrics
 from pipeline.relatedness.kinship import Cohort, find_relatives
 

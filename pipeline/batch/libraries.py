@@ -19,7 +19,7 @@ from pipeline.errors import StorageError
 from pipeline.genotypes.align import align
 from pipeline.genotypes.store import open_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
-from pipeline.panel.panel import LoadedPanel, PanelHandle
+from pipeline.panel.loaded import LoadedPanel, PanelHandle
 from pipeline.qc.low_coverage import is_low_coverage
 from pipeline.relatedness.estimators import DUPLICATE, LEAST_ERRORS
 from pipeline.relatedness.mismatch import Libraries, measure_mismatch, related_libraries

@@ -16,7 +16,8 @@ from pipeline.execution.stages import Stages
 from pipeline.files import digest
 from pipeline.genotypes.formats.names import person_names, set_of, source_name
 from pipeline.genotypes.read import read_genotypes
-from pipeline.panel.panel import PanelHandle, PanelSummary, describe_panel
+from pipeline.panel.loaded import PanelHandle
+from pipeline.panel.panel import PanelSummary, describe_panel
 from pipeline.workspace.inputs import (
     InputFile,
     hash_files,

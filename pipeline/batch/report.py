@@ -6,7 +6,8 @@ from pathlib import Path
 from pipeline.arrays import spans
 from pipeline.batch.plan import Batch
 from pipeline.codes import Role, Status
-from pipeline.panel.panel import PanelHandle, describe_panel
+from pipeline.panel.loaded import PanelHandle
+from pipeline.panel.panel import describe_panel
 from pipeline.panel.polygons import read_outlines
 from pipeline.reports.chromosomes import paintings
 from pipeline.reports.person import Atlas, Person, person_page

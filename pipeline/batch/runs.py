@@ -8,7 +8,7 @@ import pandas as pd
 from pipeline.batch.kinship import Kinship
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part
-from pipeline.panel.panel import PanelHandle
+from pipeline.panel.loaded import PanelHandle
 from pipeline.relatedness.runs import separate_runs
 
 # Small runs share a task, and so the cost of reading their parts. Each has its own reference.

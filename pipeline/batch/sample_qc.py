@@ -23,7 +23,7 @@ from pipeline.genotypes.packed import HAS_ALT, HAS_REF, pack, take_calls
 from pipeline.genotypes.store import open_store
 from pipeline.genotypes.variant_sites import FEW_PEOPLE, without_own_sites
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
-from pipeline.panel.panel import LoadedPanel, PanelHandle
+from pipeline.panel.loaded import LoadedPanel, PanelHandle
 from pipeline.qc.absent_continents import absent_metrics
 from pipeline.qc.delivery import beyond_chance, delivery_reasons, missing_stretches, overlap_cause
 from pipeline.qc.homozygosity import run_metrics

@@ -20,7 +20,7 @@ from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part, load_cohort
 from pipeline.codes import Source
 from pipeline.errors import StorageError
-from pipeline.panel.panel import PanelHandle
+from pipeline.panel.loaded import PanelHandle
 from pipeline.relatedness.duplicates import Plate
 from pipeline.relatedness.fingerprints import Fingerprints, SnpList
 from pipeline.relatedness.relatives import ESTIMATES, PAIR, Relatives, compare, describe

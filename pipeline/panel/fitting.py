@@ -15,7 +15,7 @@ from pipeline.genotypes.packed import take_calls, unpack
 from pipeline.painting.model import Model, prepare_model
 from pipeline.painting.painting import paint, phase_for_painting
 from pipeline.painting.weights import Weights, learn_weights
-from pipeline.panel.panel import LoadedPanel, PanelHandle
+from pipeline.panel.loaded import LoadedPanel, PanelHandle
 
 _PREPARING = threading.Lock()
 

@@ -15,6 +15,8 @@ from pipeline.qc.thresholds import Thresholds
 
 UNMIXED = 0.85
 """Someone with this share of one continent is not a mixture of continents."""
+NEARLY_ALL = 0.8
+"""With this `absent_share`, too little of someone is left to be given ranges."""
 
 # `Thresholds.panel_distance` allows for this standard error, which is that of 24,000 SNPs. The
 # limit rises by this many times any more.
@@ -26,9 +28,8 @@ _LARGEST_ERROR, _LARGEST_ERROR_OF_MIXTURES = 0.025, 0.045
 _DOUBT = 1.5
 # The doubt is grave at this many, if the distance is twice the threshold too.
 _GRAVE_DOUBT = 2.5
-# It takes a decision if surely this much of someone is from absent continents. With the second
-# share, too little of them is left to be given ranges.
-_MUCH_ABSENT, _NEARLY_ALL = 0.15, 0.8
+# It takes a decision if surely this much of someone is from absent continents.
+_MUCH_ABSENT = 0.15
 # Imputed genotypes lean to the common homozygote by up to this much for each unit that their r²
 # falls short. It was measured on posteriors from 3 reads a SNP.
 _IMPUTED_ERROR = 0.15
@@ -58,7 +59,7 @@ def panel_fit(samples: pd.DataFrame, thresholds: Thresholds) -> pd.Series:
     one_allele = samples["one_allele_fit"].mask(samples["imputation_r2"].notna())
     inside = (_error(samples) <= _LARGEST_ERROR) | (one_allele == PanelFit.INSIDE)
     outside = samples["panel_distance"] > _limit(samples, thresholds)
-    outside |= _is_much_absent(samples) & (samples["absent_share"] >= _NEARLY_ALL)
+    outside |= _is_much_absent(samples) & (samples["absent_share"] >= NEARLY_ALL)
     suspect = samples["panel_distance"] > _doubt_limit(samples, thresholds)
     sound = _is_measured(samples, thresholds) & ~is_misaligned(samples, thresholds)
     return (
@@ -165,7 +166,7 @@ def _doubt_limit(samples: pd.DataFrame, thresholds: Thresholds) -> Any:
 
 def _absent_evidence(sample: Any) -> str:
     share = f"about {sample.absent_share:.0%} ({sample.absent_low:.0%} to {sample.absent_high:.0%})"
-    share = "most" if sample.absent_low > _NEARLY_ALL else share
+    share = "most" if sample.absent_low > NEARLY_ALL else share
     return (
         f"the panel has no region for {share} of its DNA; in 1000 Genomes, that is mostly closest "
         f"to {in_a_sentence(sample.absent_continent)}"

@@ -17,6 +17,7 @@ from pipeline.panel.advice import hudson_fst
 from pipeline.panel.panel import Panel
 from pipeline.panel.polygons import Feature
 from pipeline.qc.absent_continents import in_a_sentence
+from pipeline.qc.outside_panel import NEARLY_ALL
 from pipeline.reports import maps
 from pipeline.reports.cautions import caution, nothing_is_sure
 from pipeline.reports.chromosomes import (
@@ -160,6 +161,7 @@ def person_page(person: Person, atlas: Atlas) -> str:
         regions=shown,
         outside=outside,
         absent_continent=in_a_sentence(person.sample.get("absent_continent", "")),
+        nearly_all=NEARLY_ALL,
         caution=caution(person.sample, *person.continents[:2]),
         groups=groups,
         coverage=_COVERAGE.get(person.sample.get("method", "")),

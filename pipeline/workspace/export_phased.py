@@ -28,7 +28,8 @@ from pipeline.genotypes.store import open_store
 from pipeline.painting.haplotypes import unpack_haplotypes
 from pipeline.painting.orientation import orient
 from pipeline.painting.phasing import GivenPhase, phase
-from pipeline.panel.panel import Panel, PanelHandle, open_panel
+from pipeline.panel.loaded import PanelHandle
+from pipeline.panel.panel import Panel, open_panel
 from pipeline.workspace.export import passed_samples
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.lookup import batch_results

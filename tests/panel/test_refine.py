@@ -8,7 +8,8 @@ from pipeline.ancestry.estimate import fit, leave_one_out, resample
 from pipeline.genotypes.align import align
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.read import read_genotypes
-from pipeline.panel.panel import LoadedPanel, open_panel, region_numbers
+from pipeline.panel.loaded import LoadedPanel
+from pipeline.panel.panel import open_panel, region_numbers
 from pipeline.panel.record import read_record
 from tests.panels import build, real_calls, run_plink, source, thousand_genomes
 

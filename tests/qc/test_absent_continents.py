@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.ancestry.frequencies import AlleleCounts, count_alleles
-from pipeline.panel.panel import built_in_populations
+from pipeline.panel.loaded import built_in_populations
 from pipeline.qc.absent_continents import World
 from pipeline.qc.shared_alleles import shared_alleles
 from tests.ancestry.degraded import one_read

@@ -13,6 +13,7 @@ from tests.panels import real_calls, thousand_genomes
 from tests.qc.outsiders import (
     ADMIXED,
     CONTINENTS,
+    contaminated,
     filled,
     gametes,
     inbred,
@@ -116,10 +117,10 @@ def test_another_persons_reads_are_no_sure_minority(data, variants, rng):
 
 def test_a_sparse_ancient_mixture_is_sure_only_if_likelier_real(data, variants, rng):
     own, other = (strangers(data, (each,), 8) for each in ("AFR", "EUR"))
-    contaminated = np.where(rng.random(own.shape) < 0.3, other, own)
+    dirty = contaminated(own, other, 0.3, rng)
     children = gametes(own, rng) + gametes(other, rng)  # They read as two people would.
     admixed = mosaic(own, other, variants, 0.4, 6, rng)[0]
-    reads = one_read(np.hstack([contaminated, children, admixed, own]), variants, rng, 0.6, 0.05)
+    reads = one_read(np.hstack([dirty, children, admixed, own]), variants, rng, 0.6, 0.05)
     found = judge(reads, panel_of(data, *CONTINENTS), variants, True)
     doubted = found["unsure_if_ancient"].to_numpy().reshape(4, -1).sum(axis=1)
     assert doubted[:2].min() >= 6

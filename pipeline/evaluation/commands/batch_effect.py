@@ -30,7 +30,8 @@ from pipeline.execution.settings import ClusterSettings
 from pipeline.genotypes.align import align
 from pipeline.genotypes.store import open_store
 from pipeline.panel.fitting import fit_thinned, painted_shares
-from pipeline.panel.panel import PanelHandle, open_panel
+from pipeline.panel.loaded import PanelHandle
+from pipeline.panel.panel import open_panel
 from pipeline.relatedness.kinship import Cohort
 from pipeline.reports.evaluation import batch_effect_page
 from pipeline.results import BatchResults

@@ -33,7 +33,8 @@ from pipeline.genotypes.dataset import Genotypes
 from pipeline.genotypes.packed import unpack
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.fitting import painted_shares
-from pipeline.panel.panel import Panel, PanelHandle, describe_panel, open_panel
+from pipeline.panel.loaded import PanelHandle
+from pipeline.panel.panel import Panel, describe_panel, open_panel
 from pipeline.panel.record import BuildRecord, read_record
 from pipeline.reports.evaluation import comparison_page, leave_one_out_page
 

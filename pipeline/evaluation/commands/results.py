@@ -11,7 +11,8 @@ import pandas as pd
 from pipeline.errors import UsageError
 from pipeline.evaluation.accuracy import Ranged
 from pipeline.files import new_files
-from pipeline.panel.panel import Panel, PanelHandle, describe_panel
+from pipeline.panel.loaded import PanelHandle
+from pipeline.panel.panel import Panel, describe_panel
 from pipeline.results import ANCESTRY_STORE, PREFIXES, RANGED, BatchResults, read_results
 from pipeline.tables import write_table
 from pipeline.workspace.lookup import batch_results

@@ -10,9 +10,6 @@ from pipeline.codes import PanelFit
 # its references: 3.9 in African Americans whom Minimac imputed from Europeans. Over the second
 # share would have failed the check.
 _IMPUTED_SHARE, _UNSEEN_SHARE = 4.0, 0.2
-# A minority of up to the first share may be another person's reads, and one of the second is not
-# taken for them on its size alone.
-_CONTAMINANT_SHARES = 0.3, 0.4
 _MOST_FOREIGN = 0.95  # This keeps the ranges finite.
 
 
@@ -39,9 +36,10 @@ def _contaminant_share(samples: pd.DataFrame, continents: Floats, unsure: Flags)
     estimate, low, high = continents
     # A minority can be sure without its continent being so, so all but the main one count too.
     rest = 1 - estimate.max(axis=1)
-    sizes, sure = np.column_stack([estimate, rest]), np.column_stack([low, 1 - high.max(axis=1)])
+    minorities = estimate * (estimate < estimate.max(axis=1, keepdims=True))
+    sizes, sure = np.column_stack([minorities, rest]), np.column_stack([low, 1 - high.max(axis=1)])
     doubted = np.minimum(sure, samples["unproven_mixture"].to_numpy(float)[:, None] * sizes)
-    doubted = np.nan_to_num(doubted * np.interp(sizes, _CONTAMINANT_SHARES, [1, 0])).max(axis=1)
+    doubted = np.nan_to_num(doubted).max(axis=1)
     # Where several reads show heterozygosity, a contaminant raises it by more than its own share.
     excess = samples["heterozygosity_excess"].clip(0) + 2 * samples["heterozygosity_error"]
     doubted = np.fmin(doubted, excess.to_numpy(float))

@@ -11,17 +11,19 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from pipeline.arrays import spans
+from pipeline.arrays import Floats, spans
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part, fit_assays, load_assays, load_cohort
 from pipeline.codes import BLANK_ROLES, Role
 from pipeline.errors import StorageError
 from pipeline.genotypes.align import align
 from pipeline.genotypes.store import open_store
+from pipeline.genotypes.variant_sites import without_own_sites
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.loaded import LoadedPanel, PanelHandle
 from pipeline.qc.low_coverage import is_low_coverage
 from pipeline.relatedness.estimators import DUPLICATE, LEAST_ERRORS
+from pipeline.relatedness.filtered_files import File, allow_for_own_sites
 from pipeline.relatedness.mismatch import Libraries, measure_mismatch, related_libraries
 from pipeline.relatedness.relationships import Relationship
 from pipeline.relatedness.sharing import count_sharing
@@ -71,6 +73,7 @@ class _Search:
     """`people` are the batch's libraries as row, digest and ID. `foreign` are rows of some.
 
     `earlier` are the plates to search, each as its digest and the IDs of its ancient samples.
+    `filtered` are the digests of the batch's plates that have variant sites alone.
     """
 
     workspace: Workspace
@@ -80,6 +83,7 @@ class _Search:
     earlier: tuple[tuple[str, tuple[str, ...]], ...]
     forgotten: tuple[str, ...]
     panel: PanelHandle
+    filtered: tuple[str, ...]
 
 
 def link_libraries(batch: Batch, samples: pd.DataFrame, parts: Sequence[Part]) -> Links:
@@ -96,6 +100,7 @@ def link_libraries(batch: Batch, samples: pd.DataFrame, parts: Sequence[Part]) -
         tuple((d, _ancient_ids(batch, d)) for d in sorted(arrived.difference(samples["digest"]))),
         tuple(sorted(batch.ledger.erasure.tombstones())),
         batch.panel,
+        tuple(ours["digest"][ours["own_sites"]].unique()),
     )
     return batch.stages.map_saved("libraries", _search, [search], batch.work)[0]
 
@@ -111,23 +116,31 @@ def _search(search: _Search) -> Links:
     ours = Libraries.of(cohort, load_assays(search.parts), np.isin(rows, search.foreign))
     ours = ours[np.flatnonzero(np.isin(rows, labels["row"]))]
     groups, named, unsearched = [ours], [labels], []
-    unchecked = np.zeros(len(ours), np.bool_)
+    files, unchecked = list(_files(search, ours, labels, loaded)), np.zeros(len(ours), np.bool_)
+    across: list[Floats] = [np.empty((len(ours), 0))]
     for digest, ancient in search.earlier:
         try:
-            for theirs, sample_ids in _stored(search, digest, ancient, loaded):
+            for theirs, sample_ids, own_sites in _stored(search, digest, ancient, loaded):
+                file = File(np.arange(len(theirs)), theirs.cohort.bits, own_sites)
                 mismatch = measure_mismatch(ours, theirs, loaded.reference)
+                mismatch = allow_for_own_sites(mismatch, files, [file])
                 unchecked |= ~mismatch.checked.all(axis=1)
                 kept = mismatch.close.any(axis=0) | sample_ids.isin(labels["sample_id"]).to_numpy()
                 groups.append(theirs[np.flatnonzero(kept)])
                 named.append(sample_ids[kept].to_frame().assign(row=-1, digest=digest))
+                across.append(mismatch.kinship[:, kept])
         except StorageError as error:
             log.warning("%s; run `pipeline verify`", error)
             unsearched.append(digest)
 
     everyone, labels = Libraries.together(groups), pd.concat(named, ignore_index=True)
     mismatch = measure_mismatch(everyone, everyone, loaded.reference)
+    mismatch = allow_for_own_sites(mismatch, files, files)
+    # These were measured beside whole plates, which show better what strangers are like.
+    new, old = slice(len(ours)), slice(len(ours), None)
+    mismatch.kinship[new, old] = mismatch.kinship.T[new, old] = np.hstack(across)
     another = ~np.eye(len(ours), len(everyone), dtype=np.bool_)
-    unchecked |= (~mismatch.checked[: len(ours)] & another).any(axis=1)
+    unchecked |= (~mismatch.checked[new] & another).any(axis=1)
     found = related_libraries(mismatch, everyone, loaded.reference)
 
     ids = pd.factorize(labels["sample_id"])[0]
@@ -144,13 +157,27 @@ def _search(search: _Search) -> Links:
     pairs = pairs.assign(snps=sharing.called, concordance=sharing.ibs2 / sharing.called)
     others = labels[["row", *_ASSAY]].set_axis(["other_row", *_OTHER], axis=1)
     pairs = pairs.join(labels, on="first").join(others, on="second")
-    return Links(pairs[_PAIRS], tuple(labels["row"][: len(ours)][unchecked]), tuple(unsearched))
+    return Links(pairs[_PAIRS], tuple(labels["row"][new][unchecked]), tuple(unsearched))
+
+
+def _files(
+    search: _Search, ours: Libraries, labels: pd.DataFrame, panel: LoadedPanel
+) -> Iterator[File]:
+    """The batch's plates. Those that QC took sites from are read again."""
+    for digest in labels["digest"].unique():
+        rows = np.flatnonzero(labels["digest"] == digest)
+        names, bits = pd.Index(labels["sample_id"].iloc[rows]), ours.cohort.bits[rows]
+        if own_sites := digest in search.filtered:
+            for whole, sample_ids, _ in _stored(search, digest, list(names), panel):
+                places = names.get_indexer(pd.Index(sample_ids))
+                bits[places[places >= 0]] = whole.cohort.bits[places >= 0]
+        yield File(rows, bits, own_sites)
 
 
 def _stored(
     search: _Search, digest: str, ancient: Sequence[str], panel: LoadedPanel
-) -> Iterator[tuple[Libraries, pd.Series]]:
-    """An earlier plate's libraries and their IDs, some at a time.
+) -> Iterator[tuple[Libraries, pd.Series, bool]]:
+    """A plate's libraries, some at a time; their IDs; and whether it has variant sites alone.
 
     Only a fit shows which of its `ancient` samples with heterozygous calls are libraries too.
     """
@@ -161,7 +188,10 @@ def _stored(
         genotypes = open_store(search.workspace.store(digest)).named(sample_ids[some]).load()
         names, thin = genotypes.samples["sample_id"], is_low_coverage(genotypes)
         people = genotypes.samples.assign(pseudo_haploid=names.isin(found), low_coverage=thin)
+        reads = people["pseudo_haploid"].to_numpy() | thin
+        own_sites = without_own_sites(genotypes, reads)[0] is not genotypes
         aligned = align(genotypes, panel.panel.variants)
         cohort, assays, fits = fit_assays(aligned, people, panel, ancient)
         if len(kept := np.flatnonzero(cohort.haploid)):
-            yield Libraries.of(cohort, assays, fits["may_be_foreign"])[kept], names.iloc[kept]
+            libraries = Libraries.of(cohort, assays, fits["may_be_foreign"])
+            yield libraries[kept], names.iloc[kept], own_sites

@@ -29,7 +29,7 @@ FEW_PEOPLE = (
 )
 OWN_SITES = (
     "its file lists only the sites that vary among its people, so those that it brought in itself "
-    f"were left out; {_REMEDY}"
+    f"were left out, and relatives can be missed; {_REMEDY}"
 )
 
 _SAMPLED_SNPS = 50_000

@@ -1,6 +1,7 @@
 """What users are told of people whom the panel lacks, and of files with made-up or absent calls."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -209,3 +210,47 @@ def test_many_wrong_calls_hide_neither_a_parent_nor_a_copy(data, lab):
     pairs = lab.submit("night", lab.plate("P1", plate), estimate=CALIBRATED).relatives
     found = pairs[["sample_id", "other_id", "relationship"]].to_numpy().tolist()
     assert found == [["Mother", "Child", "parent_child"], ["Other", "Again", "duplicate"]]
+
+
+def at_varying_sites(plate, reads):
+    rarer = np.minimum(*((plate.calls == call).sum(axis=1) for call in (0, 2)))
+    return plate.at(np.flatnonzero(rarer >= reads))
+
+
+def test_sites_chosen_on_a_cohorts_reads_do_not_make_it_a_family(data, lab):
+    plate = people(data, **{f"S{n}": REGIONS[n % 2] for n in range(10)})
+    rng = np.random.default_rng(0)
+    plate.calls[:, 1] = gametes(plate.calls[:, :2], rng).sum(axis=1)
+    plate.calls[:] = one_read(plate.calls, plate.variants, rng)
+    filtered = lab.plate("P1", at_varying_sites(plate, 2), role=["ancient"] * 10)
+    pairs = lab.submit("night", filtered, estimate=CALIBRATED).relatives
+    assert pairs[["sample_id", "other_id"]].to_numpy().tolist() == [["S0", "S1"]]
+    assert pairs["kinship"].item() == pytest.approx(0.25, abs=0.04)
+
+
+@pytest.mark.parametrize("nights", ["burial find", "find burial", "burial+find"])
+def test_sites_chosen_on_a_large_family_do_not_make_it_one_person(data, lab, nights):
+    siblings, strangers = [f"Child{n}" for n in range(8)], [f"Stranger{n}" for n in range(4)]
+    everyone = people(data, **dict.fromkeys(["Again", *siblings, *strangers], "GBR"))
+    rng, parents = np.random.default_rng(0), everyone.calls[:, :2].copy()
+    for child in range(1, 9):
+        everyone.calls[:, child] = gametes(parents, rng).sum(axis=1)
+    everyone.calls[:, 0] = everyone.calls[:, 8]
+    everyone.calls[:] = one_read(everyone.calls, everyone.variants, rng)
+    plates = {
+        "burial": at_varying_sites(everyone.select(slice(2, None)), 1),
+        "find": everyone.select(slice(2)),
+    }
+    found = {}
+    for number, night in enumerate(nights.split()):
+        own = [
+            lab.plate(name, plates[name], role=["ancient"] * len(plates[name].samples))
+            for name in night.split("+")
+        ]
+        pairs = lab.submit(f"night{number}", *own, estimate=CALIBRATED).relatives
+        for *pair, kinship in pairs[["sample_id", "other_id", "kinship"]].to_numpy():
+            found[tuple(sorted(pair))] = kinship
+    assert found.pop(("Again", "Child7")) == pytest.approx(0.5, abs=0.06)
+    assert set(found) <= set(combinations(["Again", *siblings], 2))
+    assert len(found) >= 32  # Of 35.
+    assert list(found.values()) == pytest.approx([0.25] * len(found), abs=0.07)

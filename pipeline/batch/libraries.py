@@ -7,23 +7,22 @@ earlier plates are aligned and fitted again for the purpose.
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 import numpy as np
 import pandas as pd
 
-from pipeline.arrays import Floats, spans
+from pipeline.arrays import spans
 from pipeline.batch.plan import Batch
 from pipeline.batch.sample_qc import Part, fit_assays, load_assays, load_cohort
 from pipeline.codes import BLANK_ROLES, Role
 from pipeline.errors import StorageError
 from pipeline.genotypes.align import align
 from pipeline.genotypes.store import open_store
-from pipeline.genotypes.variant_sites import without_own_sites
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.panel.loaded import LoadedPanel, PanelHandle
 from pipeline.qc.low_coverage import is_low_coverage
 from pipeline.relatedness.estimators import DUPLICATE, LEAST_ERRORS
-from pipeline.relatedness.filtered_files import File, allow_for_own_sites
 from pipeline.relatedness.mismatch import Libraries, measure_mismatch, related_libraries
 from pipeline.relatedness.relationships import Relationship
 from pipeline.relatedness.sharing import count_sharing
@@ -112,35 +111,25 @@ def _ancient_ids(batch: Batch, digest: str) -> tuple[str, ...]:
 
 def _search(search: _Search) -> Links:
     loaded, labels = search.panel.load(), pd.DataFrame(search.people, columns=["row", *_ASSAY])
-    cohort, rows = load_cohort(search.parts)
-    ours = Libraries.of(cohort, load_assays(search.parts), np.isin(rows, search.foreign))
-    ours = ours[np.flatnonzero(np.isin(rows, labels["row"]))]
+    ours = _batch_libraries(search, labels, loaded)
     groups, named, unsearched = [ours], [labels], []
-    files, unchecked = list(_files(search, ours, labels, loaded)), np.zeros(len(ours), np.bool_)
-    across: list[Floats] = [np.empty((len(ours), 0))]
+    unchecked = np.zeros(len(ours), np.bool_)
     for digest, ancient in search.earlier:
         try:
-            for theirs, sample_ids, own_sites in _stored(search, digest, ancient, loaded):
-                file = File(np.arange(len(theirs)), theirs.cohort.bits, own_sites)
+            for theirs, sample_ids in _stored(search, digest, ancient, loaded):
                 mismatch = measure_mismatch(ours, theirs, loaded.reference)
-                mismatch = allow_for_own_sites(mismatch, files, [file])
                 unchecked |= ~mismatch.checked.all(axis=1)
                 kept = mismatch.close.any(axis=0) | sample_ids.isin(labels["sample_id"]).to_numpy()
                 groups.append(theirs[np.flatnonzero(kept)])
                 named.append(sample_ids[kept].to_frame().assign(row=-1, digest=digest))
-                across.append(mismatch.kinship[:, kept])
         except StorageError as error:
             log.warning("%s; run `pipeline verify`", error)
             unsearched.append(digest)
 
     everyone, labels = Libraries.together(groups), pd.concat(named, ignore_index=True)
     mismatch = measure_mismatch(everyone, everyone, loaded.reference)
-    mismatch = allow_for_own_sites(mismatch, files, files)
-    # These were measured beside whole plates, which show better what strangers are like.
-    new, old = slice(len(ours)), slice(len(ours), None)
-    mismatch.kinship[new, old] = mismatch.kinship.T[new, old] = np.hstack(across)
     another = ~np.eye(len(ours), len(everyone), dtype=np.bool_)
-    unchecked |= (~mismatch.checked[new] & another).any(axis=1)
+    unchecked |= (~mismatch.checked[: len(ours)] & another).any(axis=1)
     found = related_libraries(mismatch, everyone, loaded.reference)
 
     ids = pd.factorize(labels["sample_id"])[0]
@@ -157,27 +146,31 @@ def _search(search: _Search) -> Links:
     pairs = pairs.assign(snps=sharing.called, concordance=sharing.ibs2 / sharing.called)
     others = labels[["row", *_ASSAY]].set_axis(["other_row", *_OTHER], axis=1)
     pairs = pairs.join(labels, on="first").join(others, on="second")
-    return Links(pairs[_PAIRS], tuple(labels["row"][new][unchecked]), tuple(unsearched))
+    return Links(pairs[_PAIRS], tuple(labels["row"][: len(ours)][unchecked]), tuple(unsearched))
 
 
-def _files(
-    search: _Search, ours: Libraries, labels: pd.DataFrame, panel: LoadedPanel
-) -> Iterator[File]:
-    """The batch's plates. Those that QC took sites from are read again."""
-    for digest in labels["digest"].unique():
-        rows = np.flatnonzero(labels["digest"] == digest)
-        names, bits = pd.Index(labels["sample_id"].iloc[rows]), ours.cohort.bits[rows]
-        if own_sites := digest in search.filtered:
-            for whole, sample_ids, _ in _stored(search, digest, list(names), panel):
-                places = names.get_indexer(pd.Index(sample_ids))
-                bits[places[places >= 0]] = whole.cohort.bits[places >= 0]
-        yield File(rows, bits, own_sites)
+def _batch_libraries(search: _Search, labels: pd.DataFrame, panel: LoadedPanel) -> Libraries:
+    """The libraries in `labels`, with all of their files' sites.
+
+    QC leaves each person of a filtered file the sites that their strangers brought in. Two
+    strangers would then agree at those that each brought in for the other.
+    """
+    cohort, rows = load_cohort(search.parts)
+    groups = [Libraries.of(cohort, load_assays(search.parts), np.isin(rows, search.foreign))]
+    places = pd.Series(np.flatnonzero(np.isin(rows, labels["row"])))
+    for digest in search.filtered:
+        names = labels["sample_id"][labels["digest"] == digest]
+        for whole, sample_ids in _stored(search, digest, list(names), panel):
+            start = sum(map(len, groups))
+            places.update(names.map(dict(zip(sample_ids, count(start)))))
+            groups.append(whole)
+    return Libraries.together(groups)[places.to_numpy()]
 
 
 def _stored(
     search: _Search, digest: str, ancient: Sequence[str], panel: LoadedPanel
-) -> Iterator[tuple[Libraries, pd.Series, bool]]:
-    """A plate's libraries, some at a time; their IDs; and whether it has variant sites alone.
+) -> Iterator[tuple[Libraries, pd.Series]]:
+    """A stored plate's libraries and their IDs, some at a time.
 
     Only a fit shows which of its `ancient` samples with heterozygous calls are libraries too.
     """
@@ -188,10 +181,7 @@ def _stored(
         genotypes = open_store(search.workspace.store(digest)).named(sample_ids[some]).load()
         names, thin = genotypes.samples["sample_id"], is_low_coverage(genotypes)
         people = genotypes.samples.assign(pseudo_haploid=names.isin(found), low_coverage=thin)
-        reads = people["pseudo_haploid"].to_numpy() | thin
-        own_sites = without_own_sites(genotypes, reads)[0] is not genotypes
         aligned = align(genotypes, panel.panel.variants)
         cohort, assays, fits = fit_assays(aligned, people, panel, ancient)
         if len(kept := np.flatnonzero(cohort.haploid)):
-            libraries = Libraries.of(cohort, assays, fits["may_be_foreign"])
-            yield libraries[kept], names.iloc[kept], own_sites
+            yield Libraries.of(cohort, assays, fits["may_be_foreign"])[kept], names.iloc[kept]

@@ -7,6 +7,11 @@ What strangers would show comes from each library's own fitted ancestry, errors 
 A population that has drifted from the panel also lowers the rate, among all its members. Two signs
 tell that from kinship. Drift is even along the genome, whereas all relatives but a parent and child
 share in patches. And it joins every pair of a group.
+
+A file that lists only the sites that vary among its people gives each of them too many rare
+alleles, which the fit takes for errors. Allowing for those would make a family seem one person. So
+a high error rate is not believed, and such a library is compared mostly at common SNPs, which
+neither errors nor a filter change much. No filter has to be recognised for that.
 """
 
 from collections.abc import Sequence
@@ -39,6 +44,10 @@ from pipeline.relatedness.relationships import Relationship, alternatives_within
 #
 # A SNP's weight is one over its variance plus this. With less, single rare alleles make relatives.
 _VARIANCE_OFFSET = 0.1
+# An error rate is believed up to the first. With the second beyond it, rare alleles have no weight.
+_BELIEVED_ERRORS, _MOST_DOUBTED_ERRORS = 0.005, 0.04
+# The standard error of kinship grows by this share of the error rate that is not believed.
+_FILTER_SPREAD = 0.15
 # The covariance of local kinship between adjacent 10 Mb windows, for the second degree and for full
 # siblings. It is its variance (1/64 and 1/32), less what recombination takes away.
 _SECOND_DEGREE_PATCHINESS, _SIBLING_PATCHINESS = 0.011, 0.02
@@ -48,6 +57,8 @@ _DOUBT, _PATCHY_ERRORS = 2.5, 3.0
 _LEAST_COMPANY, _LARGE_COMPANY = 3, 8
 # How much the pairs of a drifted group differ in kinship, relative to their median.
 _DRIFT_SPREAD = 0.15
+# The first degree stays under this kinship in a population that has drifted by a quarter.
+_DRIFTED_FIRST_DEGREE = 0.45
 # Libraries that differ by no more than this share of ancestry, by continent, stand for each other.
 _SAME_ANCESTRY = 0.2
 
@@ -92,7 +103,7 @@ class Mismatch:
     Attributes:
         kinship: One less the ratio of their mismatches to strangers'. Copies of the same calls
             reach 1.
-        error: Its standard error, were SNPs independent.
+        error: Its standard error, were SNPs independent, with what a filter could add.
         patchiness: The covariance of their local kinship in adjacent windows.
         patchiness_error: Its standard error, likewise.
         dispersion: How many times more the windows vary than independent SNPs would make them.
@@ -136,19 +147,28 @@ def measure_mismatch(first: Libraries, second: Libraries, reference: Reference) 
     kinship = sums[0] / units
     patchiness = (lagged[0] - kinship * lagged[1]) / paired + kinship**2
     shown = squares[0] - 2 * kinship * squares[1] + kinship**2 * squares[2]
-    errors = np.sqrt(sums[2]) / units, np.sqrt(lagged[3]) / paired
-    return Mismatch(kinship, errors[0], patchiness, errors[1], shown / sums[2].clip(min=1e-9))
+    doubted = np.add.outer(_doubted_errors(first), _doubted_errors(second)) / 2
+    error = np.hypot(np.sqrt(sums[2]) / units, _FILTER_SPREAD * doubted)
+    dispersion = shown / sums[2].clip(min=1e-9)
+    return Mismatch(kinship, error, patchiness, np.sqrt(lagged[3]) / paired, dispersion)
+
+
+def _doubted_errors(libraries: Libraries) -> Floats:
+    """The part of each fitted error rate that could be a filter's doing."""
+    return (libraries.assays.allele_error - _BELIEVED_ERRORS).clip(min=0).astype(np.float32)
 
 
 def _terms(libraries: Libraries, words: slice, reference: Reference) -> Floats:
     """Each call's weighted residual, response to its allele, and variance: (3, people, SNPs)."""
-    snps, assays = slice(words.start * WORD, words.stop * WORD), libraries.assays
+    snps = slice(words.start * WORD, words.stop * WORD)
     true = libraries.cohort.proportions.astype(np.float32) @ reference.frequencies[snps].T
     calls = unpack(libraries.cohort.bits[:, :, words], true.shape[1]).T
-    up, down = assays.misreading(snps)
+    doubted = _doubted_errors(libraries)[:, None]
+    up, down = (rate - doubted for rate in libraries.assays.misreading(snps))
     expected = up + (1 - up - down) * true
     variance = expected * (1 - expected)
-    weight = (calls >= 0) / np.sqrt(variance + _VARIANCE_OFFSET)
+    common = 1 - (doubted / _MOST_DOUBTED_ERRORS).clip(max=1) * (1 - 2 * true) ** 2
+    weight = (calls >= 0) * common / np.sqrt(variance + _VARIANCE_OFFSET)
     response = (1 - up - down) * np.sqrt(true * (1 - true))
     terms = [weight * (calls / np.float32(2) - expected), weight * response, weight**2 * variance]
     return np.array(terms, np.float32)
@@ -177,10 +197,12 @@ def related_libraries(
     first, second = pairs = np.nonzero(np.triu(likely & mismatch.checked, 1))
     continents = by_continent(libraries.cohort.proportions, reference.region_continent)
     narrow = is_narrow(reference)
-    foreign = libraries.may_be_foreign[first] | libraries.may_be_foreign[second] | narrow
-    errors = libraries.assays.error_rate
-    furthest = foreign & (errors[first] + errors[second] > 2 * FOREIGN_ERRORS)
-    close = mismatch.close & (mismatch.kinship < _least_for_duplicate(mismatch.error))
+    hinted = np.logical_or.outer(libraries.may_be_foreign, libraries.may_be_foreign)
+    errors = np.add.outer(libraries.assays.error_rate, libraries.assays.error_rate)
+    far = (hinted | narrow) & (errors > 2 * FOREIGN_ERRORS)
+    foreign, furthest = hinted[pairs] | narrow, far[pairs]
+    closest = np.maximum(_least_for_duplicate(mismatch.error), far * _DRIFTED_FIRST_DEGREE)
+    close = mismatch.close & (mismatch.kinship < closest)
     drift = np.array([_drift(mismatch, close, *p) for p in zip(*pairs, furthest, strict=True)])
     kinship = (mismatch.kinship[pairs] - drift) / (1 - drift)
     # Foreign people share alleles that the panel takes for rare, so their windows vary more.
@@ -200,17 +222,22 @@ def related_libraries(
     # Drift would make whoever is very close to one of a pair close to the other too.
     kin = mismatch.kinship - _DOUBT * mismatch.error >= FIRST_DEGREE
     one_sided = (kin[first] & unrelated[second]) | (kin[second] & unrelated[first])
-    witnesses = (strangers[first] & strangers[second] & alike) | one_sided
-    compared = (drift > 0) | witnesses.any(axis=1)
+    measured = (drift > 0) | (strangers[first] & strangers[second] & alike).any(axis=1)
+    compared = measured | one_sided.any(axis=1)
     # Drift can pass for the first degree, and in the furthest people it comes close to a duplicate.
     one_person = np.where(furthest, DUPLICATE + _DOUBT * error, _least_for_duplicate(error))
     plain = np.where(foreign, one_person, FIRST_DEGREE + 2 * error)
     related = (kinship >= np.maximum(SECOND_DEGREE, LEAST_ERRORS * error)) & (
         patchy | (kinship >= plain) | (compared & (~even | (kinship >= FIRST_DEGREE)))
     )
+    # Drift that could not be measured makes the first degree look nearly like one person.
+    same = kinship >= _least_for_duplicate(error)
+    short = kinship < np.minimum(_DRIFTED_FIRST_DEGREE, 0.5 - 2 * error)
+    either = same & short & (hinted[pairs] | furthest) & ~measured
     told = 2 * _DOUBT * spread <= _SIBLING_PATCHINESS
     rules = {
-        Relationship.DUPLICATE: kinship >= _least_for_duplicate(error),
+        Relationship.FIRST_DEGREE: either,
+        Relationship.DUPLICATE: same,
         Relationship.SECOND_DEGREE: kinship < FIRST_DEGREE,
         Relationship.FULL_SIBLINGS: told & (patchiness >= _SIBLING_PATCHINESS * 2 / 3),
         Relationship.PARENT_CHILD: told & (patchiness < _SIBLING_PATCHINESS / 4),
@@ -218,7 +245,8 @@ def related_libraries(
     names = np.select(list(rules.values()), list(map(str, rules)), str(Relationship.FIRST_DEGREE))
     found = pd.DataFrame({"first": first, "second": second, "kinship": kinship.clip(max=0.5)})
     found = found.assign(ibd1=np.nan, ibd2=np.nan, relationship=pd.Series(names, dtype="str"))
-    found["alternatives"] = pd.Series(alternatives_within(found, _DOUBT * error), dtype="str")
+    margins = np.maximum(_DOUBT * error, either * (0.5 - kinship))
+    found["alternatives"] = pd.Series(alternatives_within(found, margins), dtype="str")
     return found[related].reset_index(drop=True)
 
 
@@ -235,7 +263,7 @@ def _drift(mismatch: Mismatch, close: Flags, first: int, second: int, furthest: 
     """
     company = np.flatnonzero(close[first] & close[second])
     among = np.ix_(company, company)
-    same = mismatch.kinship[among] >= _least_for_duplicate(mismatch.error[among])
+    same = ~close[among] & (mismatch.kinship[among] >= DUPLICATE)
     company = company[~np.triu(same, 1).any(axis=0)]  # One library of each person.
     if len(company) < _LEAST_COMPANY:
         return 0.0
@@ -249,4 +277,5 @@ def _drift(mismatch: Mismatch, close: Flags, first: int, second: int, furthest: 
     if len(company) >= _LARGE_COMPANY:
         return 0.0 if patchy else drift
     unrelated = mismatch.kinship[pairs] + _DOUBT * mismatch.error[pairs] < drift / 2
-    return 0.0 if patchy or unrelated.any() or (drift >= FIRST_DEGREE and not furthest) else drift
+    family = patchy or unrelated.any() or drift >= (DUPLICATE if furthest else FIRST_DEGREE)
+    return 0.0 if family else drift

@@ -67,6 +67,21 @@ def test_nor_is_a_lone_pair_of_its_people(people, rng, panel, home):
         assert related_libraries(mismatch, few, reference).empty
 
 
+def test_strangers_very_far_from_a_narrow_panel_are_not_one_person(people, rng):
+    reference = people.panel(people.rows("CHS", "JPT")).reference
+    reads = one_read(people.of("YRI", 0, 12), people.variants, rng, 0.1)
+    assert linked(reads, people.variants, reference).empty
+
+
+def test_drift_that_nobody_shows_does_not_make_a_parent_and_child_one_person(people, rng):
+    reference = people.panel(people.rows("GBR", "TSI", "YRI")).reference
+    reads = one_read(family(people.of("CHB", 0, 3), people.variants, rng), people.variants, rng)
+    parent = linked(reads[:, [0, 2]], people.variants, reference)
+    assert by_pair(parent) == {(0, 1): "first_degree"}
+    assert "the same person" in parent["alternatives"].item()
+    assert by_pair(linked(reads[:, [0, 5]], people.variants, reference)) == {(0, 1): "duplicate"}
+
+
 def test_on_a_narrow_panel_the_other_parent_shows_that_a_child_is_kin(people, rng):
     reference = people.panel(people.rows("GBR", "TSI")).reference
     reads = one_read(family(people.of("CEU", 0, 3), people.variants, rng), people.variants, rng)

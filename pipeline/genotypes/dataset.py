@@ -186,6 +186,18 @@ class Genotypes:
         variants = self.variants.iloc[rows].reset_index(drop=True)
         return self.with_fields(partial(rows_of, rows=rows), variants=variants)
 
+    def where(self, kept: Flags) -> Self:
+        """The variants that are `kept`. Nothing is read until it is asked for."""
+        rows = np.flatnonzero(kept)
+
+        def chosen(array: CallArray) -> CallArray:
+            if isinstance(array, np.ndarray):
+                return array[rows]
+            shape = (len(rows), *array.shape[1:])
+            return replace(array, read=partial(_read_rows, array, rows), shape=shape)
+
+        return self.with_fields(chosen, variants=self.variants[kept].reset_index(drop=True))
+
     def calls_at(self, rows: Integers) -> Calls:
         """Everyone's calls at these variants, in the order given."""
         return rows_of(self.calls, rows)
@@ -244,6 +256,12 @@ def _loaded(array: CallArray) -> NDArray[Any]:
     for rows, block in blocks_of(array):
         values[rows] = block
     return values
+
+
+def _read_rows(array: LazyArray, chosen: Integers, rows: slice, columns: slice) -> NDArray[Any]:
+    wanted = chosen[rows]
+    block = array.read(slice(int(wanted[0]), int(wanted[-1]) + 1), columns)
+    return np.asarray(block[wanted - wanted[0]])
 
 
 def _read_columns(array: LazyArray, chosen: Integers, rows: slice, columns: slice) -> NDArray[Any]:

@@ -9,7 +9,6 @@ Single reads and likelihoods have no copies to count, and ANGSD's `-SNP_pval` dr
 For them the evidence of an allele, on the phred scale, takes the place of its count.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +16,7 @@ import numpy as np
 from pipeline.arrays import Calls, Flags, Floats, Integers, spans
 from pipeline.genotypes.dataset import ABSENT, AUTOSOMES, Genotypes
 from pipeline.genotypes.packed import pack
+from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES
 from pipeline.relatedness.sharing import count_sharing
 
 _REMEDY = (
@@ -29,10 +29,11 @@ FEW_PEOPLE = (
 )
 OWN_SITES = (
     "its file lists only the sites that vary among its people, so those that it brought in itself "
-    f"were left out, and relatives can be missed; {_REMEDY}"
+    f"were left out; {_REMEDY}"
 )
 
-_SAMPLED_SNPS = 50_000
+_SAMPLED_SNPS, _FEWEST_SAMPLED = 50_000, 5000
+_SAMPLED_CALLS = _SAMPLED_SNPS * CHUNK_SAMPLES
 # In complete files of real people, no count of an allele has five times as many sites as all the
 # lower counts together. Callers leave a few, where they rejected a candidate or lost its only call.
 _MOST_BELOW = 0.2
@@ -67,36 +68,15 @@ def without_own_sites(genotypes: Genotypes, reads: Flags | None = None) -> tuple
     Returns:
         The people, unchanged if the file is complete; and who has too few strangers beside them.
     """
-    autosomal = np.flatnonzero(genotypes.variants["contig"].isin(AUTOSOMES))
-    some, people = autosomal[:: len(autosomal) // _SAMPLED_SNPS + 1], len(genotypes.samples)
-    calls, likelihoods = np.asarray(genotypes.calls), genotypes.likelihoods
+    people, some = len(genotypes.samples), sampled_sites(genotypes)
     reads = np.zeros(people, np.bool_) if reads is None else reads
-    by_reads = 2 * reads.sum() > people
-
-    def alleles(snps: Integers | slice) -> Floats:
-        """What each person has of the alternate allele and the reference, (2, SNPs, people)."""
-        own = calls[snps]
-        copies: Floats = (np.stack([own, 2 - own]) * (own >= 0)).astype(np.float32)
-        if not by_reads:
-            return copies
-        evidence: Floats = np.where(reads, copies / 2, 2 * copies) * _ONE_READ
-        if likelihoods is None:
-            return evidence
-        phred = np.moveaxis(np.asarray(likelihoods)[snps], 2, 0)
-        return np.where(phred.any(axis=0), phred[::2], evidence)
-
-    if genotypes.merged:
-        floors: Sequence[float] = 0, 0
-    elif by_reads:
-        floors = _evidence_floors(*alleles(some).sum(axis=2))
-    else:
-        floors = _floors(calls[some])
-    if not any(floors):
+    if not any(floors := site_floors(some, reads)):
         return genotypes, np.zeros(people, np.bool_)
-    strangers = _strangers_by_reads(alleles(some)) if reads.any() else _strangers(calls[some])
+    strangers = _strangers_by_reads(alleles(some, reads)) if reads.any() else _strangers(some)
+    calls, likelihoods = np.asarray(genotypes.calls), genotypes.likelihoods
     dropped = np.zeros(calls.shape, np.bool_)
     for snps in spans(len(calls), _SAMPLED_SNPS):
-        for own, floor in zip(alleles(snps), floors, strict=True):
+        for own, floor in zip(alleles(genotypes, reads, snps), floors, strict=True):
             dropped[snps] |= own @ strangers < floor
     if likelihoods is not None:
         likelihoods = np.where(dropped[:, :, None], np.uint8(0), np.asarray(likelihoods))
@@ -105,8 +85,41 @@ def without_own_sites(genotypes: Genotypes, reads: Flags | None = None) -> tuple
     return replace(genotypes, calls=calls, likelihoods=likelihoods), alone
 
 
-def _strangers(calls: Calls) -> Flags:
-    bits = pack(calls)
+def sampled_sites(genotypes: Genotypes) -> Genotypes:
+    """Enough of a file's autosomal sites to show how they were chosen, in memory."""
+    autosomal = np.flatnonzero(genotypes.variants["contig"].isin(AUTOSOMES))
+    most = _SAMPLED_CALLS // max(len(genotypes.samples), CHUNK_SAMPLES)
+    return genotypes.at(autosomal[:: len(autosomal) // max(most, _FEWEST_SAMPLED) + 1])
+
+
+def site_floors(sampled: Genotypes, reads: Flags) -> tuple[float, float]:
+    """The least of the two `alleles` that a file's sites had to have; zeros if it is complete."""
+    if sampled.merged:
+        return 0, 0
+    if _by_reads(reads):
+        return _evidence_floors(*alleles(sampled, reads).sum(axis=2))
+    return _floors(np.asarray(sampled.calls))
+
+
+def alleles(genotypes: Genotypes, reads: Flags, snps: slice = slice(None)) -> Floats:
+    """What each person has of the alternate allele and the reference, (2, SNPs, people)."""
+    own = genotypes.calls[snps, :]
+    copies: Floats = (np.stack([own, 2 - own]) * (own >= 0)).astype(np.float32)
+    if not _by_reads(reads):
+        return copies
+    evidence: Floats = np.where(reads, copies / 2, 2 * copies) * _ONE_READ
+    if genotypes.likelihoods is None:
+        return evidence
+    phred = np.moveaxis(genotypes.likelihoods[snps, :], 2, 0)
+    return np.where(phred.any(axis=0), phred[::2], evidence)
+
+
+def _by_reads(reads: Flags) -> bool:
+    return bool(2 * reads.sum() > len(reads))
+
+
+def _strangers(sampled: Genotypes) -> Flags:
+    bits = pack(np.asarray(sampled.calls))
     return np.asarray(count_sharing(bits, bits).king < _UNRELATED)
 
 

@@ -32,6 +32,7 @@ from pipeline.genotypes.matching import (
 )
 from pipeline.genotypes.packed import HAS_ALT, WORD, pack, unpack
 from pipeline.genotypes.strings import as_text
+from pipeline.genotypes.variant_sites import site_floors
 from pipeline.qc.low_coverage import as_pseudo_haploid, is_low_coverage
 from pipeline.qc.metrics import HAPLOID_HETEROZYGOSITY
 
@@ -139,22 +140,22 @@ def take_fingerprints(genotypes: Genotypes) -> list[tuple[Fingerprints, bool]]:
     return [_take(*group) for group in _by_array(genotypes)]
 
 
-def take_index(genotypes: Genotypes) -> list[Fingerprints]:
+def take_index(genotypes: Genotypes) -> list[tuple[Fingerprints, bool]]:
     """The index for shared segments: fingerprints of all an array's SNPs, in genome order.
 
-    Arrays whose list of SNPs is personal data have no usable genome, and are left out.
+    It is grouped as by `take_fingerprints`, less any array on which nobody has a usable genome.
     """
     groups = []
     for people, keys, usable in _by_array(genotypes):
         fingerprints, personal = _take(people, keys, usable)
-        if personal or not len(rows := _index_rows(keys, usable)):
+        if not fingerprints.bits.any() or not len(rows := _index_rows(keys, usable)):
             continue
         parts = [people.select(some) for some in spans(len(people.samples), _PEOPLE_AT_ONCE)]
         bits = np.concatenate([_pack(part.calls_at(rows)) for part in parts])
         bits = _count_strong(bits, people.variants[["ref", "alt"]].iloc[rows])
         bits[~fingerprints.bits.any(axis=(1, 2))] = 0
         snps = SnpList(np.ascontiguousarray(keys[:, rows]))
-        groups.append(replace(fingerprints, snps=snps, bits=bits))
+        groups.append((replace(fingerprints, snps=snps, bits=bits), personal))
     return groups
 
 
@@ -212,7 +213,9 @@ def _take(genotypes: Genotypes, keys: Integers, usable: Flags) -> tuple[Fingerpr
     )
     # On an array, many SNPs that one person carries go with many that nobody does.
     nobody, one_person = np.bincount((calls > 0).sum(axis=1), minlength=2)[:2]
-    return fingerprints, bool(one_person > max(10 * nobody, len(rows) // 50))
+    sampled = Genotypes(variants, genotypes.samples, calls)
+    filtered = any(site_floors(sampled, fingerprints.haploid))
+    return fingerprints, filtered or bool(one_person > max(10 * nobody, len(rows) // 50))
 
 
 def packed_words(snps: int) -> int:

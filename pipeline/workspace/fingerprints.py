@@ -48,7 +48,7 @@ def write_fingerprints(genotypes: Genotypes, plate_folder: Path, arrays_folder: 
 
 def encode_index(genotypes: Genotypes, arrays_folder: Path) -> bytes:
     """The content of a plate's `SEGMENT_INDEX`. Its lists of SNPs go into `arrays_folder`."""
-    return _encode(genotypes, [(group, False) for group in take_index(genotypes)], arrays_folder)
+    return _encode(genotypes, take_index(genotypes), arrays_folder)
 
 
 def index_reader(arrays_folder: Path) -> Callable[[Path], Plate]:

@@ -27,6 +27,7 @@ from pipeline.workspace.fingerprints import (
     snp_lists,
     write_fingerprints,
 )
+from pipeline.workspace.forget_sites import without_traces
 from pipeline.workspace.layout import STORE, Workspace, lock
 from pipeline.workspace.ledger import Ledger
 from pipeline.workspace.ledger.plates import FORGOTTEN
@@ -103,6 +104,8 @@ def write_plate(
     dropped = theirs.isin({*tombstones, *recorded})
     # A corrected layout has a mark in place of a forgotten owner's ID.
     gone = dropped | ids.astype(str).str.startswith(FORGOTTEN)
+    if (erased := (gone | theirs.isin(blanked.theirs)).to_numpy()).any():
+        genotypes = without_traces(genotypes, erased)
     if (empty := theirs.isin(blanked.theirs | blanked.suspects)).any():
         fields = genotypes.load().fields.items()
         calls: dict[str, Any] = {name: np.array(values) for name, values in fields}

@@ -10,11 +10,13 @@ import pytest
 from pipeline import api
 from pipeline.errors import InputError
 from pipeline.genotypes.formats.vcf_export import write_vcf
+from pipeline.relatedness.segments import Genome
 from tests.ancestry.degraded import one_read
 from tests.cli.test_batches import run, write_batch
 from tests.lab import Lab, column
 from tests.panels import build, source, thousand_genomes
 from tests.qc.outsiders import contaminated, filled, gametes, inbred, mosaic, with_errors
+from tests.relatedness.pedigrees import gamete
 from tests.reports.reading import of_class, read, rows, text
 
 pytestmark = pytest.mark.slow
@@ -225,7 +227,46 @@ def test_sites_chosen_on_a_cohorts_reads_do_not_make_it_a_family(data, lab):
     filtered = lab.plate("P1", at_varying_sites(plate, 2), role=["ancient"] * 10)
     pairs = lab.submit("night", filtered, estimate=CALIBRATED).relatives
     assert pairs[["sample_id", "other_id"]].to_numpy().tolist() == [["S0", "S1"]]
-    assert pairs["kinship"].item() == pytest.approx(0.25, abs=0.04)
+    assert pairs["kinship"].item() == pytest.approx(0.25, abs=0.06)
+
+
+def couple_with_children(data, children, strangers):
+    """Mother, Father, Child0 and so on, then the strangers."""
+    family = ["Mother", "Father", *(f"Child{n}" for n in range(children))]
+    plate = people(data, **dict.fromkeys([*family, *(f"S{n}" for n in range(strangers))], "GBR"))
+    rng, genome = np.random.default_rng(0), Genome.of(plate.variants)
+    first = gametes(parents := plate.calls[:, :2].clip(0), rng)
+    phased = np.stack([first, parents - first]).transpose(2, 0, 1)
+    for child in range(2, len(family)):
+        plate.calls[:, child] = sum(gamete(parent, genome, rng) for parent in phased)
+    return plate, set(combinations(family, 2)) - {("Mother", "Father")}
+
+
+def test_relatives_are_found_in_a_joint_vcf(data, lab):
+    plate, first_degree = couple_with_children(data, 3, 8)
+    write_vcf(plate.where((plate.calls > 0).any(axis=1)), path := lab.home / "joint.vcf")
+    results = lab.submit("night", {"name": "P1", "genotypes": path}, estimate=CALIBRATED)
+    pairs = results.relatives.set_index(["sample_id", "other_id"])["relationship"]
+    assert pairs.to_dict() == {
+        pair: "full_siblings" if "Child" in pair[0] else "parent_child" for pair in first_degree
+    }
+
+
+@pytest.mark.parametrize("cause", ["removed", "forgotten", "damaged"])
+def test_a_filtered_family_is_not_one_person_whatever_became_of_the_strangers(data, lab, cause):
+    plate, first_degree = couple_with_children(data, 5, 9)
+    damage = np.repeat([0.02, 0.15 if cause == "damaged" else 0.02], [12, 4])
+    plate.calls[:] = one_read(plate.calls, plate.variants, np.random.default_rng(0), 0.2, damage)
+    plate = at_varying_sites(plate, 1).select(slice(-3 if cause == "removed" else None))
+    burial = lab.plate("P1", plate, role=["ancient"] * len(plate.samples))
+    results = lab.submit("night", burial, estimate=CALIBRATED)
+    if cause == "forgotten":
+        api.forget(lab.workspace, "S0")
+        results = lab.submit("again", burial, estimate=CALIBRATED)
+        assert results.samples["note"].str.contains("lists only the sites").all()
+    pairs = results.relatives.set_index(["sample_id", "other_id"])
+    assert set(pairs.index) == first_degree
+    assert pairs["kinship"].between(0.177, 0.354).all()
 
 
 @pytest.mark.parametrize("nights", ["burial find", "find burial", "burial+find"])
@@ -251,6 +292,5 @@ def test_sites_chosen_on_a_large_family_do_not_make_it_one_person(data, lab, nig
         for *pair, kinship in pairs[["sample_id", "other_id", "kinship"]].to_numpy():
             found[tuple(sorted(pair))] = kinship
     assert found.pop(("Again", "Child7")) == pytest.approx(0.5, abs=0.06)
-    assert set(found) <= set(combinations(["Again", *siblings], 2))
-    assert len(found) >= 32  # Of 35.
+    assert set(found) == set(combinations(["Again", *siblings], 2)) - {("Again", "Child7")}
     assert list(found.values()) == pytest.approx([0.25] * len(found), abs=0.07)

@@ -94,7 +94,7 @@ def sampled_sites(genotypes: Genotypes) -> Genotypes:
 
 def site_floors(sampled: Genotypes, reads: Flags) -> tuple[float, float]:
     """The least of the two `alleles` that a file's sites had to have; zeros if it is complete."""
-    if sampled.merged:
+    if sampled.merged or sampled.variants.empty:
         return 0, 0
     if _by_reads(reads):
         return _evidence_floors(*alleles(sampled, reads).sum(axis=2))

@@ -78,7 +78,7 @@ def main() -> None:
         tables += site(people.select(rows), options.panel, rng)
     pairs = pd.concat(tables, ignore_index=True)
     named = pairs["reported"].map(DEGREES).replace("strangers", "not reported")
-    print(pd.crosstab([pairs["file"], pairs["true"].map(DEGREES)], named, margins=True))
+    print(pd.crosstab([pairs["file"], pairs["true"].map(DEGREES)], named).to_string())
 
 
 if __name__ == "__main__":

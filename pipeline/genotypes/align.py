@@ -157,7 +157,7 @@ def align(genotypes: Genotypes, target: pd.DataFrame, frequencies: Floats | None
     found = {name: rows_of(array, candidates.rows) for name, array in arrays.items()}
     found_letters, only_variants = (
         letters[candidates.rows],
-        variants_only(samples, _best_guesses(found)),
+        variants_only(samples, best_guesses(found)),
     )
     if genotypes.merged and len(samples):
         by_person = {name: values.swapaxes(0, 1).copy() for name, values in found.items()}
@@ -208,7 +208,7 @@ def variants_only(samples: pd.DataFrame, calls: Calls) -> Flags:
 
 def _drop_turned(fields: _Fields, frequencies: Floats, ambiguous: Flags) -> int:
     """Erase the `ambiguous` SNPs of whoever has some turned. Returns the mean number erased."""
-    guesses = _best_guesses(fields)
+    guesses = best_guesses(fields)
     turned = turned_at_ambiguous(guesses, frequencies, ambiguous)
     cells = np.ix_(np.flatnonzero(ambiguous), np.flatnonzero(turned))
     dropped = np.count_nonzero(guesses[cells] >= 0)
@@ -218,7 +218,7 @@ def _drop_turned(fields: _Fields, frequencies: Floats, ambiguous: Flags) -> int:
     return round(int(dropped) / max(len(turned), 1))
 
 
-def _best_guesses(found: _Fields) -> Calls:
+def best_guesses(found: _Fields) -> Calls:
     """The calls or, where there is none, the likeliest genotype."""
     if (likelihoods := found.get("likelihoods")) is None:
         return found["calls"]

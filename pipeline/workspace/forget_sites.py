@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.arrays import Flags, spans
-from pipeline.genotypes.align import variants_only
+from pipeline.arrays import Calls, Flags, spans
+from pipeline.genotypes.align import best_guesses, variants_only
 from pipeline.genotypes.dataset import (
     ABSENT,
     FIELDS,
@@ -21,12 +21,14 @@ from pipeline.genotypes.dataset import (
     Genotypes,
     LazyArray,
     block_height,
-    blocks_of,
     swap_alleles,
 )
 from pipeline.genotypes.variant_sites import alleles, sampled_sites, site_floors
 from pipeline.qc.low_coverage import is_low_coverage
 from pipeline.qc.metrics import is_pseudo_haploid
+
+# A file did not ask for the reference allele if nobody has it at this share of its sites.
+_FIXED_SITES = 0.001
 
 
 def without_traces(genotypes: Genotypes, gone: Flags) -> Genotypes:
@@ -36,16 +38,25 @@ def without_traces(genotypes: Genotypes, gone: Flags) -> Genotypes:
     """
     if gone.all():
         return genotypes.where(np.zeros(len(genotypes.variants), np.bool_))
-    theirs = _in_their_files_alone if genotypes.merged else _brought_in
-    return _respelled(genotypes.where(~theirs(genotypes, gone)), gone)
+    if genotypes.merged:
+        return _respelled(_without_their_files(genotypes.load(), gone), gone)
+    return _respelled(genotypes.where(~_brought_in(genotypes, gone)), gone)
 
 
-def _in_their_files_alone(genotypes: Genotypes, gone: Flags) -> Flags:
-    theirs = np.ones(len(genotypes.variants), np.bool_)
-    for name, array in genotypes.select(np.flatnonzero(~gone)).fields.items():
-        for rows, values in blocks_of(array):
-            theirs[rows] &= (values == FIELDS[name].fill).reshape(len(values), -1).all(axis=1)
-    return theirs
+def _without_their_files(genotypes: Genotypes, gone: Flags) -> Genotypes:
+    """Take from each VCF of a merged plate the sites that they brought in, then any of theirs."""
+    listed = np.zeros(genotypes.calls.shape, np.bool_)
+    for name, values in genotypes.fields.items():
+        listed |= np.reshape(values != FIELDS[name].fill, (*listed.shape, -1)).any(axis=2)
+    lost, from_vcf = np.zeros_like(listed), _from_vcf(genotypes)
+    for rows in {own.tobytes(): own for own in listed.T[gone & from_vcf]}.values():
+        people = np.flatnonzero(from_vcf & (listed == rows[:, None]).all(axis=0))
+        file = replace(genotypes.select(people).where(rows), merged=False)
+        lost[np.ix_(np.flatnonzero(rows)[_brought_in(file, gone[people])], people)] = True
+    fields: dict[str, Any] = {name: np.array(values) for name, values in genotypes.fields.items()}
+    for name, values in fields.items():
+        values[lost] = FIELDS[name].fill
+    return replace(genotypes, **fields).where((listed & ~lost & ~gone).any(axis=1))
 
 
 def _brought_in(genotypes: Genotypes, gone: Flags) -> Flags:
@@ -54,37 +65,63 @@ def _brought_in(genotypes: Genotypes, gone: Flags) -> Flags:
     calls = np.asarray(sampled.calls)
     reads = is_pseudo_haploid((calls >= 0).sum(axis=0), (calls == 1).sum(axis=0))
     reads |= is_low_coverage(sampled)
-    floors = site_floors(sampled, reads)
+    sampled, genotypes = _guessed(sampled).load(), _guessed(genotypes)
+    alternate, reference = site_floors(sampled, reads)
     if variants_only(sampled.samples, calls)[gone].any():
-        floors = max(floors[0], 1), floors[1]
-    if any(floors):
-        for snps in spans(len(theirs), block_height(len(gone))):
-            for own, floor in zip(alleles(genotypes, reads, snps), floors, strict=True):
-                theirs[snps] |= (own @ gone > 0) & (own @ ~gone < floor)
+        alternate = max(alternate, 1)
+    has_alternate, has_reference = alleles(sampled, reads).any(axis=2)
+    if (has_alternate & ~has_reference).sum() > _FIXED_SITES * len(calls):
+        reference = 0
+    for snps in spans(len(theirs), block_height(len(gone))) if alternate or reference else ():
+        copies = alleles(genotypes, reads, snps)
+        # Where their call was masked, they may have had either allele.
+        unknown = (genotypes.calls[snps, :][:, gone] == ABSENT).any(axis=1)
+        for own, floor in zip(copies, (alternate, reference), strict=True):
+            theirs[snps] |= (unknown | (own @ gone > 0)) & (own @ ~gone < floor)
     return theirs
+
+
+def _guessed(genotypes: Genotypes) -> Genotypes:
+    """With the likeliest genotype for each masked call, as the file's writer saw it."""
+    fields = {n: array for n, array in genotypes.fields.items() if n in ("calls", "likelihoods")}
+
+    def read(rows: slice, people: slice) -> Calls:
+        return best_guesses({name: array[rows, people] for name, array in fields.items()})
+
+    height = getattr(genotypes.calls, "chunk_height", None)
+    return replace(genotypes, calls=LazyArray(read, genotypes.calls.shape, np.int8, height))
+
+
+def _from_vcf(genotypes: Genotypes) -> Flags:
+    return np.asarray(genotypes.samples.get("from_vcf", [False] * len(genotypes.samples)), np.bool_)
 
 
 def _respelled(genotypes: Genotypes, gone: Flags) -> Genotypes:
     """If the letters are those that were seen, keep the others' alone, in alphabetical order."""
     letters = genotypes.variants[["ref", "alt"]].to_numpy().T
     seen, stays = np.zeros((2, *letters.shape), np.bool_)
-    vcf = np.asarray(genotypes.samples.get("from_vcf", np.zeros_like(gone)), np.bool_) & ~gone
-    in_vcf, first = np.zeros(letters.shape[1], np.bool_), gone.copy()
-    for rows, calls in genotypes.blocks():
+    vcf, counts = _from_vcf(genotypes) & ~gone, np.zeros((3, gone.sum()), np.int64)
+    in_vcf = np.full(letters.shape[1], vcf.any())
+    for rows, calls in _guessed(genotypes).blocks():
         carries = np.stack([(calls == 0) | (calls == 1), calls > 0])
-        if genotypes.likelihoods is not None:
-            carries |= (calls < 0) & genotypes.likelihoods[rows, :].any(axis=2)
         seen[:, rows], stays[:, rows] = carries.any(axis=2), carries[..., ~gone].any(axis=2)
-        in_vcf[rows] = (calls[:, vcf] != ABSENT).any(axis=1)
-        first &= (calls != 2).all(axis=0)
+        counts += [(calls[:, gone] == copies).sum(axis=0) for copies in range(3)]
+        if not vcf[~gone].all():
+            in_vcf[rows] = (calls[:, vcf] != ABSENT).any(axis=1)
     # A VCF's `ref` is the genome's own base, whoever carries it.
     seen[0, in_vcf] = stays[0, in_vcf] = True
-    # Where every letter was seen, only a person who is never `alt` twice shows where they are from.
-    as_seen = first.any() if seen.all() else (letters[~seen] == "").mean() > 0.5
-    if not (as_seen or genotypes.merged):
+    # Nobody lacks two copies of `alt` throughout, but the person whose letters came first.
+    first = counts.any(axis=0) & (counts[2] == 0)
+    as_seen = np.zeros_like(in_vcf)
+    for kind in (in_vcf, ~in_vcf):
+        unseen = letters[~seen & kind] == ""
+        as_seen[kind] = unseen.mean() > 0.5 if unseen.size else first.any()
+    as_seen |= genotypes.merged & ~in_vcf
+    if not as_seen.any():
         return genotypes
+    stays |= ~as_seen
     ref, alt = np.where(stays, letters, "")
-    swapped = (alt != "") & ((ref == "") | (alt < ref)) & ~in_vcf
+    swapped = (alt != "") & ((ref == "") | (alt < ref)) & as_seen & ~in_vcf
     ref, alt = np.where(swapped, [alt, ref], [ref, alt])
     variants = genotypes.variants.assign(ref=ref, alt=alt).astype(genotypes.variants.dtypes)
     fields: dict[str, Any] = {

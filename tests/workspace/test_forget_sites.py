@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from pipeline import api
+from pipeline.genotypes.dataset import MISSING
 from pipeline.genotypes.formats.vcf_export import write_vcf
 from pipeline.workspace.forget_sites import without_traces
 from tests.ancestry.degraded import one_read
@@ -19,10 +20,33 @@ def carried(people):
 
 
 def joint_vcf(people, folder):
-    """As in a real genome, the reference has the rare allele at some sites."""
-    calls = people.calls.copy()
-    calls[::5] = np.where(calls[::5] < 0, calls[::5], 2 - calls[::5])
-    return vcf(carried(replace(people, calls=calls)), folder)
+    return vcf(carried(people), folder)
+
+
+def two_joint_vcfs(people, folder):
+    for name, some in (("one", slice(5)), ("other", slice(5, None))):
+        vcf(carried(people.select(some)), folder, f"{name}.vcf")
+    return folder
+
+
+def with_doubts(people):
+    """A tenth of the calls have a low quality, and will be masked."""
+    doubted = np.random.default_rng(0).random(people.calls.shape) < 0.1
+    phred = (people.calls[..., None] != range(3)) * np.where(doubted, 9, 90)[..., None]
+    return replace(people, likelihoods=phred.astype(np.uint8), quality=phred.max(axis=2))
+
+
+def doubtful_joint_vcf(people, folder):
+    write_vcf(carried(with_doubts(people)), path := folder / "plate.vcf")
+    return path
+
+
+def doubtful_all_sites(people, folder):
+    variants = people.variants.assign(
+        alt=people.variants["alt"].where(people.calls.any(axis=1), "")
+    )
+    write_vcf(replace(with_doubts(people), variants=variants), path := folder / "plate.vcf")
+    return path
 
 
 def two_of_each_allele(people, folder):
@@ -72,6 +96,9 @@ def ten_people(data, first):
         report,
         downloads,
         joint_vcf,
+        two_joint_vcfs,
+        doubtful_joint_vcf,
+        doubtful_all_sites,
         two_of_each_allele,
         reads_of_each_allele,
         own_variants,
@@ -89,11 +116,30 @@ def test_the_others_keep_their_calls_and_nothing_shows_who_went(data, tmp_path, 
     tables = (left.variants.sort_values(order, ignore_index=True) for left in (one, other))
     pd.testing.assert_frame_equal(*tables)
     calls = spelled(one)
-    assert calls.equals(spelled(before[0].named("BCDEFGHIJ")).loc[calls.index])
+    assert calls.sort_index().equals(spelled(other).sort_index())
+    expected = spelled(before[0].named("BCDEFGHIJ")).loc[calls.index]
+    assert calls.equals(expected.mask((calls == "") & (write is two_joint_vcfs), ""))
     assert len(calls) > 0.8 * len(before[0].variants)
 
 
-@pytest.mark.parametrize("write", [bed, vcf])
+def test_a_joint_vcf_keeps_every_site_that_the_others_carry(data, tmp_path):
+    people = ten_people(data, 2000)
+    left = others(joint_vcf(people, tmp_path))
+    np.testing.assert_equal(left.calls, carried(people.select(slice(1, None))).calls)
+
+
+def own_vcfs(people, folder):
+    for person, name in enumerate(people.samples["sample_id"]):
+        write_vcf(people.select(slice(person, person + 1)), folder / f"{name}.vcf")
+    return folder
+
+
+def with_an_empty_well(people, folder):
+    people.calls[:, 0] = MISSING
+    return bed(people.where((people.calls == 1).any(axis=1)), folder)
+
+
+@pytest.mark.parametrize("write", [bed, vcf, own_vcfs, with_an_empty_well])
 def test_a_table_that_came_from_nobody_is_left_alone(data, tmp_path, write):
     path = write(ten_people(data, 0), tmp_path)
     pd.testing.assert_frame_equal(others(path).variants, api.read_genotypes(path).variants)

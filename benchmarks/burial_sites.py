@@ -17,8 +17,7 @@ from pipeline.genotypes.dataset import Genotypes
 from pipeline.panel.panel import open_panel
 from pipeline.relatedness.segments import Genome
 from tests.ancestry.degraded import one_read
-from tests.qc.outsiders import gametes
-from tests.relatedness.pedigrees import gamete
+from tests.relatedness.pedigrees import gamete, phased_at_random
 
 DEGREES = {0.5: "one person", 0.25: "first degree", 0.125: "second degree", 0: "strangers"}
 KINSHIP = {"duplicate": 0.5, "second_degree": 0.125}
@@ -26,8 +25,7 @@ KINSHIP = {"duplicate": 0.5, "second_degree": 0.125}
 
 def burials(founders: Calls, genome: Genome, rng: np.random.Generator) -> tuple[Calls, Floats]:
     """The founders, up to two generations from the first two, and repeats; and their kinship."""
-    first = gametes(founders := founders.clip(0), rng)
-    people = list(np.stack([first, founders - first]).transpose(2, 0, 1))
+    people = list(phased_at_random(founders, rng))
     kinship, count = np.eye(len(people)) / 2, len(people)
     couples = [(0, 1)] * rng.integers(1, 8)
     couples += [(count, 2)] * rng.integers(4)

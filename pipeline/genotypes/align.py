@@ -18,6 +18,7 @@ from pipeline.genotypes.dataset import (
     UNPHASED,
     Genotypes,
     Masked,
+    from_vcf,
     rows_of,
     swap_alleles,
 )
@@ -199,11 +200,11 @@ def variants_only(samples: pd.DataFrame, calls: Calls) -> Flags:
 
     A panel's SNPs tell best, since variant callers do write 0/0 at candidates that they rejected.
     """
-    if "from_vcf" not in samples:
+    if not from_vcf(samples).any():
         return np.zeros(len(samples), bool)
     called, reference = np.count_nonzero(calls >= 0, axis=0), np.count_nonzero(calls == 0, axis=0)
     lacking = (called >= _ENOUGH_CALLS) & (reference < _FEWEST_REFERENCE_CALLS * called)
-    return np.asarray(lacking & samples["from_vcf"].to_numpy(bool))
+    return np.asarray(lacking & from_vcf(samples))
 
 
 def _drop_turned(fields: _Fields, frequencies: Floats, ambiguous: Flags) -> int:

@@ -198,6 +198,13 @@ class Genotypes:
 
         return self.with_fields(chosen, variants=self.variants[kept].reset_index(drop=True))
 
+    def blanked(self, cells: Any) -> Self:
+        """A copy in memory, with nothing known of the calls at this index."""
+        copy = self.load().with_fields(np.array)
+        for name, values in copy.fields.items():
+            np.asarray(values)[cells] = FIELDS[name].fill
+        return copy
+
     def calls_at(self, rows: Integers) -> Calls:
         """Everyone's calls at these variants, in the order given."""
         return rows_of(self.calls, rows)
@@ -209,6 +216,11 @@ class Genotypes:
     def blocks(self) -> Iterator[tuple[slice, Calls]]:
         """Everyone's calls, for some consecutive variants at a time, with the rows they are in."""
         return blocks_of(self.calls)
+
+
+def from_vcf(samples: pd.DataFrame) -> Flags:
+    """That column of `Genotypes.samples`, which is false for everyone if it is not there."""
+    return np.asarray(samples.get("from_vcf", [False] * len(samples)), np.bool_)
 
 
 def block_height(samples: int) -> int:

@@ -86,10 +86,11 @@ def without_own_sites(genotypes: Genotypes, reads: Flags | None = None) -> tuple
 
 
 def sampled_sites(genotypes: Genotypes) -> Genotypes:
-    """Enough of a file's autosomal sites to show how they were chosen, in memory."""
+    """Enough of a file's autosomal sites to show how they were chosen: calls and likelihoods."""
     autosomal = np.flatnonzero(genotypes.variants["contig"].isin(AUTOSOMES))
     most = _SAMPLED_CALLS // max(len(genotypes.samples), CHUNK_SAMPLES)
-    return genotypes.at(autosomal[:: len(autosomal) // max(most, _FEWEST_SAMPLED) + 1])
+    needed = replace(genotypes, phase=None, quality=None, masked=None)
+    return needed.at(autosomal[:: len(autosomal) // max(most, _FEWEST_SAMPLED) + 1])
 
 
 def site_floors(sampled: Genotypes, reads: Flags) -> tuple[float, float]:

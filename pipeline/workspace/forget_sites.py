@@ -21,6 +21,7 @@ from pipeline.genotypes.dataset import (
     Genotypes,
     LazyArray,
     block_height,
+    from_vcf,
     swap_alleles,
 )
 from pipeline.genotypes.variant_sites import alleles, sampled_sites, site_floors
@@ -48,15 +49,12 @@ def _without_their_files(genotypes: Genotypes, gone: Flags) -> Genotypes:
     listed = np.zeros(genotypes.calls.shape, np.bool_)
     for name, values in genotypes.fields.items():
         listed |= np.reshape(values != FIELDS[name].fill, (*listed.shape, -1)).any(axis=2)
-    lost, from_vcf = np.zeros_like(listed), _from_vcf(genotypes)
-    for rows in {own.tobytes(): own for own in listed.T[gone & from_vcf]}.values():
-        people = np.flatnonzero(from_vcf & (listed == rows[:, None]).all(axis=0))
+    lost, vcf = np.zeros_like(listed), from_vcf(genotypes.samples)
+    for rows in {own.tobytes(): own for own in listed.T[gone & vcf]}.values():
+        people = np.flatnonzero(vcf & (listed == rows[:, None]).all(axis=0))
         file = replace(genotypes.select(people).where(rows), merged=False)
         lost[np.ix_(np.flatnonzero(rows)[_brought_in(file, gone[people])], people)] = True
-    fields: dict[str, Any] = {name: np.array(values) for name, values in genotypes.fields.items()}
-    for name, values in fields.items():
-        values[lost] = FIELDS[name].fill
-    return replace(genotypes, **fields).where((listed & ~lost & ~gone).any(axis=1))
+    return genotypes.blanked(lost).where((listed & ~lost & ~gone).any(axis=1))
 
 
 def _brought_in(genotypes: Genotypes, gone: Flags) -> Flags:
@@ -72,7 +70,9 @@ def _brought_in(genotypes: Genotypes, gone: Flags) -> Flags:
     has_alternate, has_reference = alleles(sampled, reads).any(axis=2)
     if (has_alternate & ~has_reference).sum() > _FIXED_SITES * len(calls):
         reference = 0
-    for snps in spans(len(theirs), block_height(len(gone))) if alternate or reference else ():
+    if not (alternate or reference):
+        return theirs
+    for snps in spans(len(theirs), block_height(len(gone))):
         copies = alleles(genotypes, reads, snps)
         # Where their call was masked, they may have had either allele.
         unknown = (genotypes.calls[snps, :][:, gone] == ABSENT).any(axis=1)
@@ -92,15 +92,11 @@ def _guessed(genotypes: Genotypes) -> Genotypes:
     return replace(genotypes, calls=LazyArray(read, genotypes.calls.shape, np.int8, height))
 
 
-def _from_vcf(genotypes: Genotypes) -> Flags:
-    return np.asarray(genotypes.samples.get("from_vcf", [False] * len(genotypes.samples)), np.bool_)
-
-
 def _respelled(genotypes: Genotypes, gone: Flags) -> Genotypes:
     """If the letters are those that were seen, keep the others' alone, in alphabetical order."""
     letters = genotypes.variants[["ref", "alt"]].to_numpy().T
     seen, stays = np.zeros((2, *letters.shape), np.bool_)
-    vcf, counts = _from_vcf(genotypes) & ~gone, np.zeros((3, gone.sum()), np.int64)
+    vcf, counts = from_vcf(genotypes.samples) & ~gone, np.zeros((3, gone.sum()), np.int64)
     in_vcf = np.full(letters.shape[1], vcf.any())
     for rows, calls in _guessed(genotypes).blocks():
         carries = np.stack([(calls == 0) | (calls == 1), calls > 0])

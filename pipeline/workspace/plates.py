@@ -4,16 +4,15 @@ import json
 import logging
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pipeline.errors import StorageError
 from pipeline.files import faults, read_listing, recover
-from pipeline.genotypes.dataset import CONTIGS, FIELDS, Genotypes
+from pipeline.genotypes.dataset import CONTIGS, Genotypes
 from pipeline.genotypes.matching import NOWHERE
 from pipeline.genotypes.store import open_store, write_store
 from pipeline.genotypes.zarr_arrays import CHUNK_SAMPLES, StoreReader, reading_store
@@ -107,11 +106,7 @@ def write_plate(
     if (erased := (gone | theirs.isin(blanked.theirs)).to_numpy()).any():
         genotypes = without_traces(genotypes, erased)
     if (empty := theirs.isin(blanked.theirs | blanked.suspects)).any():
-        fields = genotypes.load().fields.items()
-        calls: dict[str, Any] = {name: np.array(values) for name, values in fields}
-        for name, values in calls.items():
-            values[:, empty] = FIELDS[name].fill
-        genotypes = replace(genotypes, **calls)
+        genotypes = genotypes.blanked(np.s_[:, empty.to_numpy()])
         (draft / BLANKED).write_text(json.dumps(vars(blanked), default=sorted), encoding="ascii")
     if gone.any():
         genotypes = genotypes.select(np.flatnonzero(~gone))

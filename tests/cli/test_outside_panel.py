@@ -16,7 +16,7 @@ from tests.cli.test_batches import run, write_batch
 from tests.lab import Lab, column
 from tests.panels import build, source, thousand_genomes
 from tests.qc.outsiders import contaminated, filled, gametes, inbred, mosaic, with_errors
-from tests.relatedness.pedigrees import gamete
+from tests.relatedness.pedigrees import gamete, phased_at_random
 from tests.reports.reading import of_class, read, rows, text
 
 pytestmark = pytest.mark.slow
@@ -235,8 +235,7 @@ def couple_with_children(data, children, strangers):
     family = ["Mother", "Father", *(f"Child{n}" for n in range(children))]
     plate = people(data, **dict.fromkeys([*family, *(f"S{n}" for n in range(strangers))], "GBR"))
     rng, genome = np.random.default_rng(0), Genome.of(plate.variants)
-    first = gametes(parents := plate.calls[:, :2].clip(0), rng)
-    phased = np.stack([first, parents - first]).transpose(2, 0, 1)
+    phased = phased_at_random(plate.calls[:, :2], rng)
     for child in range(2, len(family)):
         plate.calls[:, child] = sum(gamete(parent, genome, rng) for parent in phased)
     return plate, set(combinations(family, 2)) - {("Mother", "Father")}

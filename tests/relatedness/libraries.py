@@ -11,7 +11,7 @@ from pipeline.qc.tracts import Windows
 from pipeline.relatedness.kinship import Cohort
 from pipeline.relatedness.mismatch import Libraries, measure_mismatch, related_libraries
 from pipeline.relatedness.segments import Genome
-from tests.relatedness.pedigrees import gamete
+from tests.relatedness.pedigrees import gamete, phased_at_random
 
 FOUNDERS = 3
 # The members of a family: a couple, two children, a child of the first, and the mother again.
@@ -27,9 +27,7 @@ TRUTH = {
 def family(founders, variants, rng):
     """The calls (SNPs, `MEMBERS`) of a family, from those of its `FOUNDERS`, phased at random."""
     genome = Genome(variants["contig"].astype(int).to_numpy(), centimorgans(variants))
-    calls = np.maximum(founders.T, 0)
-    first = (calls + rng.integers(2, size=calls.shape)) // 2
-    mother, father, spouse = np.stack([first, calls - first], axis=1)
+    mother, father, spouse = phased_at_random(founders, rng)
 
     def child(*parents):
         return np.stack([gamete(parent, genome, rng) for parent in parents])

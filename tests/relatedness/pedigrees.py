@@ -41,6 +41,13 @@ class Family:
         return np.column_stack([chromosome[starts], cm[starts], cm[ends]])
 
 
+def phased_at_random(calls, rng):
+    """Haplotypes (people, 2, SNPs) for calls (SNPs, people). A missing call is homozygous."""
+    calls = np.maximum(calls.T, 0)
+    first = (calls + rng.integers(2, size=calls.shape)) // 2
+    return np.stack([first, calls - first], axis=1)
+
+
 def gamete(parent, genome, rng):
     """One product of meiosis, with crossovers by the genetic map."""
     steps = np.diff(genome.cm, prepend=0) / 100

@@ -35,13 +35,20 @@ _FIXED_SITES = 0.001
 def without_traces(genotypes: Genotypes, gone: Flags) -> Genotypes:
     """The plate with the sites and letters that it would have, had these people never been in it.
 
-    Their own calls are left for the caller to remove.
+    Their own calls are left for the caller to remove. If they have gone already, and nobody is
+    marked, it still loses the sites and letters that nobody accounts for.
     """
     if gone.all():
         return genotypes.where(np.zeros(len(genotypes.variants), np.bool_))
     if genotypes.merged:
         return _respelled(_without_their_files(genotypes.load(), gone), gone)
     return _respelled(genotypes.where(~_brought_in(genotypes, gone)), gone)
+
+
+def has_traces(genotypes: Genotypes) -> bool:
+    """Whether a plate that someone was erased from still has sites or letters of theirs."""
+    cleaned = without_traces(genotypes, np.zeros(len(genotypes.samples), np.bool_))
+    return not cleaned.variants.equals(genotypes.variants)
 
 
 def _without_their_files(genotypes: Genotypes, gone: Flags) -> Genotypes:
@@ -77,7 +84,8 @@ def _brought_in(genotypes: Genotypes, gone: Flags) -> Flags:
         # Where their call was masked, they may have had either allele.
         unknown = (genotypes.calls[snps, :][:, gone] == ABSENT).any(axis=1)
         for own, floor in zip(copies, (alternate, reference), strict=True):
-            theirs[snps] |= (unknown | (own @ gone > 0)) & (own @ ~gone < floor)
+            left = own @ ~gone
+            theirs[snps] |= (left < floor) & (unknown | (own @ gone > 0) | (left == 0))
     return theirs
 
 

@@ -26,7 +26,7 @@ from pipeline.workspace.fingerprints import (
     snp_lists,
     write_fingerprints,
 )
-from pipeline.workspace.forget_sites import without_traces
+from pipeline.workspace.forget_sites import has_traces, without_traces
 from pipeline.workspace.layout import STORE, Workspace, lock
 from pipeline.workspace.ledger import Ledger
 from pipeline.workspace.ledger.plates import FORGOTTEN
@@ -103,7 +103,7 @@ def write_plate(
     dropped = theirs.isin({*tombstones, *recorded})
     # A corrected layout has a mark in place of a forgotten owner's ID.
     gone = dropped | ids.astype(str).str.startswith(FORGOTTEN)
-    if (erased := (gone | theirs.isin(blanked.theirs)).to_numpy()).any():
+    if (erased := (gone | theirs.isin(blanked.theirs)).to_numpy()).any() or left_out:
         genotypes = without_traces(genotypes, erased)
     if (empty := theirs.isin(blanked.theirs | blanked.suspects)).any():
         genotypes = genotypes.blanked(np.s_[:, empty.to_numpy()])
@@ -128,6 +128,12 @@ def count_left_out(folder: Path) -> int:
     path = folder / LEFT_OUT
     count = path.read_bytes().strip() if path.exists() else b""
     return int(count) if count.isdigit() else 0
+
+
+def shows_the_erased(workspace: Workspace, digest: str) -> bool:
+    """Whether a sound plate's variants still show someone who was erased from it, as in 0.1.0."""
+    erased = count_left_out(workspace.plates / digest)
+    return erased > 0 and has_traces(open_store(workspace.store(digest)))
 
 
 def plate_tombstones(folder: Path) -> set[str]:

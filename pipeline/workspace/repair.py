@@ -24,6 +24,7 @@ from pipeline.workspace.ledger.plates import FORGOTTEN
 from pipeline.workspace.ledger.review import Decision, Hold, failure_line
 from pipeline.workspace.plates import (
     rebuild_plate,
+    shows_the_erased,
     stored_ids,
     unreadable_indexes,
 )
@@ -85,7 +86,8 @@ def _rebuild_plates(workspace: Workspace, ledger: Ledger) -> list[str]:
         remove(path)
     done, names = [], ledger.plates.known()
     for digest in dict.fromkeys([*ledger.plates.accepted(), *workspace.stored_digests()]):
-        if faults(workspace.plates / digest) or unreadable_indexes(workspace, [digest]):
+        damaged = faults(workspace.plates / digest) or unreadable_indexes(workspace, [digest])
+        if damaged or shows_the_erased(workspace, digest):
             try:
                 rebuild_plate(workspace, ledger, digest)
                 done.append(f"Rebuilt plate {names[digest]}")

@@ -14,6 +14,7 @@ from pipeline.workspace.plates import (
     StoredIds,
     count_left_out,
     plate_tombstones,
+    shows_the_erased,
     stored_ids,
     unreadable_indexes,
 )
@@ -61,6 +62,11 @@ def verify_workspace(workspace: Path | str) -> Verification:
         for folder, damage in zip(remedies, pool.map(faults, remedies), strict=True):
             found += [f"{fault}; {remedies[folder]}" for fault in damage]
             sound += [folder.name] if not damage and folder.parent == opened.plates else []
+    found += [
+        f"plate {names.get(digest, digest)} still has an erased person's variants; run {_REPAIR}"
+        for digest in sound
+        if shows_the_erased(opened, digest)
+    ]
     lists = [f"{path} is damaged; run {_REPAIR}" for path in damaged_snp_lists(opened)]
     if not lists and (orphans := unreadable_indexes(opened, sound)):
         lists = [f"{opened.arrays} lacks the SNP list of {len(orphans)} plates; run {_REPAIR}"]

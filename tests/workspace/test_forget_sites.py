@@ -9,7 +9,8 @@ import pytest
 from pipeline import api
 from pipeline.genotypes.dataset import MISSING
 from pipeline.genotypes.formats.vcf_export import write_vcf
-from pipeline.workspace.forget_sites import without_traces
+from pipeline.workspace import plates
+from pipeline.workspace.forget_sites import has_traces, without_traces
 from tests.ancestry.degraded import one_read
 from tests.genotypes.writers import bed, downloads, ped, report, vcf
 from tests.panels import thousand_genomes
@@ -115,6 +116,7 @@ def test_the_others_keep_their_calls_and_nothing_shows_who_went(data, tmp_path, 
     order = ["contig", "position"]
     tables = (left.variants.sort_values(order, ignore_index=True) for left in (one, other))
     pd.testing.assert_frame_equal(*tables)
+    assert not has_traces(one)
     calls = spelled(one)
     assert calls.sort_index().equals(spelled(other).sort_index())
     expected = spelled(before[0].named("BCDEFGHIJ")).loc[calls.index]
@@ -149,8 +151,8 @@ def test_forget_takes_a_persons_sites_and_letters_from_the_store(lab):
     people = lab.people([0, 1, 2], ["A", "B", "C"])
     write_vcf(carried(lab.people([3], ["Lone"])), lab.home / "lone.vcf")
     files = {"P1": ped(people, lab.home), "P2": lab.home / "lone.vcf"}
-    plates = [{"name": name, "genotypes": path} for name, path in files.items()]
-    before = lab.submit("monday", *plates).ancestry["estimate"]
+    given = [{"name": name, "genotypes": path} for name, path in files.items()]
+    before = lab.submit("monday", *given).ancestry["estimate"]
     assert len(api.stored_plate(lab.workspace, "P2").variants) > 1000
     for name in ("A", "Lone"):
         api.forget(lab.workspace, name)
@@ -158,5 +160,25 @@ def test_forget_takes_a_persons_sites_and_letters_from_the_store(lab):
     left = api.stored_plate(lab.workspace, "P1").load()
     pd.testing.assert_frame_equal(left.variants, others(files["P1"]).variants)
     assert api.verify_workspace(lab.workspace).faults == []
-    after = lab.submit("tuesday", plates[0]).ancestry["estimate"]
+    after = lab.submit("tuesday", given[0]).ancestry["estimate"]
     np.testing.assert_allclose(after, before[1:], atol=0.01)
+
+
+def test_repair_removes_the_traces_that_an_older_forget_left(lab, monkeypatch):
+    people = lab.people([0, 1, 2], ["A", "B", "C"])
+    write_vcf(carried(lab.people([3], ["Lone"])), lab.home / "lone.vcf")
+    joint = carried(lab.people(range(4, 14), [f"J{n}" for n in range(10)]))
+    files = {"P1": ped(people, lab.home), "P2": lab.home / "lone.vcf", "P3": vcf(joint, lab.home)}
+    lab.submit("monday", *({"name": name, "genotypes": path} for name, path in files.items()))
+    with monkeypatch.context() as older:
+        older.setattr(plates, "without_traces", lambda genotypes, gone: genotypes)
+        for name in ("A", "Lone", "J0"):
+            api.forget(lab.workspace, name)
+    faults = api.verify_workspace(lab.workspace).faults
+    assert sorted(fault.split(" still has")[0] for fault in faults) == [f"plate {n}" for n in files]
+    api.repair_workspace(lab.workspace)
+    assert api.verify_workspace(lab.workspace).faults == []
+    left = {name: api.stored_plate(lab.workspace, name).load() for name in files}
+    pd.testing.assert_frame_equal(left["P1"].variants, others(files["P1"]).variants)
+    assert left["P2"].variants.empty
+    assert len(left["P3"].variants) == len(carried(joint.select(slice(1, None))).variants)

@@ -25,6 +25,7 @@ from pipeline.qc.low_coverage import is_low_coverage
 from pipeline.relatedness.estimators import DUPLICATE, LEAST_ERRORS
 from pipeline.relatedness.mismatch import Libraries, measure_mismatch, related_libraries
 from pipeline.relatedness.relationships import Relationship
+from pipeline.relatedness.second_opinion import with_second_opinion
 from pipeline.relatedness.sharing import count_sharing
 from pipeline.workspace.fingerprints import pseudo_haploid_ids
 from pipeline.workspace.layout import Workspace
@@ -131,6 +132,7 @@ def _search(search: _Search) -> Links:
     another = ~np.eye(len(ours), len(everyone), dtype=np.bool_)
     unchecked |= (~mismatch.checked[: len(ours)] & another).any(axis=1)
     found = related_libraries(mismatch, everyone, loaded.reference)
+    found = with_second_opinion(found, everyone, loaded.world, loaded.panel.variants)
 
     ids = pd.factorize(labels["sample_id"])[0]
     two_genomes = mismatch.kinship + LEAST_ERRORS * mismatch.error < DUPLICATE

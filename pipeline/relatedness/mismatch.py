@@ -57,8 +57,9 @@ _DOUBT, _PATCHY_ERRORS = 2.5, 3.0
 _LEAST_COMPANY, _LARGE_COMPANY = 3, 8
 # How much the pairs of a drifted group differ in kinship, relative to their median.
 _DRIFT_SPREAD = 0.15
-# The first degree stays under this kinship in a population that has drifted by a quarter.
-_DRIFTED_FIRST_DEGREE = 0.45
+# The first degree stays under the first kinship in a population that has drifted by a quarter, and
+# under the second in any.
+_DRIFTED_FIRST_DEGREE, _MOST_FIRST_DEGREE = 0.45, 0.62
 # Libraries that differ by no more than this share of ancestry, by continent, stand for each other.
 _SAME_ANCESTRY = 0.2
 
@@ -233,10 +234,10 @@ def related_libraries(
     # Drift that could not be measured makes the first degree look nearly like one person.
     same = kinship >= _least_for_duplicate(error)
     short = kinship < np.minimum(_DRIFTED_FIRST_DEGREE, 0.5 - 2 * error)
-    either = same & short & (hinted[pairs] | furthest) & ~measured
+    doubtful = same & (hinted[pairs] | furthest) & ~measured & (kinship < _MOST_FIRST_DEGREE)
     told = 2 * _DOUBT * spread <= _SIBLING_PATCHINESS
     rules = {
-        Relationship.FIRST_DEGREE: either,
+        Relationship.FIRST_DEGREE: doubtful & short,
         Relationship.DUPLICATE: same,
         Relationship.SECOND_DEGREE: kinship < FIRST_DEGREE,
         Relationship.FULL_SIBLINGS: told & (patchiness >= _SIBLING_PATCHINESS * 2 / 3),
@@ -245,7 +246,8 @@ def related_libraries(
     names = np.select(list(rules.values()), list(map(str, rules)), str(Relationship.FIRST_DEGREE))
     found = pd.DataFrame({"first": first, "second": second, "kinship": kinship.clip(max=0.5)})
     found = found.assign(ibd1=np.nan, ibd2=np.nan, relationship=pd.Series(names, dtype="str"))
-    margins = np.maximum(_DOUBT * error, either * (0.5 - kinship))
+    rival = np.where(short, 0.5, 0.25)
+    margins = np.maximum(_DOUBT * error, doubtful * abs(found["kinship"].to_numpy() - rival))
     found["alternatives"] = pd.Series(alternatives_within(found, margins), dtype="str")
     return found[related].reset_index(drop=True)
 

@@ -16,6 +16,7 @@ from tests.cli.test_batches import run, write_batch
 from tests.lab import Lab, column
 from tests.panels import build, source, thousand_genomes
 from tests.qc.outsiders import contaminated, filled, gametes, inbred, mosaic, with_errors
+from tests.relatedness.libraries import family
 from tests.relatedness.pedigrees import gamete, phased_at_random
 from tests.reports.reading import of_class, read, rows, text
 
@@ -232,13 +233,13 @@ def test_sites_chosen_on_a_cohorts_reads_do_not_make_it_a_family(data, lab):
 
 def couple_with_children(data, children, strangers):
     """Mother, Father, Child0 and so on, then the strangers."""
-    family = ["Mother", "Father", *(f"Child{n}" for n in range(children))]
-    plate = people(data, **dict.fromkeys([*family, *(f"S{n}" for n in range(strangers))], "GBR"))
+    kin = ["Mother", "Father", *(f"Child{n}" for n in range(children))]
+    plate = people(data, **dict.fromkeys([*kin, *(f"S{n}" for n in range(strangers))], "GBR"))
     rng, genome = np.random.default_rng(0), Genome.of(plate.variants)
     phased = phased_at_random(plate.calls[:, :2], rng)
-    for child in range(2, len(family)):
+    for child in range(2, len(kin)):
         plate.calls[:, child] = sum(gamete(parent, genome, rng) for parent in phased)
-    return plate, set(combinations(family, 2)) - {("Mother", "Father")}
+    return plate, set(combinations(kin, 2)) - {("Mother", "Father")}
 
 
 def test_relatives_are_found_in_a_joint_vcf(data, lab):
@@ -293,3 +294,15 @@ def test_sites_chosen_on_a_large_family_do_not_make_it_one_person(data, lab, nig
     assert found.pop(("Again", "Child7")) == pytest.approx(0.5, abs=0.06)
     assert set(found) == set(combinations(["Again", *siblings], 2)) - {("Again", "Child7")}
     assert list(found.values()) == pytest.approx([0.25] * len(found), abs=0.07)
+
+
+def test_a_lone_family_from_an_absent_continent_is_not_one_person(data, lab):
+    plate = people(data, **dict.fromkeys("ABCDEF", "YRI"))
+    rng = np.random.default_rng(0)
+    bred = family(plate.calls[:, :3], plate.variants, rng)
+    plate.calls[:] = one_read(bred, plate.variants, rng, 0.1, 0.02)
+    burial = lab.plate("P1", plate, role=["ancient"] * 6)
+    pairs = lab.submit("night", burial, estimate=CALIBRATED).relatives
+    found = pairs.set_index(["sample_id", "other_id"])["relationship"]
+    assert found[found == "duplicate"].index.tolist() == [("A", "F")]
+    assert found["A", "C"] in ("parent_child", "first_degree")

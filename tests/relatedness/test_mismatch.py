@@ -82,6 +82,13 @@ def test_drift_that_nobody_shows_does_not_make_a_parent_and_child_one_person(peo
     assert by_pair(linked(reads[:, [0, 5]], people.variants, reference)) == {(0, 1): "duplicate"}
 
 
+def test_past_that_the_first_degree_stays_among_the_alternatives(people, rng):
+    reference = people.panel(people.rows("GBR", "TSI", "CHS")).reference
+    reads = one_read(family(people.of("YRI", 0, 3), people.variants, rng), people.variants, rng)
+    [words] = linked(reads[:, [0, 2]], people.variants, reference)["alternatives"]
+    assert "parent and child" in words
+
+
 def test_on_a_narrow_panel_the_other_parent_shows_that_a_child_is_kin(people, rng):
     reference = people.panel(people.rows("GBR", "TSI")).reference
     reads = one_read(family(people.of("CEU", 0, 3), people.variants, rng), people.variants, rng)
